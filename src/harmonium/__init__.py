@@ -1,0 +1,32 @@
+"""Fast restricted Boltzmann machines, checked against exact answers."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from harmonium._estimators.loading import load
+    from harmonium._estimators.rbm import RBM
+    from harmonium._files.reading import read_data
+
+__version__ = "0.1.0"
+__all__ = ["RBM", "load", "read_data"]
+
+# Names are imported on first use, so that `harmonium --help` does not wait for scikit-learn.
+_HOMES = {
+    "RBM": "_estimators.rbm",
+    "load": "_estimators.loading",
+    "read_data": "_files.reading",
+}
+_SUBMODULES = ("datasets", "plot")
+
+
+def __getattr__(name: str) -> Any:
+    if name in _HOMES:
+        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    if name in _SUBMODULES:
+        return import_module(f"{__name__}.{name}")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, *_SUBMODULES, "__version__"]

@@ -1,0 +1,1 @@
+"""Files on disk: data readers and writers, and the model file."""
