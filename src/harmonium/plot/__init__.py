@@ -1,0 +1,10 @@
+"""Pictures of data, of what a model has learnt and of how its training went.
+
+A function draws on the axes it is given, or else on a new pyplot figure. None of them shows or
+saves anything, or changes matplotlib's settings.
+"""
+
+from harmonium.plot._pictures import images, reconstructions, samples, weights
+from harmonium.plot._training import diagnostics, learning_curve
+
+__all__ = ["diagnostics", "images", "learning_curve", "reconstructions", "samples", "weights"]

@@ -1,0 +1,54 @@
+"""Check what the caller hands over, and take rows from data of any size without reading it all."""
+
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+
+def check_fitted(model: Any) -> None:
+    if not hasattr(model, "components_"):
+        raise ValueError(
+            f"This {type(model).__name__} has no weights to draw from. "
+            "Pass a fitted RBM: call fit first."
+        )
+
+
+def is_count(value: object) -> bool:
+    return isinstance(value, Integral) and int(value) > 0
+
+
+def check_count(name: str, value: object) -> None:
+    if not is_count(value):
+        raise ValueError(f"{name} must be a whole number of at least 1, not {value!r}.")
+
+
+def as_table(X: Any) -> Any:
+    """Give X as an array, a DataFrame or a CSR matrix. A memory-mapped array stays on disk."""
+    if not (sparse.issparse(X) or isinstance(X, pd.DataFrame)):
+        X = np.asarray(X)
+    if X.ndim != 2:
+        fix = "X.reshape(1, -1) for one sample" if X.ndim < 2 else "X.reshape(len(X), -1)"
+        raise ValueError(f"X must have one sample a row, but its shape is {X.shape}. Use {fix}.")
+    if 0 in X.shape:
+        raise ValueError(f"X has shape {X.shape}. Pass at least one row and one column.")
+    return X.tocsr() if sparse.issparse(X) else X
+
+
+def take_rows(table: Any, rows: slice | np.ndarray) -> Any:
+    """Select rows by position. The container is kept, so that a model still sees column names."""
+    return table.iloc[rows] if isinstance(table, pd.DataFrame) else table[rows]
+
+
+def as_numbers(table: Any) -> np.ndarray:
+    """Give a dense float array, with NaN for missing cells."""
+    try:
+        if isinstance(table, pd.DataFrame):
+            return table.to_numpy(float, na_value=np.nan)
+        return np.asarray(table.toarray() if sparse.issparse(table) else table, float)
+    except (TypeError, ValueError) as error:
+        raise ValueError(
+            f"Only numbers can be drawn ({error}). Drop or encode the other columns."
+        ) from error

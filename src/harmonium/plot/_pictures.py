@@ -1,0 +1,176 @@
+"""Pictures of rows: data, reconstructions, weights and samples."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from harmonium.plot._grid import Scale, draw_rows, rows_that_fit
+from harmonium.plot._inputs import as_numbers, as_table, check_count, check_fitted, take_rows
+
+
+def images(
+    X: Any,
+    *,
+    image_shape: tuple[int, int] | None = None,
+    n_columns: int | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw each row of `X` as an image, in reading order and on one grey scale.
+
+    Parameters
+    ----------
+    X : array-like, DataFrame or sparse matrix of shape (n_samples, n_features)
+        At most the first 500 rows are read and drawn.
+    image_shape : (height, width), optional
+        Without it, rows are drawn as squares if `n_features` is a square number, and
+        otherwise as one heat map of rows by columns.
+    n_columns : int, optional
+        Images on each line of the grid. By default the grid is about square.
+    ax : Axes, optional
+        Where to draw. By default, on a new figure.
+
+    Returns
+    -------
+    Axes
+    """
+    table = as_table(X)
+    rows = as_numbers(take_rows(table, slice(rows_that_fit(table.shape[1]))))
+    return draw_rows(
+        [rows],
+        _data_scale(rows),
+        title="Data",
+        n_rows=table.shape[0],
+        names=getattr(table, "columns", None),
+        image_shape=image_shape,
+        n_columns=n_columns,
+        ax=ax,
+    )
+
+
+def reconstructions(
+    model: Any, X: Any, *, image_shape: tuple[int, int] | None = None, ax: Axes | None = None
+) -> Axes:
+    """Draw each row of `X` with its reconstruction to the right of it.
+
+    Parameters
+    ----------
+    model : RBM
+        A fitted model. Its `input_range_` runs from black to white.
+    X : array-like, DataFrame or sparse matrix of shape (n_samples, n_features)
+        At most the first 250 rows are read and drawn.
+    image_shape : (height, width), optional
+        As in `images`.
+    ax : Axes, optional
+        Where to draw. By default, on a new figure.
+
+    Returns
+    -------
+    Axes
+    """
+    check_fitted(model)
+    table = as_table(X)
+    originals = take_rows(table, slice(rows_that_fit(table.shape[1], n_views=2)))
+    reconstructed = model.reconstruct(originals)
+    return draw_rows(
+        [as_numbers(originals), as_numbers(reconstructed)],
+        Scale(*model.input_range_),
+        title="Originals (left) and reconstructions (right)",
+        n_rows=table.shape[0],
+        names=getattr(model, "feature_names_in_", None),
+        image_shape=image_shape,
+        ax=ax,
+    )
+
+
+def weights(
+    model: Any, *, image_shape: tuple[int, int] | None = None, ax: Axes | None = None
+) -> Axes:
+    """Draw each hidden unit's weights: red above zero, white at zero, blue below.
+
+    All units share one scale. The largest 0.1% of the weights may lie beyond its ends, so that
+    a few outliers do not wash out the rest; the colour bar then ends in arrows.
+
+    Parameters
+    ----------
+    model : RBM
+        A fitted model. At most its first 500 hidden units are drawn.
+    image_shape : (height, width), optional
+        As in `images`.
+    ax : Axes, optional
+        Where to draw. By default, on a new figure.
+
+    Returns
+    -------
+    Axes
+    """
+    check_fitted(model)
+    n_hidden, n_visible = model.components_.shape
+    rows = model.components_[: rows_that_fit(n_visible)]
+    return draw_rows(
+        [rows],
+        _weight_scale(rows),
+        title="Weights",
+        n_rows=n_hidden,
+        row_name="hidden unit",
+        names=getattr(model, "feature_names_in_", None),
+        image_shape=image_shape,
+        ax=ax,
+    )
+
+
+def samples(
+    model: Any,
+    n_samples: int = 64,
+    *,
+    image_shape: tuple[int, int] | None = None,
+    random_state: Any = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """Sample from the model and draw the samples.
+
+    Parameters
+    ----------
+    model : RBM
+        A fitted model. Its `input_range_` runs from black to white.
+    n_samples : int, default=64
+        How many samples. At most 500 are drawn.
+    image_shape : (height, width), optional
+        As in `images`.
+    random_state : int, optional
+        Passed to `model.sample`.
+    ax : Axes, optional
+        Where to draw. By default, on a new figure.
+
+    Returns
+    -------
+    Axes
+    """
+    check_fitted(model)
+    check_count("n_samples", n_samples)
+    n_shown = min(n_samples, rows_that_fit(model.n_features_in_))
+    return draw_rows(
+        [as_numbers(model.sample(n_shown, random_state=random_state))],
+        Scale(*model.input_range_),
+        title="Samples",
+        n_rows=n_samples,
+        row_name="sample",
+        names=getattr(model, "feature_names_in_", None),
+        image_shape=image_shape,
+        ax=ax,
+    )
+
+
+def _data_scale(rows: np.ndarray) -> Scale:
+    """Span the values, but keep [0, 1] whole, so that faint probabilities look faint."""
+    finite = rows[np.isfinite(rows)]
+    if np.all((finite >= 0) & (finite <= 1)):
+        return Scale(0, 1)
+    return Scale(finite.min(), finite.max())
+
+
+def _weight_scale(rows: np.ndarray) -> Scale:
+    sizes = np.abs(rows)
+    limit = float(np.quantile(sizes, 0.999, method="higher") or sizes.max() or 1)
+    arrows = sizes.max() > limit
+    return Scale(-limit, limit, "RdBu_r", border="#555555", bar="both" if arrows else "neither")

@@ -1,0 +1,150 @@
+"""Charts of how training went."""
+
+import math
+from typing import Any
+
+import matplotlib.pyplot as plt
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from harmonium.plot._inputs import as_numbers, as_table, check_fitted, take_rows
+
+TITLES = {
+    "reconstruction_error": "Reconstruction error",
+    "pseudo_log_likelihood": "Pseudo-log-likelihood",
+    "hidden_activity": "Mean hidden activity",
+    "update_ratio": "Update size / weight size",
+    "free_energy_gap": "Free-energy gap (growth is overfitting)",
+    "swap_rate": "Tempering swap rate",
+}
+MAX_MARKED_POINTS = 30
+MAX_ACTIVITY_ROWS = 5000
+STUCK_MARGIN = 0.01  # a unit whose mean activity is this near 0 is dead, this near 1 saturated
+
+
+def learning_curve(
+    model: Any, metric: str = "reconstruction_error", *, ax: Axes | None = None
+) -> Axes:
+    """Draw one metric against the epoch, with its validation twin if that was recorded.
+
+    Parameters
+    ----------
+    model : RBM
+        A trained model.
+    metric : str, default="reconstruction_error"
+        A key of `model.history_`. Epochs at which it was not measured are passed over.
+    ax : Axes, optional
+        Where to draw. By default, on a new figure.
+
+    Returns
+    -------
+    Axes
+    """
+    check_fitted(model)
+    history = model.history_
+    if not history:
+        raise ValueError("This model has no training history to draw. Train it with fit first.")
+    if metric not in history:
+        raise ValueError(f"{metric!r} was not recorded. Choose a metric from {list(history)}.")
+
+    ax = ax or plt.subplots(figsize=(6, 4), layout="constrained")[1]
+    _draw_curve(ax, history, metric)
+    if f"val_{metric}" in history:
+        _draw_curve(ax, history, f"val_{metric}")
+        ax.legend(frameon=False)
+    if metric == "update_ratio" and any(ratio > 0 for ratio in history[metric]):
+        ax.set_yscale("log", nonpositive="mask")
+    _dress(ax, TITLES.get(metric, metric), "Epoch")
+    ax.xaxis.set_major_locator(_whole_number_ticks())
+    return ax
+
+
+def diagnostics(model: Any, X: Any = None) -> Figure:
+    """Draw one sheet with every recorded metric, the weights' histogram and the units' activity.
+
+    Parameters
+    ----------
+    model : RBM
+        A fitted model.
+    X : array-like, DataFrame or sparse matrix of shape (n_samples, n_features), optional
+        Rows over which each hidden unit's mean activity is taken; without them that panel is
+        left out. Of more than 5,000 rows, a fixed random choice of 5,000 is read.
+
+    Returns
+    -------
+    Figure
+    """
+    check_fitted(model)
+    twins = {f"val_{metric}" for metric in model.history_}
+    metrics = [metric for metric in model.history_ if metric not in twins]
+    activity = None if X is None else _mean_activity(model, as_table(X))
+
+    figure, panels = _new_sheet(len(metrics) + 1 + (activity is not None))
+    for metric, ax in zip(metrics, panels, strict=False):
+        learning_curve(model, metric, ax=ax)
+    _draw_weight_histogram(panels[len(metrics)], model.components_)
+    if activity is not None:
+        _draw_activity(panels[-1], activity)
+    return figure
+
+
+def _new_sheet(n_panels: int) -> tuple[Figure, list[Axes]]:
+    n_down = math.ceil(n_panels / 3)
+    n_across = math.ceil(n_panels / n_down)
+    figure = plt.figure(figsize=(4.4 * n_across, 3.2 * n_down), layout="constrained")
+    return figure, [figure.add_subplot(n_down, n_across, 1 + index) for index in range(n_panels)]
+
+
+def _mean_activity(model: Any, table: Any) -> np.ndarray:
+    # A random choice, because the first rows of a sorted file would make live units look dead.
+    n_rows = table.shape[0]
+    rows = np.random.default_rng(0).choice(n_rows, min(n_rows, MAX_ACTIVITY_ROWS), replace=False)
+    return as_numbers(model.transform(take_rows(table, np.sort(rows)))).mean(axis=0)
+
+
+def _draw_curve(ax: Axes, history: dict[str, list[float]], metric: str) -> None:
+    values = np.asarray(history[metric], float)
+    measured = np.flatnonzero(~np.isnan(values))
+    ax.plot(
+        measured + 1,
+        values[measured],
+        marker="." if len(measured) <= MAX_MARKED_POINTS else "",
+        label="Validation" if metric.startswith("val_") else "Training",
+    )
+
+
+def _draw_weight_histogram(ax: Axes, components: np.ndarray) -> None:
+    # Among many weights, the few large ones show only if counts are on a log scale.
+    ax.hist(components.ravel(), bins=60, log=components.size > 1000)
+    ax.locator_params(axis="x", nbins=6)
+    _dress(ax, "Histogram of weights", "Weight")
+
+
+def _draw_activity(ax: Axes, activity: np.ndarray) -> None:
+    dead, saturated = activity < STUCK_MARGIN, activity > 1 - STUCK_MARGIN
+    for name, members, colour, marker in [
+        ("working", ~(dead | saturated), "tab:blue", "."),
+        ("dead", dead, "tab:red", "v"),
+        ("saturated", saturated, "tab:orange", "^"),
+    ]:
+        units = np.flatnonzero(members)
+        ax.plot(units, activity[units], marker, color=colour, label=f"{len(units)} {name}")
+    # The room above 1 is for the legend, which would otherwise hide saturated units.
+    ax.set(ylim=(-0.05, 1.25), yticks=np.linspace(0, 1, 5))
+    ax.legend(loc="upper center", ncols=3, frameon=False, handletextpad=0, columnspacing=0.5)
+    _dress(ax, "Mean activity of each hidden unit", "Hidden unit")
+    ax.xaxis.set_major_locator(_whole_number_ticks())
+
+
+def _whole_number_ticks() -> MaxNLocator:
+    return MaxNLocator("auto", integer=True, min_n_ticks=1, steps=[1, 2, 5, 10])
+
+
+def _dress(ax: Axes, title: str, x_label: str) -> None:
+    ax.set_title(title, parse_math=False)
+    ax.set_xlabel(x_label)
+    ax.grid(alpha=0.3)
+    ax.set_axisbelow(True)
+    ax.spines[["top", "right"]].set_visible(False)

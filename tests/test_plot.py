@@ -1,0 +1,302 @@
+import io
+import tracemalloc
+from types import SimpleNamespace
+
+import matplotlib as mpl
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+import pytest
+from matplotlib.figure import Figure
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import ndimage, sparse
+from scipy.special import expit
+
+from harmonium import plot
+
+pytestmark = pytest.mark.filterwarnings("error")
+
+
+@pytest.fixture
+def make_model():
+    def make(components, intercept_hidden=0.0, **attributes):
+        def transform(X):
+            return expit(np.asarray(X @ components.T) + intercept_hidden)
+
+        def sample(n_samples, random_state=None):
+            return np.random.default_rng(random_state).integers(2, size=(n_samples, n_visible))
+
+        n_visible = components.shape[1]
+        model = SimpleNamespace(
+            components_=components,
+            n_features_in_=n_visible,
+            input_range_=(0, 1),
+            history_={},
+            transform=transform,
+            reconstruct=lambda X: expit(transform(X) @ components),
+            sample=sample,
+        )
+        vars(model).update(attributes)
+        return model
+
+    return make
+
+
+@pytest.fixture(autouse=True)
+def headless_figures():
+    plt.switch_backend("agg")
+    yield
+    plt.close("all")
+
+
+def random(*shape):
+    return np.random.default_rng(0).random(shape)
+
+
+def cells(ax):
+    return ax.images[0].get_array().filled(np.nan)
+
+
+def tiles(ax, image_shape):
+    """Cut the picture at its borders, in reading order, and undo any enlargement."""
+    picture = cells(ax)
+    found = [picture[box] for box in ndimage.find_objects(ndimage.label(~np.isnan(picture))[0])]
+    zoom = len(found[0]) // image_shape[0]
+    return np.array(found)[:, ::zoom, ::zoom]
+
+
+def column_labels(ax):
+    return [label.get_text() for label in ax.get_xticklabels()]
+
+
+def render(figure):
+    figure.savefig(io.BytesIO(), format="raw", dpi=30)
+
+
+def test_only_the_six_functions_are_public():
+    public = [name for name in dir(plot) if not name.startswith("_")]
+    assert public == plot.__all__
+    assert len(public) == 6
+
+
+@pytest.mark.parametrize("n_columns", [None, 1, 3, 100])
+def test_oblong_tiles_are_in_reading_order(n_columns):
+    X = random(7, 60)
+    with mpl.rc_context({"image.origin": "lower"}):
+        ax = plot.images(X, image_shape=(6, 10), n_columns=n_columns)
+    assert_array_equal(tiles(ax, (6, 10)), X.reshape(7, 6, 10))
+    assert ax.yaxis_inverted()
+
+
+def test_n_columns_is_the_number_of_tiles_on_a_line():
+    picture = cells(plot.images(random(7, 16), n_columns=5))
+    assert ndimage.label(~np.isnan(picture[1]))[1] == 5
+
+
+def test_a_square_width_is_drawn_as_squares_and_any_other_as_a_heat_map():
+    assert_array_equal(tiles(plot.images(random(3, 25)), (5, 5)), random(3, 5, 5))
+    assert_array_equal(cells(plot.images(random(3, 24))), random(3, 24))
+
+
+@pytest.mark.parametrize(
+    ("values", "limits"), [([0.1, 0.2], (0, 1)), ([3, 16], (3, 16)), ([-1, np.nan, 1], (-1, 1))]
+)
+def test_the_grey_scale_spans_the_data_or_the_unit_interval(values, limits):
+    assert plot.images([values]).images[0].get_clim() == limits
+
+
+def test_borders_have_a_colour_that_no_value_has(make_model):
+    for ax in plot.images(random(4, 9)), plot.weights(make_model(random(4, 9))):
+        colormap = ax.images[0].cmap
+        distances = np.abs(colormap(np.linspace(0, 1, 256)) - colormap.get_bad()).max(axis=1)
+        assert np.isnan(cells(ax)[0]).all()
+        assert distances.min() > 0.1
+
+
+def test_rendering_blends_no_pixels():
+    figure = plot.images(random(4, 784) > 0.5).figure
+    figure.axes[0].set_title("")
+    figure.canvas.draw()
+    colours = np.asarray(figure.canvas.buffer_rgba()).view(np.uint32)
+    assert len(np.unique(colours)) == 3  # black, white and the border
+
+
+@pytest.mark.parametrize("size", [0.05, 3])
+def test_weights_are_centred_on_zero_at_their_own_size(make_model, size):
+    components = np.linspace(-size / 4, size, 120).reshape(2, 60)
+    ax = plot.weights(make_model(components), image_shape=(6, 10))
+    assert_allclose(tiles(ax, (6, 10)), components.reshape(2, 6, 10), rtol=1e-6)
+    assert ax.images[0].get_clim() == pytest.approx((-size, size))
+    assert ax.images[0].colorbar.extend == "neither"
+
+
+def test_an_outlying_weight_does_not_wash_out_the_rest(make_model):
+    components = random(10, 400)
+    components[0, 0] = 100
+    image = plot.weights(make_model(components)).images[0]
+    assert image.get_clim() == pytest.approx((-1, 1), abs=0.01)
+    assert image.colorbar.extend == "both"
+
+
+def test_zero_weights_are_in_the_middle_of_the_scale(make_model):
+    assert plot.weights(make_model(np.zeros((1, 1)))).images[0].norm(0) == 0.5
+
+
+def test_each_reconstruction_is_right_of_its_original(make_model):
+    model, X = make_model(random(3, 16) - 0.5), random(5, 16)
+    drawn = tiles(plot.reconstructions(model, X), (4, 4)).reshape(5, 2, 16)
+    assert_array_equal(drawn[:, 0], X)
+    assert_allclose(drawn[:, 1], model.reconstruct(X))
+
+
+def test_samples_are_the_models_own_on_its_input_range(make_model):
+    model = make_model(random(3, 16), input_range_=(0, 255))
+    ax = plot.samples(model, 5, random_state=1)
+    assert_array_equal(tiles(ax, (4, 4)).reshape(5, 16), model.sample(5, random_state=1))
+    assert ax.images[0].get_clim() == (0, 255)
+
+
+@pytest.mark.parametrize(
+    "container",
+    [
+        np.ndarray.tolist,
+        np.asfortranarray,
+        sparse.csr_matrix,
+        sparse.coo_array,
+        lambda X: X.astype(bool),
+        lambda X: pd.DataFrame(X, index=[2, 0, 1]).convert_dtypes(),
+    ],
+)
+def test_the_container_does_not_matter(container):
+    X = random(3, 6).round()
+    assert_array_equal(cells(plot.images(container(X))), X)
+
+
+@pytest.mark.parametrize("kind", ["memmap", "sparse"])
+def test_huge_data_is_not_read_whole(make_model, tmp_path, kind):
+    shape = (1_000_000, 64)
+    if kind == "memmap":
+        X = np.memmap(tmp_path / "X", np.uint8, "w+", shape=shape)
+    else:
+        X = sparse.csr_array(shape, dtype=np.uint8)
+    model = make_model(random(2, 64))
+
+    tracemalloc.start()
+    try:
+        assert "first 500 of 1,000,000 rows" in plot.images(X).get_title()
+        assert "first 250 of 1,000,000 rows" in plot.reconstructions(model, X).get_title()
+        plot.diagnostics(model, X)
+        assert tracemalloc.get_traced_memory()[1] < np.prod(shape)
+    finally:
+        tracemalloc.stop()
+
+
+def test_the_title_says_what_was_left_out(make_model):
+    model = make_model(random(600, 2))
+    assert "first 500 of 600 hidden units" in plot.weights(model).get_title()
+    assert "first 500 of 700 samples" in plot.samples(model, 700).get_title()
+    assert "first 500 of 800 columns" in plot.images(random(2, 800)).get_title()
+    assert "first" not in plot.images(random(2, 2)).get_title()
+
+
+def test_feature_names_label_a_heat_map_as_plain_text(make_model):
+    names = ["age", r"$\nonsense$", "a_b^c"]
+    X = pd.DataFrame(random(4, 3), columns=names)
+    model = make_model(random(2, 3), feature_names_in_=np.array(names, object))
+    for ax, expected in [
+        (plot.images(X), names),
+        (plot.weights(model), names),
+        (plot.reconstructions(model, X), names * 2),
+    ]:
+        render(ax.figure)
+        assert column_labels(ax) == expected
+
+
+def test_many_feature_names_give_way_to_numbers():
+    ax = plot.images(pd.DataFrame(random(2, 60)).add_prefix("word"))
+    assert column_labels(ax) == ["0", "10", "20", "30", "40", "50"]
+
+
+def test_learning_curve_draws_the_validation_twin_at_its_measured_epochs(make_model):
+    history = {"reconstruction_error": [4, 3, 2], "val_reconstruction_error": [5, np.nan, 4]}
+    training, validation = plot.learning_curve(make_model(random(2, 3), history_=history)).lines
+    assert training.get_xydata().tolist() == [[1, 4], [2, 3], [3, 2]]
+    assert validation.get_xydata().tolist() == [[1, 5], [3, 4]]
+    assert (training.get_label(), validation.get_label()) == ("Training", "Validation")
+
+
+@pytest.mark.parametrize(("ratio", "scale"), [(0.01, "log"), (0, "linear"), (np.nan, "linear")])
+def test_one_epoch_shows_and_update_ratios_are_on_a_log_scale(make_model, ratio, scale):
+    model = make_model(random(2, 3), history_={"update_ratio": [ratio]})
+    ax = plot.learning_curve(model, "update_ratio")
+    render(ax.figure)
+    assert ax.lines[0].get_marker() == "."
+    assert ax.get_yscale() == scale
+
+
+def test_diagnostics_draws_every_metric_once_and_every_weight(make_model):
+    metrics = ["reconstruction_error", "val_reconstruction_error", "swap_rate", "val_new"]
+    history = {metric: [index] for index, metric in enumerate(metrics)}
+    *curves, histogram = plot.diagnostics(make_model(random(2, 3), history_=history)).axes
+    assert [[line.get_ydata()[0] for line in ax.lines] for ax in curves] == [[0, 1], [2], [3]]
+    assert sum(bar.get_height() for bar in histogram.patches) == 6
+
+
+def test_diagnostics_marks_dead_and_saturated_units(make_model):
+    model = make_model(np.zeros((4, 3)), intercept_hidden=np.array([0, -20, 20, -20]))
+    _, activity = plot.diagnostics(model, random(5, 3)).axes
+    units = {line.get_label(): line.get_xdata().tolist() for line in activity.lines}
+    assert units == {"1 working": [0], "2 dead": [1, 3], "1 saturated": [2]}
+
+
+def test_activity_is_not_misled_by_sorted_rows(make_model):
+    model = make_model(np.array([[40.0]]), intercept_hidden=np.array([-20]))
+    working = plot.diagnostics(model, np.repeat([[0], [1]], 10_000, axis=0)).axes[-1].lines[0]
+    assert working.get_ydata() == pytest.approx([0.5], abs=0.03)
+
+
+def test_given_axes_are_used_and_matplotlib_is_left_alone(make_model):
+    model = make_model(random(2, 4), history_={"reconstruction_error": [1.0]})
+    settings = dict(mpl.rcParams)
+    for draw, arguments in [
+        (plot.images, [random(2, 4)]),
+        (plot.reconstructions, [model, random(2, 4)]),
+        (plot.weights, [model]),
+        (plot.samples, [model]),
+        (plot.learning_curve, [model]),
+    ]:
+        ax = Figure().subplots()
+        assert draw(*arguments, ax=ax) is ax
+        assert ax.has_data()
+    assert not plt.get_fignums()
+    assert dict(mpl.rcParams) == settings
+
+
+@pytest.mark.parametrize(
+    ("X", "options", "message"),
+    [
+        (random(4), {}, r"reshape\(1, -1\)"),
+        (random(2, 4, 4), {}, r"reshape\(len\(X\), -1\)"),
+        (random(0, 4), {}, "at least one row"),
+        (pd.DataFrame({"colour": ["red"]}), {}, "Only numbers.*red"),
+        (random(2, 60), {"image_shape": (6, 9)}, "54 pixels, but a row has 60"),
+        (random(2, 60), {"image_shape": (-6, -10)}, r"\(height, width\)"),
+        (random(2, 60), {"image_shape": 60}, r"\(height, width\)"),
+        (random(2, 4), {"n_columns": 0}, "n_columns must be"),
+    ],
+)
+def test_bad_data_and_options_are_explained_and_leave_no_figure(X, options, message):
+    with pytest.raises(ValueError, match=message):
+        plot.images(X, **options)
+    assert not plt.get_fignums()
+
+
+def test_bad_requests_of_a_model_are_explained(make_model):
+    with pytest.raises(ValueError, match="call fit first"):
+        plot.weights(object())
+    with pytest.raises(ValueError, match="n_samples must be"):
+        plot.samples(make_model(random(2, 3)), 0)
+    with pytest.raises(ValueError, match="no training history"):
+        plot.learning_curve(make_model(random(2, 3)))
+    with pytest.raises(ValueError, match=r"'loss' was not recorded.*swap_rate"):
+        plot.learning_curve(make_model(random(2, 3), history_={"swap_rate": [0.5]}), "loss")
