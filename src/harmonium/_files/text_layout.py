@@ -1,0 +1,75 @@
+"""Settling, from a text table's first rows, which columns to read and how numbers are spelt."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from harmonium._files.cells import is_number, shown, unescape_name
+from harmonium._files.columns import Column, kept_positions
+from harmonium._files.text_header import cells_at, is_row_index
+from harmonium._files.text_rows import Row
+
+_MAYBE_THOUSANDS = re.compile(r"\s*\D?[1-9]\d{0,2}[.,]\d{3}\s*")
+
+
+@dataclass(frozen=True)
+class Layout:
+    separator: str
+    decimal: str
+    first_line: int
+    width: int
+    names: list[str]  # One for every column of the file, or none.
+    kept: list[int]
+
+
+def find_layout(
+    header: Row | None, rows: list[Row], drop: Sequence[Column], separator: str, decimal: str
+) -> Layout:
+    if header is None:
+        width = min(len(rows[0].cells), max(row.width for row in rows))
+        names = []
+        kept = kept_positions(width, drop)
+    else:
+        width = header.width
+        names = [unescape_name(cell.strip()) for cell in header.cells[:width]]
+        has_index = width > 1 and is_row_index(header.cells[0], cells_at(0, rows))
+        kept = kept_positions(width, [*drop, 0] if has_index else drop, names)
+        _check_names(header.line, names, kept)
+    if decimal == "auto":
+        decimal = _guess_decimal(rows, kept, separator)
+    return Layout(separator, decimal, (header or rows[0]).line, width, names, kept)
+
+
+def _check_names(line: int, names: list[str], kept: list[int]) -> None:
+    seen = set()
+    for position in kept:
+        name = names[position]
+        if not name or name in seen:
+            problem = f"repeats the name {shown(name)}" if name else "has no name"
+            raise ValueError(
+                f"line {line}, column {position + 1} {problem}. Give it a name of its own, "
+                f"or leave it out with drop={position} (--drop {position})."
+            )
+        seen.add(name)
+
+
+def _guess_decimal(rows: list[Row], kept: list[int], separator: str) -> str:
+    doubt = None
+    for row in rows:
+        for position in kept:
+            cell = row.cells[position] if position < len(row.cells) else ""
+            mark = "," if "," in cell else "."
+            if mark not in cell or not is_number(cell):
+                continue
+            if not _MAYBE_THOUSANDS.fullmatch(cell):
+                return mark
+            # Semicolons come from the countries that write a thousand as 1.000.
+            if mark == "," or separator == ";":
+                doubt = doubt or ValueError(
+                    f"line {row.line}, column {position + 1}: {shown(cell)} may be a fraction or "
+                    f"thousands. Use decimal={mark!r} (--decimal {mark}) for a fraction, "
+                    "or save the file without thousands separators."
+                )
+    if doubt:
+        raise doubt
+    return "."

@@ -1,0 +1,93 @@
+"""Turning the rows of a text table into numbers, and saying where that fails."""
+
+import math
+import re
+from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
+
+import numpy as np
+
+from harmonium._files.cells import SWAP_MARKS, is_number, shown, to_number
+from harmonium._files.text_layout import Layout
+from harmonium._files.text_rows import WHITE_SPACE, Line, Row, split_rows
+
+_CELLS_PER_BLOCK = 2**18
+_DIGIT_GROUPS = re.compile(r"[-+]?\d+([\s.,']\d+)+")
+
+
+def parse_lines(lines: Iterator[Line], layout: Layout) -> Iterator[np.ndarray]:
+    """Blocks of numbers: from NumPy's C parser where the lines are plain, else cell by cell."""
+    while block := list(islice(lines, 1 + _CELLS_PER_BLOCK // layout.width)):
+        values = _parse_plain([text for _, text in block], layout)
+        if values is None:
+            values = parse_rows(split_rows(iter(block), layout.separator, lines), layout)
+        yield values
+
+
+def parse_rows(rows: Iterable[Row], layout: Layout) -> np.ndarray:
+    values = (_parse_row(row, layout) for row in rows)
+    return np.fromiter(values, dtype=(np.float64, (len(layout.kept),)))
+
+
+def _parse_plain(texts: list[str], layout: Layout) -> np.ndarray | None:
+    """The numbers of lines that have no quotes, comments, words or faults; otherwise None."""
+    separator = layout.separator
+    texts = [stripped for text in texts if (stripped := text.rstrip().rstrip(separator))]
+    if not texts or any('"' in text or "#" in text for text in texts):
+        return None
+    if layout.decimal == ",":
+        texts = [text.translate(SWAP_MARKS) for text in texts]
+        separator = separator.translate(SWAP_MARKS)
+    # With `usecols` instead, NumPy would not notice rows that are too long.
+    dropped = set(range(layout.width)).difference(layout.kept)
+    ignored: dict[int | str, Callable[[str], float]] = dict.fromkeys(dropped, lambda _: 0.0)
+    delimiter = None if separator == WHITE_SPACE else separator
+    try:
+        values = np.loadtxt(texts, delimiter=delimiter, comments=None, converters=ignored, ndmin=2)
+    except ValueError:
+        return None
+    if values.shape[1] != layout.width:
+        return None
+    values = values[:, layout.kept] if dropped else values
+    return None if np.isinf(values).any() else values
+
+
+def _parse_row(row: Row, layout: Layout) -> list[float]:
+    if not row.width <= layout.width <= len(row.cells):
+        raise ValueError(
+            f"line {row.line} has {row.width} cell{'s' * (row.width != 1)}, but line "
+            f"{layout.first_line} has {layout.width}. Give every row as many cells, put '# ' "
+            "before a title or a note, or set separator (--separator) if it is not "
+            f"{layout.separator!r}."
+        )
+    values = []
+    for position in layout.kept:
+        value = to_number(row.cells[position], layout.decimal)
+        if value is None or math.isinf(value):
+            raise _bad_cell(row, position, layout)
+        values.append(value)
+    return values
+
+
+def _bad_cell(row: Row, position: int, layout: Layout) -> ValueError:
+    cell = row.cells[position].strip()
+    if to_number(cell, layout.decimal) is not None:
+        problem = "is infinite. Replace it with a finite number"
+    elif is_number(cell):
+        other = layout.decimal.translate(SWAP_MARKS)
+        problem = (
+            f"is not a number with {layout.decimal!r} as the decimal mark. Use one mark throughout "
+            f"and no thousands separators, or set decimal={other!r} (--decimal {other})"
+        )
+    elif _DIGIT_GROUPS.fullmatch(cell):
+        problem = (
+            "is not one number. Remove any thousands separators, set separator (--separator), "
+            f"or leave the column out with drop={position} (--drop {position})"
+        )
+    else:
+        problem = (
+            "is not a number. Correct it, "
+            f"or leave the column out with drop={position} (--drop {position})"
+        )
+    name = f" ({shown(layout.names[position])})" if layout.names else ""
+    return ValueError(f"line {row.line}, column {position + 1}{name}: {shown(cell)} {problem}.")

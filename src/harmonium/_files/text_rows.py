@@ -1,0 +1,104 @@
+"""Cutting text into rows of cells, each with the number of its line."""
+
+import csv
+import re
+from collections.abc import Iterable, Iterator
+from itertools import chain
+from statistics import fmean
+from typing import NamedTuple
+
+from harmonium._files.cells import is_number, is_text
+
+Line = tuple[int, str]
+WHITE_SPACE = " "
+
+# Ties go to the first: a file of semicolons may well hold commas and spaces too.
+_SEPARATORS = ("\t", ";", "|", ",", WHITE_SPACE)
+_QUOTED = re.compile(r'"[^"]*"')
+_EXCEL_HINT = re.compile(r"sep=.\s*")
+_SPREADSHEET_ERROR = re.compile(r"#N/A|#[A-Z/0]+[!?]")
+
+
+class Row(NamedTuple):
+    line: int
+    cells: list[str]
+
+    @property
+    def width(self) -> int:
+        """The number of cells, without the empty ones that trailing separators leave."""
+        width = len(self.cells)
+        while width and not self.cells[width - 1].strip():
+            width -= 1
+        return width
+
+
+def numbered_lines(file: Iterable[str]) -> Iterator[Line]:
+    number = 0
+    try:
+        for number, text in enumerate(file, start=1):
+            yield number, text
+    except UnicodeDecodeError as error:
+        number += 1 + error.object.count(b"\n", 0, error.start)
+        raise ValueError(
+            f"line {number} is not UTF-8 text. Save the table as CSV in UTF-8."
+        ) from error
+
+
+def guess_separator(lines: list[Line], decimal: str) -> str:
+    """Of the separators that at least half of the lines hold, the one that leaves least text."""
+    content = "".join(text for _, text in lines if text.strip() and not is_comment(text))
+    texts = _QUOTED.sub("0", content).strip().splitlines()
+    possible = [separator for separator in _SEPARATORS if separator != decimal]
+
+    def is_common(separator: str) -> bool:
+        return 2 * sum(separator in text.strip() for text in texts) >= len(texts) > 0
+
+    def share_of_text(separator: str) -> float:
+        return fmean(is_text(cell) for text in texts[-10:] for cell in _split(text, separator))
+
+    if common := list(filter(is_common, possible)):
+        return min(common, key=share_of_text)
+    # One column, or tabs beside empty cells only.
+    return "\t" if "\t" in content or decimal == "," else ","
+
+
+def split_rows(lines: Iterator[Line], separator: str, more: Iterable[Line] = ()) -> Iterator[Row]:
+    """The rows of `lines` that hold something. A quoted cell may run on into `more`."""
+    for number, text in lines:
+        if is_comment(text):
+            continue
+        if '"' in text:
+            row = Row(number, _split_quoted((number, text), chain(lines, more), separator))
+        else:
+            row = Row(number, _split(text, separator))
+        if row.width:
+            yield row
+
+
+def is_comment(text: str) -> bool:
+    text = text.lstrip()
+    if not text.startswith("#"):
+        return _EXCEL_HINT.fullmatch(text) is not None
+    # Rows start with # too, as in "#N/A,1,0" and "#ff0000,1,0".
+    first, *others = re.split(r'[\s,;|"]+', text)
+    if not first.strip("#"):
+        return True
+    return not (_SPREADSHEET_ERROR.match(first) or any(map(is_number, others)))
+
+
+def _split(text: str, separator: str) -> list[str]:
+    return text.split() if separator == WHITE_SPACE else text.rstrip("\n").split(separator)
+
+
+def _split_quoted(line: Line, following: Iterable[Line], separator: str) -> list[str]:
+    texts = (text.rstrip(" \n") + "\n" for _, text in chain([line], following))
+    if separator == WHITE_SPACE:
+        texts = (text.replace("\t", " ") for text in texts)
+    try:
+        # Strict, or a quotation mark that is never closed would swallow the rows after it.
+        return next(csv.reader(texts, delimiter=separator, skipinitialspace=True, strict=True))
+    except csv.Error as error:
+        raise ValueError(
+            f"line {line[0]} has a quotation mark that is not closed at the end of its cell. "
+            "Close it or remove it."
+        ) from error
