@@ -136,6 +136,11 @@ def test_punctuation_in_a_label_is_not_the_separator(read):
     assert_array_equal(read("1,0,a|b; c\n0,1,d|e; f\n", drop=-1), np.eye(2))
 
 
+def test_a_row_of_totals_gets_a_warning(read):
+    with pytest.warns(UserWarning, match="row of totals"):
+        read("cat,1,0\ndog,0,1\ncow,1,1\nTotal,2,2\n", drop=0)
+
+
 def test_a_name_comes_before_a_position(read):
     assert list(read("x,1,0\n5,6,7\n", header=True, drop="0").columns) == ["x", "1"]
 
@@ -154,7 +159,7 @@ def test_a_dropped_name_shows_that_there_is_a_header(read):
         ("1 2\n3 4 5\n", {}, "line 2 has 3 cells, but line 1 has 2"),
         ("a,b\n1,2,3\n4,5,6\n", {}, "line 2 has 3 cells"),
         ("x\n1,5\n2,5\n", {}, "separator (--separator)"),
-        ("Title,,\n1,2,3\n4,5,6\n", {}, "put '# ' before a title"),
+        ("Title,,\n1,2,3\n4,5,6\n", {"drop": 0}, "put '# ' before a title"),
         ("a,b\n1,2\n3,x\n", {}, "line 3, column 2 ('b'): 'x' is not a number"),
         ("cat,1\ndog,0\n", {}, "drop=0 (--drop 0)"),
         ("1,2\n#DIV/0!,4\n", {}, "line 2, column 1: '#DIV/0!'"),
@@ -215,6 +220,11 @@ class TestBeyondTheFirstRows:
         table = pd.DataFrame(values, columns=NAMES).assign(label="cat")
         text = table.to_csv(sep=sep, decimal=decimal, index=False)
         assert_array_equal(read(text, drop="label"), values)
+
+    def test_whole_numbers_are_exact(self, read):
+        values = [[7, 255]] * 120 + [[10**30, 1]] + [[7, 255]] * 9 + [[0.5, 1]]
+        text = "".join(f"{left} {right}\n" for left, right in values)
+        assert_array_equal(read(text), np.array(values, dtype=float), strict=True)
 
     def test_untidy_rows_are_kept_and_comments_are_not(self, read):
         untidy = '# x,8,9\nx,NA,TRUE\n\n,,\n"two\nlines",5,\nx,6,7,\n'

@@ -1,5 +1,6 @@
 """Reading a table of numbers from text, in one pass."""
 
+import warnings
 from collections.abc import Iterable, Sequence
 from itertools import chain, islice
 from typing import Literal
@@ -56,9 +57,21 @@ def read_text(
 
     layout = find_layout(names, rows, drop, separator, decimal)
     values = np.concatenate([parse_rows(rows, layout), *parse_lines(lines, layout)])
+    if len(layout.kept) < layout.width and _ends_with_totals(values):
+        warnings.warn(
+            "The last row is the sum of the rows above it, and was read as data. "
+            "If it is a row of totals, remove it from the file.",
+            stacklevel=3,
+        )
     if names is None:
         return values
     return pd.DataFrame(values, columns=[layout.names[at] for at in layout.kept], copy=False)
+
+
+def _ends_with_totals(values: np.ndarray) -> bool:
+    """Dropping the label column also drops the word "Total" that would have been refused."""
+    above, last = values[:-1], values[-1]
+    return len(above) > 2 and np.allclose(above.sum(axis=0), last) and (last > above).all(0).any()
 
 
 def _refuse_commented_header(top: Row, opening: list[Line]) -> None:

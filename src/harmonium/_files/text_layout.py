@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from harmonium._files.cells import is_number, shown, unescape_name
 from harmonium._files.columns import Column, kept_positions
 from harmonium._files.text_header import cells_at, is_row_index
-from harmonium._files.text_rows import Row
+from harmonium._files.text_rows import Row, check_width
 
 _MAYBE_THOUSANDS = re.compile(r"\s*\D?[1-9]\d{0,2}[.,]\d{3}\s*")
 
@@ -25,19 +25,22 @@ class Layout:
 def find_layout(
     header: Row | None, rows: list[Row], drop: Sequence[Column], separator: str, decimal: str
 ) -> Layout:
+    first_line = (header or rows[0]).line
+    width = header.width if header else min(len(rows[0].cells), max(row.width for row in rows))
+    for row in rows:
+        check_width(row, width, first_line, separator)
+
     if header is None:
-        width = min(len(rows[0].cells), max(row.width for row in rows))
         names = []
         kept = kept_positions(width, drop)
     else:
-        width = header.width
         names = [unescape_name(cell.strip()) for cell in header.cells[:width]]
         has_index = width > 1 and is_row_index(header.cells[0], cells_at(0, rows))
         kept = kept_positions(width, [*drop, 0] if has_index else drop, names)
         _check_names(header.line, names, kept)
     if decimal == "auto":
         decimal = _guess_decimal(rows, kept, separator)
-    return Layout(separator, decimal, (header or rows[0]).line, width, names, kept)
+    return Layout(separator, decimal, first_line, width, names, kept)
 
 
 def _check_names(line: int, names: list[str], kept: list[int]) -> None:
@@ -57,7 +60,7 @@ def _guess_decimal(rows: list[Row], kept: list[int], separator: str) -> str:
     doubt = None
     for row in rows:
         for position in kept:
-            cell = row.cells[position] if position < len(row.cells) else ""
+            cell = row.cells[position]
             mark = "," if "," in cell else "."
             if mark not in cell or not is_number(cell):
                 continue

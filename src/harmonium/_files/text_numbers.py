@@ -9,7 +9,7 @@ import numpy as np
 
 from harmonium._files.cells import SWAP_MARKS, is_number, shown, to_number
 from harmonium._files.text_layout import Layout
-from harmonium._files.text_rows import WHITE_SPACE, Line, Row, split_rows
+from harmonium._files.text_rows import WHITE_SPACE, Line, Row, check_width, split_rows
 
 _CELLS_PER_BLOCK = 2**18
 _DIGIT_GROUPS = re.compile(r"[-+]?\d+([\s.,']\d+)+")
@@ -40,26 +40,29 @@ def _parse_plain(texts: list[str], layout: Layout) -> np.ndarray | None:
         separator = separator.translate(SWAP_MARKS)
     # With `usecols` instead, NumPy would not notice rows that are too long.
     dropped = set(range(layout.width)).difference(layout.kept)
-    ignored: dict[int | str, Callable[[str], float]] = dict.fromkeys(dropped, lambda _: 0.0)
-    delimiter = None if separator == WHITE_SPACE else separator
+    ignored: dict[int | str, Callable[[str], int]] = dict.fromkeys(dropped, lambda _: 0)
+    # NumPy parses bits and pixels several times faster as integers.
+    is_whole = not "".join(texts).translate(str.maketrans("", "", f"0123456789 {separator}"))
     try:
-        values = np.loadtxt(texts, delimiter=delimiter, comments=None, converters=ignored, ndmin=2)
+        values = np.loadtxt(
+            texts,
+            dtype=np.int64 if is_whole else np.float64,
+            delimiter=None if separator == WHITE_SPACE else separator,
+            comments=None,
+            converters=ignored,
+            ndmin=2,
+        ).astype(np.float64, copy=False)
     except ValueError:
         return None
     if values.shape[1] != layout.width:
         return None
     values = values[:, layout.kept] if dropped else values
-    return None if np.isinf(values).any() else values
+    # Older NumPy lets an integer overflow to the end of its range.
+    return None if (np.abs(values) >= (2.0**63 if is_whole else np.inf)).any() else values
 
 
 def _parse_row(row: Row, layout: Layout) -> list[float]:
-    if not row.width <= layout.width <= len(row.cells):
-        raise ValueError(
-            f"line {row.line} has {row.width} cell{'s' * (row.width != 1)}, but line "
-            f"{layout.first_line} has {layout.width}. Give every row as many cells, put '# ' "
-            "before a title or a note, or set separator (--separator) if it is not "
-            f"{layout.separator!r}."
-        )
+    check_width(row, layout.width, layout.first_line, layout.separator)
     values = []
     for position in layout.kept:
         value = to_number(row.cells[position], layout.decimal)

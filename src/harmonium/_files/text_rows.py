@@ -4,7 +4,6 @@ import csv
 import re
 from collections.abc import Iterable, Iterator
 from itertools import chain
-from statistics import fmean
 from typing import NamedTuple
 
 from harmonium._files.cells import is_number, is_text
@@ -45,7 +44,7 @@ def numbered_lines(file: Iterable[str]) -> Iterator[Line]:
 
 
 def guess_separator(lines: list[Line], decimal: str) -> str:
-    """Of the separators that at least half of the lines hold, the one that leaves least text."""
+    """Of the separators that at least half of the lines hold, one that leaves numbers."""
     content = "".join(text for _, text in lines if text.strip() and not is_comment(text))
     texts = _QUOTED.sub("0", content).strip().splitlines()
     possible = [separator for separator in _SEPARATORS if separator != decimal]
@@ -53,11 +52,12 @@ def guess_separator(lines: list[Line], decimal: str) -> str:
     def is_common(separator: str) -> bool:
         return 2 * sum(separator in text.strip() for text in texts) >= len(texts) > 0
 
-    def share_of_text(separator: str) -> float:
-        return fmean(is_text(cell) for text in texts[-10:] for cell in _split(text, separator))
+    def leaves_numbers(separator: str) -> tuple[bool, bool]:
+        cells = {cell for text in texts[-10:] for cell in _split(text, separator)}
+        return not any(map(is_text, cells)), any(map(is_number, cells))
 
     if common := list(filter(is_common, possible)):
-        return min(common, key=share_of_text)
+        return max(common, key=leaves_numbers)
     # One column, or tabs beside empty cells only.
     return "\t" if "\t" in content or decimal == "," else ","
 
@@ -73,6 +73,15 @@ def split_rows(lines: Iterator[Line], separator: str, more: Iterable[Line] = ())
             row = Row(number, _split(text, separator))
         if row.width:
             yield row
+
+
+def check_width(row: Row, width: int, first_line: int, separator: str) -> None:
+    if not row.width <= width <= len(row.cells):
+        raise ValueError(
+            f"line {row.line} has {row.width} cell{'s' * (row.width != 1)}, but line {first_line} "
+            f"has {width}. Give every row as many cells, put '# ' before a title or a note, "
+            f"or set separator (--separator) if it is not {separator!r}."
+        )
 
 
 def is_comment(text: str) -> bool:
