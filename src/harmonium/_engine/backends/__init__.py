@@ -1,0 +1,1 @@
+"""The seam between algorithms and hardware, and the back ends behind it."""

@@ -1,0 +1,1 @@
+"""The fast CPU back end: vector instructions and threads, on bit-packed states."""

@@ -1,0 +1,135 @@
+"""The Numba back end's side of the seam: it allocates results and picks kernels."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from harmonium._engine.backends.numba import ascend, layout, pointwise, project
+from harmonium._engine.backends.numpy import NumpyBackend
+from harmonium._engine.backends.protocol import (
+    Array,
+    Matrix,
+    Moments,
+    Phases,
+    Rule,
+    Sides,
+    States,
+    Weights,
+)
+from harmonium._engine.keys import Key
+
+_NO_MOMENT = np.empty((0, 0, 0), np.float32)
+_NO_OFFSETS = (np.empty(0, np.float32),) * 2
+# Below these sizes, waking threads costs more than it saves.
+_THREADED_PRODUCT = 500_000  # rows x weights
+_THREADED_POINTWISE = 8_000  # rows x units
+
+
+class NumbaBackend(NumpyBackend):
+    """Float32 kernels for everything of a weight matrix's size; NumPy for vectors.
+
+    No result depends on `n_threads`, unless `use_blas` hands dense states to BLAS. See `Backend`.
+    """
+
+    def __init__(self, n_threads: int = 1, *, use_blas: bool = False) -> None:
+        super().__init__(np.float32)
+        self.n_threads = n_threads
+        self.use_blas = use_blas
+
+    def _threads(self, work: int, worthwhile: int = _THREADED_POINTWISE) -> int:
+        return self.n_threads if work >= worthwhile else 1
+
+    def states_to_numpy(self, states: States, n_units: int) -> np.ndarray:
+        if layout.is_packed(states):
+            return layout.unpack(states, n_units)
+        return super().states_to_numpy(states, n_units)
+
+    def matrix(self, values: np.ndarray) -> Matrix:
+        return layout.to_tiles(self.array(values))
+
+    def matrix_to_numpy(self, matrix: Matrix, shape: tuple[int, int]) -> np.ndarray:
+        return layout.from_tiles(matrix, shape)
+
+    def weights(self, values: np.ndarray) -> Weights:
+        up = self.matrix(values)
+        return Weights(up, layout.transposed(up), values.shape)
+
+    def project(self, states: States, matrix: Matrix, bias: Array) -> Array:
+        field = np.empty((states.shape[0], len(bias)), np.float32)
+        threads = self._threads(len(field) * matrix.size, _THREADED_PRODUCT)
+        if layout.is_packed(states):
+            project.from_bits(threads, states, matrix, bias, field)
+        elif sparse.issparse(states):
+            rows = states if states.has_sorted_indices else states.sorted_indices()
+            starts, units = rows.indptr.astype(np.int64), rows.indices.astype(np.uint32)
+            project.from_csr(threads, starts, units, self.array(rows.data), matrix, bias, field)
+        elif self.use_blas and _suits_blas(states):
+            values = layout.from_tiles(matrix, (states.shape[1], len(bias)))
+            return super().project(states, values, bias)
+        else:
+            project.from_dense(threads, _read_only(states), matrix, bias, field)
+        return field
+
+    def dot(self, states: States, vector: Array) -> Array:
+        if layout.is_packed(states):
+            return project.dot_bits(states, vector)
+        return super().dot(states, vector)
+
+    def temper(self, field: Array, base: Array, betas: Array) -> Array:
+        tempered = np.empty_like(field)
+        pointwise.temper(self._threads(field.size), field, base, betas, tempered)
+        return tempered
+
+    def sigmoid(self, field: Array) -> Array:
+        means = np.empty_like(field)
+        pointwise.sigmoid(self._threads(field.size), field, means)
+        return means
+
+    def softplus_sum(self, field: Array) -> Array:
+        sums = np.empty(len(field))
+        pointwise.softplus_sum(self._threads(field.size), field, sums)
+        return sums
+
+    def draw_from_field(self, field: Array, key: Key) -> States:
+        words = np.empty((len(field), layout.n_words(field.shape[1])), np.uint64)
+        pointwise.draw_from_field(self._threads(field.size), field, key, words)
+        return words
+
+    def draw_from_rows(self, chances: Any, rows: np.ndarray, key: Key) -> States:
+        n_units = chances.shape[1]
+        if sparse.issparse(chances) or chances.dtype != self.dtype or not chances.flags.c_contiguous:
+            chances = self.states_to_numpy(self.states(chances[rows]), n_units)
+            rows = np.arange(len(rows))
+        words = np.empty((len(rows), layout.n_words(n_units)), np.uint64)
+        threads = self._threads(len(rows) * n_units)
+        pointwise.draw_from_rows(threads, _read_only(chances), rows, key, words)
+        return words
+
+    def ascend(
+        self, weights: Weights, moments: Moments, rule: Rule, phases: Phases, offsets: Sides | None
+    ) -> tuple[Sides, Sides]:
+        kept = (_NO_MOMENT if moment is None else moment for moment in moments)
+        visible, hidden = (np.zeros((2, n_units), np.float32) for n_units in weights.shape)
+        ascend.ascend(
+            self._threads(len(phases.hidden) * weights.up.size, _THREADED_PRODUCT),
+            (weights.up, weights.down, *kept),
+            tuple(map(np.float32, rule)),
+            *phases,
+            tuple(offsets or _NO_OFFSETS),
+            visible,
+            hidden,
+        )
+        return Sides(visible[0], hidden[0]), Sides(visible[1], hidden[1])
+
+
+def _suits_blas(states: np.ndarray) -> bool:
+    """Whether BLAS, twice as fast a term, wins against skipping the zeros."""
+    return len(states) >= 256 and np.count_nonzero(states[::16]) > states[::16].size / 2
+
+
+def _read_only(array: np.ndarray) -> np.ndarray:
+    """One Numba type for users' arrays, writable or not, so that kernels compile once."""
+    view = np.asarray(array).view()
+    view.flags.writeable = False
+    return view

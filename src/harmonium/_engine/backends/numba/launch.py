@@ -1,0 +1,92 @@
+"""Compiling kernels, and running them on threads safely."""
+
+import os
+import threading
+import zlib
+from collections.abc import Callable
+from importlib import resources
+from types import FunctionType
+from typing import Any
+
+import numba
+
+# Numba's cache watches only a kernel's own file. Naming kernels after all of the sources makes a
+# change to a shared instruction recompile its users too.
+_SOURCES = sorted(resources.files(__package__).iterdir(), key=lambda source: source.name)
+_DIGEST = zlib.crc32(b"".join(s.read_bytes() for s in _SOURCES if s.name.endswith(".py")))
+
+# For functions that only kernels call.
+inner = numba.njit(error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)
+# For the same, on the vector type or in a hot loop, where a call would spill the registers.
+inlined = numba.njit(
+    error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=True
+)
+
+# Held while Numba's threads are in use: its workqueue layer aborts on concurrent launches.
+_pool = threading.Lock()
+
+
+def _retire_pool_after_fork() -> None:
+    """GNU OpenMP kills a forked child that uses its parent's threads, so the child runs serially."""
+    try:
+        numba.threading_layer()
+    except ValueError:
+        return  # the parent never started them
+    _pool.acquire(blocking=False)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_retire_pool_after_fork)
+
+
+def pool_size() -> int:
+    return int(numba.config.NUMBA_NUM_THREADS)
+
+
+def compiled(function: Any, *, parallel: bool = False) -> Callable[..., Any]:
+    """Compile on first call, and cache on disk where some folder is writable."""
+    twin = FunctionType(function.__code__, function.__globals__, function.__name__)
+    twin.__qualname__ = f"{function.__name__}_{'parallel' if parallel else 'serial'}_{_DIGEST:x}"
+    options = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+    if parallel:
+        # Only explicit `prange` loops: Numba would otherwise launch threads for each np.zeros.
+        implicit = ("comprehension", "reduction", "inplace_binop", "setitem", "numpy", "stencil")
+        options["parallel"] = dict.fromkeys((*implicit, "fusion"), False)  # type: ignore[assignment]
+    try:
+        return numba.njit(twin, cache=True, **options)
+    except RuntimeError:
+        return numba.njit(twin, **options)
+
+
+class Kernel:
+    """A function whose first argument is the number of parts to split its `prange` loop into.
+
+    The result must not depend on that number. It runs on one thread when the pool is busy.
+    """
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._serial = compiled(function)
+        self._parallel = compiled(function, parallel=True)
+
+    def __call__(self, n_threads: int, *arguments: Any) -> Any:
+        if n_threads == 1 or not _pool.acquire(blocking=False):
+            return self._serial(1, *arguments)
+        try:
+            if n_threads == pool_size():
+                return self._parallel(n_threads, *arguments)
+            # The setting belongs to the calling thread, and is put back at once.
+            usual = numba.get_num_threads()
+            numba.set_num_threads(n_threads)
+            try:
+                return self._parallel(n_threads, *arguments)
+            finally:
+                numba.set_num_threads(usual)
+        finally:
+            _pool.release()
+
+
+@inlined
+def share(n_items: int, part: int, n_parts: int) -> tuple[int, int]:
+    """The range of items that falls to one part."""
+    index = numba.int64(part)
+    return n_items * index // n_parts, n_items * (index + 1) // n_parts

@@ -1,0 +1,260 @@
+"""A Numba type holding 64 float32 lanes, and its instructions.
+
+LLVM splits the type into the registers of the CPU at hand, so no instruction set is named here.
+The arithmetic operators work on two vectors, or on a vector and a number.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, models, overload, register_model
+
+from harmonium._engine.keys import GOLDEN_32, LANES, MIX_32
+
+_I32, _I64 = ir.IntType(32), ir.IntType(64)
+_FLOATS = ir.VectorType(ir.FloatType(), LANES)
+_INTS = ir.VectorType(_I32, LANES)
+_FLAGS = ir.VectorType(ir.IntType(1), LANES)
+_SQUARE = 8  # side of the squares that `transpose` shuffles in registers
+
+
+class _VectorType(types.Type):
+    def __init__(self) -> None:
+        super().__init__(name="Vector")
+
+
+@register_model(_VectorType)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, numba_type: Any) -> None:
+        super().__init__(manager, numba_type, _FLOATS)
+
+
+Vector = _VectorType()
+
+
+def _constants(values: Any) -> Any:
+    values = list(values)
+    return ir.Constant(ir.VectorType(_I32, len(values)), values)
+
+
+def _broadcast(builder: Any, scalar: Any) -> Any:
+    blank = ir.Constant(ir.VectorType(scalar.type, LANES), ir.Undefined)
+    first = builder.insert_element(blank, scalar, _I32(0))
+    return builder.shuffle_vector(first, blank, _constants([0] * LANES))
+
+
+def _call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
+    signature = ir.FunctionType(result, [argument.type for argument in arguments])
+    return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), arguments)
+
+
+def _lanewise(result: Any, emit: Callable[..., Any]) -> Any:
+    """An instruction on two operands, each a vector or a number to broadcast."""
+
+    @intrinsic
+    def instruction(_typing: Any, left: Any, right: Any) -> Any:
+        def codegen(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+            operands = [x if x.type == _FLOATS else _broadcast(builder, x) for x in arguments]
+            return emit(builder, *operands)
+
+        return result(*(x if x == Vector else types.float32 for x in (left, right))), codegen
+
+    return instruction
+
+
+def _define_operator(name: str, *operators: Any) -> None:
+    # "contract" allows fused multiply-adds and, unlike fast-math, nothing else.
+    instruction = _lanewise(Vector, lambda b, x, y: getattr(b, name)(x, y, flags=("contract",)))
+    for symbol in operators:
+        overload(symbol)(lambda x, y: (lambda x, y: instruction(x, y)) if Vector in (x, y) else None)
+
+
+_define_operator("fadd", operator.add, operator.iadd)
+_define_operator("fsub", operator.sub, operator.isub)
+_define_operator("fmul", operator.mul, operator.imul)
+_define_operator("fdiv", operator.truediv, operator.itruediv)
+
+# Both pass a NaN in the first operand through.
+maximum = _lanewise(Vector, lambda b, x, y: b.select(b.fcmp_ordered("<", x, y), y, x))
+minimum = _lanewise(Vector, lambda b, x, y: b.select(b.fcmp_ordered(">", x, y), y, x))
+# Comparisons give one bit a lane.
+less = _lanewise(types.uint64, lambda b, x, y: b.bitcast(b.fcmp_ordered("<", x, y), _I64))
+differs = _lanewise(types.uint64, lambda b, x, y: b.bitcast(b.fcmp_unordered("!=", x, y), _I64))
+
+
+def _unary(result: Any, operand: Any, emit: Callable[[Any, Any], Any]) -> Any:
+    @intrinsic
+    def instruction(_typing: Any, _operand: Any) -> Any:
+        return result(operand), lambda _context, builder, _signature, args: emit(builder, args[0])
+
+    return instruction
+
+
+def _emit_total(builder: Any, x: Any) -> Any:
+    while (half := x.type.count // 2) > 0:
+        low = builder.shuffle_vector(x, x, _constants(range(half)))
+        x = builder.fadd(low, builder.shuffle_vector(x, x, _constants(range(half, 2 * half))))
+    return builder.extract_element(x, _I32(0))
+
+
+def _emit_power_of_two(builder: Any, exponent: Any) -> Any:
+    biased = builder.add(builder.fptosi(exponent, _INTS), _constants([127] * LANES))
+    return builder.bitcast(builder.shl(biased, _constants([23] * LANES)), _FLOATS)
+
+
+def _emit_uniforms(builder: Any, seed: Any) -> Any:
+    """The lane hash of `keys.uniforms`."""
+
+    def each(number: int) -> Any:
+        return _constants([number] * LANES)
+
+    def fold_down(x: Any, shift: int) -> Any:
+        return builder.xor(x, builder.lshr(x, each(shift)))
+
+    low = _broadcast(builder, builder.trunc(seed, _I32))
+    high = _broadcast(builder, builder.trunc(builder.lshr(seed, _I64(32)), _I32))
+    x = builder.add(_constants(lane * GOLDEN_32 % 2**32 for lane in range(LANES)), low)
+    x = builder.mul(fold_down(x, 17), each(MIX_32[0]))
+    x = builder.mul(builder.add(fold_down(x, 11), high), each(MIX_32[1]))
+    x = builder.mul(fold_down(x, 15), each(MIX_32[2]))
+    odd = builder.sitofp(builder.or_(builder.lshr(x, each(8)), each(1)), _FLOATS)
+    return builder.fmul(odd, ir.Constant(_FLOATS, [2.0**-24] * LANES))
+
+
+splat = _unary(Vector, types.float32, _broadcast)
+sqrt = _unary(Vector, Vector, lambda b, x: _call(b, "llvm.sqrt.v64f32", _FLOATS, x))
+absolute = _unary(Vector, Vector, lambda b, x: _call(b, "llvm.fabs.v64f32", _FLOATS, x))
+total = _unary(types.float32, Vector, _emit_total)
+power_of_two = _unary(Vector, Vector, _emit_power_of_two)  # of whole numbers within ±126
+uniforms = _unary(Vector, types.uint64, _emit_uniforms)
+from_bits = _unary(Vector, types.uint64, lambda b, x: b.uitofp(b.bitcast(x, _FLAGS), _FLOATS))
+count_bits = _unary(types.int64, types.uint64, lambda b, x: b.ctpop(x))
+lowest_bit = _unary(types.int64, types.uint64, lambda b, x: b.cttz(x, cgutils.true_bit))
+
+
+def _locate(context: Any, builder: Any, signature: Any, arguments: Any) -> tuple[Any, Any]:
+    """A pointer to `array[index]`, and how many elements its row has from there on."""
+    array_type, index_type = signature.args[:2]
+    array = context.make_array(array_type)(context, builder, arguments[0])
+    index = [
+        context.cast(builder, part, part_type, types.intp)
+        for part, part_type in zip(
+            cgutils.unpack_tuple(builder, arguments[1]), index_type, strict=True
+        )
+    ]
+    pointer = cgutils.get_item_pointer(context, builder, array_type, array, index)
+    width = cgutils.unpack_tuple(builder, array.shape)[-1]
+    return builder.bitcast(pointer, _FLOATS.as_pointer()), builder.sub(width, index[-1])
+
+
+def _holds_lanes(array: Any) -> bool:
+    return array.dtype == types.float32 and array.layout == "C"
+
+
+@intrinsic
+def load(_typing: Any, array: Any, index: Any) -> Any:
+    """The 64 elements from `array[index]` on, unchecked."""
+
+    def codegen(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.load(_locate(context, builder, signature, arguments)[0], align=4)
+
+    return (Vector(array, index), codegen) if _holds_lanes(array) else None
+
+
+@intrinsic
+def store(_typing: Any, array: Any, index: Any, value: Any) -> Any:
+    """Write 64 elements from `array[index]` on, unchecked."""
+
+    def codegen(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        builder.store(arguments[2], _locate(context, builder, signature, arguments)[0], align=4)
+
+    return (types.void(array, index, Vector), codegen) if _holds_lanes(array) else None
+
+
+def _lanes_below(builder: Any, count: Any) -> Any:
+    limit = _broadcast(builder, builder.trunc(count, _I32))
+    return builder.icmp_signed("<", _constants(range(LANES)), limit)
+
+
+@intrinsic
+def read(_typing: Any, array: Any, index: Any, beyond: Any) -> Any:
+    """Like `load`, but lanes past the end of the row hold `beyond`."""
+
+    def codegen(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        pointer, left = _locate(context, builder, signature, arguments)
+        result = cgutils.alloca_once(builder, _FLOATS)
+        with builder.if_else(builder.icmp_signed(">=", left, left.type(LANES))) as (whole, tail):
+            with whole:
+                builder.store(builder.load(pointer, align=4), result)
+            with tail:
+                masked = (pointer, _I32(4), _lanes_below(builder, left))
+                fill = _broadcast(builder, arguments[2])
+                value = _call(builder, "llvm.masked.load.v64f32.p0", _FLOATS, *masked, fill)
+                builder.store(value, result)
+        return builder.load(result)
+
+    return (Vector(array, index, types.float32), codegen) if _holds_lanes(array) else None
+
+
+@intrinsic
+def write(_typing: Any, array: Any, index: Any, value: Any) -> Any:
+    """Like `store`, but lanes past the end of the row are dropped."""
+
+    def codegen(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        pointer, left = _locate(context, builder, signature, arguments)
+        with builder.if_else(builder.icmp_signed(">=", left, left.type(LANES))) as (whole, tail):
+            with whole:
+                builder.store(arguments[2], pointer, align=4)
+            with tail:
+                masked = (pointer, _I32(4), _lanes_below(builder, left))
+                _call(builder, "llvm.masked.store.v64f32.p0", ir.VoidType(), arguments[2], *masked)
+
+    return (types.void(array, index, Vector), codegen) if _holds_lanes(array) else None
+
+
+def _transposed(builder: Any, rows: list[Any]) -> list[Any]:
+    """Transpose an 8 x 8 square with the shuffles that x86 and Arm do in one instruction."""
+    stages = (
+        (1, (0, 8, 1, 9, 4, 12, 5, 13), (2, 10, 3, 11, 6, 14, 7, 15)),
+        (2, (0, 1, 8, 9, 4, 5, 12, 13), (2, 3, 10, 11, 6, 7, 14, 15)),
+        (4, (0, 1, 2, 3, 8, 9, 10, 11), (4, 5, 6, 7, 12, 13, 14, 15)),
+    )
+    for gap, low, high in stages:
+        for first in (row for row in range(_SQUARE) if not row & gap):
+            pair = rows[first], rows[first + gap]
+            rows[first] = builder.shuffle_vector(*pair, _constants(low))
+            rows[first + gap] = builder.shuffle_vector(*pair, _constants(high))
+    return [rows[row] for row in (0, 2, 1, 3, 4, 6, 5, 7)]
+
+
+@intrinsic
+def transpose(_typing: Any, source: Any, source_index: Any, target: Any, target_index: Any) -> Any:
+    """Copy the contiguous 64 x 64 block at one index to the other, transposed."""
+
+    def codegen(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        strip = ir.VectorType(ir.FloatType(), _SQUARE)
+        per_row = LANES // _SQUARE
+        origin, goal = (
+            builder.bitcast(
+                _locate(context, builder, types.void(*signature.args[at:]), arguments[at:])[0],
+                strip.as_pointer(),
+            )
+            for at in (0, 2)
+        )
+
+        def strips(block: Any, down: Any, across: Any) -> list[Any]:
+            corner = builder.add(builder.mul(down, _I64(LANES)), across)
+            offsets = (builder.add(corner, _I64(row * per_row)) for row in range(_SQUARE))
+            return [builder.gep(block, [offset]) for offset in offsets]
+
+        with cgutils.loop_nest(builder, [_I64(per_row)] * 2, _I64) as (outer, inner):
+            rows = [builder.load(at, align=4) for at in strips(origin, inner, outer)]
+            for row, at in zip(_transposed(builder, rows), strips(goal, outer, inner), strict=True):
+                builder.store(row, at, align=4)
+
+    signature = types.void(source, source_index, target, target_index)
+    return (signature, codegen) if _holds_lanes(source) and _holds_lanes(target) else None

@@ -1,0 +1,113 @@
+"""The plain NumPy back end: the reference for the others, and the route for float64."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse, special
+
+from harmonium._engine.backends.protocol import (
+    Array,
+    Matrix,
+    Moments,
+    Phases,
+    Rule,
+    Sides,
+    States,
+    Weights,
+)
+from harmonium._engine.keys import Key, uniforms
+
+# Added to optimiser moments, which would otherwise decay into slow denormal numbers.
+FLOOR = 1e-30
+
+
+class NumpyBackend:
+    """Dense arrays throughout, except that CSR input stays sparse. See `Backend`."""
+
+    def __init__(self, dtype: Any = np.float64) -> None:
+        self.dtype = np.dtype(dtype)
+
+    def array(self, values: np.ndarray) -> Array:
+        return np.array(values, dtype=self.dtype, order="C")
+
+    def states(self, rows: Any) -> States:
+        if sparse.issparse(rows):
+            return rows.astype(self.dtype, copy=False)
+        return np.ascontiguousarray(rows, dtype=self.dtype)
+
+    def states_to_numpy(self, states: States, n_units: int) -> np.ndarray:
+        return states.toarray() if sparse.issparse(states) else states
+
+    def stack(self, parts: list[States]) -> States:
+        return np.concatenate(parts)
+
+    def matrix(self, values: np.ndarray) -> Matrix:
+        return self.array(values)
+
+    def matrix_to_numpy(self, matrix: Matrix, shape: tuple[int, int]) -> np.ndarray:
+        return matrix.copy()
+
+    def weights(self, values: np.ndarray) -> Weights:
+        up = self.matrix(values)
+        return Weights(up, up.T, up.shape)
+
+    def project(self, states: States, matrix: Matrix, bias: Array) -> Array:
+        field = states @ matrix
+        field += bias
+        return field
+
+    def dot(self, states: States, vector: Array) -> Array:
+        if sparse.issparse(states):
+            return states @ vector.astype(np.float64)
+        return np.einsum("ru,u->r", states, vector, dtype=np.float64)
+
+    def weighted_sum(self, values: Array, row_weights: Array) -> Array:
+        # Not BLAS, whose order of summation depends on its thread count.
+        return np.einsum("r,ru->u", row_weights, values)
+
+    def temper(self, field: Array, base: Array, betas: Array) -> Array:
+        return base + betas[:, None] * (field - base)
+
+    def sigmoid(self, field: Array) -> Array:
+        return special.expit(field)
+
+    def softplus_sum(self, field: Array) -> Array:
+        terms = np.log1p(np.exp(-np.abs(field)))  # several times faster than np.logaddexp
+        terms += np.maximum(field, 0)
+        return terms.sum(axis=1, dtype=np.float64)
+
+    def draw_from_field(self, field: Array, key: Key) -> States:
+        return (uniforms(key, *field.shape) < self.sigmoid(field)).astype(self.dtype)
+
+    def draw_from_rows(self, chances: Any, rows: np.ndarray, key: Key) -> States:
+        chosen = self.states_to_numpy(chances[rows], chances.shape[1])
+        return (uniforms(key, *chosen.shape) < chosen).astype(self.dtype)
+
+    def update(self, parameter: Array, gradient: Array, moments: Moments, rule: Rule) -> Array:
+        velocity, mean_square = moments
+        if rule.l2 or rule.l1:
+            gradient = gradient - rule.l2 * parameter - rule.l1 * np.sign(parameter)
+        if velocity is not None:
+            velocity *= rule.momentum
+            velocity += gradient + FLOOR
+        step = rule.rate * (gradient if velocity is None else velocity)
+        if mean_square is not None:
+            mean_square *= rule.memory
+            mean_square += (1 - rule.memory) * gradient * gradient + FLOOR
+            step /= np.sqrt(mean_square) + rule.epsilon
+        parameter += step
+        return step
+
+    def correlate(self, phases: Phases, offsets: Sides) -> tuple[Array, Sides]:
+        """The gradients of the weights and of the biases."""
+        pulls = phases.row_weights[:, None] * (phases.hidden - offsets.hidden)
+        sums = Sides(phases.row_weights @ phases.visible, pulls.sum(axis=0))
+        return phases.visible.T @ pulls - np.outer(offsets.visible, sums.hidden), sums
+
+    def ascend(
+        self, weights: Weights, moments: Moments, rule: Rule, phases: Phases, offsets: Sides | None
+    ) -> tuple[Sides, Sides]:
+        offsets = offsets or Sides(*(np.zeros(n, self.dtype) for n in weights.shape))
+        gradient, sums = self.correlate(phases, offsets)
+        step = self.update(weights.up, gradient, moments, rule)
+        return sums, Sides(step @ offsets.hidden, offsets.visible @ step)

@@ -1,0 +1,113 @@
+"""What a back end provides. It owns the layout of weights and states, and knows no model."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from harmonium._engine.keys import Key
+
+Array = Any  # a dense array of the back end's; supports arithmetic operators and indexing
+States = Any  # one state a row, in any layout; supports only `len` and indexing by rows
+Matrix = Any  # one direction of the weights, or an optimiser moment, in any layout
+
+
+@dataclass(frozen=True)
+class Weights:
+    """One matrix, laid out for use in each direction."""
+
+    up: Matrix  # visible x hidden
+    down: Matrix  # hidden x visible
+    shape: tuple[int, int]  # visible x hidden
+
+
+class Moments(NamedTuple):
+    """An optimiser's memory of one parameter. Each is None where the rule does not use it."""
+
+    velocity: Matrix | None
+    mean_square: Matrix | None
+
+
+class Rule(NamedTuple):
+    """One optimiser step, in the form that SGD, RMSprop and Adam share::
+
+    g           = gradient - l2 * parameter - l1 * sign(parameter)
+    velocity    = momentum * velocity + g
+    mean_square = memory * mean_square + (1 - memory) * g**2
+    parameter  += rate * velocity / (sqrt(mean_square) + epsilon)
+    """
+
+    rate: float
+    momentum: float = 0.0
+    memory: float = 0.0
+    epsilon: float = 0.0
+    l2: float = 0.0
+    l1: float = 0.0
+
+
+class Sides(NamedTuple):
+    """A vector for each layer."""
+
+    visible: Array
+    hidden: Array
+
+
+class Phases(NamedTuple):
+    """Both phases of a gradient: data rows have positive weights, model rows negative ones."""
+
+    visible: States
+    hidden: Array
+    row_weights: Array
+
+
+class Backend(Protocol):
+    def array(self, values: np.ndarray) -> Array:
+        """A writable copy, in the back end's precision."""
+
+    def states(self, rows: Any) -> States:
+        """The values of an array or CSR matrix, as states."""
+
+    def states_to_numpy(self, states: States, n_units: int) -> np.ndarray: ...
+
+    def stack(self, parts: list[States]) -> States: ...
+
+    def matrix(self, values: np.ndarray) -> Matrix: ...
+
+    def matrix_to_numpy(self, matrix: Matrix, shape: tuple[int, int]) -> np.ndarray: ...
+
+    def weights(self, values: np.ndarray) -> Weights: ...
+
+    def project(self, states: States, matrix: Matrix, bias: Array) -> Array:
+        """`bias + states @ matrix`."""
+
+    def dot(self, states: States, vector: Array) -> Array:
+        """`states @ vector`, in float64."""
+
+    def weighted_sum(self, values: Array, row_weights: Array) -> Array:
+        """`row_weights @ values`."""
+
+    def temper(self, field: Array, base: Array, betas: Array) -> Array:
+        """`base + beta * (field - base)`, with one beta a row."""
+
+    def sigmoid(self, field: Array) -> Array: ...
+
+    def softplus_sum(self, field: Array) -> Array:
+        """`log(1 + exp(field))` summed along each row, in float64."""
+
+    def draw_from_field(self, field: Array, key: Key) -> States:
+        """Binary states, each on with probability `sigmoid(field)`."""
+
+    def draw_from_rows(self, chances: Any, rows: np.ndarray, key: Key) -> States:
+        """Binary states, on with the probabilities in some rows of an array or CSR matrix."""
+
+    def update(self, parameter: Array, gradient: Array, moments: Moments, rule: Rule) -> Array:
+        """Apply `rule` to a dense parameter and its moments in place, and return the step."""
+
+    def ascend(
+        self, weights: Weights, moments: Moments, rule: Rule, phases: Phases, offsets: Sides | None
+    ) -> tuple[Sides, Sides]:
+        """Correlate the phases, less their offsets, and update the weights along the result.
+
+        Returns each layer's weighted sum over the rows, which is the gradient of its bias, and
+        the field that the step adds to each layer when the other one sits at its offset.
+        """

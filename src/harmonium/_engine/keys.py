@@ -1,0 +1,59 @@
+"""Counter-based random numbers.
+
+A draw is a pure function of (key, row, unit), and a key of (seed, purpose, step). Threads
+therefore cannot change a draw, and a checkpoint needs no generator state.
+"""
+
+import zlib
+from typing import Any
+
+import numpy as np
+
+# An integer; or a uint64 array with a key for each row, whose draws then ignore its position.
+Key = Any
+
+LANES = 64
+GOLDEN_64 = 0x9E3779B97F4A7C15
+GOLDEN_32 = 0x9E3779B9
+# Published multipliers: SplitMix64 (Steele, Lea and Flood) and triple32 (Wellons).
+MIX_64 = (0xBF58476D1CE4E5B9, 0x94D049BB133111EB)
+MIX_32 = (0xED5AD4BB, 0xAC4C1B51, 0x31848BAB)
+_LOW_64 = 2**64 - 1
+
+
+def fold(key: Key, label: int | str) -> Key:
+    """A new key, independent of `key` and of every other label's."""
+    counter = zlib.crc32(label.encode()) << 32 if isinstance(label, str) else label + 1
+    # 63 bits, so that every back end can hold a key in a signed integer.
+    return _scramble(key + (counter * GOLDEN_64 & _LOW_64) & _LOW_64) >> 1
+
+
+def generator(key: Key) -> np.random.Generator:
+    """A NumPy generator, for shuffles and other draws outside the hot loops."""
+    return np.random.Generator(np.random.Philox(key))
+
+
+def uniforms(key: Key, n_rows: int, n_units: int) -> np.ndarray:
+    """The reference stream: float32 in (0, 1), shape (n_rows, n_units).
+
+    Each run of 64 units gets a fresh 64-bit seed. Its two halves key a 32-bit hash of the lane
+    number, which vector units compute several times faster than Philox.
+    """
+    if not isinstance(key, np.ndarray):
+        key = key + (np.arange(n_rows, dtype=np.uint64) << 32) * GOLDEN_64
+    runs = np.arange(-(-n_units // LANES), dtype=np.uint64)[:, None]
+    seeds = _scramble(key[:, None, None] + runs * GOLDEN_64)
+    lanes = np.arange(min(n_units, LANES), dtype=np.uint32)
+    x = lanes * GOLDEN_32 + seeds.astype(np.uint32)
+    x = (x ^ x >> 17) * MIX_32[0]
+    x = (x ^ x >> 11) + (seeds >> 32).astype(np.uint32)
+    x *= MIX_32[1]
+    x = (x ^ x >> 15) * MIX_32[2]
+    odd = (x >> 8 | 1).reshape(n_rows, -1)[:, :n_units]
+    return odd.astype(np.float32) * np.float32(2.0**-24)
+
+
+def _scramble(x: Any) -> Any:
+    x = (x ^ x >> 30) * MIX_64[0] & _LOW_64
+    x = (x ^ x >> 27) * MIX_64[1] & _LOW_64
+    return x ^ x >> 31

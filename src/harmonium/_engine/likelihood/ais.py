@@ -1,0 +1,61 @@
+"""Annealed importance sampling (Neal 2001) and its reverse (Burda, Grosse and Salakhutdinov 2015).
+
+When the chains cannot keep up, AIS tends to overstate the likelihood and reverse AIS to understate
+it, so the gap between them measures the error.
+"""
+
+import hashlib
+from itertools import pairwise
+
+import numpy as np
+from scipy.special import logsumexp
+
+from harmonium._engine.keys import Key, fold
+from harmonium._engine.likelihood.partition import LogPartition
+from harmonium._engine.sampling.path import Path, Walkers, annealing_betas
+
+_ROWS_AT_ONCE = 128
+
+
+def ais_log_partition(path: Path, n_temperatures: int, n_chains: int, key: Key) -> LogPartition:
+    walkers = path.draw_base(n_chains, fold(key, "base"))
+    log_weights = _anneal(path, walkers, annealing_betas(n_temperatures), key)
+    log_mean = logsumexp(log_weights) - np.log(n_chains)
+    relative = np.exp(log_weights - log_mean)
+    return LogPartition(
+        value=float(path.log_base_partition() + log_mean),
+        std_error=float(relative.std(ddof=1) / np.sqrt(n_chains)),
+        method="ais",
+        effective_sample_size=float(n_chains / np.mean(relative**2)),
+    )
+
+
+def reverse_ais_log_likelihood(
+    path: Path, binary: np.ndarray, n_temperatures: int, n_chains: int, key: Key
+) -> np.ndarray:
+    """A cautious `log p(v)` for each row, from chains that start at that row and melt."""
+    distinct, inverse = np.unique(binary.astype(np.uint8), axis=0, return_inverse=True)
+    betas = annealing_betas(n_temperatures)[::-1]
+    scores = []
+    for rows in np.array_split(distinct, -(-len(distinct) // _ROWS_AT_ONCE)):
+        # Keyed by content, so that a row's score does not depend on its company.
+        row_keys = np.array([_digest(row) for row in rows], np.uint64) ^ np.uint64(key)
+        keys = np.concatenate([fold(row_keys, chain) for chain in range(n_chains)])
+        start = path.walkers_at(path.machine.backend.states(np.tile(rows, (n_chains, 1))))
+        log_weights = _anneal(path, path.sweep(start, 1.0, fold(keys, "start")), betas, keys)
+        log_weights -= path.machine.free_energy(start.visible) + path.log_base_partition()
+        scores.append(logsumexp(log_weights.reshape(n_chains, -1), axis=0) - np.log(n_chains))
+    return np.concatenate(scores)[inverse.ravel()]
+
+
+def _anneal(path: Path, walkers: Walkers, betas: np.ndarray, key: Key) -> np.ndarray:
+    """The float64 log importance weight of each walker, carried through `betas`."""
+    log_weights = np.zeros(len(walkers.field))
+    for step, (old, new) in enumerate(pairwise(betas)):
+        log_weights += path.log_ratio(walkers, old, new)
+        walkers = path.sweep(walkers, new, fold(key, step))
+    return log_weights
+
+
+def _digest(row: np.ndarray) -> int:
+    return int.from_bytes(hashlib.blake2b(row.tobytes(), digest_size=8).digest())

@@ -1,0 +1,56 @@
+"""Exact answers, from listing every state of the smaller layer."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy.special import logsumexp, softmax
+
+from harmonium._engine.backends.protocol import States
+from harmonium._engine.keys import Key, fold, generator
+from harmonium._engine.likelihood.partition import LogPartition
+from harmonium._engine.machine import Machine
+from harmonium._engine.rows import blocks
+
+MOST_UNITS = 25
+
+
+def enumeration_cost(n_visible: int, n_hidden: int) -> float:
+    """The number of softplus terms in the sum; infinite where it is out of reach."""
+    smaller, larger = sorted((n_visible, n_hidden))
+    return 2**smaller * larger if smaller <= MOST_UNITS else np.inf
+
+
+def exact_log_partition(machine: Machine) -> LogPartition:
+    totals = [logsumexp(scores) for scores in _log_marginals(_smaller_first(machine))]
+    return LogPartition(float(logsumexp(totals)), 0.0, "exact", np.inf)
+
+
+def sample_exactly(machine: Machine, n_samples: int, key: Key) -> States:
+    """Independent draws of the visible layer."""
+    oriented = _smaller_first(machine)
+    chances = softmax(np.concatenate(list(_log_marginals(oriented))))
+    codes = generator(key).choice(len(chances), n_samples, p=chances)
+    parts = []
+    for block in blocks(n_samples, oriented.n_hidden):
+        states = _decode(oriented, codes[block])
+        if oriented is not machine:
+            states = machine.sample_v_from_h(states, fold(key, block.start))
+        parts.append(states)
+    return machine.backend.stack(parts)
+
+
+def _smaller_first(machine: Machine) -> Machine:
+    return machine if machine.n_visible <= machine.n_hidden else machine.flipped()
+
+
+def _log_marginals(machine: Machine) -> Iterator[np.ndarray]:
+    """`-F(v)` for every visible state, in the order of their codes."""
+    # Short blocks keep the fields in cache.
+    for block in blocks(2**machine.n_visible, 16 * machine.n_hidden):
+        yield -machine.free_energy(_decode(machine, np.arange(block.start, block.stop)))
+
+
+def _decode(machine: Machine, codes: np.ndarray) -> States:
+    octets = codes.astype("<u4").view(np.uint8).reshape(-1, 4)
+    bits = np.unpackbits(octets, axis=1, count=machine.n_visible, bitorder="little")
+    return machine.backend.states(bits)

@@ -1,0 +1,87 @@
+"""A restricted Boltzmann machine: `E(v, h) = U(v) + U(h) - v'Wh`."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from harmonium._engine.backends.protocol import Array, Backend, States, Weights
+from harmonium._engine.keys import Key
+from harmonium._engine.units.bernoulli import Bernoulli
+from harmonium._engine.units.protocol import Units
+
+
+class Parameters(NamedTuple):
+    """A machine's numbers, apart from any back end."""
+
+    weights: np.ndarray  # visible x hidden
+    visible_bias: np.ndarray
+    hidden_bias: np.ndarray
+
+
+@dataclass(frozen=True)
+class Machine:
+    """Weights and two layers on one back end. Training changes their arrays in place."""
+
+    backend: Backend
+    weights: Weights
+    visible: Units
+    hidden: Units
+
+    @classmethod
+    def on(cls, backend: Backend, parameters: Parameters) -> "Machine":
+        """A machine with its own copy of `parameters`."""
+        return cls(
+            backend,
+            backend.weights(parameters.weights),
+            Bernoulli(backend, backend.array(parameters.visible_bias)),
+            Bernoulli(backend, backend.array(parameters.hidden_bias)),
+        )
+
+    def parameters(self) -> Parameters:
+        weights = self.backend.matrix_to_numpy(self.weights.up, self.weights.shape)
+        return Parameters(weights, np.array(self.visible.bias), np.array(self.hidden.bias))
+
+    @property
+    def n_visible(self) -> int:
+        return self.weights.shape[0]
+
+    @property
+    def n_hidden(self) -> int:
+        return self.weights.shape[1]
+
+    def flipped(self) -> "Machine":
+        """The same joint distribution, with the layers' roles exchanged."""
+        weights = Weights(self.weights.down, self.weights.up, (self.n_hidden, self.n_visible))
+        return Machine(self.backend, weights, self.hidden, self.visible)
+
+    def hidden_field(self, visible: States) -> Array:
+        return self.backend.project(visible, self.weights.up, self.hidden.bias)
+
+    def visible_field(self, hidden: States) -> Array:
+        return self.backend.project(hidden, self.weights.down, self.visible.bias)
+
+    def mean_h_from_v(self, visible: States) -> Array:
+        return self.hidden.mean(self.hidden_field(visible))
+
+    def mean_v_from_h(self, hidden: States) -> Array:
+        return self.visible.mean(self.visible_field(hidden))
+
+    def sample_h_from_v(self, visible: States, key: Key) -> States:
+        return self.hidden.draw(self.hidden_field(visible), key)
+
+    def sample_v_from_h(self, hidden: States, key: Key) -> States:
+        return self.visible.draw(self.visible_field(hidden), key)
+
+    def reconstruct(self, visible: States) -> Array:
+        return self.mean_v_from_h(self.mean_h_from_v(visible))
+
+    def energy(self, visible: States, hidden: Array) -> Array:
+        inputs = self.hidden_field(visible) - self.hidden.bias
+        coupling = (inputs * hidden).sum(axis=1)
+        return self.visible.self_energy(visible) + self.hidden.self_energy(hidden) - coupling
+
+    def free_energy(self, visible: States) -> Array:
+        """`-log Σ_h exp(-E(v, h))` for each row."""
+        hidden_term = self.hidden.log_normalizer(self.hidden_field(visible))
+        return self.visible.self_energy(visible) - hidden_term

@@ -1,0 +1,1 @@
+"""Markov chains: Gibbs steps, annealing and parallel tempering."""

@@ -1,0 +1,78 @@
+"""The path of models that tempering, AIS and reverse AIS share."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from harmonium._engine.backends.protocol import Array, States
+from harmonium._engine.keys import Key, fold
+from harmonium._engine.machine import Machine
+
+
+class Walkers(NamedTuple):
+    """Visible states, with the untempered field that they put on the hidden layer."""
+
+    visible: States
+    field: Array
+
+    def take(self, rows: np.ndarray | slice) -> "Walkers":
+        return Walkers(self.visible[rows], self.field[rows])
+
+
+class Path:
+    """From independent units with the field `base` (beta 0) to the machine (beta 1).
+
+    Every field becomes `base + beta * (field - base)`, so units never see beta. A beta is one
+    number, or one for each row.
+    """
+
+    def __init__(self, machine: Machine, base: np.ndarray) -> None:
+        self.machine = machine
+        self._backend = backend = machine.backend
+        self._visible_base = backend.array(base)
+        # The hidden layer starts from the field of the average base state. The weights then act
+        # on departures from that average, which shortens the path.
+        average = machine.visible.mean(self._visible_base[None])
+        self._hidden_base = machine.hidden_field(average)[0]
+
+    def log_base_partition(self) -> float:
+        visible = self.machine.visible.log_normalizer(self._visible_base[None])
+        hidden = self.machine.hidden.log_normalizer(self._hidden_base[None])
+        return float(visible[0] + hidden[0])
+
+    def walkers_at(self, visible: States) -> Walkers:
+        return Walkers(visible, self.machine.hidden_field(visible))
+
+    def draw_base(self, n_walkers: int, key: Key) -> Walkers:
+        field = self._backend.array(np.zeros((n_walkers, 1))) + self._visible_base
+        return self.walkers_at(self.machine.visible.draw(field, key))
+
+    def log_ratio(self, walkers: Walkers, old: Array, new: Array) -> Array:
+        """How much each walker's unnormalised `log p(v)` gains from one beta to another."""
+        tilt = self._backend.dot(walkers.visible, self.machine.visible.bias - self._visible_base)
+        before, after = (
+            self.machine.hidden.log_normalizer(self._temper(walkers.field, self._hidden_base, beta))
+            for beta in (old, new)
+        )
+        return (new - old) * tilt + after - before
+
+    def sample_h(self, walkers: Walkers, beta: Array, key: Key) -> States:
+        return self.machine.hidden.draw(self._temper(walkers.field, self._hidden_base, beta), key)
+
+    def sample_v(self, hidden: States, beta: Array, key: Key) -> Walkers:
+        field = self._temper(self.machine.visible_field(hidden), self._visible_base, beta)
+        return self.walkers_at(self.machine.visible.draw(field, key))
+
+    def sweep(self, walkers: Walkers, beta: Array, key: Key) -> Walkers:
+        """One Gibbs step, up and down."""
+        return self.sample_v(self.sample_h(walkers, beta, fold(key, 0)), beta, fold(key, 1))
+
+    def _temper(self, field: Array, base: Array, beta: Array) -> Array:
+        return self._backend.temper(field, base, self._backend.array(np.full(len(field), beta)))
+
+
+def annealing_betas(n_temperatures: int) -> np.ndarray:
+    """From 0 to 1, closer together towards 1, where chains move slowly."""
+    t = np.linspace(0, 1, n_temperatures)
+    # Rounded so that every back end sees the same numbers.
+    return (1.6 * t - 0.6 * t * t).astype(np.float32).astype(np.float64)

@@ -1,0 +1,1 @@
+"""The one training loop, and the steps, batches, schedules and monitors that it runs."""

@@ -1,0 +1,117 @@
+"""Shuffled minibatches that use each row once an epoch."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from harmonium._engine.backends.protocol import Backend, States
+from harmonium._engine.keys import Key, fold, generator
+from harmonium._engine.rows import Rows, block_length, blocks
+
+# Data larger than this is shuffled in runs of neighbouring rows, then again within each block. A
+# run is one short read from disk, and a block still mixes about a thousand places in the file.
+_SHUFFLED_ROW_BY_ROW = 2**28  # cells
+_RUN_CELLS = 2**12
+_MOST_RUNS = 2**22
+
+
+class Batch(NamedTuple):
+    states: States
+    weights: np.ndarray  # on average they sum to 1
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """The rows that count, and how much each does."""
+
+    rows: Rows
+    weights: np.ndarray | None = None  # one for each of `rows`
+    members: np.ndarray | None = None  # sorted positions in `rows`; None for all
+
+    def __len__(self) -> int:
+        return len(self.rows if self.members is None else self.members)
+
+    def positions(self, which: np.ndarray) -> np.ndarray:
+        return which if self.members is None else self.members[which]
+
+    def weights_at(self, positions: np.ndarray) -> np.ndarray:
+        return np.ones(len(positions)) if self.weights is None else self.weights[positions]
+
+    def pick(self, n_rows: int, key: Key) -> np.ndarray:
+        """The sorted positions of up to `n_rows` random rows."""
+        chosen = generator(key).choice(len(self), min(n_rows, len(self)), replace=False)
+        return self.positions(np.sort(chosen))
+
+    def split(self, n_held_out: int, key: Key) -> tuple["Dataset", "Dataset"]:
+        held_out = self.pick(n_held_out, key)
+        kept = np.setdiff1d(self.positions(np.arange(len(self))), held_out, assume_unique=True)
+        return Dataset(self.rows, self.weights, kept), Dataset(self.rows, self.weights, held_out)
+
+    @cached_property
+    def total_weight(self) -> float:
+        if self.weights is None:
+            return float(len(self))
+        return float(self.weights_at(self.positions(np.arange(len(self)))).sum())
+
+    @property
+    def n_observations(self) -> float:
+        """Weights count as repeats, unless they are so small that they can only be relative."""
+        return max(self.total_weight, len(self))
+
+    @cached_property
+    def means(self) -> np.ndarray:
+        total = np.zeros(self.rows.width)
+        for block in blocks(len(self), self.rows.width):
+            which = block if self.members is None else self.members[block]
+            values = self.rows.read_dense(which)
+            if self.weights is None:
+                total += values.sum(axis=0, dtype=np.float64)
+            else:
+                total += np.einsum("r,ru->u", self.weights[which], values)
+        return total / self.total_weight
+
+
+class Batches:
+    """Batch sizes differ by at most one, so there is no short last batch to unbalance a step."""
+
+    def __init__(self, data: Dataset, batch_size: int, backend: Backend) -> None:
+        self._data = data
+        self._backend = backend
+        self.per_epoch = -(-len(data) // batch_size)
+        self._per_block = max(1, block_length(data.rows.width) // batch_size)
+
+    def epoch(self, key: Key, first_batch: int = 0) -> Iterator[Batch]:
+        data = self._data
+        order = _Shuffle(len(data), data.rows.width, fold(key, "order"))
+        mean_weight = data.total_weight / len(data)
+        first_block = first_batch - first_batch % self._per_block
+        for first in range(first_block, self.per_epoch, self._per_block):
+            numbers = range(first, min(first + self._per_block, self.per_epoch) + 1)
+            edges = [number * len(data) // self.per_epoch for number in numbers]
+            positions = data.positions(order.between(edges[0], edges[-1]))
+            states = data.rows.draw(self._backend, positions, fold(key, first))
+            weights = data.weights_at(positions) / mean_weight
+            for index in range(max(first_batch - first, 0), len(edges) - 1):
+                start, stop = edges[index] - edges[0], edges[index + 1] - edges[0]
+                yield Batch(states[start:stop], weights[start:stop] / (stop - start))
+
+
+class _Shuffle:
+    """A random order of rows, of which only a stretch is ever written out."""
+
+    def __init__(self, n_rows: int, width: int, key: Key) -> None:
+        self._key = key
+        self._run = -(-n_rows // _MOST_RUNS)
+        if n_rows * width > _SHUFFLED_ROW_BY_ROW:
+            self._run = max(self._run, _RUN_CELLS // width)
+        n_runs, n_left_over = divmod(n_rows, self._run)
+        # The rows that fill no run keep their place at the end.
+        self._runs = np.append(generator(key).permutation(n_runs), [n_runs] * (n_left_over > 0))
+
+    def between(self, start: int, stop: int) -> np.ndarray:
+        run, offset = np.divmod(np.arange(start, stop), self._run)
+        rows = self._runs[run].astype(np.int64) * self._run + offset
+        return rows if self._run == 1 else generator(fold(self._key, start)).permutation(rows)

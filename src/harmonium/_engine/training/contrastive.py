@@ -1,0 +1,116 @@
+"""One update of an RBM: the data's statistics less the model's.
+
+Centring (Melchior, Fischer and Wiskott 2016) takes the step in the model
+`E = -(v - μ)'W(h - λ) - b·v - c·h`, with μ and λ the layers' mean activities, and maps it back to
+plain biases. States stay sparse, and there is one kind of model.
+"""
+
+import numpy as np
+
+from harmonium._engine.backends.protocol import Array, Moments, Phases, Sides
+from harmonium._engine.keys import Key, fold
+from harmonium._engine.machine import Machine
+from harmonium._engine.training.batches import Batch
+from harmonium._engine.training.negative import Saved, negative_phase
+from harmonium._engine.training.optimizers import moments_in_use, rule_for
+from harmonium._engine.training.recipe import Recipe
+
+_ACTIVITY_MEMORY = 0.99
+_SPARSITY_MEMORY = 0.9  # shorter, as a penalty on a stale activity oscillates
+_SPARSITY_COST = 2.0
+
+
+class ContrastiveLearner:
+    """Trains `machine` in place. `saved` is what an earlier learner's `saved()` returned."""
+
+    def __init__(
+        self, machine: Machine, recipe: Recipe, means: np.ndarray, base: np.ndarray, saved: Saved
+    ) -> None:
+        self.machine = machine
+        self._recipe = recipe
+        self._backend = backend = machine.backend
+        self._negative = negative_phase(machine, recipe, base, saved)
+        self._means = backend.array(means)
+        self._activity = backend.array(
+            saved["activity"] if "activity" in saved else machine.mean_h_from_v(self._means[None])[0]
+        )
+
+        in_use = dict(zip(Moments._fields, moments_in_use(recipe), strict=True))
+        if any(used != (f"weight_{name}" in saved) for name, used in in_use.items()):
+            saved = {}  # another optimiser's memory
+        self._n_updates = int(saved.get("n_updates", 0))
+
+        def moments(of: str, shape: tuple[int, ...]) -> Moments:
+            convert = backend.matrix if len(shape) == 2 else backend.array
+            zeros = np.broadcast_to(np.float32(0), shape)
+            kept = (
+                convert(saved.get(f"{of}_{name}", zeros)) if used else None
+                for name, used in in_use.items()
+            )
+            return Moments(*kept)
+
+        self._moments = {
+            "weight": moments("weight", machine.weights.shape),
+            "visible": moments("visible", (machine.n_visible,)),
+            "hidden": moments("hidden", (machine.n_hidden,)),
+        }
+
+    def step(self, batch: Batch, rate_factor: float, key: Key) -> None:
+        machine, backend, recipe = self.machine, self._backend, self._recipe
+        phases = self.phases(batch, key)
+        self._n_updates += 1
+        rule = rule_for(recipe, recipe.learning_rate * rate_factor, self._n_updates)
+        sums, shifts = backend.ascend(
+            machine.weights,
+            self._moments["weight"],
+            rule._replace(l2=recipe.weight_decay, l1=recipe.l1),
+            phases,
+            Sides(self._means, self._activity) if recipe.centered else None,
+        )
+        for name, layer, gradient, shift in zip(
+            Sides._fields, (machine.visible, machine.hidden), sums, shifts, strict=True
+        ):
+            bias = layer.bias
+            backend.update(bias, gradient, self._moments[name], rule)
+            bias -= shift
+
+    def phases(self, batch: Batch, key: Key) -> Phases:
+        """The batch and the model's samples, weighted so that their sum is the gradient."""
+        machine, backend, recipe = self.machine, self._backend, self._recipe
+        n_data = len(batch.states)
+        visible = backend.stack([batch.states, self._negative.draw(batch.states, fold(key, 0))])
+        field = machine.hidden_field(visible)
+        hidden = machine.hidden.mean(field)
+        self._negative.keep(field[n_data:], fold(key, 1))
+
+        mass = float(batch.weights.sum())
+        row_weights = np.empty(len(visible))
+        row_weights[:n_data] = batch.weights
+        # A chain that starts at a row stands in for that row, and so shares its weight.
+        paired = recipe.algorithm == "cd"
+        row_weights[n_data:] = -batch.weights if paired else -mass / recipe.n_chains
+
+        if recipe.centered or recipe.sparsity_target is not None:
+            self._track_activity(hidden[:n_data], batch.weights / mass)
+        if recipe.sparsity_target is not None:
+            hidden[:n_data] += _SPARSITY_COST * (recipe.sparsity_target - self._activity)
+        return Phases(visible, hidden, backend.array(row_weights))
+
+    def _track_activity(self, hidden: Array, shares: np.ndarray) -> None:
+        memory = _ACTIVITY_MEMORY if self._recipe.sparsity_target is None else _SPARSITY_MEMORY
+        latest = self._backend.weighted_sum(hidden, self._backend.array(shares))
+        self._activity += (1 - memory) * (latest - self._activity)
+
+    def swap_rates(self) -> np.ndarray:
+        return self._negative.saved()["swap_rates"]
+
+    def saved(self) -> Saved:
+        saved = self._negative.saved()
+        saved |= {"activity": np.array(self._activity), "n_updates": np.array(self._n_updates)}
+        for of, moments in self._moments.items():
+            for name, moment in moments._asdict().items():
+                if moment is not None and of == "weight":
+                    moment = self._backend.matrix_to_numpy(moment, self.machine.weights.shape)
+                if moment is not None:
+                    saved[f"{of}_{name}"] = np.array(moment)
+        return saved

@@ -1,0 +1,137 @@
+"""Negative phases: three ways to get the model's own samples during training.
+
+Persistent chains are kept as hidden states, drawn from the field that the gradient needed anyway.
+"""
+
+from typing import Protocol
+
+import numpy as np
+
+from harmonium._engine.backends.protocol import Array, States
+from harmonium._engine.keys import Key, fold
+from harmonium._engine.machine import Machine
+from harmonium._engine.sampling.gibbs import gibbs
+from harmonium._engine.sampling.path import Path
+from harmonium._engine.sampling.tempering import respaced, row_betas, swap
+from harmonium._engine.training.recipe import Recipe
+
+Saved = dict[str, np.ndarray]
+
+_RESPACE_EVERY = 100  # turns
+_SWAP_RATE_MEMORY = 0.95
+
+
+class NegativePhase(Protocol):
+    def draw(self, data: States, key: Key) -> States:
+        """Visible states from the model."""
+
+    def keep(self, field: Array, key: Key) -> None:
+        """Take note of the hidden field of the states just drawn."""
+
+    def saved(self) -> Saved:
+        """All that is needed to go on."""
+
+
+def negative_phase(
+    machine: Machine, recipe: Recipe, base: np.ndarray, saved: Saved
+) -> NegativePhase:
+    if recipe.algorithm == "cd":
+        return _FromData(machine, recipe)
+    if recipe.algorithm == "pcd":
+        return _Persistent(machine, recipe, saved)
+    return _Tempered(machine, recipe, base, saved)
+
+
+class _FromData:
+    """Contrastive divergence: chains start afresh at the batch."""
+
+    def __init__(self, machine: Machine, recipe: Recipe) -> None:
+        self._machine, self._n_steps = machine, recipe.n_gibbs_steps
+
+    def draw(self, data: States, key: Key) -> States:
+        return gibbs(self._machine, data, self._n_steps, key)
+
+    def keep(self, field: Array, key: Key) -> None:
+        pass
+
+    def saved(self) -> Saved:
+        return {}
+
+
+class _Chains:
+    """Hidden states that outlive a step. Without saved ones, they start at the first batch."""
+
+    def __init__(self, machine: Machine, n_rows: int, saved: Saved) -> None:
+        self._machine, self._n_rows = machine, n_rows
+        self.states = None
+        if len(saved.get("chains", ())) == n_rows:
+            self.states = machine.backend.draw_from_rows(saved["chains"], np.arange(n_rows), 0)
+
+    def current(self, data: States, key: Key) -> States:
+        if self.states is None:
+            starts = data[np.arange(self._n_rows) % len(data)]
+            self.states = self._machine.sample_h_from_v(starts, fold(key, "start"))
+        return self.states
+
+    def saved(self) -> Saved:
+        if self.states is None:
+            return {}
+        values = self._machine.backend.states_to_numpy(self.states, self._machine.n_hidden)
+        return {"chains": values.astype(np.uint8)}
+
+
+class _Persistent:
+    """Persistent contrastive divergence (Tieleman 2008)."""
+
+    def __init__(self, machine: Machine, recipe: Recipe, saved: Saved) -> None:
+        self._machine, self._n_steps = machine, recipe.n_gibbs_steps
+        self._chains = _Chains(machine, recipe.n_chains, saved)
+
+    def draw(self, data: States, key: Key) -> States:
+        visible = self._machine.sample_v_from_h(self._chains.current(data, key), fold(key, "down"))
+        return gibbs(self._machine, visible, self._n_steps - 1, key)
+
+    def keep(self, field: Array, key: Key) -> None:
+        self._chains.states = self._machine.hidden.draw(field, key)
+
+    def saved(self) -> Saved:
+        return self._chains.saved()
+
+
+class _Tempered:
+    """Parallel tempering (Desjardins et al. 2010), on a ladder that evens out its swap rates."""
+
+    def __init__(self, machine: Machine, recipe: Recipe, base: np.ndarray, saved: Saved) -> None:
+        self._machine, self._recipe, self._base = machine, recipe, base
+        # The distance from the base to a trained model grows as the root of the width.
+        n_rungs = int(np.clip(1.2 * np.sqrt(machine.n_visible), 8, 40))
+        self._betas = saved.get("betas", np.linspace(1, 0, n_rungs))
+        self._swap_rates = saved.get("swap_rates", np.ones(n_rungs - 1)).copy()
+        self._turn = int(saved.get("turn", 0))
+        self._chains = _Chains(machine, recipe.n_chains * len(self._betas), saved)
+
+    def draw(self, data: States, key: Key) -> States:
+        path = Path(self._machine, self._base)
+        hidden = self._chains.current(data, key)
+        for step in range(self._recipe.n_gibbs_steps):
+            own = row_betas(self._betas, len(hidden))
+            walkers = path.sample_v(hidden, own, fold(key, 3 * step))
+            walkers, chances = swap(path, walkers, self._betas, self._turn, fold(key, 3 * step + 1))
+            hidden = path.sample_h(walkers, own, fold(key, 3 * step + 2))
+            self._adapt(chances)
+        self._chains.states = hidden
+        return walkers.visible[: self._recipe.n_chains]
+
+    def _adapt(self, chances: np.ndarray) -> None:
+        offered = self._swap_rates[self._turn % 2 :: 2]
+        offered += (1 - _SWAP_RATE_MEMORY) * (chances - offered)
+        self._turn += 1
+        if self._turn % _RESPACE_EVERY == 0:
+            self._betas = (self._betas + respaced(self._betas, self._swap_rates)) / 2
+
+    def keep(self, field: Array, key: Key) -> None:
+        pass
+
+    def saved(self) -> Saved:
+        ladder = {"betas": self._betas, "swap_rates": self._swap_rates.copy()}
+        return {**self._chains.saved(), **ladder, "turn": np.array(self._turn)}

@@ -1,0 +1,1 @@
+"""Unit families: one file each, all with the contract in `protocol`."""

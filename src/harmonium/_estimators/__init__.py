@@ -1,0 +1,1 @@
+"""The scikit-learn estimators: validation, defaults, and the user's units and labels."""

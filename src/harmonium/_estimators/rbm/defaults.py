@@ -1,0 +1,89 @@
+"""What "auto" resolves to. The values follow the data's size and statistics alone."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from harmonium._engine.keys import generator
+from harmonium._engine.rows import block_length
+from harmonium._engine.training.batches import Dataset
+from harmonium._engine.training.recipe import Recipe
+from harmonium._estimators.settings import is_auto
+
+_BATCH_SIZE = 128
+_RATES = {"rmsprop": 0.01, "adam": 0.01, "sgd": 0.2}
+_PRIOR_PRECISION = 6.0  # of a Gaussian prior on each weight, so decay falls as 1 / rows
+_MOST_OF_ERASING_DECAY = 0.05
+
+
+def resolve_recipe(model: Any, data: Dataset, n_observations: float, *, streaming: bool) -> Recipe:
+    def setting(name: str, automatic: Any) -> Any:
+        return automatic if is_auto(given := getattr(model, name)) else given
+
+    # A bare number for the rate asks for the textbook algorithm, as in `BernoulliRBM`.
+    textbook = is_auto(model.optimizer) and not is_auto(model.learning_rate)
+    tempered = model.algorithm == "pt"
+    optimizer = setting("optimizer", "sgd" if textbook else "rmsprop")
+    momentum = setting("momentum", 0.9 if optimizer == "adam" else 0.0)
+    asked_batch_size = setting("batch_size", _BATCH_SIZE)
+    batch_size = asked_batch_size if streaming else min(asked_batch_size, len(data))
+
+    rate = _RATES[optimizer] * rate_scale(optimizer, min(asked_batch_size / _BATCH_SIZE, 1))
+    if optimizer != "adam":
+        rate *= 1 - momentum
+    weight_decay = model.weight_decay
+    if is_auto(weight_decay):
+        weight_decay = 0.0 if textbook else _weight_decay(data, n_observations)
+    return Recipe(
+        algorithm=model.algorithm,
+        n_gibbs_steps=int(setting("n_gibbs_steps", 1 if textbook or tempered else 5)),
+        n_chains=int(setting("n_chains", min(asked_batch_size, 64 if tempered else 1024))),
+        centered=bool(model.centered),
+        optimizer=optimizer,
+        learning_rate=float(setting("learning_rate", rate)),
+        schedule=setting("schedule", "constant" if textbook else "linear"),
+        momentum=float(momentum),
+        weight_decay=float(weight_decay),
+        l1=float(model.l1),
+        sparsity_target=None if model.sparsity_target is None else float(model.sparsity_target),
+        batch_size=int(batch_size),
+    )
+
+
+def rate_scale(optimizer: str, batch_share: float) -> float:
+    """How much to shrink the rate for a smaller batch, so that a row keeps its influence."""
+    return batch_share if optimizer == "sgd" else math.sqrt(batch_share)
+
+
+def resolve_epochs(model: Any, data: Dataset, batches_per_epoch: int) -> int:
+    if not is_auto(model.n_iter):
+        return int(model.n_iter)
+    n_updates = np.clip(100 * math.sqrt(len(data)), 2000, 50_000)
+    return math.ceil(n_updates / batches_per_epoch)
+
+
+def _weight_decay(data: Dataset, n_observations: float) -> float:
+    decay = min(_PRIOR_PRECISION / n_observations, _MOST_OF_ERASING_DECAY * _erasing_decay(data))
+    return float(f"{decay:.2g}")
+
+
+def _erasing_decay(data: Dataset) -> float:
+    """The decay above which all weights shrink to zero.
+
+    Small weights grow at a quarter of the largest eigenvalue of the covariance between different
+    columns. This finds it by power iteration, without BLAS so that threads cannot change it.
+    """
+    positions = data.pick(min(500, block_length(data.rows.width)), 0)
+    shares = data.weights_at(positions) / data.weights_at(positions).sum()
+    values = data.rows.read_dense(positions)
+    values = values - np.einsum("r,ru->u", shares, values).astype(np.float32)
+    values *= np.sqrt(shares, dtype=np.float32)[:, None]
+    variances = np.square(values).sum(axis=0)
+    direction = generator(0).standard_normal(len(variances), np.float32)
+    for _ in range(12):
+        direction /= np.sqrt(np.square(direction).sum()) or 1
+        scores = np.einsum("ru,u->r", values, direction)
+        excess = np.square(scores).sum() - (variances * direction**2).sum()
+        direction = np.einsum("ru,r->u", values, scores)
+    return max(float(excess), 0.0) / 4

@@ -1,0 +1,150 @@
+"""Setting up `fit` and `partial_fit`: data, recipe, starting point and checkpoint."""
+
+import os
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from harmonium._engine.keys import Key, fold
+from harmonium._engine.machine import Machine, Parameters
+from harmonium._engine.training.batches import Batches, Dataset
+from harmonium._engine.training.loop import Position
+from harmonium._engine.training.monitor import Monitor
+from harmonium._engine.training.recipe import Recipe
+from harmonium._estimators import inputs
+from harmonium._estimators.checkpoint import Checkpoint, digest_of_arrays, digest_of_rows
+from harmonium._estimators.rbm import defaults, health
+from harmonium._estimators.rbm.job import Memory, RBMJob, initial_parameters
+from harmonium._estimators.runtime import backend_for, key_from
+from harmonium._estimators.supervisor import Run, Supervisor
+from harmonium._files.model_file import Record
+
+_HELD_OUT_SHARE, _MOST_HELD_OUT = 0.1, 2000
+
+
+def training_data(model: Any, X: Any, sample_weight: Any, *, afresh: bool) -> Dataset:
+    """Check `X`, and in a fresh model record its columns and range."""
+    if not afresh and model.n_components != len(model.components_):
+        raise ValueError(
+            f"n_components={model.n_components}, but the model being continued has "
+            f"{len(model.components_)}. Set it back, or start afresh with fit and warm_start=False."
+        )
+    table = inputs.table_for(model, X, reset=afresh)
+    if afresh:
+        model.visible_ = "bernoulli"
+        model.input_range_ = inputs.resolve_range(table, model.input_range)
+    return inputs.weighted(inputs.rows_to_learn(table, model.input_range_), sample_weight)
+
+
+def fit(
+    model: Any,
+    data: Dataset,
+    validation: Dataset | None,
+    callback: Callable[[Any], Any] | None,
+    checkpoint_path: str | os.PathLike[str] | None,
+    *,
+    afresh: bool,
+) -> None:
+    run, write_checkpoint = None, None
+    if checkpoint_path is not None:
+        run, write_checkpoint = _open_checkpoint(checkpoint_path, model, data, validation, afresh)
+        afresh = afresh and run is None
+    earlier = None if afresh else model._memory
+    if run is None:
+        run = Run(Position(fold(key_from(model.random_state), 0 if afresh else model.n_iter_)))
+    key = run.position.key
+    if model.early_stopping and validation is None:
+        data, validation = _hold_out(data, fold(key, "hold out"))
+
+    memory = Memory(key, data.means, data.n_observations)
+    if earlier is not None:
+        memory = replace(memory, n_updates=earlier.n_updates, learner=earlier.learner)
+    recipe = defaults.resolve_recipe(model, data, data.n_observations, streaming=False)
+    monitor = Monitor(data, validation, fold(key, "monitor"))
+    with backend_for(np.float32, model.n_threads, repeatable=True) as backend:
+        batches = Batches(data, recipe.batch_size, backend)
+        n_epochs = defaults.resolve_epochs(model, data, batches.per_epoch)
+        start = _start(model, memory, recipe, afresh)
+        job = RBMJob(model, backend, start, memory, recipe, monitor, n_epochs * batches.per_epoch)
+        Supervisor(
+            job,
+            batches,
+            n_epochs,
+            run,
+            history={} if afresh else model.history_,
+            stop_on="val_pseudo_log_likelihood" if model.early_stopping else None,
+            callback=callback and partial(callback, model),
+            verbose=model.verbose,
+        ).train(write_checkpoint)
+        machine = Machine.on(backend, model._parameters())
+        n_updates = model._memory.n_updates
+        health.warn_if_useless(machine, memory.base, monitor, recipe, n_updates, fold(key, "check"))
+
+
+def partial_fit(model: Any, chunk: Dataset, *, afresh: bool) -> None:
+    memory = None if afresh else model._memory
+    if memory is None:
+        memory = Memory(key_from(model.random_state), chunk.means, chunk.n_observations)
+    else:
+        n_seen = memory.n_observations + chunk.n_observations
+        means = memory.means + (chunk.means - memory.means) * chunk.n_observations / n_seen
+        memory = replace(memory, means=means, n_observations=n_seen)
+    key = fold(fold(memory.key, "chunk"), memory.n_updates)
+    recipe = defaults.resolve_recipe(model, chunk, memory.n_observations, streaming=True)
+    monitor = Monitor(chunk, None, fold(key, "monitor"))
+    with backend_for(np.float32, model.n_threads, repeatable=True) as backend:
+        batches = Batches(chunk, recipe.batch_size, backend)
+        fullness = len(chunk) / batches.per_epoch / recipe.batch_size
+        scale = defaults.rate_scale(recipe.optimizer, fullness)
+        start = _start(model, memory, recipe, afresh)
+        job = RBMJob(model, backend, start, memory, recipe, monitor, None, scale)
+        history = {} if afresh else model.history_
+        Supervisor(job, batches, 1, Run(Position(key)), history, verbose=model.verbose).train()
+    health.warn_if_diverged(model._parameters(), recipe)
+
+
+def _start(model: Any, memory: Memory, recipe: Recipe, afresh: bool) -> Parameters:
+    if afresh:
+        return initial_parameters(memory, model.n_components, recipe, fold(memory.key, "weights"))
+    return model._parameters()
+
+
+def _hold_out(data: Dataset, key: Key) -> tuple[Dataset, Dataset]:
+    if len(data) < 2:
+        raise ValueError("early_stopping cannot hold rows out of 1 sample. Give X_val as well.")
+    return data.split(int(np.clip(_HELD_OUT_SHARE * len(data), 1, _MOST_HELD_OUT)), key)
+
+
+def _open_checkpoint(
+    path: str | os.PathLike[str],
+    model: Any,
+    data: Dataset,
+    validation: Dataset | None,
+    afresh: bool,
+) -> tuple[Run | None, Callable[[Record], None]]:
+    """The run to resume, if any, with `model` set to its state; and the function that saves."""
+    digests = {
+        "X": digest_of_rows(data),
+        "sample_weight": digest_of_arrays(data.weights),
+        "X_val": digest_of_rows(validation),
+    }
+    checkpoint = Checkpoint(path, model, digests)
+    origin = None if afresh else digest_of_arrays(*model._parameters())
+    run = None
+    if record := checkpoint.read():
+        # An interrupted warm start has moved on from its origin, to where the checkpoint stands.
+        standing = digest_of_arrays(*type(model)._from_record(record)._parameters())
+        unfinished = not record["run"]["progress"]["finished"]
+        if origin != record["run"]["origin"] and not (unfinished and origin == standing):
+            raise checkpoint.refusal("it started from other weights")
+        origin = record["run"]["origin"]
+        model._set_state(record["state"])
+        run = Run.from_record(record["run"]["progress"])
+
+    def write(progress: Record) -> None:
+        checkpoint.write({"origin": origin, "progress": progress})
+
+    return run, write

@@ -1,0 +1,103 @@
+"""An RBM in training: the engine's learner and monitor, tied to the estimator's attributes."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+from scipy.special import logit
+
+from harmonium._engine.backends.protocol import Backend
+from harmonium._engine.keys import Key, generator
+from harmonium._engine.machine import Machine, Parameters
+from harmonium._engine.training.batches import Batch
+from harmonium._engine.training.contrastive import ContrastiveLearner
+from harmonium._engine.training.monitor import Monitor
+from harmonium._engine.training.negative import Saved
+from harmonium._engine.training.recipe import Recipe
+from harmonium._engine.training.schedules import rate_factor
+from harmonium._engine.units.bernoulli import base_rate_field
+from harmonium._estimators.rbm import health
+from harmonium._estimators.supervisor import History
+
+RESOLVED = (
+    "n_gibbs_steps",
+    "n_chains",
+    "optimizer",
+    "learning_rate",
+    "schedule",
+    "momentum",
+    "weight_decay",
+    "batch_size",
+)
+
+
+@dataclass(frozen=True)
+class Memory:
+    """What training needs, beyond the weights, in order to go on."""
+
+    key: Key
+    means: np.ndarray  # of the data seen
+    n_observations: float
+    n_updates: int = 0
+    learner: Saved = field(default_factory=dict)
+
+    @property
+    def base(self) -> np.ndarray:
+        return base_rate_field(self.means, self.n_observations)
+
+
+def initial_parameters(memory: Memory, n_hidden: int, recipe: Recipe, key: Key) -> Parameters:
+    """Independent columns at the data's rates, with weights small enough to keep them so."""
+    weights = 0.01 * generator(key).standard_normal((len(memory.means), n_hidden), np.float32)
+    return Parameters(weights, memory.base, np.full(n_hidden, logit(recipe.sparsity_target or 0.5)))
+
+
+class RBMJob:
+    """See `Job`. `n_steps` is the length of the schedule, or None in a stream of chunks."""
+
+    shown = "reconstruction_error"
+
+    def __init__(
+        self,
+        model: Any,
+        backend: Backend,
+        start: Parameters,
+        memory: Memory,
+        recipe: Recipe,
+        monitor: Monitor,
+        n_steps: int | None,
+        rate_scale: float = 1.0,
+    ) -> None:
+        self._model, self._memory, self._recipe, self._monitor = model, memory, recipe, monitor
+        self._n_steps, self._rate_scale = n_steps, rate_scale
+        self._n_updates = memory.n_updates
+        machine = Machine.on(backend, start)
+        self._learner = ContrastiveLearner(machine, recipe, memory.means, memory.base, memory.learner)
+
+    def step(self, batch: Batch, number: int, key: Key) -> None:
+        step = self._n_updates if self._n_steps is None else number
+        factor = rate_factor(self._recipe.schedule, step, self._n_steps)
+        self._learner.step(batch, factor * self._rate_scale, key)
+        self._n_updates += 1
+
+    def parameters(self) -> Parameters:
+        parameters = self._learner.machine.parameters()
+        health.refuse_overflow(parameters, self._recipe)
+        return parameters
+
+    def measure(self, before_last_step: Parameters) -> dict[str, float]:
+        weights = self.parameters().weights
+        metrics = self._monitor.measure(self._learner.machine, weights, before_last_step.weights)
+        if self._recipe.algorithm == "pt":
+            metrics["swap_rate"] = float(self._learner.swap_rates().mean())
+        return metrics
+
+    def publish(self, parameters: Any, history: History) -> None:
+        model, saved = self._model, self._learner.saved()
+        model._set_parameters(Parameters(*parameters))
+        model._memory = replace(self._memory, n_updates=self._n_updates, learner=saved)
+        model.history_ = history
+        model.n_iter_ = len(history.get(self.shown, ()))
+        model.swap_rates_ = saved.get("swap_rates", np.empty(0))
+        for name in RESOLVED:
+            setattr(model, f"{name}_", getattr(self._recipe, name))

@@ -1,0 +1,82 @@
+"""The model file: safetensors, with a JSON record and a checksum in its metadata.
+
+A record is a tree of dicts and lists. Its arrays are stored as tensors, each named after its place
+in the tree. Nothing is pickled, and nothing is imported by name.
+"""
+
+import hashlib
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors
+import safetensors.numpy
+
+from harmonium._files.atomic import replacing
+
+FORMAT_VERSION = 1
+Record = dict[str, Any]
+
+_TENSOR = "$tensor"
+
+
+def write_record(path: str | os.PathLike[str], record: Record) -> None:
+    tensors: dict[str, np.ndarray] = {}
+    text = json.dumps(_without_arrays(record, "", tensors))
+    metadata = {
+        "harmonium_format": str(FORMAT_VERSION),
+        "record": text,
+        "sha256": _checksum(text, tensors),
+    }
+    with replacing(path) as scratch:
+        scratch.write_bytes(safetensors.numpy.save(tensors, metadata))
+
+
+def read_record(path: str | os.PathLike[str]) -> Record:
+    if not Path(path).is_file():
+        raise FileNotFoundError(f"There is no model file at {path}. Check the path.")
+    try:
+        with safetensors.safe_open(path, "numpy") as file:
+            metadata = file.metadata() or {}
+            _check_version(path, metadata.get("harmonium_format", ""))
+            tensors = {name: np.array(file.get_tensor(name)) for name in file.keys()}  # noqa: SIM118
+    except (safetensors.SafetensorError, TypeError) as error:
+        raise ValueError(
+            f"{path} is damaged or is not a model file. Give a file that `save` or "
+            "`harmonium train` wrote, or restore this one from a copy."
+        ) from error
+    text = metadata.get("record", "")
+    if metadata.get("sha256") != _checksum(text, tensors):
+        raise ValueError(f"{path} is damaged: its checksum is wrong. Restore it from a copy.")
+    return json.loads(text, object_hook=lambda n: tensors[n[_TENSOR]] if _TENSOR in n else n)
+
+
+def _check_version(path: str | os.PathLike[str], version: str) -> None:
+    if not version.isdecimal():
+        raise ValueError(f"{path} is damaged or is not a harmonium model. Check the path.")
+    if int(version) > FORMAT_VERSION:
+        raise ValueError(
+            f"{path} has format {version}, which is newer than this harmonium reads "
+            f"({FORMAT_VERSION}). Upgrade harmonium."
+        )
+
+
+def _without_arrays(node: Any, place: str, tensors: dict[str, np.ndarray]) -> Any:
+    if isinstance(node, np.ndarray):
+        tensors[place] = np.asarray(node, order="C")
+        return {_TENSOR: place}
+    if isinstance(node, dict):
+        return {name: _without_arrays(x, f"{place}/{name}", tensors) for name, x in node.items()}
+    if isinstance(node, list | tuple):
+        return [_without_arrays(x, f"{place}/{i}", tensors) for i, x in enumerate(node)]
+    return node.item() if isinstance(node, np.generic) else node
+
+
+def _checksum(text: str, tensors: dict[str, np.ndarray]) -> str:
+    digest = hashlib.sha256(text.encode())
+    for name, tensor in sorted(tensors.items()):
+        digest.update(f"{name} {tensor.dtype.str} {list(tensor.shape)}".encode())
+        digest.update(tensor.tobytes())
+    return digest.hexdigest()
