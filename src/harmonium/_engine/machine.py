@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from harmonium._engine.backends.protocol import Array, Backend, States, Weights
+from harmonium._engine.backends.protocol import Array, Backend, Matrix, States, Weights
 from harmonium._engine.keys import Key
 from harmonium._engine.units.bernoulli import Bernoulli
 from harmonium._engine.units.protocol import Units
@@ -62,16 +62,28 @@ class Machine:
         return self.backend.project(hidden, self.weights.down, self.visible.bias)
 
     def mean_h_from_v(self, visible: States) -> Array:
-        return self.hidden.mean(self.hidden_field(visible))
+        return self._respond(self.hidden, visible, self.weights.up, None, True)[0]
 
     def mean_v_from_h(self, hidden: States) -> Array:
-        return self.visible.mean(self.visible_field(hidden))
+        return self._respond(self.visible, hidden, self.weights.down, None, True)[0]
 
     def sample_h_from_v(self, visible: States, key: Key) -> States:
-        return self.hidden.draw(self.hidden_field(visible), key)
+        return self._respond(self.hidden, visible, self.weights.up, key, False)[1]
 
     def sample_v_from_h(self, hidden: States, key: Key) -> States:
-        return self.visible.draw(self.visible_field(hidden), key)
+        return self._respond(self.visible, hidden, self.weights.down, key, False)[1]
+
+    def mean_and_sample_h_from_v(self, visible: States, key: Key) -> tuple[Array, States]:
+        return self._respond(self.hidden, visible, self.weights.up, key, True)
+
+    def _respond(
+        self, layer: Units, states: States, matrix: Matrix, key: Key | None, with_means: bool
+    ) -> tuple[Array, States]:
+        if isinstance(layer, Bernoulli):  # the common case, which back ends fuse
+            return self.backend.activate(states, matrix, layer.bias, key, with_means)
+        field = self.backend.project(states, matrix, layer.bias)
+        means = layer.mean(field) if with_means else None
+        return means, None if key is None else layer.draw(field, key)
 
     def reconstruct(self, visible: States) -> Array:
         return self.mean_v_from_h(self.mean_h_from_v(visible))

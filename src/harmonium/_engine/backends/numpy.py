@@ -56,6 +56,13 @@ class NumpyBackend:
         field += bias
         return field
 
+    def activate(
+        self, states: States, matrix: Matrix, bias: Array, key: Key | None, with_means: bool
+    ) -> tuple[Array | None, States | None]:
+        field = self.project(states, matrix, bias)
+        means = self.sigmoid(field) if with_means else None
+        return means, None if key is None else self.draw_from_field(field, key)
+
     def dot(self, states: States, vector: Array) -> Array:
         if sparse.issparse(states):
             return states @ vector.astype(np.float64)

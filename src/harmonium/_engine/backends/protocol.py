@@ -80,6 +80,11 @@ class Backend(Protocol):
     def project(self, states: States, matrix: Matrix, bias: Array) -> Array:
         """`bias + states @ matrix`."""
 
+    def activate(
+        self, states: States, matrix: Matrix, bias: Array, key: Key | None, with_means: bool
+    ) -> tuple[Array | None, States | None]:
+        """`project`, then `sigmoid` if `with_means` and `draw_from_field` if there is a key."""
+
     def dot(self, states: States, vector: Array) -> Array:
         """`states @ vector`, in float64."""
 

@@ -79,9 +79,8 @@ class ContrastiveLearner:
         machine, backend, recipe = self.machine, self._backend, self._recipe
         n_data = len(batch.states)
         visible = backend.stack([batch.states, self._negative.draw(batch.states, fold(key, 0))])
-        field = machine.hidden_field(visible)
-        hidden = machine.hidden.mean(field)
-        self._negative.keep(field[n_data:], fold(key, 1))
+        hidden, drawn = machine.mean_and_sample_h_from_v(visible, fold(key, 1))
+        self._negative.keep(drawn[n_data:])
 
         mass = float(batch.weights.sum())
         row_weights = np.empty(len(visible))

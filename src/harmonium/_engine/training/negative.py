@@ -7,7 +7,7 @@ from typing import Protocol
 
 import numpy as np
 
-from harmonium._engine.backends.protocol import Array, States
+from harmonium._engine.backends.protocol import States
 from harmonium._engine.keys import Key, fold
 from harmonium._engine.machine import Machine
 from harmonium._engine.sampling.gibbs import gibbs
@@ -25,8 +25,8 @@ class NegativePhase(Protocol):
     def draw(self, data: States, key: Key) -> States:
         """Visible states from the model."""
 
-    def keep(self, field: Array, key: Key) -> None:
-        """Take note of the hidden field of the states just drawn."""
+    def keep(self, hidden: States) -> None:
+        """Take note of hidden states drawn from those."""
 
     def saved(self) -> Saved:
         """All that is needed to go on."""
@@ -51,7 +51,7 @@ class _FromData:
     def draw(self, data: States, key: Key) -> States:
         return gibbs(self._machine, data, self._n_steps, key)
 
-    def keep(self, field: Array, key: Key) -> None:
+    def keep(self, hidden: States) -> None:
         pass
 
     def saved(self) -> Saved:
@@ -91,8 +91,8 @@ class _Persistent:
         visible = self._machine.sample_v_from_h(self._chains.current(data, key), fold(key, "down"))
         return gibbs(self._machine, visible, self._n_steps - 1, key)
 
-    def keep(self, field: Array, key: Key) -> None:
-        self._chains.states = self._machine.hidden.draw(field, key)
+    def keep(self, hidden: States) -> None:
+        self._chains.states = hidden
 
     def saved(self) -> Saved:
         return self._chains.saved()
@@ -129,7 +129,7 @@ class _Tempered:
         if self._turn % _RESPACE_EVERY == 0:
             self._betas = (self._betas + respaced(self._betas, self._swap_rates)) / 2
 
-    def keep(self, field: Array, key: Key) -> None:
+    def keep(self, hidden: States) -> None:
         pass
 
     def saved(self) -> Saved:

@@ -12,36 +12,23 @@ from numba import prange, uint64
 from harmonium._engine.backends.numba import vector as v
 from harmonium._engine.backends.numba.launch import Kernel, inlined, inner, share
 from harmonium._engine.backends.numba.layout import aligned
+from harmonium._engine.backends.numba.listing import list_bits, transposed_bits
 from harmonium._engine.backends.numpy import FLOOR
 from harmonium._engine.keys import LANES
 
 
 @inner
 def _weigh_rows(
-    hidden: np.ndarray, row_weights: np.ndarray, offset: np.ndarray, pulls: np.ndarray, tile: int
+    hidden: np.ndarray, row_weights: np.ndarray, offset: np.ndarray, tile: int, pulls: np.ndarray
 ) -> None:
     """One tile of the weighted, centred hidden rows, with their sum as an extra row."""
     centre = v.read(offset, (tile * LANES,), 0.0)
     total = v.splat(0.0)
     for row in range(len(hidden)):
         pull = (v.read(hidden, (row, tile * LANES), 0.0) - centre) * row_weights[row]
-        v.store(pulls, (tile, row, 0), pull)
+        v.store(pulls, (row, 0), pull)
         total += pull
-    v.store(pulls, (tile, len(hidden), 0), total)
-
-
-@inlined
-def _list_rows(words: np.ndarray, word: int, rows_on: np.ndarray, n_on: np.ndarray) -> None:
-    """For each unit of one word, the rows in which it is on."""
-    for lane in range(LANES):
-        n_on[lane] = 0
-    for row in range(len(words)):
-        bits = words[row, word]
-        while bits:
-            lane = uint64(v.lowest_bit(bits))
-            rows_on[lane, n_on[lane]] = row
-            n_on[lane] += 1
-            bits &= bits - uint64(1)
+    v.store(pulls, (len(hidden), 0), total)
 
 
 @inlined
@@ -71,40 +58,44 @@ def _ascend_blocks(
     last: int,
     matrices: Any,
     rule: Any,
-    words: np.ndarray,
-    row_weights: np.ndarray,
-    pulls: np.ndarray,
+    phases: Any,
     offsets: Any,
-    visible_sum: np.ndarray,
+    sums: Any,
     shifts: Any,
 ) -> None:
     up, down, velocity, mean_square = matrices
+    words, hidden, row_weights = phases
     visible_offset, hidden_offset = offsets
+    visible_sum, hidden_sum = sums
     visible_shifts, hidden_shifts = shifts
     centred = len(visible_offset) > 0
     moves_without_gradient = centred or len(velocity) or len(mean_square) or rule[4] or rule[5]
-    rows_on = np.empty((LANES, len(words)), np.uint32)
-    n_on = np.empty(LANES, np.uint32)
+    starts, rows_on = list_bits(transposed_bits(words))
+    pulls = aligned(1, len(hidden) + 1)[0]
     for block in range(first, last):
-        word, tile = block // len(up), block % len(up)
-        if tile == 0 or block == first:
-            _list_rows(words, word, rows_on, n_on)
+        tile, word = block // len(down), block % len(down)
+        if word == 0 or block == first:
+            _weigh_rows(hidden, row_weights, hidden_offset, tile, pulls)
+        if word == 0:
+            v.write(hidden_sum, (tile * LANES,), v.load(pulls, (len(hidden), 0)))
         hidden_shift = v.splat(0.0)
         for lane in range(min(LANES, len(visible_sum) - word * LANES)):
             unit = uint64(word * LANES + lane)
-            if tile == 0:
+            at = (tile, unit, 0)
+            v.prefetch_to_write(down, (word, tile * LANES + lane, 0))
+            entries = range(uint64(starts[unit]), uint64(starts[unit + uint64(1)]))
+            if tile == word % len(up):  # spreads this work over the threads
                 weight_on = 0.0
-                for entry in range(n_on[lane]):
-                    weight_on += row_weights[rows_on[lane, entry]]
+                for entry in entries:
+                    weight_on += row_weights[rows_on[entry]]
                 visible_sum[unit] = weight_on
-            if not (n_on[lane] or moves_without_gradient):
+            if not (len(entries) or moves_without_gradient):
                 continue
             gradient = v.splat(0.0)
             if centred:
-                gradient -= v.load(pulls, (tile, len(words), 0)) * visible_offset[unit]
-            for entry in range(n_on[lane]):
-                gradient += v.load(pulls, (tile, rows_on[lane, entry], 0))
-            at = (tile, unit, 0)
+                gradient -= v.load(pulls, (len(hidden), 0)) * visible_offset[unit]
+            for entry in entries:
+                gradient += v.load(pulls, (rows_on[entry], 0))
             weights = v.load(up, at)
             step = _step(gradient, weights, at, velocity, mean_square, rule)
             v.store(up, at, weights + step)
@@ -143,22 +134,14 @@ def ascend(
     `matrices` is (up, down, velocity, mean square). Empty offsets mean no centring.
     """
     n_tiles, n_words = len(matrices[0]), len(matrices[1])
-    pulls = aligned(n_tiles, len(hidden) + 1)
-    for part in prange(n_parts):
-        first, last = share(n_tiles, part, n_parts)
-        for tile in range(first, last):
-            _weigh_rows(hidden, row_weights, offsets[1], pulls, tile)
-            v.write(hidden_out, (0, tile * LANES), v.load(pulls, (tile, len(hidden), 0)))
-
     # Each block has a slot for its share of the shifts, which are then added in a fixed order.
     visible_shifts = np.empty((n_tiles, visible_out.shape[1]), np.float32)
     hidden_shifts = np.empty((n_words, hidden_out.shape[1]), np.float32)
     for part in prange(n_parts):
         first, last = share(n_words * n_tiles, part, n_parts)
-        shifts = (visible_shifts, hidden_shifts)
-        _ascend_blocks(
-            first, last, matrices, rule, words, row_weights, pulls, offsets, visible_out[0], shifts
-        )
+        phases = (words, hidden, row_weights)
+        sums, shifts = (visible_out[0], hidden_out[0]), (visible_shifts, hidden_shifts)
+        _ascend_blocks(first, last, matrices, rule, phases, offsets, sums, shifts)
     if len(offsets[0]):
         _add_up(visible_shifts, visible_out[1])
         _add_up(hidden_shifts, hidden_out[1])

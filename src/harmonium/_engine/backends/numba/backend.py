@@ -71,6 +71,19 @@ class NumbaBackend(NumpyBackend):
             project.from_dense(threads, _read_only(states), matrix, bias, field)
         return field
 
+    def activate(
+        self, states: States, matrix: Matrix, bias: Array, key: Key | None, with_means: bool
+    ) -> tuple[Array | None, States | None]:
+        if not layout.is_packed(states):
+            return super().activate(states, matrix, bias, key, with_means)
+        n_rows = len(states)
+        means = np.empty((n_rows * with_means, len(bias)), np.float32)
+        # Drawn transposed, so that two threads do not write to one cache line.
+        words = np.empty((len(matrix) * (key is not None), n_rows), np.uint64)
+        threads = self._threads(n_rows * matrix.size, _THREADED_PRODUCT)
+        project.activate(threads, states, matrix, bias, key or 0, means, words)
+        return means if with_means else None, None if key is None else words.T.copy()
+
     def dot(self, states: States, vector: Array) -> Array:
         if layout.is_packed(states):
             return project.dot_bits(states, vector)

@@ -7,50 +7,18 @@ so neither the layout, the other rows nor the threads can change a bit of it.
 import numpy as np
 from numba import prange, uint64
 
+from harmonium._engine.backends.numba import functions as f
 from harmonium._engine.backends.numba import vector as v
 from harmonium._engine.backends.numba.launch import Kernel, compiled, inner, share
 from harmonium._engine.backends.numba.layout import aligned
+from harmonium._engine.backends.numba.listing import list_bits, list_values
 from harmonium._engine.keys import LANES
 
-_ROWS_AT_ONCE = 128
+_ROWS_IN_A_BAND = 256
 # All rows visit one block of weight rows while it is in the first-level cache (128 rows are 32 KB).
 # Sparse states get longer blocks, as each visit costs a mispredicted branch.
 _SHORTEST_BLOCK = 128
 _TERMS_A_VISIT = 32
-
-
-@inner
-def _list_bits(words: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    starts = np.empty(len(words) + 1, np.int64)
-    starts[0] = n_on = 0
-    for row in range(len(words)):
-        for word in range(words.shape[1]):
-            n_on += v.count_bits(words[row, word])
-        starts[row + 1] = n_on
-    units = np.empty(n_on, np.uint32)
-    at = uint64(0)
-    for row in range(len(words)):
-        for word in range(words.shape[1]):
-            bits = words[row, word]
-            while bits:
-                units[at] = word * LANES + v.lowest_bit(bits)
-                at += uint64(1)
-                bits &= bits - uint64(1)
-    return starts, units
-
-
-@inner
-def _list_values(dense: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    words = np.empty((len(dense), -(-dense.shape[1] // LANES)), np.uint64)
-    for row in range(len(dense)):
-        for word in range(words.shape[1]):
-            words[row, word] = v.differs(v.read(dense, (row, word * LANES), 0.0), 0.0)
-    starts, units = _list_bits(words)
-    values = np.empty(len(units), np.float32)
-    for row in range(len(dense)):
-        for at in range(uint64(starts[row]), uint64(starts[row + 1])):
-            values[at] = dense[row, units[at]]
-    return starts, units, values
 
 
 @inner
@@ -59,35 +27,52 @@ def _add_rows(
     units: np.ndarray,
     values: np.ndarray | None,
     tiles: np.ndarray,
+    tile: int,
+    bias: np.ndarray,
+    sums: np.ndarray,
+) -> None:
+    """One tile of the field. Lanes past the last unit are saturated off."""
+    n_rows, n_units = len(sums), tiles.shape[1]
+    n_terms = starts[n_rows] - starts[0]
+    block = max(_SHORTEST_BLOCK, _TERMS_A_VISIT * n_rows * n_units // (n_terms + 1))
+    # With many terms, most of the next block will be needed, so each row prefetches a share of it.
+    n_ahead = -(-min(block, n_units) // n_rows) if n_terms > 2 * n_units else 0
+    cursors = np.empty(n_rows, np.uint64)
+    for first in range(0, n_units, block):
+        limit = min(first + block, n_units)
+        for row in range(n_rows):
+            for ahead in range(n_ahead):
+                v.prefetch(tiles, (tile, limit + row * n_ahead + ahead, 0))
+            if first == 0:
+                total, at = v.read(bias, (tile * LANES,), -f.SATURATED), uint64(starts[row])
+            else:
+                total, at = v.load(sums, (row, 0)), cursors[row]
+            end = uint64(starts[row + 1])
+            while at < end and units[at] < limit:
+                weights = v.load(tiles, (tile, units[at], 0))
+                if values is None:
+                    total += weights
+                else:
+                    total += weights * values[at]
+                at += uint64(1)
+            v.store(sums, (row, 0), total)
+            cursors[row] = at
+
+
+@inner
+def _write_field(
+    starts: np.ndarray,
+    units: np.ndarray,
+    values: np.ndarray | None,
+    tiles: np.ndarray,
     bias: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    n_rows, n_units = len(out), tiles.shape[1]
-    n_terms = starts[n_rows] - starts[0]
-    block = max(_SHORTEST_BLOCK, _TERMS_A_VISIT * n_rows * n_units // (n_terms + 1))
-    sums = aligned(1, n_rows)
-    cursors = np.empty(n_rows, np.uint64)
+    sums = aligned(1, len(out))[0]
     for tile in range(len(tiles)):
-        for first in range(0, n_units, block):
-            limit = first + block
-            for row in range(n_rows):
-                if first == 0:
-                    total, at = v.read(bias, (tile * LANES,), 0.0), uint64(starts[row])
-                else:
-                    total, at = v.load(sums, (0, row, 0)), cursors[row]
-                end = uint64(starts[row + 1])
-                while at < end and units[at] < limit:
-                    weights = v.load(tiles, (tile, units[at], 0))
-                    if values is None:
-                        total += weights
-                    else:
-                        total += weights * values[at]
-                    at += uint64(1)
-                if limit < n_units:
-                    v.store(sums, (0, row, 0), total)
-                    cursors[row] = at
-                else:
-                    v.write(out, (row, tile * LANES), total)
+        _add_rows(starts, units, values, tiles, tile, bias, sums)
+        for row in range(len(out)):
+            v.write(out, (row, tile * LANES), v.load(sums, (row, 0)))
 
 
 @Kernel
@@ -96,10 +81,10 @@ def from_bits(
 ) -> None:
     for part in prange(n_parts):
         first, last = share(len(out), part, n_parts)
-        for start in range(first, last, _ROWS_AT_ONCE):
-            stop = min(start + _ROWS_AT_ONCE, last)
-            starts, units = _list_bits(words[start:stop])
-            _add_rows(starts, units, None, tiles, bias, out[start:stop])
+        for top in range(first, last, _ROWS_IN_A_BAND):
+            bottom = min(top + _ROWS_IN_A_BAND, last)
+            starts, units = list_bits(words[top:bottom])
+            _write_field(starts, units, None, tiles, bias, out[top:bottom])
 
 
 @Kernel
@@ -108,10 +93,10 @@ def from_dense(
 ) -> None:
     for part in prange(n_parts):
         first, last = share(len(out), part, n_parts)
-        for start in range(first, last, _ROWS_AT_ONCE):
-            stop = min(start + _ROWS_AT_ONCE, last)
-            starts, units, values = _list_values(dense[start:stop])
-            _add_rows(starts, units, values, tiles, bias, out[start:stop])
+        for top in range(first, last, _ROWS_IN_A_BAND):
+            bottom = min(top + _ROWS_IN_A_BAND, last)
+            starts, units, values = list_values(dense[top:bottom])
+            _write_field(starts, units, values, tiles, bias, out[top:bottom])
 
 
 @Kernel
@@ -126,9 +111,60 @@ def from_csr(
 ) -> None:
     for part in prange(n_parts):
         first, last = share(len(out), part, n_parts)
-        for start in range(first, last, _ROWS_AT_ONCE):
-            stop = min(start + _ROWS_AT_ONCE, last)
-            _add_rows(starts[start:], units, values, tiles, bias, out[start:stop])
+        for top in range(first, last, _ROWS_IN_A_BAND):
+            bottom = min(top + _ROWS_IN_A_BAND, last)
+            _write_field(starts[top:], units, values, tiles, bias, out[top:bottom])
+
+
+@inner
+def _activate_share(
+    first: int,
+    last: int,
+    words: np.ndarray,
+    tiles: np.ndarray,
+    bias: np.ndarray,
+    key: int,
+    means: np.ndarray,
+    drawn: np.ndarray,
+) -> None:
+    """Items `first` to `last`, which are numbered by band of rows, then tile, then row."""
+    n_tiles = len(tiles)
+    sums = aligned(1, _ROWS_IN_A_BAND)[0]
+    for top in range(first // n_tiles // _ROWS_IN_A_BAND * _ROWS_IN_A_BAND, len(words), len(sums)):
+        if top * n_tiles >= last:
+            break
+        n_rows = min(len(sums), len(words) - top)
+        starts, units = list_bits(words[top : top + n_rows])
+        for tile in range(n_tiles):
+            item = top * n_tiles + tile * n_rows
+            begin, end = max(first - item, 0), min(last - item, n_rows)
+            if begin < end:
+                _add_rows(starts[begin:], units, None, tiles, tile, bias, sums[begin:end])
+            for row in range(top + begin, top + end):
+                if len(means):
+                    v.write(means, (row, tile * LANES), f.sigmoid(v.load(sums, (row - top, 0))))
+                if len(drawn):
+                    drawn[tile, row] = f.draw(v.load(sums, (row - top, 0)), key, row, tile)
+
+
+@Kernel
+def activate(
+    n_parts: int,
+    words: np.ndarray,
+    tiles: np.ndarray,
+    bias: np.ndarray,
+    key: int,
+    means: np.ndarray,
+    drawn: np.ndarray,
+) -> None:
+    """Fill `means` (rows x units) and `drawn` (words x rows), where they are not empty.
+
+    Threads split a training batch by tiles, as they do the update. Each core then keeps its own
+    weights, which halves the time of a small batch where cores share no cache.
+    """
+    for part in prange(n_parts):
+        first, last = share(len(words) * len(tiles), part, n_parts)
+        _activate_share(first, last, words, tiles, bias, key, means, drawn)
 
 
 @compiled

@@ -41,10 +41,10 @@ def _constants(values: Any) -> Any:
     return ir.Constant(ir.VectorType(_I32, len(values)), values)
 
 
-def _broadcast(builder: Any, scalar: Any) -> Any:
-    blank = ir.Constant(ir.VectorType(scalar.type, LANES), ir.Undefined)
+def _broadcast(builder: Any, scalar: Any, n_lanes: int = LANES) -> Any:
+    blank = ir.Constant(ir.VectorType(scalar.type, n_lanes), ir.Undefined)
     first = builder.insert_element(blank, scalar, _I32(0))
-    return builder.shuffle_vector(first, blank, _constants([0] * LANES))
+    return builder.shuffle_vector(first, blank, _constants([0] * n_lanes))
 
 
 def _call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
@@ -133,7 +133,6 @@ power_of_two = _unary(Vector, Vector, _emit_power_of_two)  # of whole numbers wi
 uniforms = _unary(Vector, types.uint64, _emit_uniforms)
 from_bits = _unary(Vector, types.uint64, lambda b, x: b.uitofp(b.bitcast(x, _FLAGS), _FLOATS))
 count_bits = _unary(types.int64, types.uint64, lambda b, x: b.ctpop(x))
-lowest_bit = _unary(types.int64, types.uint64, lambda b, x: b.cttz(x, cgutils.true_bit))
 
 
 def _locate(context: Any, builder: Any, signature: Any, arguments: Any) -> tuple[Any, Any]:
@@ -173,6 +172,45 @@ def store(_typing: Any, array: Any, index: Any, value: Any) -> Any:
         builder.store(arguments[2], _locate(context, builder, signature, arguments)[0], align=4)
 
     return (types.void(array, index, Vector), codegen) if _holds_lanes(array) else None
+
+
+def _prefetch(*, to_write: bool) -> Any:
+    @intrinsic
+    def instruction(_typing: Any, array: Any, index: Any) -> Any:
+        def codegen(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+            start = _locate(context, builder, signature, arguments)[0]
+            octets = builder.bitcast(start, cgutils.voidptr_t)
+            for line in range(0, 4 * LANES, 64):
+                hints = _I32(int(to_write)), _I32(2), _I32(1)  # second-level data cache
+                at = builder.gep(octets, [_I64(line)])
+                _call(builder, "llvm.prefetch.p0", ir.VoidType(), at, *hints)
+
+        return types.void(array, index), codegen
+
+    return instruction
+
+
+# Start fetching 64 elements. An index out of bounds is harmless.
+prefetch, prefetch_to_write = _prefetch(to_write=False), _prefetch(to_write=True)
+
+
+@intrinsic
+def copy_eight(_typing: Any, source: Any, at: Any, target: Any, to: Any, offset: Any) -> Any:
+    """Copy eight uint32 from `source[at]` on to `target[to]` on, adding `offset`."""
+
+    def codegen(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        origin, goal = _two_places(context, builder, signature, arguments, ir.VectorType(_I32, 8))
+        offsets = _broadcast(builder, arguments[4], 8)
+        builder.store(builder.add(builder.load(origin, align=4), offsets), goal, align=4)
+
+    return types.void(source, at, target, to, types.uint32), codegen
+
+
+def _two_places(context: Any, builder: Any, signature: Any, arguments: Any, kind: Any) -> Any:
+    """Pointers for the arguments (source, index, target, index)."""
+    for first in (0, 2):
+        place = _locate(context, builder, types.void(*signature.args[first:]), arguments[first:])
+        yield builder.bitcast(place[0], kind.as_pointer())
 
 
 def _lanes_below(builder: Any, count: Any) -> Any:
@@ -238,13 +276,7 @@ def transpose(_typing: Any, source: Any, source_index: Any, target: Any, target_
     def codegen(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         strip = ir.VectorType(ir.FloatType(), _SQUARE)
         per_row = LANES // _SQUARE
-        origin, goal = (
-            builder.bitcast(
-                _locate(context, builder, types.void(*signature.args[at:]), arguments[at:])[0],
-                strip.as_pointer(),
-            )
-            for at in (0, 2)
-        )
+        origin, goal = _two_places(context, builder, signature, arguments, strip)
 
         def strips(block: Any, down: Any, across: Any) -> list[Any]:
             corner = builder.add(builder.mul(down, _I64(LANES)), across)

@@ -1,0 +1,56 @@
+"""What the benchmarks share: their command line, data sets and timing."""
+
+import argparse
+import platform
+import time
+from pathlib import Path
+
+import joblib
+import llvmlite.binding
+import numpy as np
+import scipy.io
+
+import harmonium
+
+
+def parser(description):
+    result = argparse.ArgumentParser(description=description)
+    result.add_argument("data", type=Path, help="the data folder; see docs/benchmarks.md")
+    return result
+
+
+def print_machine():
+    cpu = llvmlite.binding.get_host_cpu_name()
+    print(f"{platform.machine()} {cpu}, {joblib.cpu_count()} cores", flush=True)
+
+
+def mnist(folder, part="train"):
+    """Grey values in [0, 1], as float32."""
+    pixels = harmonium.read_data(folder / "mnist" / f"{part}-images-idx3-ubyte.gz")
+    return pixels.astype(np.float32) / 255
+
+
+def binarised(grey, seed=0):
+    """Each pixel drawn once, with its grey value as the chance of being on."""
+    return (np.random.default_rng(seed).random(grey.shape, np.float32) < grey).astype(np.float32)
+
+
+def reference_test_set(folder):
+    """The binarised MNIST test set of Salakhutdinov and Murray (2008)."""
+    batches = scipy.io.loadmat(folder / "reference_rbm" / "testdata.mat")["testbatchdata"]
+    return batches.transpose(0, 2, 1).reshape(-1, 784).astype(np.float32)
+
+
+def as_ours(peer):
+    """A fitted `BernoulliRBM`, in a form that can give its likelihood."""
+    return harmonium.RBM.from_parameters(
+        peer.components_, peer.intercept_visible_, peer.intercept_hidden_
+    )
+
+
+def timed(function, *arguments, **options):
+    """The seconds that a call takes, and its result."""
+    time.sleep(0.3)  # lets the previous call's threads stop spinning
+    started = time.perf_counter()
+    result = function(*arguments, **options)
+    return time.perf_counter() - started, result

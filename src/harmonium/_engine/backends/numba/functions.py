@@ -1,0 +1,59 @@
+"""Sigmoid, softplus and random draws, on one vector."""
+
+from typing import Any
+
+from numba import uint64
+
+from harmonium._engine.backends.numba import vector as v
+from harmonium._engine.backends.numba.launch import inlined
+from harmonium._engine.keys import GOLDEN_64, MIX_64, Key
+
+SATURATED = 40.0  # beyond this a sigmoid is 0 or 1, and going on would only make slow denormals
+_ROUNDER = 1.5 * 2**23  # adding and subtracting this rounds a float32 to a whole number
+
+
+@inlined
+def _exp(x: Any) -> Any:
+    """e**x for x within ±40, to about 2e-7. Numba's own `exp` does not vectorise."""
+    whole = (x * 1.442695041 + _ROUNDER) - _ROUNDER
+    rest = (x - whole * 0.693359375) + whole * 2.12194440e-4  # ln 2, in two parts
+    series = ((rest * 8.29031e-3 + 4.189793e-2) * rest + 0.16667636) * rest + 0.4999915
+    return ((series * rest + 0.9999997) * rest + 1.0) * v.power_of_two(whole)
+
+
+@inlined
+def _odds_against(field: Any) -> Any:
+    return _exp(v.minimum(v.maximum(0.0 - field, -SATURATED), SATURATED))
+
+
+@inlined
+def softplus(x: Any) -> Any:
+    small = _exp(v.maximum(0.0 - v.absolute(x), -SATURATED))
+    # log(1 + small) = 2 atanh(z), whose series converges fast as z is at most 1/3.
+    z = small / (small + 2.0)
+    z2 = z * z
+    series = (((z2 * (2 / 13) + 2 / 11) * z2 + 2 / 9) * z2 + 2 / 7) * z2 + 2 / 5
+    return v.maximum(x, 0.0) + z * ((series * z2 + 2 / 3) * z2 + 2.0)
+
+
+@inlined
+def uniforms(key: Key, row: int, word: int) -> Any:
+    """The same numbers as `keys.uniforms`."""
+    if isinstance(key, int):
+        x = uint64(key) + uint64((row << 32) + word) * uint64(GOLDEN_64)
+    else:
+        x = key[row] + uint64(word) * uint64(GOLDEN_64)
+    x = (x ^ x >> uint64(30)) * uint64(MIX_64[0])
+    x = (x ^ x >> uint64(27)) * uint64(MIX_64[1])
+    return v.uniforms(x ^ x >> uint64(31))
+
+
+@inlined
+def sigmoid(field: Any) -> Any:
+    return 1.0 / (1.0 + _odds_against(field))
+
+
+@inlined
+def draw(field: Any, key: Key, row: int, word: int) -> Any:
+    """The bits of `u < sigmoid(field)`, without the division. A saturated lane never turns on."""
+    return v.less(uniforms(key, row, word) * (1.0 + _odds_against(field)), 1.0)
