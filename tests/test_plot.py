@@ -1,6 +1,5 @@
 import io
 import tracemalloc
-from types import SimpleNamespace
 
 import matplotlib as mpl
 import matplotlib.pyplot as plt
@@ -10,36 +9,19 @@ import pytest
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import ndimage, sparse
-from scipy.special import expit
 
-from harmonium import plot
+from harmonium import RBM, plot
 
 pytestmark = pytest.mark.filterwarnings("error")
 
 
-@pytest.fixture
-def make_model():
-    def make(components, intercept_hidden=0.0, **attributes):
-        def transform(X):
-            return expit(np.asarray(X @ components.T) + intercept_hidden)
-
-        def sample(n_samples, random_state=None):
-            return np.random.default_rng(random_state).integers(2, size=(n_samples, n_visible))
-
-        n_visible = components.shape[1]
-        model = SimpleNamespace(
-            components_=components,
-            n_features_in_=n_visible,
-            input_range_=(0, 1),
-            history_={},
-            transform=transform,
-            reconstruct=lambda X: expit(transform(X) @ components),
-            sample=sample,
-        )
-        vars(model).update(attributes)
-        return model
-
-    return make
+def make_model(components, intercept_hidden=0.0, **attributes):
+    n_hidden, n_visible = components.shape
+    model = RBM.from_parameters(
+        components, np.zeros(n_visible), np.zeros(n_hidden) + intercept_hidden
+    )
+    vars(model).update(attributes)
+    return model
 
 
 @pytest.fixture(autouse=True)
@@ -98,6 +80,15 @@ def test_a_square_width_is_drawn_as_squares_and_any_other_as_a_heat_map():
     assert_array_equal(cells(plot.images(random(3, 24))), random(3, 24))
 
 
+def test_a_few_named_columns_are_a_table_even_if_their_number_is_a_square():
+    table, digits = (pd.DataFrame(random(3, width)).add_prefix("x") for width in (49, 64))
+    model = make_model(random(3, 49), feature_names_in_=table.columns.to_numpy())
+    assert_array_equal(cells(plot.images(table)), table)
+    assert_array_equal(cells(plot.weights(model)), model.components_)
+    assert_array_equal(tiles(plot.images(table, image_shape=(7, 7)), (7, 7)), random(3, 7, 7))
+    assert_array_equal(tiles(plot.images(digits), (8, 8)), random(3, 8, 8))
+
+
 @pytest.mark.parametrize(
     ("values", "limits"), [([0.1, 0.2], (0, 1)), ([3, 16], (3, 16)), ([-1, np.nan, 1], (-1, 1))]
 )
@@ -105,7 +96,7 @@ def test_the_grey_scale_spans_the_data_or_the_unit_interval(values, limits):
     assert plot.images([values]).images[0].get_clim() == limits
 
 
-def test_borders_have_a_colour_that_no_value_has(make_model):
+def test_borders_have_a_colour_that_no_value_has():
     for ax in plot.images(random(4, 9)), plot.weights(make_model(random(4, 9))):
         colormap = ax.images[0].cmap
         distances = np.abs(colormap(np.linspace(0, 1, 256)) - colormap.get_bad()).max(axis=1)
@@ -122,7 +113,7 @@ def test_rendering_blends_no_pixels():
 
 
 @pytest.mark.parametrize("size", [0.05, 3])
-def test_weights_are_centred_on_zero_at_their_own_size(make_model, size):
+def test_weights_are_centred_on_zero_at_their_own_size(size):
     components = np.linspace(-size / 4, size, 120).reshape(2, 60)
     ax = plot.weights(make_model(components), image_shape=(6, 10))
     assert_allclose(tiles(ax, (6, 10)), components.reshape(2, 6, 10), rtol=1e-6)
@@ -130,7 +121,7 @@ def test_weights_are_centred_on_zero_at_their_own_size(make_model, size):
     assert ax.images[0].colorbar.extend == "neither"
 
 
-def test_an_outlying_weight_does_not_wash_out_the_rest(make_model):
+def test_an_outlying_weight_does_not_wash_out_the_rest():
     components = random(10, 400)
     components[0, 0] = 100
     image = plot.weights(make_model(components)).images[0]
@@ -138,18 +129,18 @@ def test_an_outlying_weight_does_not_wash_out_the_rest(make_model):
     assert image.colorbar.extend == "both"
 
 
-def test_zero_weights_are_in_the_middle_of_the_scale(make_model):
+def test_zero_weights_are_in_the_middle_of_the_scale():
     assert plot.weights(make_model(np.zeros((1, 1)))).images[0].norm(0) == 0.5
 
 
-def test_each_reconstruction_is_right_of_its_original(make_model):
+def test_each_reconstruction_is_right_of_its_original():
     model, X = make_model(random(3, 16) - 0.5), random(5, 16)
     drawn = tiles(plot.reconstructions(model, X), (4, 4)).reshape(5, 2, 16)
     assert_array_equal(drawn[:, 0], X)
     assert_allclose(drawn[:, 1], model.reconstruct(X))
 
 
-def test_samples_are_the_models_own_on_its_input_range(make_model):
+def test_samples_are_the_models_own_on_its_input_range():
     model = make_model(random(3, 16), input_range_=(0, 255))
     ax = plot.samples(model, 5, random_state=1)
     assert_array_equal(tiles(ax, (4, 4)).reshape(5, 16), model.sample(5, random_state=1))
@@ -173,7 +164,7 @@ def test_the_container_does_not_matter(container):
 
 
 @pytest.mark.parametrize("kind", ["memmap", "sparse"])
-def test_huge_data_is_not_read_whole(make_model, tmp_path, kind):
+def test_huge_data_is_not_read_whole(tmp_path, kind):
     shape = (1_000_000, 64)
     if kind == "memmap":
         X = np.memmap(tmp_path / "X", np.uint8, "w+", shape=shape)
@@ -191,7 +182,7 @@ def test_huge_data_is_not_read_whole(make_model, tmp_path, kind):
         tracemalloc.stop()
 
 
-def test_the_title_says_what_was_left_out(make_model):
+def test_the_title_says_what_was_left_out():
     model = make_model(random(600, 2))
     assert "first 500 of 600 hidden units" in plot.weights(model).get_title()
     assert "first 500 of 700 samples" in plot.samples(model, 700).get_title()
@@ -199,7 +190,7 @@ def test_the_title_says_what_was_left_out(make_model):
     assert "first" not in plot.images(random(2, 2)).get_title()
 
 
-def test_feature_names_label_a_heat_map_as_plain_text(make_model):
+def test_feature_names_label_a_heat_map_as_plain_text():
     names = ["age", r"$\nonsense$", "a_b^c"]
     X = pd.DataFrame(random(4, 3), columns=names)
     model = make_model(random(2, 3), feature_names_in_=np.array(names, object))
@@ -217,7 +208,7 @@ def test_many_feature_names_give_way_to_numbers():
     assert column_labels(ax) == ["0", "10", "20", "30", "40", "50"]
 
 
-def test_learning_curve_draws_the_validation_twin_at_its_measured_epochs(make_model):
+def test_learning_curve_draws_the_validation_twin_at_its_measured_epochs():
     history = {"reconstruction_error": [4, 3, 2], "val_reconstruction_error": [5, np.nan, 4]}
     training, validation = plot.learning_curve(make_model(random(2, 3), history_=history)).lines
     assert training.get_xydata().tolist() == [[1, 4], [2, 3], [3, 2]]
@@ -226,7 +217,7 @@ def test_learning_curve_draws_the_validation_twin_at_its_measured_epochs(make_mo
 
 
 @pytest.mark.parametrize(("ratio", "scale"), [(0.01, "log"), (0, "linear"), (np.nan, "linear")])
-def test_one_epoch_shows_and_update_ratios_are_on_a_log_scale(make_model, ratio, scale):
+def test_one_epoch_shows_and_update_ratios_are_on_a_log_scale(ratio, scale):
     model = make_model(random(2, 3), history_={"update_ratio": [ratio]})
     ax = plot.learning_curve(model, "update_ratio")
     render(ax.figure)
@@ -234,7 +225,7 @@ def test_one_epoch_shows_and_update_ratios_are_on_a_log_scale(make_model, ratio,
     assert ax.get_yscale() == scale
 
 
-def test_diagnostics_draws_every_metric_once_and_every_weight(make_model):
+def test_diagnostics_draws_every_metric_once_and_every_weight():
     metrics = ["reconstruction_error", "val_reconstruction_error", "swap_rate", "val_new"]
     history = {metric: [index] for index, metric in enumerate(metrics)}
     *curves, histogram = plot.diagnostics(make_model(random(2, 3), history_=history)).axes
@@ -242,20 +233,20 @@ def test_diagnostics_draws_every_metric_once_and_every_weight(make_model):
     assert sum(bar.get_height() for bar in histogram.patches) == 6
 
 
-def test_diagnostics_marks_dead_and_saturated_units(make_model):
+def test_diagnostics_marks_dead_and_saturated_units():
     model = make_model(np.zeros((4, 3)), intercept_hidden=np.array([0, -20, 20, -20]))
     _, activity = plot.diagnostics(model, random(5, 3)).axes
     units = {line.get_label(): line.get_xdata().tolist() for line in activity.lines}
     assert units == {"1 working": [0], "2 dead": [1, 3], "1 saturated": [2]}
 
 
-def test_activity_is_not_misled_by_sorted_rows(make_model):
+def test_activity_is_not_misled_by_sorted_rows():
     model = make_model(np.array([[40.0]]), intercept_hidden=np.array([-20]))
     working = plot.diagnostics(model, np.repeat([[0], [1]], 10_000, axis=0)).axes[-1].lines[0]
     assert working.get_ydata() == pytest.approx([0.5], abs=0.03)
 
 
-def test_given_axes_are_used_and_matplotlib_is_left_alone(make_model):
+def test_given_axes_are_used_and_matplotlib_is_left_alone():
     model = make_model(random(2, 4), history_={"reconstruction_error": [1.0]})
     settings = dict(mpl.rcParams)
     for draw, arguments in [
@@ -291,7 +282,7 @@ def test_bad_data_and_options_are_explained_and_leave_no_figure(X, options, mess
     assert not plt.get_fignums()
 
 
-def test_bad_requests_of_a_model_are_explained(make_model):
+def test_bad_requests_of_a_model_are_explained():
     with pytest.raises(ValueError, match="call fit first"):
         plot.weights(object())
     with pytest.raises(ValueError, match="n_samples must be"):

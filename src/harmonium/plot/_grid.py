@@ -19,6 +19,7 @@ MAX_HEAT_MAP_COLUMNS = 500
 MAX_NAMES = 50
 MAX_NAME_LENGTH = 24
 MIN_TILE_SIZE = 24
+MIN_NAMED_PIXELS = 64  # fewer named columns than an 8 x 8 image has are a table
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,7 @@ def draw_rows(
     n_shown, width = views[0].shape
     if n_columns is not None:
         check_count("n_columns", n_columns)
-    tile_shape = _tile_shape(width, image_shape)
+    tile_shape = _tile_shape(width, image_shape, named=names is not None)
     cuts = [f"first {n_shown:,} of {n_rows:,} {row_name}s"] if n_shown < n_rows else []
 
     if tile_shape:
@@ -78,10 +79,13 @@ def draw_rows(
     return ax
 
 
-def _tile_shape(width: int, image_shape: tuple[int, int] | None) -> tuple[int, int] | None:
+def _tile_shape(
+    width: int, image_shape: tuple[int, int] | None, *, named: bool
+) -> tuple[int, int] | None:
     if image_shape is None:
         side = math.isqrt(width)
-        return (side, side) if side * side == width else None
+        is_table = named and width < MIN_NAMED_PIXELS
+        return (side, side) if side * side == width and not is_table else None
     if np.shape(image_shape) != (2,) or not all(map(is_count, image_shape)):
         raise ValueError(
             f"image_shape must be (height, width) in pixels, such as (28, 28), not {image_shape!r}."

@@ -24,7 +24,8 @@ def images(
         At most the first 500 rows are read and drawn.
     image_shape : (height, width), optional
         Without it, rows are drawn as squares if `n_features` is a square number, and
-        otherwise as one heat map of rows by columns.
+        otherwise as one heat map of rows by columns. Fewer than 64 named columns are
+        always a heat map.
     n_columns : int, optional
         Images on each line of the grid. By default the grid is about square.
     ax : Axes, optional

@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from harmonium._estimators.rbm.health import STUCK_MARGIN
 from harmonium.plot._inputs import as_numbers, as_table, check_fitted, take_rows
 
 TITLES = {
@@ -21,7 +22,6 @@ TITLES = {
 }
 MAX_MARKED_POINTS = 30
 MAX_ACTIVITY_ROWS = 5000
-STUCK_MARGIN = 0.01  # a unit whose mean activity is this near 0 is dead, this near 1 saturated
 
 
 def learning_curve(
