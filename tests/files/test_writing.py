@@ -42,6 +42,15 @@ def test_numbers_round_trip_exactly(tmp_path, monkeypatch, name, dtype):
     assert_array_equal(read_data(tmp_path / name), rows)
 
 
+@pytest.mark.parametrize("name", ["out.csv", "out.tsv.gz", "out.npy"])
+def test_blocks_give_the_same_file_as_the_whole(tmp_path, name):
+    rows = np.asfortranarray(np.arange(2400.0).reshape(-1, 2))
+    write_rows(rows, tmp_path / name, columns=["a", "b"])
+    write_rows(iter(np.split(rows, [1, 50])), tmp_path / f"blocks-{name}", columns=["a", "b"])
+    assert (tmp_path / f"blocks-{name}").read_bytes() == (tmp_path / name).read_bytes()
+    assert_array_equal(read_data(tmp_path / name), rows)
+
+
 def test_a_memory_map_can_replace_its_own_file(tmp_path):
     path = tmp_path / "rows.npy"
     np.save(path, ROWS)

@@ -6,6 +6,7 @@ import re
 import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 
@@ -19,59 +20,74 @@ _CELLS_PER_BLOCK = 2**18
 _NEEDS_QUOTES = re.compile(r'[\s,;|"#]')
 
 
-def check_format(path: str | os.PathLike[str] | None) -> None:
-    """Raise ValueError if `write_rows` would not know which format `path` asks for."""
-    if path is not None:
-        _extension(path)
+def check_format(path: str | os.PathLike[str], also: Iterable[str] = ()) -> None:
+    """Raise ValueError unless `write_rows` knows the extension, or it is one of `also`."""
+    _extension(path, (*_EXTENSIONS, *also))
 
 
 def write_rows(
-    rows: np.ndarray,
+    rows: np.ndarray | Iterator[np.ndarray],
     path: str | os.PathLike[str] | None,
     *,
     columns: Iterable[object] | None = None,
 ) -> None:
     """Write a 2-D array to `path`, or as CSV to standard output if `path` is None.
 
+    Rows may come as an iterator of blocks, which are never all held at once.
     `columns` becomes the header of a CSV or TSV file; the other formats have none.
     """
-    rows = np.asarray(rows)
+    blocks = map(np.asarray, rows if isinstance(rows, Iterator) else [rows])
     if path is None:
-        sys.stdout.writelines(_text_blocks(rows, ",", columns))
+        sys.stdout.writelines(_text(blocks, ",", columns))
+        sys.stdout.flush()
         return
 
     extension = _extension(path)
     with atomic.replacing(path) as scratch, scratch.open("wb") as file:
         if extension == ".npy":
-            np.save(file, rows, allow_pickle=False)
+            _write_npy(blocks, file)
             return
         separator = _SEPARATORS[extension.removesuffix(".gz")]
-        blocks = map(
-            str.encode, _text_blocks(rows, separator, None if separator == " " else columns)
-        )
+        text = map(str.encode, _text(blocks, separator, None if separator == " " else columns))
         if extension.endswith(".gz"):
             # With no name or time inside, the same rows give the same bytes.
             with gzip.GzipFile("", "wb", compresslevel=6, fileobj=file, mtime=0) as zipped:
-                zipped.writelines(blocks)
+                zipped.writelines(text)
         else:
-            file.writelines(blocks)
+            file.writelines(text)
 
 
-def _extension(path: str | os.PathLike[str]) -> str:
-    for extension in _EXTENSIONS:
+def _extension(path: str | os.PathLike[str], known: tuple[str, ...] = _EXTENSIONS) -> str:
+    for extension in known:
         if Path(path).name.lower().endswith(extension):
             return extension
     raise ValueError(
-        f"Cannot tell which format to write {path} in. "
-        f"End its name with one of {', '.join(_EXTENSIONS)}."
+        f"Cannot tell which format to write {path} in. End its name with one of {', '.join(known)}."
     )
 
 
-def _text_blocks(
-    rows: np.ndarray, separator: str, columns: Iterable[object] | None
+def _write_npy(blocks: Iterable[np.ndarray], file: BinaryIO) -> None:
+    n_rows = 0
+    for block in blocks:
+        n_rows += len(block)
+        # NumPy pads the header so that the count of rows can grow in place.
+        header = {"descr": block.dtype.str, "fortran_order": False}
+        file.seek(0)
+        np.lib.format.write_array_header_1_0(file, header | {"shape": (n_rows, block.shape[1])})
+        file.seek(0, os.SEEK_END)
+        file.write(block.tobytes())
+
+
+def _text(
+    blocks: Iterable[np.ndarray], separator: str, columns: Iterable[object] | None
 ) -> Iterator[str]:
     if columns is not None:
         yield separator.join(_header_cell(str(name)) for name in columns) + "\n"
+    for block in blocks:
+        yield from _lines(block, separator)
+
+
+def _lines(rows: np.ndarray, separator: str) -> Iterator[str]:
     if rows.dtype == bool:
         rows = rows.view(np.uint8)
     rows_per_block = 1 + _CELLS_PER_BLOCK // max(rows.shape[1], 1)
