@@ -1,0 +1,5 @@
+import sys
+
+from harmonium._cli import main
+
+sys.exit(main())

@@ -1,0 +1,5 @@
+"""The `harmonium` command."""
+
+from harmonium._cli.app import main
+
+__all__ = ["main"]

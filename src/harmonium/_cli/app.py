@@ -1,0 +1,62 @@
+"""The list of commands, and how a failure reaches the user."""
+
+import os
+import sys
+from collections.abc import Sequence
+from typing import Annotated, Any
+
+import typer
+
+from harmonium import __version__
+from harmonium._cli import terminal
+from harmonium._cli.commands.demo import demo
+from harmonium._cli.commands.info import info
+from harmonium._cli.commands.plot import plot
+from harmonium._cli.commands.rows import reconstruct, sample, transform
+from harmonium._cli.commands.score import score
+from harmonium._cli.commands.train import train
+
+# Click's class. Newer Typers carry their own copy of Click, and do not export it.
+UsageError: Any = typer.BadParameter.__base__
+
+app = typer.Typer(
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for command in demo, train, transform, reconstruct, sample, score, plot, info:
+    app.command()(command)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        terminal.show(f"harmonium {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def harmonium(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """Train and use restricted Boltzmann machines. To see one at work: harmonium demo"""
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command line, by default the program's own, and give its exit status."""
+    arguments = sys.argv[1:] if arguments is None else arguments
+    os.environ["MPLBACKEND"] = "agg"
+    try:
+        with terminal.warnings_as_lines():
+            return app(arguments or ["--help"], prog_name="harmonium", standalone_mode=False) or 0
+    except UsageError as error:
+        name = error.ctx.command_path if error.ctx else "harmonium"
+        terminal.say(f"Error: {error.format_message()} (See '{name} --help'.)")
+        return 2
+    except (ValueError, OSError) as error:
+        terminal.say(f"Error: {error}")
+    except MemoryError as error:
+        terminal.say(f"Error: Out of memory. Try fewer rows or hidden units. {error}")
+    return 1

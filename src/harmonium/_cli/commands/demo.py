@@ -1,0 +1,42 @@
+"""`harmonium demo`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+import harmonium
+from harmonium._cli import outputs, pictures, terminal
+from harmonium._cli.options import Force
+
+_MODEL_NAME = "model.safetensors"
+
+
+def demo(
+    out: Annotated[
+        Path, Option("--out", "-o", metavar="DIR", help="The folder for the model and pictures.")
+    ] = Path("harmonium-demo"),
+    force: Force = False,
+) -> None:
+    """Learn handwritten digits, and draw the result."""
+    from harmonium import plot as draw
+    from harmonium.datasets import load_mnist_5k
+
+    digits, _ = load_mnist_5k()
+    originals = digits[: pictures.N_SHOWN]
+    model = harmonium.RBM(100, random_state=0, verbose=1)
+    drawers = {
+        "originals.png": lambda: draw.images(originals),
+        "reconstructions.png": lambda: draw.reconstructions(model, originals),
+        "weights.png": lambda: draw.weights(model),
+        "samples.png": lambda: draw.samples(model, random_state=0),
+        "learning-curve.png": lambda: draw.learning_curve(model),
+    }
+    outputs.check_folder(out, [*drawers, _MODEL_NAME], [], force)
+
+    terminal.say("Training 100 hidden units on 5,000 digits. A first run compiles for a while.")
+    model.fit(digits)
+    terminal.say("Sampling and drawing.")
+    pictures.save_all(drawers, out)
+    model.save(out / _MODEL_NAME)
+    terminal.show(str(out / _MODEL_NAME))

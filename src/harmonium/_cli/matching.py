@@ -1,0 +1,49 @@
+"""Lining a file's columns up with those that a model is trained on."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from harmonium._cli.options import Reader
+from harmonium._cli.terminal import listed
+from harmonium._files.columns import _folded
+
+
+def feature_names(model: Any) -> list[str] | None:
+    return list(model.feature_names_in_) if hasattr(model, "feature_names_in_") else None
+
+
+def read_for(model: Any, path: Path, read: Reader) -> Any:
+    return matched(read(path), path, feature_names(model), model.n_features_in_)
+
+
+def matched(table: Any, path: Path, names: Iterable[str] | None, width: int) -> Any:
+    """Match by name where both sides have names, and otherwise by position."""
+    has_header = hasattr(table, "columns")
+    if has_header and names is not None:
+        return _by_name(table, path, list(names))
+    if table.shape[1] != width:
+        fix = "Leave the others out with --drop." if table.shape[1] > width else "Check the file."
+        raise ValueError(f"{path} has {table.shape[1]} columns, but the model takes {width}. {fix}")
+    return table.to_numpy() if has_header else table
+
+
+def _by_name(table: Any, path: Path, names: list[str]) -> Any:
+    inexact = {_folded(column): column for column in table.columns.difference(names)}
+    found = [name if name in table else inexact.pop(_folded(name), None) for name in names]
+    missing = [name for name, column in zip(names, found, strict=True) if column is None]
+    extra = list(table.columns.difference(found, sort=False))
+    if missing:
+        instead = f" It has {listed(extra)}, which the model does not know." if extra else ""
+        raise ValueError(
+            f"{path} lacks the model's {_columns(missing)}.{instead} Check its header."
+        )
+    if extra:
+        raise ValueError(
+            f"{path} has {_columns(extra)}, which the model does not know. Use --drop {extra[0]!r}."
+        )
+    return table[found].set_axis(names, axis="columns")
+
+
+def _columns(names: list[str]) -> str:
+    return f"{'column' if len(names) == 1 else 'columns'} {listed(names)}"

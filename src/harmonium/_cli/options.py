@@ -1,0 +1,88 @@
+"""The arguments and flags that several commands share."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import wraps
+from inspect import Parameter, Signature, signature
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, BadParameter, Option
+
+import harmonium
+
+
+def pair(kind: type, separator: str, example: str) -> Callable[[str], tuple[Any, Any]]:
+    """A parser of two numbers in one word."""
+
+    def parse(text: str) -> tuple[Any, Any]:
+        try:
+            first, second = map(kind, text.lower().split(separator))
+        except ValueError:
+            raise BadParameter(f"give two numbers, as in {example}, not {text!r}.") from None
+        return first, second
+
+    return parse
+
+
+ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A saved model or a checkpoint.")]
+DataFile = Annotated[
+    Path, Argument(metavar="DATA", help="One sample a row: text, CSV, .npy, sparse .npz or IDX.")
+]
+RowsFile = Annotated[
+    Path | None,
+    Option(
+        "--out",
+        "-o",
+        metavar="FILE",
+        help="A .csv, .tsv, .txt, .npy or .png file. Without it, CSV goes to standard output.",
+    ),
+]
+Force = Annotated[bool, Option("--force", help="Replace existing output.")]
+Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
+Seed = Annotated[int | None, Option(min=0, metavar="N", help="Makes the result repeatable.")]
+Shape = Annotated[
+    Any,
+    Option(
+        parser=pair(int, "x", "6x10"),
+        metavar="HEIGHTxWIDTH",
+        help="In a picture, draw each row as an image of this size.",
+    ),
+]
+
+
+@dataclass(frozen=True)
+class Reader:
+    """The flags that say how to read a data file."""
+
+    drop: Annotated[
+        list[str] | None,
+        Option(
+            metavar="COLUMN", help="Leave out a column, by name or position from 0. Repeatable."
+        ),
+    ] = None
+    header: Annotated[
+        bool | None, Option("--header/--no-header", help="Whether the first row names the columns.")
+    ] = None
+    separator: Annotated[
+        str, Option(metavar="CHARACTER", help="What is between cells; also 'tab' or 'space'.")
+    ] = "auto"
+    decimal: Annotated[str, Option(metavar="MARK", help="The decimal mark: '.' or ','.")] = "auto"
+
+    def __call__(self, path: Path) -> Any:
+        return harmonium.read_data(path, **{k: v for k, v in vars(self).items() if v is not None})
+
+
+def reads_data(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command the flags of `Reader`, which reach it as one argument, `read`."""
+    flags = signature(Reader).parameters
+
+    @wraps(command)
+    def with_flags(**given: Any) -> None:
+        command(read=Reader(**{name: given.pop(name) for name in flags}), **given)
+
+    parameters = {**signature(command).parameters, **flags}
+    del parameters["read"]
+    keywords = [parameter.replace(kind=Parameter.KEYWORD_ONLY) for parameter in parameters.values()]
+    with_flags.__signature__ = Signature(keywords)  # type: ignore[attr-defined]
+    return with_flags

@@ -1,0 +1,61 @@
+"""Printing: results to standard output, messages to standard error, and all as plain text."""
+
+import json
+import sys
+import warnings
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+_MOST_LISTED = 5
+
+
+def printable(text: str) -> str:
+    """Spell out control characters, which a terminal would obey."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def listed(names: list[str]) -> str:
+    rest = f" and {len(names) - _MOST_LISTED:,} more" if len(names) > _MOST_LISTED else ""
+    return ", ".join(map(repr, names[:_MOST_LISTED])) + rest
+
+
+def say(message: str) -> None:
+    print(printable(message.replace("\n", " ").strip()), file=sys.stderr)
+
+
+def show(line: str) -> None:
+    # Flushing meets a closed pipe now, while Typer is there to end quietly.
+    print(printable(line), flush=True)
+
+
+def show_facts(facts: Mapping[str, Any], *, as_json: bool = False) -> None:
+    if as_json:
+        show(json.dumps(facts))
+        return
+    known = {name: value for name, value in facts.items() if value is not None}
+    width = max(map(len, known))
+    for name, value in known.items():
+        show(f"{name:{width}}  {_in_words(value)}")
+
+
+def _in_words(value: Any) -> str:
+    if isinstance(value, list):
+        return listed(value)
+    return f"{value:.6g}" if isinstance(value, float) else str(value)
+
+
+@contextmanager
+def warnings_as_lines() -> Iterator[None]:
+    said = set()
+
+    def say_once(message: Warning | str, *_: Any, **__: Any) -> None:
+        if str(message) not in said:
+            said.add(str(message))
+            say(f"Warning: {message}")
+
+    with warnings.catch_warnings():
+        warnings.showwarning = say_once
+        # A file without a header is matched by position, as documented.
+        warnings.filterwarnings("ignore", "X does not have valid feature names")
+        yield

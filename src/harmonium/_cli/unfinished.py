@@ -1,0 +1,23 @@
+"""The output of an interrupted run: a model, marked so that the same run may replace it."""
+
+from pathlib import Path
+from typing import Any
+
+from harmonium._files.model_file import Record, read_record, write_record
+
+
+def save(model: Any, path: Path, checkpoint: Path) -> None:
+    write_record(path, {**model._record(), "unfinished": _run_in(checkpoint)})
+
+
+def is_of_run(path: Path, checkpoint: Path) -> bool:
+    """Unlike a comparison of weights, this holds after a resumed run has moved on and died."""
+    try:
+        return read_record(path).get("unfinished") == _run_in(checkpoint)
+    except (OSError, ValueError):
+        return False
+
+
+def _run_in(checkpoint: Path) -> Record:
+    record = read_record(checkpoint)
+    return record["params"] | {"data": record.get("data"), "n_threads": None, "verbose": None}

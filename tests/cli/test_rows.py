@@ -1,0 +1,100 @@
+import io
+import tracemalloc
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from scipy.special import expit
+
+from harmonium import load, read_data
+
+
+def hidden(model, rows):
+    return expit(np.asarray(rows) @ model.components_.T + model.intercept_hidden_)
+
+
+def printed(result):
+    assert result.err == ""
+    return pd.read_csv(io.StringIO(result.out))
+
+
+@pytest.fixture
+def small_blocks(monkeypatch):
+    monkeypatch.setattr("harmonium._engine.rows.BLOCK_CELLS", 2**14)
+
+
+@pytest.mark.parametrize("name", ["out.csv", "out.tsv.gz", "out.txt", "OUT.NPY"])
+def test_transform_writes_the_hidden_probabilities(model, table, run, name):
+    Path(name).write_text("old")
+    assert run(f"transform plain data.txt -o {name} --force") == (0, "", "")
+    assert_allclose(read_data(name), hidden(model, table))
+
+
+def test_reconstruct_prints_csv_under_the_models_names(model, table, run):
+    result = printed(run("reconstruct named data.csv"))
+    assert list(result) == list(table)
+    assert_allclose(
+        result, expit(hidden(model, table) @ model.components_ + model.intercept_visible_)
+    )
+
+
+def test_a_seed_gives_the_librarys_samples(model, table, run):
+    result = printed(run("sample named -n 50 --seed 3"))
+    assert list(result) == list(table)
+    assert_array_equal(result, model.sample(50, random_state=3))
+    assert run("sample named -n 50").out != run("sample named -n 50").out
+
+
+def test_columns_are_matched_by_name(model, table, run):
+    table.iloc[:, ::-1].rename(columns={"a": "A ", "body mass": " Body  Mass"}).to_csv("other.csv")
+    result = printed(run("transform named other.csv"))
+    assert list(result) == ["rbm0", "rbm1", "rbm2"]
+    assert_allclose(result, hidden(model, table))
+
+
+@pytest.mark.parametrize("files", ["named data.txt", "plain data.csv", "named data.npz"])
+def test_without_names_on_both_sides_columns_are_matched_by_position(model, table, run, files):
+    sparse.save_npz("data.npz", sparse.csr_array(table.to_numpy()))
+    assert run(f"transform {files} -o out.npy").err == ""
+    assert_allclose(np.load("out.npy"), hidden(model, table))
+
+
+def test_a_missing_or_extra_column_is_named(model, table, refused):
+    table.assign(label=1).to_csv("extra.csv", index=False)
+    table.rename(columns={"b": "bee"}).to_csv("renamed.csv", index=False)
+    assert "--drop 'label'" in refused("transform named extra.csv")
+    assert "column 'c'" in refused("transform named data.csv --drop c")
+    assert "column 'b'. It has 'bee'" in refused("transform named renamed.csv")
+    assert "7 columns, but the model takes 6" in refused("transform plain extra.csv")
+
+
+def test_the_reading_flags_reach_the_reader(model, run):
+    Path("odd.txt").write_text("1:2:3:4:5:6:7:8\nx:0,125:0:0:1:1:1:y\n")
+    flags = "--header --separator : --decimal , --drop 0 --drop -1"
+    run(f"transform plain odd.txt -o out.npy {flags}")
+    assert_allclose(np.load("out.npy"), hidden(model, [[0.125, 0, 0, 1, 1, 1]]))
+    assert "line 1" in run("transform plain data.csv --no-header", status=1).err
+
+
+@pytest.mark.parametrize("command", ["transform", "reconstruct"])
+def test_a_memory_map_is_worked_through_in_blocks(model, run, small_blocks, command):
+    rows = np.random.default_rng(0).integers(2, size=(100_000, 6), dtype=np.uint8)
+    np.save("big.npy", rows)
+    expected = getattr(load("plain"), command)(rows)
+    tracemalloc.start()
+    try:
+        run(f"{command} plain big.npy -o out.npy")
+        assert tracemalloc.get_traced_memory()[1] < expected.nbytes / 2
+    finally:
+        tracemalloc.stop()
+    assert_allclose(np.load("out.npy"), expected)
+
+
+def test_a_bad_row_in_a_late_block_is_found_before_any_output(model, refused, small_blocks):
+    rows = np.zeros((5000, 6))
+    rows[4321, 5] = np.nan
+    np.save("rows.npy", rows)
+    assert "row 4321, column 'body mass'" in refused("transform named rows.npy")
