@@ -1,7 +1,7 @@
 """`harmonium demo`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
@@ -29,7 +29,7 @@ def demo(
         "originals.png": lambda: draw.images(originals),
         "reconstructions.png": lambda: draw.reconstructions(model, originals),
         "weights.png": lambda: draw.weights(model),
-        "samples.png": lambda: draw.samples(model, random_state=0),
+        "samples.png": lambda: _draw_samples(model),
         "learning-curve.png": lambda: draw.learning_curve(model),
     }
     outputs.check_folder(out, [*drawers, _MODEL_NAME], [], force)
@@ -40,3 +40,13 @@ def demo(
     pictures.save_all(drawers, out)
     model.save(out / _MODEL_NAME)
     terminal.show(str(out / _MODEL_NAME))
+
+
+def _draw_samples(model: Any) -> Any:
+    """Show each pixel's probability, as drawing it on or off would only add speckle."""
+    samples = model.sample(pictures.N_SHOWN, random_state=0)
+    ax = harmonium.plot.images(
+        model.inverse_transform(model.hidden_states(samples, random_state=1))
+    )
+    ax.set_title("Samples (pixel probabilities)")
+    return ax
