@@ -28,7 +28,9 @@ def compare(X, test, n_hidden, batch_size, n_iter, repeats):
     ]
     RBM(n_hidden, **shared).fit(X[:2000])  # compiles
     # Taking turns spreads a noisy machine's slow spells over all three.
-    seconds = np.array([[common.timed(model.fit, X)[0] for model in models] for _ in range(repeats)])
+    seconds = np.array(
+        [[common.timed(model.fit, X)[0] for model in models] for _ in range(repeats)]
+    )
     rates = len(X) * n_iter / np.median(seconds, axis=0)
     ratios = seconds[:, :1] / seconds[:, 1:]
     cells = [f"{rates[0]:,.0f}", f"{rates[1]:,.0f}"]
@@ -50,7 +52,9 @@ def main():
     digits = common.binarised(common.mnist(options.data))
     data = {"MNIST": digits, "random bits": common.binarised(np.full(digits.shape, 0.5))}
     test = None if options.no_scores else common.reference_test_set(options.data)
-    print("case | peer rows/s | our rows/s | ratio | ratio, centred | test nats (peer, ours, centred)")
+    print(
+        "case | peer rows/s | our rows/s | ratio | ratio, centred | test nats (peer, ours, centred)"
+    )
     for name, n_hidden, batch_size, n_iter in CASES:
         scored_on = test if name == "MNIST" else None
         cells = compare(data[name], scored_on, n_hidden, batch_size, n_iter, options.repeats)

@@ -6,7 +6,7 @@ from typing import Any
 
 from harmonium._cli.options import Reader
 from harmonium._cli.terminal import listed
-from harmonium._files.columns import _folded
+from harmonium._files.columns import folded
 
 
 def feature_names(model: Any) -> list[str] | None:
@@ -29,8 +29,8 @@ def matched(table: Any, path: Path, names: Iterable[str] | None, width: int) -> 
 
 
 def _by_name(table: Any, path: Path, names: list[str]) -> Any:
-    inexact = {_folded(column): column for column in table.columns.difference(names)}
-    found = [name if name in table else inexact.pop(_folded(name), None) for name in names]
+    inexact = {folded(column): column for column in table.columns.difference(names)}
+    found = [name if name in table else inexact.pop(folded(name), None) for name in names]
     missing = [name for name, column in zip(names, found, strict=True) if column is None]
     extra = list(table.columns.difference(found, sort=False))
     if missing:

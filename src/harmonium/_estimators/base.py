@@ -48,7 +48,9 @@ class Estimator(BaseEstimator):
 
     @classmethod
     def _from_record(cls, record: Record) -> Self:
-        params = {name: tuple(x) if isinstance(x, list) else x for name, x in record["params"].items()}
+        params = {
+            name: tuple(x) if isinstance(x, list) else x for name, x in record["params"].items()
+        }
         model = cls(**params)
         model.n_features_in_ = record["n_features"]
         if record["feature_names"] is not None:

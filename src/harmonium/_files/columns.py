@@ -17,7 +17,7 @@ def positions_named(name: str, names: Sequence[str]) -> list[int]:
     """Where `name` is in `names`; failing an exact match, letter case and stray spaces aside."""
     exact = [position for position, other in enumerate(names) if other == name]
     return exact or [
-        position for position, other in enumerate(names) if _folded(other) == _folded(name)
+        position for position, other in enumerate(names) if folded(other) == folded(name)
     ]
 
 
@@ -47,5 +47,5 @@ def _position(column: Column, width: int, names: Sequence[str]) -> int:
     raise ValueError(f"{problem}. drop (--drop) takes positions from 0 to {width - 1}.")
 
 
-def _folded(name: str) -> str:
+def folded(name: str) -> str:
     return " ".join(name.split()).casefold()

@@ -20,20 +20,17 @@ class Walkers(NamedTuple):
 
 
 class Path:
-    """From independent units with the field `base` (beta 0) to the machine (beta 1).
+    """From independent units (beta 0) to the machine (beta 1).
 
-    Every field becomes `base + beta * (field - base)`, so units never see beta. A beta is one
-    number, or one for each row.
+    Every field becomes `base + beta * (field - base)`, so units never see beta. The hidden
+    layer's base is zero. A beta is one number, or one for each row.
     """
 
     def __init__(self, machine: Machine, base: np.ndarray) -> None:
         self.machine = machine
         self._backend = backend = machine.backend
         self._visible_base = backend.array(base)
-        # The hidden layer starts from the field of the average base state. The weights then act
-        # on departures from that average, which shortens the path.
-        average = machine.visible.mean(self._visible_base[None])
-        self._hidden_base = machine.hidden_field(average)[0]
+        self._hidden_base = backend.array(np.zeros(machine.n_hidden))
 
     def log_base_partition(self) -> float:
         visible = self.machine.visible.log_normalizer(self._visible_base[None])
@@ -72,7 +69,7 @@ class Path:
 
 
 def annealing_betas(n_temperatures: int) -> np.ndarray:
-    """From 0 to 1, closer together towards 1, where chains move slowly."""
-    t = np.linspace(0, 1, n_temperatures)
+    """From 0 to 1, with half of them above 0.85: modes form late, and chains then move slowly."""
+    left = np.linspace(1, 0, n_temperatures)
     # Rounded so that every back end sees the same numbers.
-    return (1.6 * t - 0.6 * t * t).astype(np.float32).astype(np.float64)
+    return (1 - (left + 19 * left**3) / 20).astype(np.float32).astype(np.float64)

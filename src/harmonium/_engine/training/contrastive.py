@@ -32,7 +32,9 @@ class ContrastiveLearner:
         self._negative = negative_phase(machine, recipe, base, saved)
         self._means = backend.array(means)
         self._activity = backend.array(
-            saved["activity"] if "activity" in saved else machine.mean_h_from_v(self._means[None])[0]
+            saved["activity"]
+            if "activity" in saved
+            else machine.mean_h_from_v(self._means[None])[0]
         )
 
         in_use = dict(zip(Moments._fields, moments_in_use(recipe), strict=True))

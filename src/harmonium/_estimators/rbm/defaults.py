@@ -12,9 +12,11 @@ from harmonium._engine.training.recipe import Recipe
 from harmonium._estimators.settings import is_auto
 
 _BATCH_SIZE = 128
+_CHEAP_MODEL = 2**15  # weights; such a model can afford chains that mix better
 _RATES = {"rmsprop": 0.01, "adam": 0.01, "sgd": 0.2}
-_PRIOR_PRECISION = 6.0  # of a Gaussian prior on each weight, so decay falls as 1 / rows
-_MOST_OF_ERASING_DECAY = 0.05
+# Weight decay is a Gaussian prior on each weight, of this precision times the root of the width.
+_PRIOR_PRECISION = 0.35
+_MOST_OF_ERASING_DECAY = 0.2
 
 
 def resolve_recipe(model: Any, data: Dataset, n_observations: float, *, streaming: bool) -> Recipe:
@@ -32,12 +34,13 @@ def resolve_recipe(model: Any, data: Dataset, n_observations: float, *, streamin
     rate = _RATES[optimizer] * rate_scale(optimizer, min(asked_batch_size / _BATCH_SIZE, 1))
     if optimizer != "adam":
         rate *= 1 - momentum
+    n_gibbs_steps = 10 if model.n_components * data.rows.width <= _CHEAP_MODEL else 5
     weight_decay = model.weight_decay
     if is_auto(weight_decay):
         weight_decay = 0.0 if textbook else _weight_decay(data, n_observations)
     return Recipe(
         algorithm=model.algorithm,
-        n_gibbs_steps=int(setting("n_gibbs_steps", 1 if textbook or tempered else 5)),
+        n_gibbs_steps=int(setting("n_gibbs_steps", 1 if textbook or tempered else n_gibbs_steps)),
         n_chains=int(setting("n_chains", min(asked_batch_size, 64 if tempered else 1024))),
         centered=bool(model.centered),
         optimizer=optimizer,
@@ -59,12 +62,13 @@ def rate_scale(optimizer: str, batch_share: float) -> float:
 def resolve_epochs(model: Any, data: Dataset, batches_per_epoch: int) -> int:
     if not is_auto(model.n_iter):
         return int(model.n_iter)
-    n_updates = np.clip(100 * math.sqrt(len(data)), 2000, 50_000)
+    n_updates = np.clip(90 * math.sqrt(len(data)), 5000, 50_000)
     return math.ceil(n_updates / batches_per_epoch)
 
 
 def _weight_decay(data: Dataset, n_observations: float) -> float:
-    decay = min(_PRIOR_PRECISION / n_observations, _MOST_OF_ERASING_DECAY * _erasing_decay(data))
+    precision = _PRIOR_PRECISION * math.sqrt(data.rows.width)
+    decay = min(precision / n_observations, _MOST_OF_ERASING_DECAY * _erasing_decay(data))
     return float(f"{decay:.2g}")
 
 

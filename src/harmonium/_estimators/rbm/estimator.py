@@ -392,7 +392,9 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         """
         allow.check("n_steps", n_steps, allow.whole(1))
         rows = self._rows(X)
-        states = self._draw(rows, lambda m, v, key: gibbs(m, v, n_steps, key), rows.width, random_state)
+        states = self._draw(
+            rows, lambda m, v, key: gibbs(m, v, n_steps, key), rows.width, random_state
+        )
         return self._in_user_units(states)
 
     def sample(
@@ -429,7 +431,9 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
                 states, rates = sample_exactly(machine, n_samples, key), np.empty(0)
             else:
                 states, rates = sample_by_tempering(scoring.path_of(self, machine), n_samples, key)
-            samples = self._in_user_units(machine.backend.states_to_numpy(states, machine.n_visible))
+            samples = self._in_user_units(
+                machine.backend.states_to_numpy(states, machine.n_visible)
+            )
         if (rates < _LEAST_SWAP_RATE).any():
             warnings.warn(
                 f"Tempering mixed poorly (lowest swap rate {rates.min():.2g}), so modes may have "
@@ -452,12 +456,15 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         """
         visible, hidden = self._rows(V, name="V"), self._hidden_rows(H)
         if len(visible) != len(hidden):
-            raise ValueError(f"V has {len(visible)} rows and H {len(hidden)}. Give as many of each.")
+            raise ValueError(
+                f"V has {len(visible)} rows and H {len(hidden)}. Give as many of each."
+            )
         dtype = inputs.float_type(visible)
         with self._machine(dtype) as machine:
             parts = [
                 machine.energy(
-                    machine.backend.states(visible.read(block, dtype)), hidden.read_dense(block, dtype)
+                    machine.backend.states(visible.read(block, dtype)),
+                    hidden.read_dense(block, dtype),
                 )
                 for block in self._blocks(visible)
             ]

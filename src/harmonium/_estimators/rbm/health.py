@@ -84,8 +84,9 @@ def _stuck_units(machine: Machine, probe: Probe, recipe: Recipe) -> str | None:
 
 
 def _likely_cause(recipe: Recipe, n_updates: int) -> str | None:
-    if recipe.learning_rate / (1 - recipe.momentum * (recipe.optimizer != "adam")) > (
-        _HIGH_RATES[recipe.optimizer]
+    if (
+        recipe.learning_rate / (1 - recipe.momentum * (recipe.optimizer != "adam"))
+        > (_HIGH_RATES[recipe.optimizer])
     ):
         return _too_fast(recipe)
     if n_updates < _FEW_UPDATES:

@@ -72,7 +72,9 @@ class RBMJob:
         self._n_steps, self._rate_scale = n_steps, rate_scale
         self._n_updates = memory.n_updates
         machine = Machine.on(backend, start)
-        self._learner = ContrastiveLearner(machine, recipe, memory.means, memory.base, memory.learner)
+        self._learner = ContrastiveLearner(
+            machine, recipe, memory.means, memory.base, memory.learner
+        )
 
     def step(self, batch: Batch, number: int, key: Key) -> None:
         step = self._n_updates if self._n_steps is None else number

@@ -111,7 +111,11 @@ class NumbaBackend(NumpyBackend):
 
     def draw_from_rows(self, chances: Any, rows: np.ndarray, key: Key) -> States:
         n_units = chances.shape[1]
-        if sparse.issparse(chances) or chances.dtype != self.dtype or not chances.flags.c_contiguous:
+        if (
+            sparse.issparse(chances)
+            or chances.dtype != self.dtype
+            or not chances.flags.c_contiguous
+        ):
             chances = self.states_to_numpy(self.states(chances[rows]), n_units)
             rows = np.arange(len(rows))
         words = np.empty((len(rows), layout.n_words(n_units)), np.uint64)

@@ -27,7 +27,7 @@ _pool = threading.Lock()
 
 
 def _retire_pool_after_fork() -> None:
-    """GNU OpenMP kills a forked child that uses its parent's threads, so the child runs serially."""
+    """GNU OpenMP kills a forked child that uses its parent's threads, so it runs serially."""
     try:
         numba.threading_layer()
     except ValueError:
@@ -47,11 +47,12 @@ def compiled(function: Any, *, parallel: bool = False) -> Callable[..., Any]:
     """Compile on first call, and cache on disk where some folder is writable."""
     twin = FunctionType(function.__code__, function.__globals__, function.__name__)
     twin.__qualname__ = f"{function.__name__}_{'parallel' if parallel else 'serial'}_{_DIGEST:x}"
-    options = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
-    if parallel:
-        # Only explicit `prange` loops: Numba would otherwise launch threads for each np.zeros.
-        implicit = ("comprehension", "reduction", "inplace_binop", "setitem", "numpy", "stencil")
-        options["parallel"] = dict.fromkeys((*implicit, "fusion"), False)  # type: ignore[assignment]
+    options = {
+        "parallel": parallel,
+        "nogil": True,
+        "error_model": "numpy",
+        "no_cfunc_wrapper": True,
+    }
     try:
         return numba.njit(twin, cache=True, **options)
     except RuntimeError:

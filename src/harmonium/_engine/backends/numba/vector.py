@@ -70,7 +70,9 @@ def _define_operator(name: str, *operators: Any) -> None:
     # "contract" allows fused multiply-adds and, unlike fast-math, nothing else.
     instruction = _lanewise(Vector, lambda b, x, y: getattr(b, name)(x, y, flags=("contract",)))
     for symbol in operators:
-        overload(symbol)(lambda x, y: (lambda x, y: instruction(x, y)) if Vector in (x, y) else None)
+        overload(symbol)(
+            lambda x, y: (lambda x, y: instruction(x, y)) if Vector in (x, y) else None
+        )
 
 
 _define_operator("fadd", operator.add, operator.iadd)

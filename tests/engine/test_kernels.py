@@ -1,0 +1,134 @@
+"""Each Numba kernel against the NumPy back end, and against itself on other thread counts."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+
+from harmonium._engine.backends.numba.backend import NumbaBackend
+from harmonium._engine.backends.numba.launch import pool_size
+from harmonium._engine.backends.numpy import NumpyBackend
+from harmonium._engine.backends.protocol import Moments, Phases, Rule, Sides
+from harmonium._engine.keys import uniforms
+
+
+class Threaded(NumbaBackend):
+    def _threads(self, *_):
+        return pool_size()
+
+
+REFERENCE, SERIAL, THREADED = NumpyBackend(), NumbaBackend(), Threaded()
+widths = st.sampled_from([1, 7, 63, 64, 65, 130, 300])
+heights = st.sampled_from([1, 3, 64, 65, 257, 600])
+densities = st.sampled_from([0.0, 0.02, 0.5, 1.0])
+rngs = st.integers(0, 2**32).map(np.random.default_rng)
+
+
+def agree(compute, atol=1e-5):
+    """`compute` maps a back end to a list of arrays."""
+    results = (compute(backend) for backend in (REFERENCE, SERIAL, THREADED))
+    for expected, serial, threaded in zip(*results, strict=True):
+        assert_allclose(serial, expected, rtol=1e-5, atol=atol)
+        assert_array_equal(threaded, serial)
+
+
+def packed(backend, bits):
+    return backend.draw_from_rows(bits.astype(np.float32), np.arange(len(bits)), 0)
+
+
+@given(heights, widths, widths, densities, rngs)
+def test_project_in_every_layout_and_both_directions(n_rows, n_in, n_out, density, rng):
+    bits = rng.random((n_rows, n_in)) < density
+    grey = bits * rng.random(bits.shape)
+    matrix, bias = rng.normal(size=(n_in, n_out)), rng.normal(size=n_out)
+
+    def compute(b):
+        layouts = packed(b, bits), b.states(grey), b.states(sparse.csr_array(grey))
+        sides = b.weights(matrix).up, b.weights(matrix.T).down
+        fields = [b.project(states, side, b.array(bias)) for states in layouts for side in sides]
+        return [*fields, *(b.dot(states, b.array(matrix[:, 0])) for states in layouts)]
+
+    agree(compute, atol=1e-4)
+
+
+def test_dense_states_give_the_same_field_through_blas():
+    rng = np.random.default_rng(0)
+    states, matrix, bias = (rng.random(shape, np.float32) for shape in ((300, 70), (70, 9), 9))
+    field = NumbaBackend(use_blas=True).project(states, SERIAL.matrix(matrix), bias)
+    assert_allclose(field, states.astype(float) @ matrix + bias, rtol=1e-5)
+
+
+@given(heights, widths, st.sampled_from([0.1, 5, 1000]), rngs)
+def test_pointwise(n_rows, width, scale, rng):
+    field = (scale * rng.normal(size=(n_rows, width))).astype(np.float32)
+    base, betas = rng.normal(size=width), rng.random(n_rows)
+
+    def compute(b):
+        x = b.array(field)
+        return b.sigmoid(x), b.softplus_sum(x), b.temper(x, b.array(base), b.array(betas))
+
+    agree(compute)
+
+
+def test_sigmoid_keeps_its_relative_precision_in_the_tail():
+    field = np.linspace(-39, 39, 10_001, dtype=np.float32)[None]
+    assert_allclose(SERIAL.sigmoid(field), REFERENCE.sigmoid(field.astype(float)), rtol=5e-7)
+
+
+@given(heights, widths, st.booleans(), rngs)
+def test_draws_follow_the_reference_stream(n_rows, width, key_for_each_row, rng):
+    field = rng.normal(size=(n_rows, width)).astype(np.float32)
+    key = rng.integers(2**63, size=n_rows, dtype=np.uint64) if key_for_each_row else 2**62 + 5
+    margin = REFERENCE.sigmoid(field) - uniforms(key, n_rows, width)
+    for backend in (SERIAL, THREADED):
+        drawn = backend.states_to_numpy(backend.draw_from_field(field, key), 64 * -(-width // 64))
+        assert ((drawn[:, :width] == (margin > 0)) | (np.abs(margin) < 1e-6)).all()
+        assert not drawn[:, width:].any()
+
+
+@given(heights, widths, st.sampled_from([np.array, np.asfortranarray, sparse.csr_array]), rngs)
+def test_draws_from_grey_rows(n_rows, width, container, rng):
+    chances = rng.uniform(-1, 2, (n_rows, width)).clip(0, 1).astype(np.float32)
+    rows = rng.permutation(n_rows)
+    agree(lambda b: [b.states_to_numpy(b.draw_from_rows(container(chances), rows, 9), width)])
+
+
+@given(heights, widths, widths, densities, rngs)
+def test_the_fused_half_step_equals_its_parts(n_rows, n_in, n_out, density, rng):
+    states = packed(SERIAL, rng.random((n_rows, n_in)) < density)
+    matrix = SERIAL.matrix(0.2 * rng.normal(size=(n_in, n_out)))
+    bias = SERIAL.array(rng.normal(size=n_out))
+    field = SERIAL.project(states, matrix, bias)
+    for backend in (SERIAL, THREADED):
+        means, drawn = backend.activate(states, matrix, bias, 11, True)
+        assert_array_equal(means, SERIAL.sigmoid(field))
+        assert_array_equal(drawn, SERIAL.draw_from_field(field, 11))
+
+
+@pytest.mark.parametrize(
+    "rule",
+    [Rule(0.1), Rule(0.1, momentum=0.9, l2=0.1), Rule(0.01, 0.5, 0.9, 1e-2, l2=0.1, l1=0.05)],
+    ids=["sgd", "momentum", "adaptive"],
+)
+@given(heights, widths, widths, densities, st.booleans(), rngs)
+def test_ascend(rule, n_rows, n_visible, n_hidden, density, centred, rng):
+    bits = rng.random((n_rows, n_visible)) < density
+    hidden, row_weights = rng.random((n_rows, n_hidden)), rng.normal(size=n_rows) / n_rows
+    matrix, velocity = rng.normal(size=(2, n_visible, n_hidden))
+    offsets = rng.random(n_visible), rng.random(n_hidden)
+
+    def compute(b):
+        weights = b.weights(matrix)
+        moments = Moments(
+            b.matrix(velocity) if rule.momentum else None,
+            b.matrix(velocity**2) if rule.memory else None,
+        )
+        phases = Phases(packed(b, bits), b.array(hidden), b.array(row_weights))
+        centres = Sides(*map(b.array, offsets)) if centred else None
+        sums, shifts = b.ascend(weights, moments, rule, phases, centres)
+        kept = [b.matrix_to_numpy(m, matrix.shape) for m in (weights.up, *moments) if m is not None]
+        return [*sums, *shifts, *kept, b.matrix_to_numpy(weights.down, matrix.T.shape)]
+
+    agree(compute, atol=1e-4)
