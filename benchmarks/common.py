@@ -2,6 +2,7 @@
 
 import argparse
 import platform
+import sys
 import time
 from pathlib import Path
 
@@ -17,6 +18,18 @@ def parser(description):
     result = argparse.ArgumentParser(description=description)
     result.add_argument("data", type=Path, help="the data folder; see docs/benchmarks.md")
     return result
+
+
+def run_cases(description, *cases):
+    """Run the cases named on the command line, or all of them. Each takes the data folder."""
+    by_name = {case.__name__: case for case in cases}
+    command = parser(description)
+    command.add_argument("--only", nargs="+", choices=by_name, default=by_name, help="some cases")
+    options = command.parse_args()
+    sys.stdout.reconfigure(line_buffering=True)
+    print_machine()
+    for name in options.only:
+        by_name[name](options.data)
 
 
 def print_machine():
@@ -46,6 +59,13 @@ def as_ours(peer):
     return harmonium.RBM.from_parameters(
         peer.components_, peer.intercept_visible_, peer.intercept_hidden_
     )
+
+
+def print_reverse_gap(model, test, n_rows):
+    """How far reverse AIS lies below AIS, on the same random rows."""
+    rows = np.random.default_rng(0).choice(test, n_rows, replace=False)
+    gaps = model.score_samples(rows) - model.score_samples(rows, method="reverse_ais")
+    print(f"AIS less reverse AIS: {gaps.mean():.2f} ± {gaps.std() / np.sqrt(n_rows):.2f}")
 
 
 def timed(function, *arguments, **options):

@@ -9,6 +9,7 @@ from harmonium._engine.likelihood.ais import ais_log_partition, reverse_ais_log_
 from harmonium._engine.likelihood.exact import sample_exactly
 from harmonium._engine.machine import Machine, Parameters
 from harmonium._engine.sampling.gibbs import gibbs
+from harmonium._engine.sampling.jumps import jump
 from harmonium._engine.sampling.path import Path, annealing_betas
 from harmonium._engine.sampling.population import cool
 from harmonium._engine.sampling.tempering import respaced, row_betas, swap
@@ -37,6 +38,17 @@ def test_gibbs_keeps_the_distribution(backend, path):
     end = backend.states_to_numpy(gibbs(path.machine, pack(backend, start), 3, key=1), 4)
     assert follows(end, ORACLE.p_v)
     assert (end != start).any(axis=1).mean() > 0.2
+
+
+@pytest.mark.parametrize("beta", [1.0, 0.6])
+def test_jumps_keep_the_distribution_whatever_the_landmarks(backend, path, beta):
+    path = Path(path.machine, BASE, landmarks=pack(backend, ORACLE.v[[1, 1, 14]]))
+    rung = tempered(beta)
+    hidden = pack(backend, np.random.default_rng(0).choice(rung.h, N, p=rung.p_h))
+    for step in range(3):
+        hidden, moved = jump(path, hidden, beta, fold(5, step))
+    assert follows(backend.states_to_numpy(hidden, 3), rung.p_h)
+    assert 0.1 < moved.mean() < 0.95
 
 
 def test_the_check_can_fail():

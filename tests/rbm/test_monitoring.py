@@ -77,7 +77,7 @@ def test_early_stopping_holds_rows_out_by_itself():
 
 @pytest.mark.parametrize("method", ["fit", "partial_fit"])
 def test_a_wild_rate_is_named(method):
-    with pytest.warns(ConvergenceWarning, match="diverged.*learning_rate=1000 "):
+    with pytest.warns(ConvergenceWarning, match=r"diverged.*learning_rate=1000 "):
         model = getattr(quick(learning_rate=1000), method)(digits())
     assert np.isfinite(model.transform(digits())).all()
 
@@ -85,7 +85,7 @@ def test_a_wild_rate_is_named(method):
 def test_overflow_is_an_error_that_leaves_the_old_model():
     model = quick(n_iter=60).fit(X)
     before = model.transform(X)
-    with pytest.raises(ValueError, match="diverged.*learning_rate=1000 "):
+    with pytest.raises(ValueError, match=r"diverged.*learning_rate=1000 "):
         model.set_params(learning_rate=1000, weight_decay=1.0).fit(digits())
     assert_allclose(model.transform(X), before, rtol=0)
 

@@ -91,7 +91,7 @@ def test_a_newer_file_asks_for_an_upgrade(saved, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(model_file, "FORMAT_VERSION", 99)
         harmonium.load(saved).save(saved)
-    with pytest.raises(ValueError, match="format 99.*Upgrade"):
+    with pytest.raises(ValueError, match=r"format 99.*Upgrade"):
         harmonium.load(saved)
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from oracle import Oracle
+from oracle import Z_LIMIT, Oracle
 from samples import clusters, digits, from_oracle, independent_score, quick, same_weights
 from scipy import sparse
 
@@ -174,6 +174,7 @@ def test_weight_decay_is_the_stated_penalty_at_every_fit(batch_size):
     assert params.items() <= model.get_params().items()
 
 
+@pytest.mark.filterwarnings("ignore:.*independent columns")
 def test_l1_empties_weights():
     plain, penalised = (quick(16, n_iter=60, l1=l1).fit(digits()[:400]) for l1 in (0, 0.01))
     near_zero = [(np.abs(model.components_) < 0.01).mean() for model in (plain, penalised)]
@@ -183,7 +184,7 @@ def test_l1_empties_weights():
 @pytest.mark.parametrize("centered", [True, False])
 def test_hidden_units_settle_near_a_sparsity_target(centered):
     data = digits()
-    model = RBM(32, sparsity_target=0.1, centered=centered, n_iter=60, random_state=0).fit(data)
+    model = RBM(32, sparsity_target=0.1, centered=centered, random_state=0).fit(data)
     assert_allclose(model.transform(data).mean(axis=0), 0.1, atol=0.04)
     assert model.score(data) > independent_score(data, data) + 2
 
@@ -237,3 +238,15 @@ def test_a_memory_mapped_file_sorted_by_class_does_as_well_as_a_shuffled_one(tmp
     on_disk = np.load(tmp_path / "sorted.npy", mmap_mode="r")
     scores = [quick(n_iter=2).fit(data).score(TEST) for data in (on_disk, shuffled)]
     assert scores[0] > scores[1] - 0.1
+
+
+@pytest.mark.parametrize("algorithm", ["pcd", "pt"])
+def test_far_apart_clusters_are_learnt_sampled_and_scored_at_their_true_weights(algorithm):
+    rng = np.random.default_rng(0)
+    data = (np.arange(1000) < 300)[:, None] ^ (rng.random((1000, 60)) < 0.05)
+    model = RBM(12, algorithm=algorithm, n_iter=200, random_state=0).fit(data)
+    for method in ("auto", "pt"):
+        share = (model.sample(2000, method=method, random_state=0).mean(axis=1) > 0.5).mean()
+        assert share == pytest.approx(0.3, abs=0.06)
+    estimate = model.log_partition("ais", n_temperatures=4000)
+    assert abs(estimate.value - model.log_partition().value) < Z_LIMIT * estimate.std_error

@@ -76,8 +76,7 @@ class Estimator(BaseEstimator):
         try:
             yield
         except Exception:
-            vars(self).clear()
-            vars(self).update(before)
+            self.__dict__ = before
             raise
 
     def __sklearn_tags__(self) -> Any:

@@ -105,7 +105,7 @@ def rows_to_learn(table: Table, input_range: tuple[float, float]) -> Rows:
 
 
 def rows_to_infer(table: Table, input_range: tuple[float, float], *, strict: bool = False) -> Rows:
-    """A scaler's output may overshoot on new rows, so unless `strict` a little excess is clipped."""
+    """A scaler may overshoot on new rows, so unless `strict` a little excess is clipped."""
     low, high = input_range
     if not table.lies_in(low, high):
         if strict or not table.lies_in(low - (high - low) / 2, high + (high - low) / 2):

@@ -12,6 +12,7 @@ from scipy.special import logsumexp
 
 from harmonium._engine.keys import Key, fold
 from harmonium._engine.likelihood.partition import LogPartition
+from harmonium._engine.sampling.jumps import advance
 from harmonium._engine.sampling.path import Path, Walkers, annealing_betas
 
 _ROWS_AT_ONCE = 128
@@ -53,7 +54,7 @@ def _anneal(path: Path, walkers: Walkers, betas: np.ndarray, key: Key) -> np.nda
     log_weights = np.zeros(len(walkers.field))
     for step, (old, new) in enumerate(pairwise(betas)):
         log_weights += path.log_ratio(walkers, old, new)
-        walkers = path.sweep(walkers, new, fold(key, step))
+        walkers = advance(path, walkers, new, step, fold(key, step))
     return log_weights
 
 

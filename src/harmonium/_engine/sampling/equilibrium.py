@@ -8,6 +8,7 @@ import numpy as np
 
 from harmonium._engine.backends.protocol import States
 from harmonium._engine.keys import Key, fold
+from harmonium._engine.sampling.jumps import jump_coldest
 from harmonium._engine.sampling.path import Path, Walkers
 from harmonium._engine.sampling.population import cool
 from harmonium._engine.sampling.tempering import row_betas, swap
@@ -34,7 +35,10 @@ def sample_by_tempering(path: Path, n_samples: int, key: Key) -> tuple[States, n
     for turn in range(1, n_turns + 1):
         walkers, chances = swap(path, walkers, betas, turn, fold(fold(key, turn), "swap"))
         rates[turn % 2 :: 2] += chances / (n_turns / 2)
-        walkers = path.sweep(walkers, own, fold(key, turn))
+        hidden = path.sample_h(walkers, own, fold(fold(key, turn), 0))
+        if path.landmarks is not None:
+            hidden, _ = jump_coldest(path, hidden, n_ladders, fold(key, turn))
+        walkers = path.sample_v(hidden, own, fold(fold(key, turn), 1))
         if turn >= _BURN_IN and turn % _THINNING == 0:
             draws.append(walkers.visible[np.arange(n_ladders)])
     return path.machine.backend.stack(draws)[:n_samples], rates

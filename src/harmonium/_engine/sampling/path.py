@@ -26,8 +26,9 @@ class Path:
     layer's base is zero. A beta is one number, or one for each row.
     """
 
-    def __init__(self, machine: Machine, base: np.ndarray) -> None:
+    def __init__(self, machine: Machine, base: np.ndarray, landmarks: States | None = None) -> None:
         self.machine = machine
+        self.landmarks = None if landmarks is None else self.walkers_at(landmarks)  # see `jumps`
         self._backend = backend = machine.backend
         self._visible_base = backend.array(base)
         self._hidden_base = backend.array(np.zeros(machine.n_hidden))
@@ -48,17 +49,25 @@ class Path:
         """How much each walker's unnormalised `log p(v)` gains from one beta to another."""
         tilt = self._backend.dot(walkers.visible, self.machine.visible.bias - self._visible_base)
         before, after = (
-            self.machine.hidden.log_normalizer(self._temper(walkers.field, self._hidden_base, beta))
+            self.machine.hidden.log_normalizer(self.hidden_field(walkers, beta))
             for beta in (old, new)
         )
         return (new - old) * tilt + after - before
 
+    def hidden_field(self, walkers: Walkers, beta: Array) -> Array:
+        return self._temper(walkers.field, self._hidden_base, beta)
+
+    def visible_field(self, hidden: States, beta: Array) -> Array:
+        return self._temper(self.machine.visible_field(hidden), self._visible_base, beta)
+
+    def hidden_bias(self, beta: float) -> Array:
+        return self._temper(self.machine.hidden.bias[None], self._hidden_base, beta)[0]
+
     def sample_h(self, walkers: Walkers, beta: Array, key: Key) -> States:
-        return self.machine.hidden.draw(self._temper(walkers.field, self._hidden_base, beta), key)
+        return self.machine.hidden.draw(self.hidden_field(walkers, beta), key)
 
     def sample_v(self, hidden: States, beta: Array, key: Key) -> Walkers:
-        field = self._temper(self.machine.visible_field(hidden), self._visible_base, beta)
-        return self.walkers_at(self.machine.visible.draw(field, key))
+        return self.walkers_at(self.machine.visible.draw(self.visible_field(hidden, beta), key))
 
     def sweep(self, walkers: Walkers, beta: Array, key: Key) -> Walkers:
         """One Gibbs step, up and down."""

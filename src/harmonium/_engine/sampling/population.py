@@ -12,6 +12,7 @@ from scipy.special import softmax
 
 from harmonium._engine.keys import Key, fold, generator
 from harmonium._engine.machine import Machine
+from harmonium._engine.sampling.jumps import advance
 from harmonium._engine.sampling.path import Path, Walkers, annealing_betas
 from harmonium._engine.units.bernoulli import base_rate_field
 
@@ -38,7 +39,7 @@ def cool(path: Path, n_walkers: int, n_temperatures: int, key: Key) -> Iterator[
     for step, (old, new) in enumerate(pairwise(annealing_betas(n_temperatures))):
         gain = path.log_ratio(walkers, old, new)
         log_weights += gain
-        walkers = path.sweep(walkers, new, fold(key, step))
+        walkers = advance(path, walkers, new, step, fold(key, step))
         stage = Stage(new, walkers, softmax(log_weights), float(gain.std()))
         yield stage
         if 1 / np.square(stage.weights).sum() < _RESAMPLE_BELOW * n_walkers:

@@ -17,7 +17,7 @@ from harmonium._engine.training.recipe import Recipe
 
 _ACTIVITY_MEMORY = 0.99
 _SPARSITY_MEMORY = 0.9  # shorter, as a penalty on a stale activity oscillates
-_SPARSITY_COST = 2.0
+_SPARSITY_COST = 5.0
 
 
 class ContrastiveLearner:

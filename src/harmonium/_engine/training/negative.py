@@ -11,6 +11,7 @@ from harmonium._engine.backends.protocol import States
 from harmonium._engine.keys import Key, fold
 from harmonium._engine.machine import Machine
 from harmonium._engine.sampling.gibbs import gibbs
+from harmonium._engine.sampling.jumps import jump_coldest
 from harmonium._engine.sampling.path import Path
 from harmonium._engine.sampling.tempering import respaced, row_betas, swap
 from harmonium._engine.training.recipe import Recipe
@@ -19,6 +20,8 @@ Saved = dict[str, np.ndarray]
 
 _RESPACE_EVERY = 100  # turns
 _SWAP_RATE_MEMORY = 0.95
+_JUMP_GAPS = (2, 64)  # updates
+_MOST_LANDMARKS = 256
 
 
 class NegativePhase(Protocol):
@@ -38,7 +41,7 @@ def negative_phase(
     if recipe.algorithm == "cd":
         return _FromData(machine, recipe)
     if recipe.algorithm == "pcd":
-        return _Persistent(machine, recipe, saved)
+        return _Persistent(machine, recipe, base, saved)
     return _Tempered(machine, recipe, base, saved)
 
 
@@ -59,10 +62,18 @@ class _FromData:
 
 
 class _Chains:
-    """Hidden states that outlive a step. Without saved ones, they start at the first batch."""
+    """Hidden states that outlive a step. Without saved ones, they start at the first batch.
 
-    def __init__(self, machine: Machine, n_rows: int, saved: Saved) -> None:
-        self._machine, self._n_rows = machine, n_rows
+    Chains that cannot cross between clusters keep the wrong shares, and the gradient then pushes
+    the clusters' weights apart without end. So those at beta 1 are offered jumps to the batch:
+    often while some are taken, and ever more rarely while none is.
+    """
+
+    def __init__(
+        self, machine: Machine, recipe: Recipe, base: np.ndarray, n_rows: int, saved: Saved
+    ) -> None:
+        self._machine, self._recipe, self._base, self._n_rows = machine, recipe, base, n_rows
+        self._gap, self._wait = saved.get("jump_timer", np.array([_JUMP_GAPS[0]] * 2)).tolist()
         self.states = None
         if len(saved.get("chains", ())) == n_rows:
             self.states = machine.backend.draw_from_rows(saved["chains"], np.arange(n_rows), 0)
@@ -71,21 +82,29 @@ class _Chains:
         if self.states is None:
             starts = data[np.arange(self._n_rows) % len(data)]
             self.states = self._machine.sample_h_from_v(starts, fold(key, "start"))
+        self._wait -= self._recipe.jumps
+        if self._wait == 0:
+            path = Path(self._machine, self._base, landmarks=data[:_MOST_LANDMARKS])
+            self.states, moved = jump_coldest(
+                path, self.states, self._recipe.n_chains, fold(key, "jump")
+            )
+            self._gap = _JUMP_GAPS[0] if moved.any() else min(2 * self._gap, _JUMP_GAPS[1])
+            self._wait = self._gap
         return self.states
 
     def saved(self) -> Saved:
         if self.states is None:
             return {}
         values = self._machine.backend.states_to_numpy(self.states, self._machine.n_hidden)
-        return {"chains": values.astype(np.uint8)}
+        return {"chains": values.astype(np.uint8), "jump_timer": np.array([self._gap, self._wait])}
 
 
 class _Persistent:
     """Persistent contrastive divergence (Tieleman 2008)."""
 
-    def __init__(self, machine: Machine, recipe: Recipe, saved: Saved) -> None:
+    def __init__(self, machine: Machine, recipe: Recipe, base: np.ndarray, saved: Saved) -> None:
         self._machine, self._n_steps = machine, recipe.n_gibbs_steps
-        self._chains = _Chains(machine, recipe.n_chains, saved)
+        self._chains = _Chains(machine, recipe, base, recipe.n_chains, saved)
 
     def draw(self, data: States, key: Key) -> States:
         visible = self._machine.sample_v_from_h(self._chains.current(data, key), fold(key, "down"))
@@ -108,7 +127,7 @@ class _Tempered:
         self._betas = saved.get("betas", np.linspace(1, 0, n_rungs))
         self._swap_rates = saved.get("swap_rates", np.ones(n_rungs - 1)).copy()
         self._turn = int(saved.get("turn", 0))
-        self._chains = _Chains(machine, recipe.n_chains * len(self._betas), saved)
+        self._chains = _Chains(machine, recipe, base, recipe.n_chains * len(self._betas), saved)
 
     def draw(self, data: States, key: Key) -> States:
         path = Path(self._machine, self._base)

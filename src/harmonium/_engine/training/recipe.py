@@ -19,3 +19,4 @@ class Recipe:
     l1: float
     sparsity_target: float | None
     batch_size: int
+    jumps: bool = False  # whether persistent chains are offered jumps between modes

@@ -1,6 +1,7 @@
 """What "auto" resolves to. The values follow the data's size and statistics alone."""
 
 import math
+from collections import defaultdict
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ _RATES = {"rmsprop": 0.01, "adam": 0.01, "sgd": 0.2}
 # Weight decay is a Gaussian prior on each weight, of this precision times the root of the width.
 _PRIOR_PRECISION = 0.35
 _MOST_OF_ERASING_DECAY = 0.2
+_FEW_PATTERNS = 50
 
 
 def resolve_recipe(model: Any, data: Dataset, n_observations: float, *, streaming: bool) -> Recipe:
@@ -51,6 +53,7 @@ def resolve_recipe(model: Any, data: Dataset, n_observations: float, *, streamin
         l1=float(model.l1),
         sparsity_target=None if model.sparsity_target is None else float(model.sparsity_target),
         batch_size=int(batch_size),
+        jumps=not textbook,
     )
 
 
@@ -69,7 +72,22 @@ def resolve_epochs(model: Any, data: Dataset, batches_per_epoch: int) -> int:
 def _weight_decay(data: Dataset, n_observations: float) -> float:
     precision = _PRIOR_PRECISION * math.sqrt(data.rows.width)
     decay = min(precision / n_observations, _MOST_OF_ERASING_DECAY * _erasing_decay(data))
-    return float(f"{decay:.2g}")
+    return float(f"{decay * _novelty(data):.2g}")
+
+
+def _novelty(data: Dataset) -> float:
+    """Below 1 where a few patterns repeat, so that little is unseen and overfitting is no risk.
+
+    The share of rows seen only once estimates the chance of a new pattern (Good 1953).
+    """
+    positions = data.pick(min(500, block_length(data.rows.width)), 0)
+    counts: defaultdict[bytes, float] = defaultdict(float)
+    for row, weight in zip(
+        data.rows.read_dense(positions), data.weights_at(positions), strict=True
+    ):
+        counts[row.tobytes()] += weight
+    seen_once = sum(count for count in counts.values() if count < 2) / sum(counts.values())
+    return max(seen_once, min(len(counts) / _FEW_PATTERNS, 1))
 
 
 def _erasing_decay(data: Dataset) -> float:

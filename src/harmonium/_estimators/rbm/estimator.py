@@ -661,7 +661,7 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         biases = state["intercept_visible"], state["intercept_hidden"]
         self._set_parameters(Parameters(state["components"].T, *biases))
         self.input_range_ = tuple(state["input_range"])
-        vars(self).update(state["attributes"])
+        self.__dict__.update(state["attributes"])
         self.history_ = {name: values.tolist() for name, values in state["history"].items()}
         self._memory = state["memory"] and Memory(**state["memory"])
         self._known = scoring.Known.from_record(state["known"])

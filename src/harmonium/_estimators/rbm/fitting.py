@@ -85,7 +85,7 @@ def fit(
 
 
 def partial_fit(model: Any, chunk: Dataset, *, afresh: bool) -> None:
-    memory = None if afresh else model._memory
+    memory = earlier = None if afresh else model._memory
     if memory is None:
         memory = Memory(key_from(model.random_state), chunk.means, chunk.n_observations)
     else:
@@ -100,6 +100,8 @@ def partial_fit(model: Any, chunk: Dataset, *, afresh: bool) -> None:
         fullness = len(chunk) / batches.per_epoch / recipe.batch_size
         scale = defaults.rate_scale(recipe.optimizer, fullness)
         start = _start(model, memory, recipe, afresh)
+        if earlier is not None:  # the first chunk may have given a poor idea of the base rates
+            start = start._replace(visible_bias=start.visible_bias + memory.base - earlier.base)
         job = RBMJob(model, backend, start, memory, recipe, monitor, None, scale)
         history = {} if afresh else model.history_
         Supervisor(job, batches, 1, Run(Position(key)), history, verbose=model.verbose).train()

@@ -10,6 +10,7 @@ from harmonium._engine.keys import Key, fold
 from harmonium._engine.likelihood import ais, exact
 from harmonium._engine.likelihood.partition import LogPartition
 from harmonium._engine.machine import Machine
+from harmonium._engine.sampling.jumps import find_landmarks
 from harmonium._engine.sampling.path import Path
 from harmonium._engine.sampling.population import estimate_base
 from harmonium._estimators.checkpoint import digest_of_arrays
@@ -49,12 +50,14 @@ def known(model: Any) -> Known:
 
 
 def path_of(model: Any, machine: Machine) -> Path:
-    if model._memory is not None:
-        return Path(machine, model._memory.base)
+    memory, key = model._memory, fold(_FIXED_KEY, "landmarks")
+    landmarks = find_landmarks(machine, memory and memory.learner.get("chains"), key)
+    if memory is not None:
+        return Path(machine, memory.base, landmarks)
     facts = known(model)
     if facts.base is None:
         facts.base = estimate_base(machine, fold(_FIXED_KEY, "base rates"))
-    return Path(machine, facts.base)
+    return Path(machine, facts.base, landmarks)
 
 
 def exact_partition(model: Any) -> LogPartition:

@@ -142,7 +142,7 @@ class NumbaBackend(NumpyBackend):
 
 def _suits_blas(states: np.ndarray) -> bool:
     """Whether BLAS, twice as fast a term, wins against skipping the zeros."""
-    return len(states) >= 256 and np.count_nonzero(states[::16]) > states[::16].size / 2
+    return len(states) >= 256 and bool(np.count_nonzero(states[::16]) > states[::16].size / 2)
 
 
 def _read_only(array: np.ndarray) -> np.ndarray:
