@@ -5,6 +5,7 @@ import platform
 import sys
 import time
 from pathlib import Path
+from typing import NamedTuple
 
 import joblib
 import llvmlite.binding
@@ -41,6 +42,21 @@ def mnist(folder, part="train"):
     """Grey values in [0, 1], as float32."""
     pixels = harmonium.read_data(folder / "mnist" / f"{part}-images-idx3-ubyte.gz")
     return pixels.astype(np.float32) / 255
+
+
+class Split(NamedTuple):
+    train: tuple
+    validation: tuple
+    test: tuple
+
+
+def mnist_split(folder):
+    """Images and labels. The last 10,000 training rows are the validation set."""
+    (X, y), test = (
+        (mnist(folder, part), harmonium.read_data(folder / "mnist" / f"{part}-labels-idx1-ubyte.gz")[:, 0])
+        for part in ("train", "t10k")
+    )
+    return Split((X[:50_000], y[:50_000]), (X[50_000:], y[50_000:]), test)
 
 
 def binarised(grey, seed=0):

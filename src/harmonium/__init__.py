@@ -4,15 +4,34 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from harmonium._estimators.deep.autoencoder import DeepAutoencoder
+    from harmonium._estimators.deep.dbn import DBN
+    from harmonium._estimators.deep.dbn_classifier import DBNClassifier
+    from harmonium._estimators.deep.rbm_classifier import RBMClassifier
+    from harmonium._estimators.deep.regressor import DBNRegressor
     from harmonium._estimators.loading import load
     from harmonium._estimators.rbm import RBM
     from harmonium._files.reading import read_data
 
 __version__ = "0.1.0"
-__all__ = ["RBM", "load", "read_data"]
+__all__ = [
+    "DBN",
+    "RBM",
+    "DBNClassifier",
+    "DBNRegressor",
+    "DeepAutoencoder",
+    "RBMClassifier",
+    "load",
+    "read_data",
+]
 
 # Names are imported on first use, so that `harmonium --help` does not wait for scikit-learn.
 _HOMES = {
+    "DBN": "_estimators.deep.dbn",
+    "DBNClassifier": "_estimators.deep.dbn_classifier",
+    "DBNRegressor": "_estimators.deep.regressor",
+    "DeepAutoencoder": "_estimators.deep.autoencoder",
+    "RBMClassifier": "_estimators.deep.rbm_classifier",
     "RBM": "_estimators.rbm",
     "load": "_estimators.loading",
     "read_data": "_files.reading",

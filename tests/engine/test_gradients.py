@@ -20,7 +20,18 @@ from harmonium._engine.training.schedules import rate_factor
 ORACLE = Oracle.random()
 ROWS = np.tile(Oracle.random(seed=1).draw(10), (100, 1))
 SHARES = np.tile(np.arange(1.0, 11), 100) / 5500
-PLAIN = Recipe("pcd", 1, 1000, False, "sgd", 1.0, "constant", 0.0, 0.0, 0.0, None, 1000)
+PLAIN = Recipe(
+    algorithm="pcd",
+    n_gibbs_steps=1,
+    n_chains=1000,
+    centered=False,
+    optimizer="sgd",
+    learning_rate=1.0,
+    schedule="constant",
+    momentum=0.0,
+    weight_decay=0.0,
+    batch_size=1000,
+)
 MEANS = SHARES @ ROWS
 
 
@@ -32,7 +43,7 @@ def one_step(backend, recipe, key, saved=None, n_idle_steps=0):
     for step in range(n_idle_steps):
         learner.step(batch, 0.0, fold(key, step))
     learner.step(batch, 1.0, key)
-    changes = zip(machine.parameters(), ORACLE.parameters, strict=True)
+    changes = zip(machine.parameters()[:3], ORACLE.parameters, strict=True)
     return np.concatenate([(after - before).ravel() for after, before in changes]), learner
 
 

@@ -53,11 +53,35 @@ def test_project_in_every_layout_and_both_directions(n_rows, n_in, n_out, densit
     agree(compute, atol=1e-4)
 
 
-def test_dense_states_give_the_same_field_through_blas():
+def test_a_rows_field_is_the_same_from_the_dense_and_the_sparse_kernel():
     rng = np.random.default_rng(0)
-    states, matrix, bias = (rng.random(shape, np.float32) for shape in ((300, 70), (70, 9), 9))
-    field = NumbaBackend(use_blas=True).project(states, SERIAL.matrix(matrix), bias)
-    assert_allclose(field, states.astype(float) @ matrix + bias, rtol=1e-5)
+    states, matrix, bias = (rng.random(shape, np.float32) for shape in ((9, 150), (150, 70), 70))
+    among_zeros = np.vstack([states, np.zeros((200, 150), np.float32)])
+    fields = (SERIAL.project(x, SERIAL.matrix(matrix), bias)[:9] for x in (states, among_zeros))
+    assert_array_equal(*fields)
+
+
+@given(heights, st.lists(st.integers(1, 70), min_size=1, max_size=4), rngs)
+def test_groups(n_rows, sizes, rng):
+    edges = np.cumsum([0, *sizes])
+    field = 5 * rng.normal(size=(n_rows, edges[-1]))
+    agree(lambda b: b.softmax(b.array(field), edges))
+    means = SERIAL.softmax(SERIAL.array(field), edges)[0]
+    agree(lambda b: [b.states_to_numpy(b.draw_from_groups(means, edges, 3), edges[-1])])
+
+
+@given(heights, widths)
+def test_noise(n_rows, width):
+    agree(lambda b: [b.uniforms(7, n_rows, width), b.normals(7, n_rows, width)], atol=1e-4)
+
+
+@given(st.sampled_from([1, 65]), widths, widths, rngs)
+def test_the_fused_chain_equals_its_half_steps(n_rows, n_in, n_out, rng):
+    states = packed(SERIAL, rng.random((n_rows, n_in)) < 0.5)
+    weights = SERIAL.weights(0.2 * rng.normal(size=(n_in, n_out)))
+    biases = Sides(*(SERIAL.array(rng.normal(size=n)) for n in (n_in, n_out)))
+    given = states, weights, biases, [1, 2, 3, 4]
+    assert_array_equal(SERIAL.alternate(*given), NumpyBackend.alternate(SERIAL, *given))
 
 
 @given(heights, widths, st.sampled_from([0.1, 5, 1000]), rngs)
@@ -112,8 +136,8 @@ def test_the_fused_half_step_equals_its_parts(n_rows, n_in, n_out, density, rng)
     [Rule(0.1), Rule(0.1, momentum=0.9, l2=0.1), Rule(0.01, 0.5, 0.9, 1e-2, l2=0.1, l1=0.05)],
     ids=["sgd", "momentum", "adaptive"],
 )
-@given(heights, widths, widths, densities, st.booleans(), rngs)
-def test_ascend(rule, n_rows, n_visible, n_hidden, density, centred, rng):
+@given(heights, widths, widths, densities, st.booleans(), st.booleans(), rngs)
+def test_ascend(rule, n_rows, n_visible, n_hidden, density, centred, dense, rng):
     bits = rng.random((n_rows, n_visible)) < density
     hidden, row_weights = rng.random((n_rows, n_hidden)), rng.normal(size=n_rows) / n_rows
     matrix, velocity = rng.normal(size=(2, n_visible, n_hidden))
@@ -125,7 +149,8 @@ def test_ascend(rule, n_rows, n_visible, n_hidden, density, centred, rng):
             b.matrix(velocity) if rule.momentum else None,
             b.matrix(velocity**2) if rule.memory else None,
         )
-        phases = Phases(packed(b, bits), b.array(hidden), b.array(row_weights))
+        visible = b.states(bits * hidden[:, :1]) if dense else packed(b, bits)
+        phases = Phases(visible, b.array(hidden), b.array(row_weights))
         centres = Sides(*map(b.array, offsets)) if centred else None
         sums, shifts = b.ascend(weights, moments, rule, phases, centres)
         kept = [b.matrix_to_numpy(m, matrix.shape) for m in (weights.up, *moments) if m is not None]

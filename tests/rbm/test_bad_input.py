@@ -42,7 +42,7 @@ def test_columns_are_named_by_name():
     with pytest.raises(ValueError, match="row 5, column 'c3'"):
         quick().fit(frame)
     with pytest.raises(ValueError, match="Column 'city' of X is not numeric"):
-        quick().fit(frame.assign(city="Oslo"))
+        quick(visible="bernoulli").fit(frame.assign(city="Oslo"))
 
 
 @pytest.mark.parametrize(
@@ -120,7 +120,7 @@ def test_given_parameters_are_checked_and_copied():
         RBM.from_parameters(np.zeros((5, 2)), np.zeros(5), np.zeros(2))
     with pytest.raises(ValueError, match="intercept_hidden holds NaN"):
         RBM.from_parameters(np.zeros((1, 5)), np.zeros(5), [np.nan])
-    with pytest.raises(ValueError, match="at most 25 units"):
+    with pytest.raises(ValueError, match="than 25 binary units"):
         RBM.from_parameters(np.zeros((30, 30)), np.zeros(30), np.zeros(30)).log_partition("exact")
     weights = np.zeros((2, 5))
     assert not np.shares_memory(RBM.from_parameters(weights, [0] * 5, [0, 0]).components_, weights)

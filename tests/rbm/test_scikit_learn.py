@@ -8,7 +8,6 @@ from sklearn.pipeline import make_pipeline
 from sklearn.utils import estimator_checks
 
 from harmonium import RBM
-from harmonium._estimators import inputs
 
 X = clusters()
 WAIVED = dict.fromkeys(
@@ -17,21 +16,7 @@ WAIVED = dict.fromkeys(
 )
 
 
-@pytest.fixture
-def any_numbers_in_range(monkeypatch):
-    """The checks use numbers of any size, so map them into [0, 1) once they are validated."""
-
-    def squashed(values):
-        size = abs(values.astype(np.float32 if values.dtype == np.float32 else np.float64))
-        numbers = size.data if hasattr(size, "nnz") else size
-        np.divide(numbers, 1 + numbers, out=numbers, where=np.isfinite(numbers))
-        return size
-
-    monkeypatch.setattr(inputs, "_numeric", squashed)
-
-
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
-@pytest.mark.usefixtures("any_numbers_in_range")
 @estimator_checks.parametrize_with_checks(
     [RBM(4, n_iter=3)], expected_failed_checks=lambda _: WAIVED
 )
@@ -40,7 +25,6 @@ def test_estimator_checks(estimator, check):
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
-@pytest.mark.usefixtures("any_numbers_in_range")
 @pytest.mark.parametrize(
     "check",
     [

@@ -4,6 +4,7 @@ A draw is a pure function of (key, row, unit), and a key of (seed, purpose, step
 therefore cannot change a draw, and a checkpoint needs no generator state.
 """
 
+import hashlib
 import zlib
 from typing import Any
 
@@ -26,6 +27,12 @@ def fold(key: Key, label: int | str) -> Key:
     counter = zlib.crc32(label.encode()) << 32 if isinstance(label, str) else label + 1
     # 63 bits, so that every back end can hold a key in a signed integer.
     return _scramble(key + (counter * GOLDEN_64 & _LOW_64) & _LOW_64) >> 1
+
+
+def row_keys(key: Key, rows: np.ndarray) -> Key:
+    """A key for each row, from its content, so that its draws do not depend on its company."""
+    digests = (hashlib.blake2b(row.tobytes(), digest_size=8).digest() for row in rows + 0.0)
+    return np.frombuffer(b"".join(digests), "<u8") ^ np.uint64(key)
 
 
 def generator(key: Key) -> np.random.Generator:

@@ -5,18 +5,22 @@ from typing import NamedTuple
 
 import numpy as np
 
-from harmonium._engine.backends.protocol import Array, Backend, Matrix, States, Weights
+from harmonium._engine.backends.protocol import Array, Backend, States, Weights
 from harmonium._engine.keys import Key
-from harmonium._engine.units.bernoulli import Bernoulli
-from harmonium._engine.units.protocol import Units
+from harmonium._engine.units.layer import Layer
+from harmonium._engine.units.layout import Layout
 
 
 class Parameters(NamedTuple):
-    """A machine's numbers, apart from any back end."""
+    """A machine's numbers, apart from any back end.
+
+    Continuous hidden units have precision 1, as the weights can stand in for any other.
+    """
 
     weights: np.ndarray  # visible x hidden
     visible_bias: np.ndarray
     hidden_bias: np.ndarray
+    precision: np.ndarray | None = None  # of the visible layer; see `Layer`
 
 
 @dataclass(frozen=True)
@@ -25,22 +29,32 @@ class Machine:
 
     backend: Backend
     weights: Weights
-    visible: Units
-    hidden: Units
+    visible: Layer
+    hidden: Layer
 
     @classmethod
-    def on(cls, backend: Backend, parameters: Parameters) -> "Machine":
-        """A machine with its own copy of `parameters`."""
+    def on(
+        cls, backend: Backend, parameters: Parameters, layouts: tuple[Layout, Layout] | None = None
+    ) -> "Machine":
+        """A machine with its own copy of `parameters`. Without layouts, all units are Bernoulli."""
+        weights, visible_bias, hidden_bias, precision = parameters
+        visible, hidden = layouts or (Layout.uniform("bernoulli", n) for n in weights.shape)
         return cls(
             backend,
-            backend.weights(parameters.weights),
-            Bernoulli(backend, backend.array(parameters.visible_bias)),
-            Bernoulli(backend, backend.array(parameters.hidden_bias)),
+            backend.weights(weights),
+            Layer.on(backend, visible, visible_bias, precision),
+            Layer.on(backend, hidden, hidden_bias),
         )
 
     def parameters(self) -> Parameters:
         weights = self.backend.matrix_to_numpy(self.weights.up, self.weights.shape)
-        return Parameters(weights, np.array(self.visible.bias), np.array(self.hidden.bias))
+        precision = None if self.visible.precision is None else np.array(self.visible.precision)
+        biases = np.array(self.visible.bias), np.array(self.hidden.bias)
+        return Parameters(weights, *biases, precision)
+
+    @property
+    def layouts(self) -> tuple[Layout, Layout]:
+        return self.visible.layout, self.hidden.layout
 
     @property
     def n_visible(self) -> int:
@@ -62,28 +76,19 @@ class Machine:
         return self.backend.project(hidden, self.weights.down, self.visible.bias)
 
     def mean_h_from_v(self, visible: States) -> Array:
-        return self._respond(self.hidden, visible, self.weights.up, None, True)[0]
+        return self.hidden.respond(visible, self.weights.up, None, True)[0]
 
     def mean_v_from_h(self, hidden: States) -> Array:
-        return self._respond(self.visible, hidden, self.weights.down, None, True)[0]
+        return self.visible.respond(hidden, self.weights.down, None, True)[0]
 
     def sample_h_from_v(self, visible: States, key: Key) -> States:
-        return self._respond(self.hidden, visible, self.weights.up, key, False)[1]
+        return self.hidden.respond(visible, self.weights.up, key, False)[1]
 
     def sample_v_from_h(self, hidden: States, key: Key) -> States:
-        return self._respond(self.visible, hidden, self.weights.down, key, False)[1]
+        return self.visible.respond(hidden, self.weights.down, key, False)[1]
 
     def mean_and_sample_h_from_v(self, visible: States, key: Key) -> tuple[Array, States]:
-        return self._respond(self.hidden, visible, self.weights.up, key, True)
-
-    def _respond(
-        self, layer: Units, states: States, matrix: Matrix, key: Key | None, with_means: bool
-    ) -> tuple[Array, States]:
-        if isinstance(layer, Bernoulli):  # the common case, which back ends fuse
-            return self.backend.activate(states, matrix, layer.bias, key, with_means)
-        field = self.backend.project(states, matrix, layer.bias)
-        means = layer.mean(field) if with_means else None
-        return means, None if key is None else layer.draw(field, key)
+        return self.hidden.respond(visible, self.weights.up, key, True)
 
     def reconstruct(self, visible: States) -> Array:
         return self.mean_v_from_h(self.mean_h_from_v(visible))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from scipy import sparse
 
 from harmonium._engine.backends.protocol import Backend, States
 from harmonium._engine.keys import Key
+from harmonium._engine.units.layout import Layout
 
 BLOCK_CELLS = 2**22
 
@@ -34,8 +36,45 @@ def gather(parts: Iterable[np.ndarray], n_rows: int, dtype: Any) -> np.ndarray:
     return result
 
 
-@dataclass(frozen=True)
 class Rows:
+    """Rows as the values of a layer's units."""
+
+    @property
+    def layout(self) -> Layout:
+        raise NotImplementedError
+
+    def __len__(self) -> int:
+        raise NotImplementedError
+
+    def read(self, which: slice | np.ndarray, dtype: Any = np.float32) -> Any:
+        """Some rows, as an array or CSR matrix."""
+        raise NotImplementedError
+
+    @property
+    def width(self) -> int:
+        return self.layout.width
+
+    @property
+    def scales(self) -> Any:
+        """How many of the user's units make one of each unit's."""
+        return 1.0
+
+    @property
+    def dtype(self) -> type:
+        """The precision in which these rows are inferred."""
+        return np.float32
+
+    def read_dense(self, which: slice | np.ndarray, dtype: Any = np.float32) -> np.ndarray:
+        block = self.read(which, dtype)
+        return block.toarray() if sparse.issparse(block) else np.ascontiguousarray(block)
+
+    def draw(self, backend: Backend, which: np.ndarray, key: Key) -> States:
+        """States for some rows, with each grey Bernoulli value taken as a chance of being on."""
+        return self.layout.settle(backend, self.read_dense(which), key)
+
+
+@dataclass(frozen=True)
+class Chances(Rows):
     """An array (perhaps memory-mapped) or CSR matrix whose `low` means off and `high` on."""
 
     values: Any
@@ -46,12 +85,20 @@ class Rows:
     def __len__(self) -> int:
         return self.values.shape[0]
 
+    @cached_property
+    def layout(self) -> Layout:
+        return Layout.uniform("bernoulli", self.values.shape[1])
+
     @property
-    def width(self) -> int:
-        return self.values.shape[1]
+    def scales(self) -> float:
+        return self.high - self.low
+
+    @property
+    def dtype(self) -> type:
+        return inferred_in(self.values)
 
     def read(self, which: slice | np.ndarray, dtype: Any = np.float32) -> Any:
-        """Some rows as probabilities. Sparse rows stay sparse where zero means off."""
+        """Sparse rows stay sparse where zero means off."""
         block = self.values[which].astype(dtype, copy=False)
         if sparse.issparse(block) and (self.low or self.clip):
             block = block.toarray()
@@ -65,12 +112,62 @@ class Rows:
             block = block / (self.high - self.low)
         return block.clip(0, 1) if self.clip else block
 
-    def read_dense(self, which: slice | np.ndarray, dtype: Any = np.float32) -> np.ndarray:
-        block = self.read(which, dtype)
-        return block.toarray() if sparse.issparse(block) else np.ascontiguousarray(block)
-
     def draw(self, backend: Backend, which: np.ndarray, key: Key) -> States:
-        """Binary states for some rows, with each grey value taken as a chance of being on."""
         if (self.low, self.high) == (0, 1):
             return backend.draw_from_rows(self.values, which, key)
-        return backend.draw_from_rows(self.read(which), np.arange(len(which)), key)
+        return super().draw(backend, which, key)
+
+
+@dataclass(frozen=True)
+class Joined(Rows):
+    """The rows of one source, then those of another with the same columns."""
+
+    first: Rows
+    second: Rows
+
+    def __len__(self) -> int:
+        return len(self.first) + len(self.second)
+
+    @property
+    def layout(self) -> Layout:
+        return self.first.layout
+
+    @property
+    def scales(self) -> Any:
+        return self.first.scales
+
+    def read(self, which: slice | np.ndarray, dtype: Any = np.float32) -> np.ndarray:
+        positions = np.arange(*which.indices(len(self))) if isinstance(which, slice) else which
+        later = positions >= len(self.first)
+        block = np.empty((len(positions), self.width), dtype)
+        block[~later] = self.first.read_dense(positions[~later], dtype)
+        block[later] = self.second.read_dense(positions[later] - len(self.first), dtype)
+        return block
+
+
+@dataclass(frozen=True)
+class Beside(Rows):
+    """The columns of one source, then those of another with the same rows."""
+
+    left: Rows
+    right: Rows
+
+    def __len__(self) -> int:
+        return len(self.left)
+
+    @cached_property
+    def layout(self) -> Layout:
+        return self.left.layout + self.right.layout
+
+    @property
+    def scales(self) -> np.ndarray:
+        return np.concatenate(
+            [side.scales * np.ones(side.width) for side in (self.left, self.right)]
+        )
+
+    def read(self, which: slice | np.ndarray, dtype: Any = np.float32) -> np.ndarray:
+        return np.hstack([side.read_dense(which, dtype) for side in (self.left, self.right)])
+
+
+def inferred_in(values: Any) -> type:
+    return np.float32 if values.dtype == np.float32 else np.float64

@@ -1,7 +1,7 @@
-"""What all estimators share: parameter checks, saving, and failing without loss."""
+"""What all estimators share: their input's columns, saving, and failing without loss."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, ClassVar, Self
 
@@ -9,7 +9,13 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from harmonium._estimators import settings
+from harmonium._engine.backends.protocol import Backend
+from harmonium._engine.rows import Rows, blocks, gather
+from harmonium._estimators import inputs, settings
+from harmonium._estimators.encoding import Encoding
+from harmonium._estimators.families import learn_encoding
+from harmonium._estimators.runtime import backend_for
+from harmonium._estimators.table import table_for
 from harmonium._files.model_file import Record, write_record
 
 
@@ -28,6 +34,68 @@ class Estimator(BaseEstimator):
         check_is_fitted(self)
         write_record(path, self._record())
 
+    def _learn_columns(self, X: Any, visible: Any, input_range: Any) -> Rows:
+        encoding, table = learn_encoding(self, X, visible, input_range)
+        self._set_encoding(encoding)
+        return inputs.rows_to_learn(table, encoding)
+
+    def _set_encoding(self, encoding: Encoding) -> None:
+        self._encoding, families = encoding, encoding.families
+        self.n_features_in_, self.input_range_ = len(families), encoding.input_range
+        names = range(len(families)) if self._names is None else self._names
+        by_column = dict(zip(names, families, strict=True))
+        self.visible_ = families[0] if len(set(families)) == 1 else by_column
+
+    @property
+    def _names(self) -> list[str] | None:
+        return list(self.feature_names_in_) if hasattr(self, "feature_names_in_") else None
+
+    def _rows(self, X: Any, *, name: str = "X", strict: bool = False) -> Rows:
+        check_is_fitted(self)
+        return self._more_rows(X, name, strict=strict)
+
+    def _more_rows(self, X: Any, name: str, *, strict: bool = False) -> Rows:
+        """Rows with the columns that `_learn_columns` saw."""
+        table = table_for(self, X, self._encoding.categories, name=name)
+        return inputs.rows_to_infer(table, self._encoding, strict=strict)
+
+    def _for_user(self, units: np.ndarray, *, drawn: bool = False) -> Any:
+        return self._encoding.for_user(units, self._names, drawn=drawn)
+
+    def _on(self, backend: Backend) -> Any:
+        """The fitted model, as the engine's object."""
+        raise NotImplementedError
+
+    @property
+    def _widest(self) -> int:
+        """The most numbers that inference holds for one row."""
+        raise NotImplementedError
+
+    @contextmanager
+    def _engine(self, dtype: Any = np.float32) -> Iterator[Any]:
+        check_is_fitted(self)
+        with backend_for(dtype, self.n_threads) as backend:
+            yield self._on(backend)
+
+    def _blocks(self, rows: Rows) -> Iterator[slice]:
+        return blocks(len(rows), self._widest)
+
+    def _map(self, rows: Rows, compute: Callable[[Any, Any], np.ndarray]) -> np.ndarray:
+        """`compute(engine, states)` on each block of rows, in the precision of the input."""
+        with self._engine(rows.dtype) as engine:
+            states = (engine.backend.states(rows.read(b, rows.dtype)) for b in self._blocks(rows))
+            return gather((compute(engine, part) for part in states), len(rows), rows.dtype)
+
+    def _mean_squared_error(self, X: Any) -> float:
+        """Of the engine's `reconstruct`, in the user's units."""
+        rows = self._rows(X)
+
+        def errors(engine: Any, states: Any) -> np.ndarray:
+            given = engine.backend.states_to_numpy(states, rows.width)
+            return np.square((engine.reconstruct(states) - given) * rows.scales).sum(axis=1)
+
+        return float(self._map(rows, errors).mean(dtype=np.float64))
+
     def _state(self) -> Record:
         """Everything learnt, other than the input's columns."""
         raise NotImplementedError
@@ -36,25 +104,21 @@ class Estimator(BaseEstimator):
         raise NotImplementedError
 
     def _record(self) -> Record:
-        names = getattr(self, "feature_names_in_", None)
         return {
             "kind": type(self).__name__,
             "params": self._plain_params(),
-            "n_features": self.n_features_in_,
-            "feature_names": None if names is None else list(names),
+            "feature_names": self._names,
+            "encoding": self._encoding.record(),
             "output": getattr(self, "_sklearn_output_config", {}).get("transform"),
             "state": self._state(),
         }
 
     @classmethod
     def _from_record(cls, record: Record) -> Self:
-        params = {
-            name: tuple(x) if isinstance(x, list) else x for name, x in record["params"].items()
-        }
-        model = cls(**params)
-        model.n_features_in_ = record["n_features"]
+        model = cls(**cls._params_from(record["params"]))
         if record["feature_names"] is not None:
             model.feature_names_in_ = np.array(record["feature_names"], dtype=object)
+        model._set_encoding(Encoding.from_record(record["encoding"]))
         if record["output"] is not None:
             model.set_output(transform=record["output"])
         model._set_state(record["state"])
@@ -64,7 +128,11 @@ class Estimator(BaseEstimator):
         params = self.get_params(deep=False)
         if isinstance(params["random_state"], np.random.Generator | np.random.RandomState):
             params["random_state"] = None  # the key drawn from it is in the state
-        return params
+        return {name: _plain(value) for name, value in params.items()}
+
+    @classmethod
+    def _params_from(cls, plain: Record) -> Record:
+        return {name: _from_plain(value) for name, value in plain.items()}
 
     def _check_params(self) -> None:
         settings.check_all(self.get_params(deep=False), self._allowed)
@@ -83,3 +151,18 @@ class Estimator(BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags
+
+
+def _plain(value: Any) -> Any:
+    """In a form that JSON keeps: its keys can only be text."""
+    if isinstance(value, Mapping):
+        return {"pairs": list(value.items())}
+    if isinstance(value, Estimator):
+        return {"params": value._plain_params()}
+    return value.tolist() if isinstance(value, np.ndarray) else value
+
+
+def _from_plain(value: Any) -> Any:
+    if isinstance(value, dict) and "pairs" in value:
+        return dict(value["pairs"])
+    return tuple(value) if isinstance(value, list) else value

@@ -43,7 +43,7 @@ class Checkpoint:
             return "it is a saved model"
         if record["kind"] != type(self._model).__name__:
             return f"it holds a {record['kind']!r}"
-        params = json.loads(json.dumps(self._model._plain_params(), default=np.generic.item))
+        params = json.loads(_as_text(self._model._plain_params()))
         for name, value in params.items():
             theirs = record["params"].get(name, value)
             if name not in _NO_PART_OF_A_RUN and theirs != value:
@@ -51,7 +51,13 @@ class Checkpoint:
         for name, digest in self._data.items():
             if record["data"].get(name) != digest:
                 return f"it was trained on other data ({name} differs)"
+        if _as_text(record["encoding"]) != _as_text(self._model._encoding.record()):
+            return "it was trained on other data (the columns' units differ)"
         return None
+
+
+def _as_text(record: Record) -> str:
+    return json.dumps(record, default=lambda numbers: numbers.tolist())
 
 
 def digest_of_rows(data: Dataset | None) -> str:
@@ -59,7 +65,7 @@ def digest_of_rows(data: Dataset | None) -> str:
     if data is None:
         return ""
     rows = data.rows
-    digest = hashlib.sha256(f"{len(rows)} x {rows.width}, {rows.low} to {rows.high}".encode())
+    digest = hashlib.sha256(f"{len(rows)} x {rows.width}".encode())
     for block in blocks(len(rows), rows.width):
         digest.update(rows.read_dense(block).data)
     return digest.hexdigest()

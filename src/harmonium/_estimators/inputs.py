@@ -1,129 +1,82 @@
-"""Checking users' data, and finding the range that it is mapped from."""
+"""Checking that users' values suit their units, and their row weights."""
 
-import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from scipy import sparse
-from sklearn.utils.validation import check_array, validate_data
 
 from harmonium._engine.rows import Rows, blocks
 from harmonium._engine.training.batches import Dataset
-from harmonium._estimators.settings import is_auto
+from harmonium._engine.units.layout import Layout
+from harmonium._estimators.encoding import Encoding
+from harmonium._estimators.families import PIXEL_RANGE
+from harmonium._estimators.notices import warn
+from harmonium._estimators.table import ROUNDING, Table, table_of
 
-UNIT_RANGE, PIXEL_RANGE = (0.0, 1.0), (0.0, 255.0)
-_ROUNDING = 1e-6  # of a range's width: scalers overshoot by about this much
-_ARRAY_CHECKS = {"accept_sparse": "csr", "ensure_all_finite": False}
-
-
-class Table:
-    """Finite numbers in an array or CSR matrix, with their extremes and a way to name a cell."""
-
-    def __init__(self, values: Any, name: str = "X", columns: Any = None) -> None:
-        if sparse.issparse(values) and not values.has_canonical_format:
-            values = values.copy()
-            values.sum_duplicates()
-        self.values, self._name, self._columns = values, name, columns
-        self.lowest, self.highest = float(values.min()), float(values.max())
-        if np.isnan(self.lowest):
-            self.refuse(np.isnan, "Missing values are not supported: fill them in or drop the row.")
-        if np.isinf([self.lowest, self.highest]).any():
-            self.refuse(np.isinf, "Replace it with a finite number, or drop the row.")
-
-    def find(self, is_bad: Callable[[np.ndarray], np.ndarray]) -> str | None:
-        """A phrase that names the first bad cell, if there is one."""
-        for block in blocks(*self.values.shape):
-            values = self.values[block]
-            values = values.toarray() if sparse.issparse(values) else values
-            if (bad := is_bad(values)).any():
-                row, column = np.unravel_index(bad.argmax(), bad.shape)
-                label = column if self._columns is None else repr(self._columns[column])
-                value = f"{float(values[row, column]):.7g}".replace("nan", "NaN")
-                return f"{self._name} has {value} in row {block.start + row}, column {label}"
-        return None
-
-    def refuse(self, is_bad: Callable[[np.ndarray], np.ndarray], advice: str) -> None:
-        if cell := self.find(is_bad):
-            raise ValueError(f"{cell}. {advice}")
-
-    def lies_in(self, low: float, high: float) -> bool:
-        slack = _ROUNDING * (high - low)
-        return low - slack <= self.lowest and self.highest <= high + slack
+_HIDDEN_RANGES = {
+    "bernoulli": (0, 1),
+    "spin": (-1, 1),
+    "relu": (0, np.inf),
+    "gaussian": (-np.inf, np.inf),
+}
 
 
-def table_for(estimator: Any, X: Any, *, reset: bool = False, name: str = "X") -> Table:
-    """`X`, checked against the columns that `estimator` knows, or setting them if `reset`."""
-    _refuse_text_columns(X, name)
-    values = validate_data(estimator, X, reset=reset, **_ARRAY_CHECKS)
-    return Table(_numeric(values), name, getattr(estimator, "feature_names_in_", None))
-
-
-def table_of(values: Any, name: str, width: int | None = None) -> Table:
-    """An array other than the estimator's input."""
-    _refuse_text_columns(values, name)
-    table = Table(_numeric(check_array(values, input_name=name, **_ARRAY_CHECKS)), name)
-    if width is not None and table.values.shape[1] != width:
-        raise ValueError(f"{name} must have {width} columns, not {table.values.shape[1]}.")
-    return table
-
-
-def _numeric(values: Any) -> Any:
-    return values.astype(np.float64) if values.dtype == object else values
-
-
-def _refuse_text_columns(X: Any, name: str) -> None:
-    for position, dtype in enumerate(X.dtypes if hasattr(X, "columns") else ()):
-        if getattr(dtype, "kind", "f") in "OMm":
-            try:
-                np.asarray(X.iloc[:, position].to_numpy(dtype=object), dtype=np.float64)
-            except (TypeError, ValueError) as error:
-                raise ValueError(
-                    f"Column {X.columns[position]!r} of {name} is not numeric ({error}). "
-                    "Leave it out, or encode it as 0/1 columns."
-                ) from None
-
-
-def resolve_range(table: Table | None, input_range: Any) -> tuple[float, float]:
-    if not is_auto(input_range):
-        return float(input_range[0]), float(input_range[1])
-    if table is None or (table.lowest, table.highest) != PIXEL_RANGE:
-        return UNIT_RANGE
-    whole = table.values.dtype.kind in "iu" or not table.find(lambda x: x != np.rint(x))
-    return PIXEL_RANGE if whole else UNIT_RANGE
-
-
-def rows_to_learn(table: Table, input_range: tuple[float, float]) -> Rows:
-    low, high = input_range
-    if not table.lies_in(low, high):
+def rows_to_learn(table: Table, encoding: Encoding) -> Rows:
+    if cell := _outside(table, encoding):
+        low, high = encoding.input_range or ()
         needed = f"({min(table.lowest, low):g}, {max(table.highest, high):g})"
         raise ValueError(
-            f"{_outside(table, low, high)}. If all columns share one scale, set "
-            f"input_range={needed} (--input-range); otherwise scale each column to 0..1 first."
+            f"{cell}. If all columns share one scale, set input_range={needed} (--input-range); "
+            "otherwise use visible='gaussian'."
         )
-    return Rows(table.values, low, high, clip=table.lowest < low or table.highest > high)
+    _check_spins(table, encoding, strict=True)
+    return encoding.rows(table)
 
 
-def rows_to_infer(table: Table, input_range: tuple[float, float], *, strict: bool = False) -> Rows:
+def rows_to_infer(table: Table, encoding: Encoding, *, strict: bool = False) -> Rows:
     """A scaler may overshoot on new rows, so unless `strict` a little excess is clipped."""
-    low, high = input_range
-    if not table.lies_in(low, high):
-        if strict or not table.lies_in(low - (high - low) / 2, high + (high - low) / 2):
-            raise ValueError(f"{_outside(table, low, high)}. Scale it like the training data.")
-        warnings.warn(f"{_outside(table, low, high)}. Such values are clipped.", stacklevel=4)
-    if input_range == PIXEL_RANGE and 0 < table.highest <= 1:
-        warnings.warn(
+    if cell := _outside(table, encoding):
+        if strict or _outside(table, encoding, slack=0.5):
+            raise ValueError(f"{cell}. Scale it like the training data.")
+        warn(f"{cell}. Such values are clipped.")
+    _check_spins(table, encoding, strict=strict)
+    if encoding.input_range == PIXEL_RANGE and 0 < table.highest <= 1:
+        warn(
             "The model was trained on values from 0 to 255, but none here is above 1. "
-            "If these run from 0 to 1, multiply them by 255.",
-            stacklevel=4,
+            "If these run from 0 to 1, multiply them by 255."
         )
-    return Rows(table.values, low, high, clip=table.lowest < low or table.highest > high)
+    return encoding.rows(table)
 
 
-def _outside(table: Table, low: float, high: float) -> str:
-    slack = _ROUNDING * (high - low)
-    cell = table.find(lambda x: (x < np.float64(low - slack)) | (x > np.float64(high + slack)))
-    return f"{cell}, outside the Bernoulli units' range of {low:g} to {high:g}"
+def hidden_rows(H: Any, layout: Layout) -> Rows:
+    table = table_of(H, "H", width=layout.width)
+    low, high = _HIDDEN_RANGES[layout.families[0]]
+    if table.lowest < low - ROUNDING or table.highest > high + ROUNDING:
+        advice = f"Hidden units take values from {low} to {high}."
+        table.refuse(lambda h: (h < low - ROUNDING) | (h > high + ROUNDING), advice)
+    return Encoding.plain(layout).rows(table)
+
+
+def _outside(table: Table, encoding: Encoding, slack: float = ROUNDING) -> str | None:
+    if encoding.input_range is None:
+        return None
+    is_chance = encoding.layout.families == "bernoulli"
+    lows = np.where(is_chance, encoding.shift - slack * encoding.scale, -np.inf)
+    highs = np.where(is_chance, encoding.shift + (1 + slack) * encoding.scale, np.inf)
+    if lows.max() <= table.lowest and table.highest <= highs.min():
+        return None
+    cell = table.find(lambda x: (x < lows) | (x > highs))
+    low, high = encoding.input_range
+    return cell and f"{cell}, outside the Bernoulli units' range of {low:g} to {high:g}"
+
+
+def _check_spins(table: Table, encoding: Encoding, *, strict: bool) -> None:
+    """Unless `strict`, a spin's mean may stand in for it."""
+    if (is_spin := encoding.layout.families == "spin").any():
+        table.refuse(
+            lambda x: is_spin & (np.abs(x) != 1 if strict else np.abs(x) > 1 + ROUNDING),
+            "Spin units are -1 or +1. Correct it, or train with another family in visible.",
+        )
 
 
 def weighted(rows: Rows, sample_weight: Any) -> Dataset:
@@ -144,21 +97,19 @@ def weighted(rows: Rows, sample_weight: Any) -> Dataset:
     return Dataset(rows, weights, None if weights.all() else np.flatnonzero(weights))
 
 
-def float_type(rows: Rows) -> type:
-    """The precision in which these rows are inferred."""
-    return np.float32 if rows.values.dtype == np.float32 else np.float64
-
-
-def binary_blocks(rows: Rows, needed_by: str) -> Iterator[np.ndarray]:
+def state_blocks(rows: Rows, needed_by: str) -> Iterator[np.ndarray]:
+    """Refuses grey values."""
+    units = rows.layout.units_of("bernoulli")
     for block in blocks(len(rows), rows.width):
         values = rows.read_dense(block)
-        if len(grey := np.argwhere(values != values.round())):
+        if len(grey := np.argwhere(values[:, units] % 1)):
+            column = np.searchsorted(rows.layout.edges, units[grey[0, 1]])
             raise ValueError(
                 f"{needed_by} needs rows that are only on or off, but row "
-                f"{block.start + grey[0, 0]}, column {grey[0, 1]} is in between. Draw or "
+                f"{block.start + grey[0, 0]}, column {column} is in between. Draw or "
                 "threshold binary values first."
             )
-        yield values.astype(np.uint8)
+        yield values
 
 
 def finite_floats(values: Any, name: str) -> np.ndarray:

@@ -23,23 +23,17 @@ def key_from(random_state: Any) -> Key:
 
 
 @contextmanager
-def backend_for(
-    dtype: Any, n_threads: int | None, *, repeatable: bool = False
-) -> Iterator[Backend]:
-    """The back end that computes in `dtype`, held to `n_threads`.
-
-    With `repeatable`, no bit of a float32 result depends on the thread count.
-    """
-    limited = n_threads is not None and not repeatable
-    with _blas().limit(limits=n_threads) if limited else nullcontext():
-        if dtype == np.float64:
+def backend_for(dtype: Any, n_threads: int | None) -> Iterator[Backend]:
+    """The back end that computes in `dtype`, held to `n_threads`."""
+    if dtype == np.float64:
+        with nullcontext() if n_threads is None else _blas().limit(limits=n_threads):
             yield NumpyBackend()
-            return
-        # Imported here, so that loading a model or inferring in float64 does not wait for Numba.
-        from harmonium._engine.backends.numba.backend import NumbaBackend
-        from harmonium._engine.backends.numba.launch import pool_size
+        return
+    # Imported here, so that loading a model or inferring in float64 does not wait for Numba.
+    from harmonium._engine.backends.numba.backend import NumbaBackend
+    from harmonium._engine.backends.numba.launch import pool_size
 
-        yield NumbaBackend(min(n_threads or _n_cores(), pool_size()), use_blas=not repeatable)
+    yield NumbaBackend(min(n_threads or _n_cores(), pool_size()))
 
 
 @cache

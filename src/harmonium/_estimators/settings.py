@@ -51,6 +51,11 @@ NOT_NEGATIVE = number("a number of at least 0", lambda x: x >= 0)
 BELOW_ONE = number("a number from 0 to below 1", lambda x: 0 <= x < 1)
 SHARE = number("a number between 0 and 1", lambda x: 0 < x < 1)
 RANGE = Allowed("a pair (low, high) with low below high", _is_range)
+FAMILY = one_of("auto", "bernoulli", "spin", "gaussian", "categorical")
+VISIBLE = FAMILY | Allowed(
+    "a dict from columns to those",
+    lambda x: isinstance(x, Mapping) and all(map(FAMILY.accepts, x.values())),
+)
 CALLABLE = Allowed("a function", callable)
 RANDOM_STATE = (
     NONE
@@ -82,3 +87,8 @@ def check_all(values: Mapping[str, Any], allowed: Mapping[str, Allowed]) -> None
 
 def is_auto(value: Any) -> bool:
     return AUTO.accepts(value)
+
+
+def resolved(model: Any, name: str, automatic: Any) -> Any:
+    """The model's parameter, or `automatic` if that is "auto" or the model has none."""
+    return automatic if is_auto(given := getattr(model, name, "auto")) else given

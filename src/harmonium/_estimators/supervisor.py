@@ -24,12 +24,15 @@ class Job(Protocol):
 
     shown: str  # the metric on the progress bar
 
-    def step(self, batch: Batch, number: int, key: Key) -> None: ...
+    def step(self, batch: Batch, number: int, key: Key, ends_epoch: bool) -> None: ...
 
     def parameters(self) -> Any:
         """A copy of them, as a tree of arrays."""
 
-    def measure(self, before_last_step: Any) -> dict[str, float]: ...
+    def measure(self) -> dict[str, float]: ...
+
+    def merit(self, metrics: dict[str, float]) -> float:
+        """What early stopping maximises."""
 
     def publish(self, parameters: Any, history: History) -> None:
         """Make the estimator usable, with these parameters."""
@@ -60,9 +63,10 @@ class Supervisor:
     n_epochs: int
     run: Run
     history: History  # of earlier epochs; it is not changed in place
-    stop_on: str | None = None  # the metric that early stopping maximises
+    early_stopping: bool = False
     callback: Callable[[], Any] | None = None
     verbose: bool = False
+    title: str | None = None  # of the progress bar
     _bar: Any = field(init=False, default=None)
 
     def train(self, write_checkpoint: Callable[[Record], None] | None = None) -> None:
@@ -76,7 +80,11 @@ class Supervisor:
         if self.verbose:
             total = self.n_epochs * self.batches.per_epoch
             self._bar = tqdm(
-                total=total, initial=self.run.position.step, unit="update", file=sys.stderr
+                desc=self.title,
+                total=total,
+                initial=self.run.position.step,
+                unit="update",
+                file=sys.stderr,
             )
         try:
             if not self.run.finished:
@@ -91,11 +99,10 @@ class Supervisor:
         self.job.publish(self.run.best or self.job.parameters(), self.history)
 
     def step(self, batch: Batch, number: int, key: Key, ends_epoch: bool) -> bool:
-        before = self.job.parameters() if ends_epoch else None
-        self.job.step(batch, number, key)
+        self.job.step(batch, number, key, ends_epoch)
         if self._bar is not None:
             self._bar.update()
-        return not ends_epoch or self._end_epoch(self.job.measure(before))
+        return not ends_epoch or self._end_epoch(self.job.measure())
 
     def _end_epoch(self, metrics: dict[str, float]) -> bool:
         n_before = len(next(iter(self.history.values()), ()))
@@ -107,7 +114,7 @@ class Supervisor:
             shown = self.job.shown
             self._bar.set_postfix_str(f"{shown.replace('_', ' ')} {metrics[shown]:.4g}", False)
         epoch = self.run.position.step // self.batches.per_epoch
-        stalled = self.stop_on is not None and self._has_stalled(epoch, metrics[self.stop_on])
+        stalled = self.early_stopping and self._has_stalled(epoch, self.job.merit(metrics))
         self.run.finished = stalled or epoch == self.n_epochs
         if self.callback is not None:
             self.job.publish(self.job.parameters(), self.history)

@@ -1,5 +1,6 @@
 """The plain NumPy back end: the reference for the others, and the route for float64."""
 
+from itertools import cycle, pairwise
 from typing import Any
 
 import numpy as np
@@ -47,9 +48,9 @@ class NumpyBackend:
     def matrix_to_numpy(self, matrix: Matrix, shape: tuple[int, int]) -> np.ndarray:
         return matrix.copy()
 
-    def weights(self, values: np.ndarray) -> Weights:
+    def weights(self, values: np.ndarray, *, both_ways: bool = True) -> Weights:
         up = self.matrix(values)
-        return Weights(up, up.T, up.shape)
+        return Weights(up, up.T if both_ways else None, up.shape)
 
     def project(self, states: States, matrix: Matrix, bias: Array) -> Array:
         field = states @ matrix
@@ -62,6 +63,12 @@ class NumpyBackend:
         field = self.project(states, matrix, bias)
         means = self.sigmoid(field) if with_means else None
         return means, None if key is None else self.draw_from_field(field, key)
+
+    def alternate(self, states: States, weights: Weights, biases: Sides, keys: list[Key]) -> States:
+        sides = (weights.up, biases.hidden), (weights.down, biases.visible)
+        for key, (matrix, bias) in zip(keys, cycle(sides)):
+            states = self.activate(states, matrix, bias, key, False)[1]
+        return states
 
     def dot(self, states: States, vector: Array) -> Array:
         if sparse.issparse(states):
@@ -85,6 +92,27 @@ class NumpyBackend:
 
     def draw_from_field(self, field: Array, key: Key) -> States:
         return (uniforms(key, *field.shape) < self.sigmoid(field)).astype(self.dtype)
+
+    def softmax(self, field: Array, edges: np.ndarray) -> tuple[Array, Array]:
+        starts, sizes = edges[:-1], np.diff(edges)
+        largest = np.maximum.reduceat(field, starts, axis=1)
+        terms = np.exp(field - largest.repeat(sizes, axis=1))
+        totals = np.add.reduceat(terms, starts, axis=1)
+        terms /= totals.repeat(sizes, axis=1)
+        return terms, (largest + np.log(totals)).sum(axis=1, dtype=np.float64)
+
+    def draw_from_groups(self, means: Array, edges: np.ndarray, key: Key) -> States:
+        states, points = np.zeros_like(means), uniforms(key, len(means), len(edges) - 1)
+        for (start, stop), point in zip(pairwise(edges), points.T, strict=True):
+            passed = means[:, start : stop - 1].cumsum(axis=1) < point[:, None]
+            states[np.arange(len(means)), start + passed.sum(axis=1)] = 1
+        return states
+
+    def uniforms(self, key: Key, n_rows: int, n_units: int) -> Array:
+        return self.array(uniforms(key, n_rows, n_units))
+
+    def normals(self, key: Key, n_rows: int, n_units: int) -> Array:
+        return special.ndtri(self.uniforms(key, n_rows, n_units))
 
     def draw_from_rows(self, chances: Any, rows: np.ndarray, key: Key) -> States:
         chosen = self.states_to_numpy(chances[rows], chances.shape[1])

@@ -17,7 +17,7 @@ class Weights:
     """One matrix, laid out for use in each direction."""
 
     up: Matrix  # visible x hidden
-    down: Matrix  # hidden x visible
+    down: Matrix  # hidden x visible; None if only `up` was asked for
     shape: tuple[int, int]  # visible x hidden
 
 
@@ -75,7 +75,7 @@ class Backend(Protocol):
 
     def matrix_to_numpy(self, matrix: Matrix, shape: tuple[int, int]) -> np.ndarray: ...
 
-    def weights(self, values: np.ndarray) -> Weights: ...
+    def weights(self, values: np.ndarray, *, both_ways: bool = True) -> Weights: ...
 
     def project(self, states: States, matrix: Matrix, bias: Array) -> Array:
         """`bias + states @ matrix`."""
@@ -84,6 +84,9 @@ class Backend(Protocol):
         self, states: States, matrix: Matrix, bias: Array, key: Key | None, with_means: bool
     ) -> tuple[Array | None, States | None]:
         """`project`, then `sigmoid` if `with_means` and `draw_from_field` if there is a key."""
+
+    def alternate(self, states: States, weights: Weights, biases: Sides, keys: list[Key]) -> States:
+        """A binary draw by `activate` for each key: up, then down, and so on."""
 
     def dot(self, states: States, vector: Array) -> Array:
         """`states @ vector`, in float64."""
@@ -101,6 +104,16 @@ class Backend(Protocol):
 
     def draw_from_field(self, field: Array, key: Key) -> States:
         """Binary states, each on with probability `sigmoid(field)`."""
+
+    def softmax(self, field: Array, edges: np.ndarray) -> tuple[Array, Array]:
+        """Within each group of units between two edges; and each row's log-normaliser."""
+
+    def draw_from_groups(self, means: Array, edges: np.ndarray, key: Key) -> States:
+        """Binary states with one unit on in each group."""
+
+    def uniforms(self, key: Key, n_rows: int, n_units: int) -> Array: ...
+
+    def normals(self, key: Key, n_rows: int, n_units: int) -> Array: ...
 
     def draw_from_rows(self, chances: Any, rows: np.ndarray, key: Key) -> States:
         """Binary states, on with the probabilities in some rows of an array or CSR matrix."""

@@ -4,13 +4,12 @@ When the chains cannot keep up, AIS tends to overstate the likelihood and revers
 it, so the gap between them measures the error.
 """
 
-import hashlib
 from itertools import pairwise
 
 import numpy as np
 from scipy.special import logsumexp
 
-from harmonium._engine.keys import Key, fold
+from harmonium._engine.keys import Key, fold, row_keys
 from harmonium._engine.likelihood.partition import LogPartition
 from harmonium._engine.sampling.jumps import advance
 from harmonium._engine.sampling.path import Path, Walkers, annealing_betas
@@ -32,16 +31,14 @@ def ais_log_partition(path: Path, n_temperatures: int, n_chains: int, key: Key) 
 
 
 def reverse_ais_log_likelihood(
-    path: Path, binary: np.ndarray, n_temperatures: int, n_chains: int, key: Key
+    path: Path, states: np.ndarray, n_temperatures: int, n_chains: int, key: Key
 ) -> np.ndarray:
     """A cautious `log p(v)` for each row, from chains that start at that row and melt."""
-    distinct, inverse = np.unique(binary.astype(np.uint8), axis=0, return_inverse=True)
+    distinct, inverse = np.unique(states, axis=0, return_inverse=True)
     betas = annealing_betas(n_temperatures)[::-1]
     scores = []
     for rows in np.array_split(distinct, -(-len(distinct) // _ROWS_AT_ONCE)):
-        # Keyed by content, so that a row's score does not depend on its company.
-        row_keys = np.array([_digest(row) for row in rows], np.uint64) ^ np.uint64(key)
-        keys = np.concatenate([fold(row_keys, chain) for chain in range(n_chains)])
+        keys = np.concatenate([fold(row_keys(key, rows), chain) for chain in range(n_chains)])
         start = path.walkers_at(path.machine.backend.states(np.tile(rows, (n_chains, 1))))
         log_weights = _anneal(path, path.sweep(start, 1.0, fold(keys, "start")), betas, keys)
         log_weights -= path.machine.free_energy(start.visible) + path.log_base_partition()
@@ -56,7 +53,3 @@ def _anneal(path: Path, walkers: Walkers, betas: np.ndarray, key: Key) -> np.nda
         log_weights += path.log_ratio(walkers, old, new)
         walkers = advance(path, walkers, new, step, fold(key, step))
     return log_weights
-
-
-def _digest(row: np.ndarray) -> int:
-    return int.from_bytes(hashlib.blake2b(row.tobytes(), digest_size=8).digest())

@@ -10,14 +10,15 @@ from harmonium._engine.keys import Key, fold, generator
 from harmonium._engine.likelihood.partition import LogPartition
 from harmonium._engine.machine import Machine
 from harmonium._engine.rows import blocks
+from harmonium._engine.units.layout import Layout
 
 MOST_UNITS = 25
 
 
-def enumeration_cost(n_visible: int, n_hidden: int) -> float:
-    """The number of softplus terms in the sum; infinite where it is out of reach."""
-    smaller, larger = sorted((n_visible, n_hidden))
-    return 2**smaller * larger if smaller <= MOST_UNITS else np.inf
+def enumeration_cost(visible: Layout, hidden: Layout) -> float:
+    """The number of terms in the sum; infinite where it is out of reach."""
+    smaller, larger = sorted((visible, hidden), key=lambda layout: layout.n_states)
+    return smaller.n_states * larger.width if smaller.n_states <= 2**MOST_UNITS else np.inf
 
 
 def exact_log_partition(machine: Machine) -> LogPartition:
@@ -40,17 +41,16 @@ def sample_exactly(machine: Machine, n_samples: int, key: Key) -> States:
 
 
 def _smaller_first(machine: Machine) -> Machine:
-    return machine if machine.n_visible <= machine.n_hidden else machine.flipped()
+    visible, hidden = machine.layouts
+    return machine if visible.n_states <= hidden.n_states else machine.flipped()
 
 
 def _log_marginals(machine: Machine) -> Iterator[np.ndarray]:
     """`-F(v)` for every visible state, in the order of their codes."""
     # Short blocks keep the fields in cache.
-    for block in blocks(2**machine.n_visible, 16 * machine.n_hidden):
+    for block in blocks(int(machine.visible.layout.n_states), 16 * machine.n_hidden):
         yield -machine.free_energy(_decode(machine, np.arange(block.start, block.stop)))
 
 
 def _decode(machine: Machine, codes: np.ndarray) -> States:
-    octets = codes.astype("<u4").view(np.uint8).reshape(-1, 4)
-    bits = np.unpackbits(octets, axis=1, count=machine.n_visible, bitorder="little")
-    return machine.backend.states(bits)
+    return machine.backend.states(machine.visible.layout.states(codes))

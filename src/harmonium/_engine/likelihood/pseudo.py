@@ -1,12 +1,15 @@
-"""Pseudo-likelihood: how well each binary unit is predicted from all of the others."""
+"""Pseudo-likelihood: how well each column is predicted from all of the others."""
 
 from collections.abc import Iterable
 
 import numpy as np
+from scipy.special import logsumexp
 
-from harmonium._engine.backends.protocol import States
+from harmonium._engine.backends.protocol import Array, States
+from harmonium._engine.keys import Key, fold, generator
 from harmonium._engine.machine import Machine
 from harmonium._engine.rows import blocks
+from harmonium._engine.units.layout import FAMILIES, Layout
 
 
 def pseudo_log_likelihood(machine: Machine, visible: States) -> np.ndarray:
@@ -14,18 +17,63 @@ def pseudo_log_likelihood(machine: Machine, visible: States) -> np.ndarray:
     values = machine.backend.states_to_numpy(visible, machine.n_visible)
     weights = machine.parameters().weights
     # Short blocks keep the fields in cache.
-    return np.concatenate(
-        [
-            conditional_terms(machine, weights, values[block], range(machine.n_visible))
-            for block in blocks(len(values), 64 * machine.n_hidden)
-        ]
-    )
+    parts = [values[block] for block in blocks(len(values), 64 * machine.n_hidden)]
+    columns = range(len(machine.visible.layout.sizes))
+    if machine.visible.layout.only_bernoulli:
+        return np.concatenate([bernoulli_terms(machine, weights, part, columns) for part in parts])
+    totals = []
+    for part in parts:
+        field = machine.hidden_field(machine.backend.states(part))
+        totals.append(sum(column_terms(machine, weights, part, field, c) for c in columns))
+    return np.concatenate(totals)
 
 
-def conditional_terms(
+def spread_columns(layout: Layout, n_rows: int, n_terms: int, key: Key) -> np.ndarray:
+    """Some columns for each row, shape (terms, rows), with all about equally often."""
+    columns = generator(fold(key, "units")).permutation(len(layout.sizes))
+    return np.resize(columns, (n_rows, min(n_terms, len(columns)))).T
+
+
+def sampled_pseudo_log_likelihood(
+    machine: Machine, weights: np.ndarray, values: np.ndarray, columns: np.ndarray
+) -> np.ndarray:
+    """An estimate, from the terms of `spread_columns`."""
+    if machine.visible.layout.only_bernoulli:
+        terms = bernoulli_terms(machine, weights, values, columns)
+    else:
+        field, terms = machine.hidden_field(values), np.zeros(len(values))
+        for column in np.unique(columns):
+            rows = (columns == column).any(axis=0)
+            terms[rows] += column_terms(machine, weights, values[rows], field[rows], column)
+    return terms * len(machine.visible.layout.sizes) / len(columns)
+
+
+def column_terms(
+    machine: Machine, weights: np.ndarray, values: np.ndarray, field: Array, column: int
+) -> np.ndarray:
+    """One column's term, for any family. `field` is what `values` put on the hidden layer."""
+    layer, layout = machine.visible, machine.visible.layout
+    if layout.families[column] == "bernoulli":
+        return bernoulli_terms(machine, weights, values, [layout.edges[column]])
+    units = slice(*layout.edges[column : column + 2])
+    own, bias = values[:, units], layer.bias[units]
+    precision = np.zeros(len(bias)) if layer.precision is None else layer.precision[units]
+    family = FAMILIES[layout.families[column]](machine.backend, np.array([0, len(bias)]), precision)
+    alternatives, log_width = family.alternatives(own)
+
+    def scores(states: np.ndarray) -> np.ndarray:
+        moved = field + np.einsum("aru,uh->arh", (states - own).astype(field.dtype), weights[units])
+        hidden = machine.hidden.log_normalizer(moved.reshape(-1, machine.n_hidden))
+        return hidden.reshape(len(states), -1) + ((bias - precision * states / 2) * states).sum(-1)
+
+    parts = [scores(alternatives[block]) for block in blocks(len(alternatives), field.size)]
+    return scores(own[None])[0] - logsumexp(np.concatenate(parts), axis=0) - log_width
+
+
+def bernoulli_terms(
     machine: Machine, weights: np.ndarray, values: np.ndarray, units: Iterable[int | np.ndarray]
 ) -> np.ndarray:
-    """The sum of some terms of the pseudo-likelihood. Each names one unit, or one for each row."""
+    """The sum of the terms of some Bernoulli units. Each names one unit, or one for each row."""
     log_normalizer = machine.hidden.log_normalizer
     field = machine.hidden_field(machine.backend.states(values))
     as_given = log_normalizer(field)

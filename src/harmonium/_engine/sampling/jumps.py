@@ -27,7 +27,7 @@ def jump(path: Path, hidden: States, beta: float, key: Key) -> tuple[States, np.
     both = backend.stack([hidden, offers])
 
     # log p(h) and log q(h), each without the hidden self-energy, which cancels.
-    target = machine.visible.log_normalizer(path.visible_field(both, beta))
+    target = machine.visible.tempered(beta).log_normalizer(path.visible_field(both, beta))
     inputs = backend.matrix((fields - path.hidden_bias(beta)).T)
     terms = backend.project(both, inputs, backend.array(-machine.hidden.log_normalizer(fields)))
     largest = terms.max(axis=1)

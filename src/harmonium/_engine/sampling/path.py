@@ -7,6 +7,7 @@ import numpy as np
 from harmonium._engine.backends.protocol import Array, States
 from harmonium._engine.keys import Key, fold
 from harmonium._engine.machine import Machine
+from harmonium._engine.units.layer import Layer
 
 
 class Walkers(NamedTuple):
@@ -22,19 +23,19 @@ class Walkers(NamedTuple):
 class Path:
     """From independent units (beta 0) to the machine (beta 1).
 
-    Every field becomes `base + beta * (field - base)`, so units never see beta. The hidden
-    layer's base is zero. A beta is one number, or one for each row.
+    Every field becomes `base + beta * (field - base)`, and every precision moves likewise from
+    1. The hidden layer's base is zero. A beta is one number, or one for each row.
     """
 
     def __init__(self, machine: Machine, base: np.ndarray, landmarks: States | None = None) -> None:
         self.machine = machine
         self.landmarks = None if landmarks is None else self.walkers_at(landmarks)  # see `jumps`
         self._backend = backend = machine.backend
-        self._visible_base = backend.array(base)
+        self._base = Layer.on(backend, machine.visible.layout, base)
         self._hidden_base = backend.array(np.zeros(machine.n_hidden))
 
     def log_base_partition(self) -> float:
-        visible = self.machine.visible.log_normalizer(self._visible_base[None])
+        visible = self._base.log_normalizer(self._base.bias[None])
         hidden = self.machine.hidden.log_normalizer(self._hidden_base[None])
         return float(visible[0] + hidden[0])
 
@@ -42,12 +43,13 @@ class Path:
         return Walkers(visible, self.machine.hidden_field(visible))
 
     def draw_base(self, n_walkers: int, key: Key) -> Walkers:
-        field = self._backend.array(np.zeros((n_walkers, 1))) + self._visible_base
-        return self.walkers_at(self.machine.visible.draw(field, key))
+        field = self._backend.array(np.zeros((n_walkers, 1))) + self._base.bias
+        return self.walkers_at(self._base.draw(field, key))
 
     def log_ratio(self, walkers: Walkers, old: Array, new: Array) -> Array:
         """How much each walker's unnormalised `log p(v)` gains from one beta to another."""
-        tilt = self._backend.dot(walkers.visible, self.machine.visible.bias - self._visible_base)
+        tilt = self._base.self_energy(walkers.visible)
+        tilt -= self.machine.visible.self_energy(walkers.visible)
         before, after = (
             self.machine.hidden.log_normalizer(self.hidden_field(walkers, beta))
             for beta in (old, new)
@@ -58,7 +60,7 @@ class Path:
         return self._temper(walkers.field, self._hidden_base, beta)
 
     def visible_field(self, hidden: States, beta: Array) -> Array:
-        return self._temper(self.machine.visible_field(hidden), self._visible_base, beta)
+        return self._temper(self.machine.visible_field(hidden), self._base.bias, beta)
 
     def hidden_bias(self, beta: float) -> Array:
         return self._temper(self.machine.hidden.bias[None], self._hidden_base, beta)[0]
@@ -67,7 +69,8 @@ class Path:
         return self.machine.hidden.draw(self.hidden_field(walkers, beta), key)
 
     def sample_v(self, hidden: States, beta: Array, key: Key) -> Walkers:
-        return self.walkers_at(self.machine.visible.draw(self.visible_field(hidden, beta), key))
+        layer = self.machine.visible.tempered(beta)
+        return self.walkers_at(layer.draw(self.visible_field(hidden, beta), key))
 
     def sweep(self, walkers: Walkers, beta: Array, key: Key) -> Walkers:
         """One Gibbs step, up and down."""

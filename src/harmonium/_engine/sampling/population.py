@@ -14,7 +14,6 @@ from harmonium._engine.keys import Key, fold, generator
 from harmonium._engine.machine import Machine
 from harmonium._engine.sampling.jumps import advance
 from harmonium._engine.sampling.path import Path, Walkers, annealing_betas
-from harmonium._engine.units.bernoulli import base_rate_field
 
 _RESAMPLE_BELOW = 0.8  # effective share of the population
 
@@ -55,5 +54,5 @@ def estimate_base(machine: Machine, key: Key) -> np.ndarray:
         for stage in cool(Path(machine, base), n_walkers, 500, fold(key, attempt)):
             walkers = stage.walkers
         means = machine.mean_v_from_h(machine.hidden.draw(walkers.field, fold(key, "means")))
-        base = base_rate_field(means.mean(axis=0), n_walkers)
+        base = machine.visible.layout.base_field(means.mean(axis=0), n_walkers)
     return base

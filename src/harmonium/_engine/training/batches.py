@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,6 +21,7 @@ _MOST_RUNS = 2**22
 class Batch(NamedTuple):
     states: States
     weights: np.ndarray  # on average they sum to 1
+    positions: Any = None  # in the data set's `rows`
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,7 @@ class Dataset:
 
     rows: Rows
     weights: np.ndarray | None = None  # one for each of `rows`
-    members: np.ndarray | None = None  # sorted positions in `rows`; None for all
+    members: np.ndarray | None = None  # sorted positions in `rows`, which may repeat; None for all
 
     def __len__(self) -> int:
         return len(self.rows if self.members is None else self.members)
@@ -75,10 +76,15 @@ class Dataset:
 
 
 class Batches:
-    """Batch sizes differ by at most one, so there is no short last batch to unbalance a step."""
+    """Batch sizes differ by at most one, so there is no short last batch to unbalance a step.
 
-    def __init__(self, data: Dataset, batch_size: int, backend: Backend) -> None:
-        self._data = data
+    Unless `drawn`, a batch holds the rows' dense values, grey ones too, in place of states.
+    """
+
+    def __init__(
+        self, data: Dataset, batch_size: int, backend: Backend, *, drawn: bool = True
+    ) -> None:
+        self._data, self._drawn = data, drawn
         self._backend = backend
         self.per_epoch = -(-len(data) // batch_size)
         self._per_block = max(1, block_length(data.rows.width) // batch_size)
@@ -92,11 +98,14 @@ class Batches:
             numbers = range(first, min(first + self._per_block, self.per_epoch) + 1)
             edges = [number * len(data) // self.per_epoch for number in numbers]
             positions = data.positions(order.between(edges[0], edges[-1]))
-            states = data.rows.draw(self._backend, positions, fold(key, first))
+            if self._drawn:
+                states = data.rows.draw(self._backend, positions, fold(key, first))
+            else:
+                states = self._backend.states(data.rows.read_dense(positions))
             weights = data.weights_at(positions) / mean_weight
             for index in range(max(first_batch - first, 0), len(edges) - 1):
-                start, stop = edges[index] - edges[0], edges[index + 1] - edges[0]
-                yield Batch(states[start:stop], weights[start:stop] / (stop - start))
+                rows = slice(edges[index] - edges[0], edges[index + 1] - edges[0])
+                yield Batch(states[rows], weights[rows] / (rows.stop - rows.start), positions[rows])
 
 
 class _Shuffle:

@@ -7,12 +7,13 @@ plain biases. States stay sparse, and there is one kind of model.
 
 import numpy as np
 
-from harmonium._engine.backends.protocol import Array, Moments, Phases, Sides
+from harmonium._engine.backends.protocol import Array, Phases, Sides, States
 from harmonium._engine.keys import Key, fold
 from harmonium._engine.machine import Machine
 from harmonium._engine.training.batches import Batch
-from harmonium._engine.training.negative import Saved, negative_phase
-from harmonium._engine.training.optimizers import moments_in_use, rule_for
+from harmonium._engine.training.coupling import CouplingLimit
+from harmonium._engine.training.negative import negative_phase
+from harmonium._engine.training.optimizers import Optimizer, Saved
 from harmonium._engine.training.recipe import Recipe
 
 _ACTIVITY_MEMORY = 0.99
@@ -36,51 +37,35 @@ class ContrastiveLearner:
             if "activity" in saved
             else machine.mean_h_from_v(self._means[None])[0]
         )
-
-        in_use = dict(zip(Moments._fields, moments_in_use(recipe), strict=True))
-        if any(used != (f"weight_{name}" in saved) for name, used in in_use.items()):
-            saved = {}  # another optimiser's memory
-        self._n_updates = int(saved.get("n_updates", 0))
-
-        def moments(of: str, shape: tuple[int, ...]) -> Moments:
-            convert = backend.matrix if len(shape) == 2 else backend.array
-            zeros = np.broadcast_to(np.float32(0), shape)
-            kept = (
-                convert(saved.get(f"{of}_{name}", zeros)) if used else None
-                for name, used in in_use.items()
-            )
-            return Moments(*kept)
-
-        self._moments = {
-            "weight": moments("weight", machine.weights.shape),
-            "visible": moments("visible", (machine.n_visible,)),
-            "hidden": moments("hidden", (machine.n_hidden,)),
-        }
+        self._optimizer = Optimizer(backend, recipe, saved)
+        both_continuous = all(layout.continuous for layout in machine.layouts)
+        self._limit = CouplingLimit(machine, saved) if both_continuous else None
+        self.fantasies: States = None  # the model's samples in the latest step
 
     def step(self, batch: Batch, rate_factor: float, key: Key) -> None:
-        machine, backend, recipe = self.machine, self._backend, self._recipe
+        machine, optimizer = self.machine, self._optimizer
         phases = self.phases(batch, key)
-        self._n_updates += 1
-        rule = rule_for(recipe, recipe.learning_rate * rate_factor, self._n_updates)
-        sums, shifts = backend.ascend(
-            machine.weights,
-            self._moments["weight"],
-            rule._replace(l2=recipe.weight_decay, l1=recipe.l1),
-            phases,
-            Sides(self._means, self._activity) if recipe.centered else None,
-        )
+        optimizer.begin(rate_factor)
+        offsets = Sides(self._means, self._activity) if self._recipe.centered else None
+        sums, shifts = optimizer.move_weights("weights", machine.weights, phases, offsets)
         for name, layer, gradient, shift in zip(
             Sides._fields, (machine.visible, machine.hidden), sums, shifts, strict=True
         ):
             bias = layer.bias
-            backend.update(bias, gradient, self._moments[name], rule)
+            optimizer.move(name, bias, gradient)
             bias -= shift
+        if machine.visible.precision is not None:
+            squares = self._backend.weighted_sum(phases.visible**2, phases.row_weights)
+            optimizer.move_precision("precision", machine.visible, squares)
+        if self._limit is not None:
+            self._limit.enforce()
 
     def phases(self, batch: Batch, key: Key) -> Phases:
         """The batch and the model's samples, weighted so that their sum is the gradient."""
         machine, backend, recipe = self.machine, self._backend, self._recipe
         n_data = len(batch.states)
-        visible = backend.stack([batch.states, self._negative.draw(batch.states, fold(key, 0))])
+        self.fantasies = self._negative.draw(batch.states, fold(key, 0))
+        visible = backend.stack([batch.states, self.fantasies])
         hidden, drawn = machine.mean_and_sample_h_from_v(visible, fold(key, 1))
         self._negative.keep(drawn[n_data:])
 
@@ -106,12 +91,6 @@ class ContrastiveLearner:
         return self._negative.saved()["swap_rates"]
 
     def saved(self) -> Saved:
-        saved = self._negative.saved()
-        saved |= {"activity": np.array(self._activity), "n_updates": np.array(self._n_updates)}
-        for of, moments in self._moments.items():
-            for name, moment in moments._asdict().items():
-                if moment is not None and of == "weight":
-                    moment = self._backend.matrix_to_numpy(moment, self.machine.weights.shape)
-                if moment is not None:
-                    saved[f"{of}_{name}"] = np.array(moment)
-        return saved
+        saved = self._negative.saved() | self._optimizer.saved()
+        saved["activity"] = np.array(self._activity)
+        return saved | (self._limit.saved() if self._limit else {})

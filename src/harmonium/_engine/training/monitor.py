@@ -3,56 +3,86 @@
 Monitoring has keys of its own, so it never changes a run.
 """
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 
-from harmonium._engine.keys import Key, fold, generator, uniforms
-from harmonium._engine.likelihood.pseudo import conditional_terms
+from harmonium._engine.backends.numpy import NumpyBackend
+from harmonium._engine.keys import Key, fold
+from harmonium._engine.labels import classify, count_classes
+from harmonium._engine.likelihood.pseudo import sampled_pseudo_log_likelihood, spread_columns
 from harmonium._engine.machine import Machine
 from harmonium._engine.rows import block_length
 from harmonium._engine.training.batches import Dataset
 
 
-class Probe:
-    """Some rows of a data set, and for each the units on which to test the pseudo-likelihood."""
+class Sample:
+    """Some rows of a data set, held in memory."""
 
-    def __init__(self, data: Dataset, n_rows: int, n_terms: int, key: Key) -> None:
-        width = data.rows.width
-        positions = data.pick(min(n_rows, block_length(width)), key)
-        self.values = data.rows.read_dense(positions)
-        self.binary = (uniforms(fold(key, "draw"), *self.values.shape) < self.values).astype("f4")
-        self._weights = data.weights_at(positions)
-        self._squared_scale = (data.rows.high - data.rows.low) ** 2
-        # Cycling through the columns tests each about equally often.
-        columns = generator(fold(key, "units")).permutation(width)
-        self._units = np.resize(columns, (len(positions), min(n_terms, width))).T
+    def __init__(self, data: Dataset, n_rows: int, key: Key) -> None:
+        self.positions = data.pick(min(n_rows, block_length(data.rows.width)), key)
+        self.values = data.rows.read_dense(self.positions)
+        backend = NumpyBackend(np.float32)
+        self.states = data.rows.layout.settle(backend, self.values, fold(key, "draw"))
+        self._weights = data.weights_at(self.positions)
+        self._scales = np.full(data.rows.width, data.rows.scales, np.float32)
 
     def average(self, per_row: np.ndarray) -> float:
         return float((per_row * self._weights).sum() / self._weights.sum())
 
+    @property
+    def means(self) -> np.ndarray:
+        return np.average(self.values, axis=0, weights=self._weights)
+
+    def squared_error(self, guesses: np.ndarray) -> float:
+        """Of guesses at the last columns or all of them, in the user's units."""
+        last = slice(-guesses.shape[1], None)
+        errors = (guesses - self.values[:, last]) * self._scales[last]
+        return self.average(np.square(errors).sum(axis=1))
+
+    def class_metrics(self, log_chances: np.ndarray) -> dict[str, float]:
+        """For rows that end in a label."""
+        truth = self.values[:, -log_chances.shape[1] :].argmax(axis=1)
+        return {
+            "loss": -self.average(log_chances[np.arange(len(truth)), truth]),
+            "error_rate": self.average(log_chances.argmax(axis=1) != truth),
+        }
+
+
+class Probe(Sample):
+    """And for each row, `n_terms` columns on which to test the pseudo-likelihood."""
+
+    def __init__(self, data: Dataset, n_rows: int, n_terms: int, key: Key) -> None:
+        super().__init__(data, n_rows, key)
+        self._columns = spread_columns(data.rows.layout, len(self.values), n_terms, key)
+
     def free_energy(self, machine: Machine) -> float:
-        return self.average(machine.free_energy(machine.backend.states(self.binary)))
+        return self.average(machine.free_energy(machine.backend.states(self.states)))
 
     def measure(self, machine: Machine, weights: np.ndarray) -> dict[str, float]:
         hidden = machine.mean_h_from_v(machine.backend.states(self.values))
-        errors = np.square(machine.mean_v_from_h(hidden) - self.values).sum(axis=1)
-        terms = conditional_terms(machine, weights, self.binary, self._units)
-        return {
-            "reconstruction_error": self.average(errors) * self._squared_scale,
-            "pseudo_log_likelihood": self.average(terms) * machine.n_visible / len(self._units),
-            "hidden_activity": self.average(hidden.mean(axis=1)),
-        }
+        metrics = {"reconstruction_error": self.squared_error(machine.mean_v_from_h(hidden))}
+        if len(self._columns):
+            terms = sampled_pseudo_log_likelihood(machine, weights, self.states, self._columns)
+            metrics["pseudo_log_likelihood"] = self.average(terms)
+        return metrics | {"hidden_activity": self.average(hidden.mean(axis=1))}
 
 
 class Monitor:
     """Probes of the training and validation rows, sized to cost little beside an epoch."""
 
+    shown = "reconstruction_error"
+
     def __init__(self, train: Dataset, validation: Dataset | None, key: Key) -> None:
         n_rows = int(np.clip(len(train) // 8, 100, 500))
+        # Other families' terms cost tens of times more, so only early stopping gets some.
+        n_terms = (8, 32) if train.rows.layout.only_bernoulli else (0, 4)
         self.validation = None
         if validation is not None:
             n_rows *= 2  # the gap between two samples needs more rows than a trend does
-            self.validation = Probe(validation, n_rows, 32, fold(key, "validation"))
-        self.train = Probe(train, n_rows, 8, fold(key, "train"))
+            self.validation = Probe(validation, n_rows, n_terms[1], fold(key, "validation"))
+        self.train = Probe(train, n_rows, n_terms[0], fold(key, "train"))
 
     def measure(
         self, machine: Machine, weights: np.ndarray, previous_weights: np.ndarray
@@ -68,3 +98,37 @@ class Monitor:
             gap = self.validation.free_energy(machine) - self.train.free_energy(machine)
             metrics["free_energy_gap"] = gap
         return metrics
+
+    def merit(self, metrics: dict[str, float]) -> float:
+        return metrics["val_pseudo_log_likelihood"]
+
+
+class LossMonitor:
+    """The same metrics on training and validation rows, of which one is a "loss"."""
+
+    shown = "loss"
+
+    def __init__(
+        self,
+        metrics_of: Callable[[Any, Sample], dict[str, float]],
+        train: Dataset,
+        validation: Dataset | None,
+        key: Key,
+    ) -> None:
+        self._metrics_of = metrics_of
+        self.train = Sample(train, int(np.clip(len(train) // 8, 200, 1000)), fold(key, "train"))
+        self.validation = validation and Sample(validation, 5000, fold(key, "validation"))
+
+    def measure(self, model: Any, *_: Any) -> dict[str, float]:
+        held_out = self._metrics_of(model, self.validation) if self.validation else {}
+        return self._metrics_of(model, self.train) | {f"val_{n}": x for n, x in held_out.items()}
+
+    def merit(self, metrics: dict[str, float]) -> float:
+        # A classifier's loss rises with its confidence while its errors still fall.
+        if "val_error_rate" in metrics:
+            return -metrics["val_error_rate"] - metrics["val_loss"] / 1000
+        return -metrics["val_loss"]
+
+
+def label_metrics(machine: Machine, sample: Sample) -> dict[str, float]:
+    return sample.class_metrics(classify(machine, sample.values[:, : -count_classes(machine)]))

@@ -14,9 +14,8 @@ from harmonium._engine.sampling.gibbs import gibbs
 from harmonium._engine.sampling.jumps import jump_coldest
 from harmonium._engine.sampling.path import Path
 from harmonium._engine.sampling.tempering import respaced, row_betas, swap
+from harmonium._engine.training.optimizers import Saved
 from harmonium._engine.training.recipe import Recipe
-
-Saved = dict[str, np.ndarray]
 
 _RESPACE_EVERY = 100  # turns
 _SWAP_RATE_MEMORY = 0.95
@@ -76,7 +75,7 @@ class _Chains:
         self._gap, self._wait = saved.get("jump_timer", np.array([_JUMP_GAPS[0]] * 2)).tolist()
         self.states = None
         if len(saved.get("chains", ())) == n_rows:
-            self.states = machine.backend.draw_from_rows(saved["chains"], np.arange(n_rows), 0)
+            self.states = machine.hidden.layout.pack(machine.backend, saved["chains"])
 
     def current(self, data: States, key: Key) -> States:
         if self.states is None:
@@ -95,8 +94,9 @@ class _Chains:
     def saved(self) -> Saved:
         if self.states is None:
             return {}
-        values = self._machine.backend.states_to_numpy(self.states, self._machine.n_hidden)
-        return {"chains": values.astype(np.uint8), "jump_timer": np.array([self._gap, self._wait])}
+        hidden = self._machine.hidden
+        values = hidden.dense(self.states).astype(np.uint8 if hidden.layout.binary else np.float32)
+        return {"chains": values, "jump_timer": np.array([self._gap, self._wait])}
 
 
 class _Persistent:

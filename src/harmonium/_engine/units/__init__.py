@@ -1,1 +1,1 @@
-"""Unit families: one file each, all with the contract in `protocol`."""
+"""Unit families, one file each with the contract in `family`, and layers made of them."""

@@ -2,6 +2,7 @@
 
 import math
 from collections import defaultdict
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,8 @@ from harmonium._engine.keys import generator
 from harmonium._engine.rows import block_length
 from harmonium._engine.training.batches import Dataset
 from harmonium._engine.training.recipe import Recipe
-from harmonium._estimators.settings import is_auto
+from harmonium._estimators.rbm.job import RESOLVED
+from harmonium._estimators.settings import is_auto, resolved
 
 _BATCH_SIZE = 128
 _CHEAP_MODEL = 2**15  # weights; such a model can afford chains that mix better
@@ -22,39 +24,57 @@ _FEW_PATTERNS = 50
 
 
 def resolve_recipe(model: Any, data: Dataset, n_observations: float, *, streaming: bool) -> Recipe:
-    def setting(name: str, automatic: Any) -> Any:
-        return automatic if is_auto(given := getattr(model, name)) else given
-
-    # A bare number for the rate asks for the textbook algorithm, as in `BernoulliRBM`.
-    textbook = is_auto(model.optimizer) and not is_auto(model.learning_rate)
+    setting = partial(resolved, model)
+    textbook = _is_textbook(model)
     tempered = model.algorithm == "pt"
     optimizer = setting("optimizer", "sgd" if textbook else "rmsprop")
     momentum = setting("momentum", 0.9 if optimizer == "adam" else 0.0)
-    asked_batch_size = setting("batch_size", _BATCH_SIZE)
-    batch_size = asked_batch_size if streaming else min(asked_batch_size, len(data))
+    asked_batch_size = batch_size(model)
 
     rate = _RATES[optimizer] * rate_scale(optimizer, min(asked_batch_size / _BATCH_SIZE, 1))
     if optimizer != "adam":
         rate *= 1 - momentum
+    if model.hidden in ("gaussian", "relu"):
+        # Unbounded units feed back on the visible ones as the weights' largest singular value.
+        rate *= 0.3 * min(1, 10 / (math.sqrt(data.rows.width) + math.sqrt(model.n_components)))
     n_gibbs_steps = 10 if model.n_components * data.rows.width <= _CHEAP_MODEL else 5
     weight_decay = model.weight_decay
     if is_auto(weight_decay):
         weight_decay = 0.0 if textbook else _weight_decay(data, n_observations)
     return Recipe(
-        algorithm=model.algorithm,
+        **_as_given(model),
         n_gibbs_steps=int(setting("n_gibbs_steps", 1 if textbook or tempered else n_gibbs_steps)),
         n_chains=int(setting("n_chains", min(asked_batch_size, 64 if tempered else 1024))),
-        centered=bool(model.centered),
         optimizer=optimizer,
         learning_rate=float(setting("learning_rate", rate)),
         schedule=setting("schedule", "constant" if textbook else "linear"),
         momentum=float(momentum),
         weight_decay=float(weight_decay),
-        l1=float(model.l1),
-        sparsity_target=None if model.sparsity_target is None else float(model.sparsity_target),
-        batch_size=int(batch_size),
-        jumps=not textbook,
+        batch_size=asked_batch_size if streaming else min(asked_batch_size, len(data)),
     )
+
+
+def recipe_used(model: Any) -> Recipe:
+    return Recipe(**_as_given(model), **{name: getattr(model, f"{name}_") for name in RESOLVED})
+
+
+def _as_given(model: Any) -> dict[str, Any]:
+    return {
+        "algorithm": model.algorithm,
+        "centered": bool(model.centered),
+        "l1": float(model.l1),
+        "sparsity_target": None if model.sparsity_target is None else float(model.sparsity_target),
+        "jumps": not _is_textbook(model),
+    }
+
+
+def _is_textbook(model: Any) -> bool:
+    """A bare number for the rate asks for the textbook algorithm, as in `BernoulliRBM`."""
+    return is_auto(model.optimizer) and not is_auto(model.learning_rate)
+
+
+def batch_size(model: Any) -> int:
+    return int(resolved(model, "batch_size", _BATCH_SIZE))
 
 
 def rate_scale(optimizer: str, batch_share: float) -> float:

@@ -1,10 +1,8 @@
 """The public face of the RBM: parameters, methods and their documentation."""
 
 import os
-import warnings
 from collections import Counter
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Callable
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -12,25 +10,25 @@ from numpy.typing import ArrayLike
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
+from harmonium._engine.backends.protocol import Backend
 from harmonium._engine.keys import fold
-from harmonium._engine.likelihood.exact import enumeration_cost, sample_exactly
+from harmonium._engine.likelihood.exact import enumeration_cost
 from harmonium._engine.likelihood.partition import LogPartition
 from harmonium._engine.likelihood.pseudo import pseudo_log_likelihood
 from harmonium._engine.machine import Machine, Parameters
-from harmonium._engine.rows import Rows, blocks, gather
-from harmonium._engine.sampling.equilibrium import sample_by_tempering
+from harmonium._engine.rows import Rows, gather
 from harmonium._engine.sampling.gibbs import gibbs
 from harmonium._engine.training.batches import Dataset
+from harmonium._engine.units.layout import Layout
 from harmonium._estimators import inputs
 from harmonium._estimators import settings as allow
 from harmonium._estimators.base import Estimator
-from harmonium._estimators.rbm import fitting, scoring
+from harmonium._estimators.encoding import Encoding
+from harmonium._estimators.families import resolve_range
+from harmonium._estimators.rbm import drawing, fitting, scoring
 from harmonium._estimators.rbm.job import RESOLVED, Memory
-from harmonium._estimators.runtime import backend_for, key_from
+from harmonium._estimators.runtime import key_from
 from harmonium._files.model_file import Record
-
-_MOST_TERMS_TO_SAMPLE_EXACTLY = 2**30
-_LEAST_SWAP_RATE = 0.05
 
 
 class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
@@ -42,14 +40,15 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     ----------
     n_components : int, default=256
         Number of hidden units.
-    visible : {"auto", "bernoulli"}, default="auto"
-        Family of the visible units. A Bernoulli value between off and on is the probability that
-        the unit is on.
-    hidden : {"bernoulli"}, default="bernoulli"
+    visible : {"auto", "bernoulli", "spin", "gaussian", "categorical"} or dict, default="auto"
+        Family of the visible units, or a dict from some columns to theirs. "auto" is Bernoulli for
+        values from 0 to 1 and for pixels, spin for -1 and +1, categorical for text, and otherwise
+        Gaussian. A Bernoulli value between off and on is the probability that the unit is on.
+    hidden : {"bernoulli", "spin", "gaussian", "relu"}, default="bernoulli"
         Family of the hidden units.
     input_range : (low, high) or "auto", default="auto"
-        The values that mean off and on. "auto" is (0, 255) for whole numbers that span exactly
-        that range, and otherwise (0, 1).
+        The Bernoulli values that mean off and on. "auto" is (0, 255) for whole numbers that span
+        exactly that range, and otherwise (0, 1).
     algorithm : {"pcd", "cd", "pt"}, default="pcd"
         Where training gets the model's samples: persistent chains, chains started at the data, or
         parallel tempering.
@@ -92,9 +91,13 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
 
     Attributes
     ----------
-    components_ : ndarray of shape (n_components, n_features)
-    intercept_visible_ : ndarray of shape (n_features,)
+    components_ : ndarray of shape (n_components, n_units)
+        A categorical column has a unit for each category, and any other column one. Gaussian units
+        see standardised values.
+    intercept_visible_ : ndarray of shape (n_units,)
     intercept_hidden_ : ndarray of shape (n_components,)
+    visible_variance_ : ndarray of shape (n_features,)
+        Of each Gaussian column given the hidden units, in the user's units; NaN for other columns.
     n_iter_ : int
         Epochs run so far. A call of `partial_fit` counts as one.
     history_ : dict of str to list of float
@@ -108,8 +111,8 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
 
     _allowed: ClassVar = {
         "n_components": allow.whole(1),
-        "visible": allow.one_of("auto", "bernoulli"),
-        "hidden": allow.one_of("bernoulli"),
+        "visible": allow.VISIBLE,
+        "hidden": allow.one_of("bernoulli", "spin", "gaussian", "relu"),
         "input_range": allow.AUTO | allow.RANGE,
         "algorithm": allow.one_of("pcd", "cd", "pt"),
         "n_gibbs_steps": allow.AUTO | allow.whole(1),
@@ -133,7 +136,7 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         self,
         n_components: int = 256,
         *,
-        visible: str = "auto",
+        visible: str | dict[Any, str] = "auto",
         hidden: str = "bernoulli",
         input_range: tuple[float, float] | str = "auto",
         algorithm: str = "pcd",
@@ -219,10 +222,13 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         model._check_params()
         if model.n_components != hidden.size:
             raise ValueError(f"The arrays have {hidden.size} hidden units. Leave n_components out.")
+        if model.visible not in ("auto", "bernoulli") or model.hidden != "bernoulli":
+            raise ValueError("from_parameters makes Bernoulli units. Leave visible and hidden out.")
         model._set_parameters(Parameters(weights.T, visible.ravel(), hidden.ravel()))
-        model.n_features_in_ = visible.size
-        model.visible_ = "bernoulli"
-        model.input_range_ = inputs.resolve_range(None, model.input_range)
+        model._set_encoding(
+            Encoding.bernoulli(visible.size, *resolve_range(None, model.input_range))
+        )
+        model._hidden_layout = Layout.uniform("bernoulli", hidden.size)
         model.history_, model.n_iter_, model._memory = {}, 0, None
         return model
 
@@ -263,7 +269,7 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         afresh = not (self.warm_start and self.__sklearn_is_fitted__())
         with self._unchanged_on_error():
             data = fitting.training_data(self, X, sample_weight, afresh=afresh)
-            validation = None if X_val is None else Dataset(self._rows(X_val, name="X_val"))
+            validation = None if X_val is None else Dataset(self._more_rows(X_val, "X_val"))
             fitting.fit(self, data, validation, callback, checkpoint, afresh=afresh)
         return self
 
@@ -294,7 +300,7 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         return self
 
     def transform(self, X: ArrayLike) -> np.ndarray:
-        """Give the mean of each hidden unit, which is its probability of being on.
+        """Give the mean of each hidden unit: for a Bernoulli one, its probability of being on.
 
         Parameters
         ----------
@@ -309,6 +315,8 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     def inverse_transform(self, H: ArrayLike) -> np.ndarray:
         """Give the mean of each visible unit, in the units of the training data.
 
+        A categorical column gives its likeliest category, in a DataFrame if columns have names.
+
         Parameters
         ----------
         H : {array-like, sparse matrix} of shape (n_samples, n_components)
@@ -318,18 +326,18 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         -------
         ndarray of shape (n_samples, n_features)
         """
-        return self._in_user_units(self._map(self._hidden_rows(H), Machine.mean_v_from_h))
+        return self._for_user(self._map(self._hidden_rows(H), Machine.mean_v_from_h))
 
     def hidden_states(
         self, X: ArrayLike, *, threshold: float | None = None, random_state: Any = None
     ) -> np.ndarray:
-        """Give each hidden unit's state, as 0 or 1.
+        """Give each hidden unit's state: for a Bernoulli one, 0 or 1.
 
         Parameters
         ----------
         X : {array-like, sparse matrix} of shape (n_samples, n_features)
         threshold : float, optional
-            Units whose probability is above it are on. By default, states are drawn.
+            Units whose chance of being on is above it are on. By default, states are drawn.
         random_state : int, Generator or RandomState, optional
 
         Returns
@@ -338,9 +346,13 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         """
         allow.check("threshold", threshold, allow.NONE | allow.PROBABILITY)
         rows = self._rows(X)
-        if threshold is not None:
-            return self._map(rows, lambda machine, v: machine.mean_h_from_v(v) > threshold)
-        return self._draw(rows, Machine.sample_h_from_v, len(self.components_), random_state)
+        if threshold is None:
+            return self._draw(rows, Machine.sample_h_from_v, len(self.components_), random_state)
+        if self._layouts[1].continuous:
+            raise ValueError(f"{self._hidden_family} units are not on or off. Leave threshold out.")
+        off = -1 if self._hidden_family == "spin" else 0
+        limit = off + (1 - off) * threshold
+        return self._map(rows, lambda m, v: np.where(m.mean_h_from_v(v) > limit, 1, off))
 
     def reconstruct(self, X: ArrayLike) -> np.ndarray:
         """Go up to the hidden means, and down again to the visible ones.
@@ -353,7 +365,7 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         -------
         ndarray of shape (n_samples, n_features)
         """
-        return self._in_user_units(self._map(self._rows(X), Machine.reconstruct))
+        return self._for_user(self._map(self._rows(X), Machine.reconstruct))
 
     def reconstruction_error(self, X: ArrayLike) -> float:
         """Give the squared error of `reconstruct`, summed along a row and averaged over rows.
@@ -368,13 +380,7 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         -------
         float
         """
-
-        def errors(machine: Machine, visible: Any) -> np.ndarray:
-            given = machine.backend.states_to_numpy(visible, machine.n_visible)
-            return np.square(machine.reconstruct(visible) - given).sum(axis=1)
-
-        low, high = (rows := self._rows(X)).low, rows.high
-        return float(self._map(rows, errors).mean(dtype=np.float64)) * (high - low) ** 2
+        return self._mean_squared_error(X)
 
     def gibbs(self, X: ArrayLike, n_steps: int = 1, *, random_state: Any = None) -> np.ndarray:
         """Run a Gibbs chain from each row.
@@ -395,7 +401,7 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         states = self._draw(
             rows, lambda m, v, key: gibbs(m, v, n_steps, key), rows.width, random_state
         )
-        return self._in_user_units(states)
+        return self._for_user(states)
 
     def sample(
         self,
@@ -417,29 +423,16 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
 
         Returns
         -------
-        samples : ndarray of shape (n_samples, n_features)
+        samples : {ndarray, DataFrame} of shape (n_samples, n_features)
+            A DataFrame if the columns have names.
         swap_rates : ndarray
             Only if asked for: one for each pair of temperatures, coldest first. Empty for exact
             draws.
         """
         allow.check("n_samples", n_samples, allow.whole(1))
         allow.check("method", method, allow.one_of("auto", "pt"))
-        key = key_from(random_state)
-        with self._sampler() as machine:
-            cost = enumeration_cost(*machine.weights.shape)
-            if method == "auto" and cost <= _MOST_TERMS_TO_SAMPLE_EXACTLY:
-                states, rates = sample_exactly(machine, n_samples, key), np.empty(0)
-            else:
-                states, rates = sample_by_tempering(scoring.path_of(self, machine), n_samples, key)
-            samples = self._in_user_units(
-                machine.backend.states_to_numpy(states, machine.n_visible)
-            )
-        if (rates < _LEAST_SWAP_RATE).any():
-            warnings.warn(
-                f"Tempering mixed poorly (lowest swap rate {rates.min():.2g}), so modes may have "
-                "the wrong weights. A model trained with more weight_decay mixes better.",
-                stacklevel=2,
-            )
+        units, rates = drawing.draw_units(self, n_samples, key_from(random_state), method)
+        samples = self._for_user(units, drawn=True)
         return (samples, rates) if return_swap_rates else samples
 
     def energy(self, V: ArrayLike, H: ArrayLike) -> np.ndarray:
@@ -459,8 +452,8 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
             raise ValueError(
                 f"V has {len(visible)} rows and H {len(hidden)}. Give as many of each."
             )
-        dtype = inputs.float_type(visible)
-        with self._machine(dtype) as machine:
+        dtype = visible.dtype
+        with self._engine(dtype) as machine:
             parts = [
                 machine.energy(
                     machine.backend.states(visible.read(block, dtype)),
@@ -468,7 +461,7 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
                 )
                 for block in self._blocks(visible)
             ]
-        return np.concatenate(parts, dtype=dtype)
+        return np.concatenate(parts, dtype=dtype) + self._encoding.log_jacobian
 
     def free_energy(self, X: ArrayLike) -> np.ndarray:
         """Give `F(v)` for each row, where ``p(v) = exp(-F(v)) / Z``.
@@ -481,7 +474,7 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         -------
         ndarray of shape (n_samples,)
         """
-        return self._map(self._rows(X), Machine.free_energy)
+        return self._map(self._rows(X), Machine.free_energy) + self._encoding.log_jacobian
 
     def log_partition(
         self,
@@ -496,7 +489,7 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         Parameters
         ----------
         method : {"auto", "exact", "ais"}, default="auto"
-            "auto" is exact if a layer has at most 25 units.
+            "auto" is exact if a layer has no more states than 25 binary units have.
         n_temperatures, n_chains : int, optional
             The size of the AIS run, by default 10,000 and 128. A larger run than the kept one
             replaces it, in `score` too.
@@ -512,7 +505,7 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         allow.check("method", method, allow.one_of("auto", "exact", "ais"))
         allow.check("n_temperatures", n_temperatures, allow.NONE | allow.whole(2))
         allow.check("n_chains", n_chains, allow.NONE | allow.whole(2))
-        enumerable = enumeration_cost(*self.components_.shape) < np.inf
+        enumerable = enumeration_cost(*self._layouts) < np.inf
         if method == "exact" or (method == "auto" and enumerable):
             return scoring.exact_partition(self)
         key = None if random_state is None else key_from(random_state)
@@ -521,6 +514,7 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     def score_samples(self, X: ArrayLike, *, method: str = "auto") -> np.ndarray:
         """Give each row's log-likelihood, in nats.
 
+        Gaussian columns count as a density, in the user's units.
         For a row with grey values, it is a lower bound on the mean over binary rows drawn from it.
 
         Parameters
@@ -528,7 +522,7 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         X : {array-like, sparse matrix} of shape (n_samples, n_features)
         method : {"auto", "exact", "ais", "reverse_ais"}, default="auto"
             See `log_partition`. Reverse AIS errs low where AIS errs high. It runs chains for each
-            binary row, so give it a few hundred.
+            row, which must have no grey values, so give it a few hundred.
 
         Returns
         -------
@@ -537,10 +531,12 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         allow.check("method", method, allow.one_of("auto", "exact", "ais", "reverse_ais"))
         rows = self._rows(X, strict=True)
         if method == "reverse_ais":
-            binary = np.concatenate(list(inputs.binary_blocks(rows, "Reverse AIS")))
-            return scoring.reverse_ais(self, binary).astype(inputs.float_type(rows))
-        log_z = self.log_partition(method).value
-        return self._map(rows, lambda machine, visible: -machine.free_energy(visible) - log_z)
+            states = np.concatenate(list(inputs.state_blocks(rows, "Reverse AIS")))
+            scores = scoring.reverse_ais(self, states).astype(rows.dtype)
+        else:
+            log_z = self.log_partition(method).value
+            scores = self._map(rows, lambda machine, v: -machine.free_energy(v) - log_z)
+        return scores - self._encoding.log_jacobian
 
     def score(self, X: ArrayLike, y: object = None) -> float:
         """Give the mean of `score_samples`.
@@ -567,7 +563,8 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         -------
         ndarray of shape (n_samples,)
         """
-        return self._map(self._rows(X, strict=True), pseudo_log_likelihood)
+        rows = self._rows(X, strict=True)
+        return self._map(rows, pseudo_log_likelihood) - self._encoding.log_jacobian
 
     def kl_divergence(self, X: ArrayLike) -> float:
         """Give the Kullback-Leibler divergence from the rows' frequencies to the model, in nats.
@@ -575,72 +572,71 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         Parameters
         ----------
         X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            Binary rows.
+            Discrete rows.
 
         Returns
         -------
         float
         """
-        binary = inputs.binary_blocks(self._rows(X, strict=True), "The KL divergence")
-        counts = Counter(row.tobytes() for block in binary for row in np.packbits(block, axis=1))
+        rows = self._rows(X, strict=True)
+        if rows.layout.continuous:
+            raise ValueError("The KL divergence needs discrete columns. Use score instead.")
+        states = inputs.state_blocks(rows, "The KL divergence")
+        counts = Counter(row.tobytes() for x in states for row in np.packbits(x > 0, axis=1))
         shares = np.array(list(counts.values())) / counts.total()
         return float(shares @ np.log(shares)) - self.score(X)
 
-    def _rows(self, X: ArrayLike, *, name: str = "X", strict: bool = False) -> Rows:
-        if name != "X_val":
-            check_is_fitted(self)
-        table = inputs.table_for(self, X, name=name)
-        return inputs.rows_to_infer(table, self.input_range_, strict=strict)
+    @property
+    def visible_variance_(self) -> np.ndarray:
+        check_is_fitted(self)
+        layout, variance = self._encoding.layout, np.full(self.n_features_in_, np.nan)
+        if self._precision is not None:
+            is_gaussian = layout.families == "gaussian"
+            precision = self._precision[layout.units_of("gaussian")]
+            variance[is_gaussian] = self._encoding.scale[is_gaussian] ** 2 / precision
+        return variance
+
+    def _check_params(self) -> None:
+        super()._check_params()
+        if self.sparsity_target is not None and self.hidden != "bernoulli":
+            raise ValueError("sparsity_target needs hidden='bernoulli'. Leave one of them out.")
 
     def _hidden_rows(self, H: ArrayLike) -> Rows:
         check_is_fitted(self)
-        table = inputs.table_of(H, "H", width=len(self.components_))
-        if not table.lies_in(0, 1):
-            table.refuse(lambda h: (h < 0) | (h > 1), "Hidden units take values from 0 to 1.")
-        return Rows(table.values)
-
-    def _blocks(self, rows: Rows) -> Iterator[slice]:
-        return blocks(len(rows), max(self.components_.shape))
-
-    def _map(self, rows: Rows, compute: Callable[[Machine, Any], np.ndarray]) -> np.ndarray:
-        """`compute` on each block of rows, in the precision of the input."""
-        dtype = inputs.float_type(rows)
-        with self._machine(dtype) as machine:
-            states = machine.backend.states
-            parts = (compute(machine, states(rows.read(b, dtype))) for b in self._blocks(rows))
-            return gather(parts, len(rows), dtype)
+        return inputs.hidden_rows(H, self._layouts[1])
 
     def _draw(self, rows: Rows, draw: Callable[..., Any], width: int, seed: Any) -> np.ndarray:
         key = key_from(seed)
-        with self._sampler() as machine:
+        with self._engine() as machine:
             backend = machine.backend
             parts = (
                 draw(machine, backend.states(rows.read(block)), fold(key, block.start))
                 for block in self._blocks(rows)
             )
             dense = (backend.states_to_numpy(part, width) for part in parts)
-            return gather(dense, len(rows), inputs.float_type(rows))
+            return gather(dense, len(rows), rows.dtype)
 
-    def _in_user_units(self, chances: np.ndarray) -> np.ndarray:
-        low, high = self.input_range_
-        chances *= high - low
-        chances += low
-        return chances
+    @property
+    def _layouts(self) -> tuple[Layout, Layout]:
+        return self._encoding.layout, self._hidden_layout
 
-    @contextmanager
-    def _machine(self, dtype: Any, *, repeatable: bool = False) -> Iterator[Machine]:
-        check_is_fitted(self)
-        with backend_for(dtype, self.n_threads, repeatable=repeatable) as backend:
-            yield Machine.on(backend, self._parameters())
+    @property
+    def _hidden_family(self) -> str:
+        return str(self._hidden_layout.families[0])
 
-    def _sampler(self) -> AbstractContextManager[Machine]:
-        return self._machine(np.float32, repeatable=True)
+    @property
+    def _widest(self) -> int:
+        return max(self.components_.shape)
+
+    def _on(self, backend: Backend) -> Machine:
+        return Machine.on(backend, self._parameters(), self._layouts)
 
     def _parameters(self) -> Parameters:
-        return Parameters(self.components_.T, self.intercept_visible_, self.intercept_hidden_)
+        biases = self.intercept_visible_, self.intercept_hidden_
+        return Parameters(self.components_.T, *biases, self._precision)
 
     def _set_parameters(self, parameters: Parameters) -> None:
-        weights, self.intercept_visible_, self.intercept_hidden_ = parameters
+        weights, self.intercept_visible_, self.intercept_hidden_, self._precision = parameters
         self.components_ = weights.T
         self._known = scoring.Known()
 
@@ -650,8 +646,9 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
             "components": self.components_,
             "intercept_visible": self.intercept_visible_,
             "intercept_hidden": self.intercept_hidden_,
-            "input_range": self.input_range_,
-            "attributes": {name: getattr(self, name) for name in ("visible_", "n_iter_", *trained)},
+            "precision": self._precision,
+            "hidden": self._hidden_family,
+            "attributes": {name: getattr(self, name) for name in ("n_iter_", *trained)},
             "history": {name: np.array(values) for name, values in self.history_.items()},
             "memory": self._memory and vars(self._memory),
             "known": scoring.known(self).record(),
@@ -659,8 +656,8 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
 
     def _set_state(self, state: Record) -> None:
         biases = state["intercept_visible"], state["intercept_hidden"]
-        self._set_parameters(Parameters(state["components"].T, *biases))
-        self.input_range_ = tuple(state["input_range"])
+        self._set_parameters(Parameters(state["components"].T, *biases, state["precision"]))
+        self._hidden_layout = Layout.uniform(state["hidden"], len(self.components_))
         self.__dict__.update(state["attributes"])
         self.history_ = {name: values.tolist() for name, values in state["history"].items()}
         self._memory = state["memory"] and Memory(**state["memory"])

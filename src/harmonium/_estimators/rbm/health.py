@@ -1,6 +1,6 @@
 """Noticing that training went wrong, and naming the likely cause."""
 
-import warnings
+from collections.abc import Iterable
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
@@ -11,7 +11,9 @@ from harmonium._engine.likelihood.exact import enumeration_cost, exact_log_parti
 from harmonium._engine.machine import Machine, Parameters
 from harmonium._engine.sampling.path import Path
 from harmonium._engine.training.monitor import Monitor, Probe
-from harmonium._engine.training.recipe import Recipe
+from harmonium._engine.training.recipe import Ascent, Recipe
+from harmonium._engine.units.layer import Layer
+from harmonium._estimators.notices import warn
 
 STUCK_MARGIN = 0.01  # a unit whose mean activity is this near 0 is dead, this near 1 saturated
 _MOST_STUCK = 0.5  # share of the hidden units
@@ -22,14 +24,16 @@ _HIGH_RATES = {"sgd": 0.5, "rmsprop": 0.05, "adam": 0.05}
 _LOW_RATES = {"sgd": 3e-3, "rmsprop": 3e-4, "adam": 3e-4}
 
 
-def refuse_overflow(parameters: Parameters, recipe: Recipe) -> None:
+def refuse_overflow(parameters: Iterable[np.ndarray | None], recipe: Ascent) -> None:
     # Squares of anything larger overflow float32.
-    if not all(np.abs(array).max() < 1e15 for array in parameters):
+    if not all(np.abs(array).max() < 1e15 for array in parameters if array is not None):
         raise ValueError(f"Training diverged: the weights overflowed. {_too_fast(recipe)}")
 
 
 def warn_if_diverged(parameters: Parameters, recipe: Recipe) -> bool:
-    diverged = np.square(parameters.weights).mean() > _HUGE_WEIGHT**2
+    # A Gaussian unit's weights grow with its precision.
+    precision = 1 if parameters.precision is None else np.maximum(parameters.precision, 1)[:, None]
+    diverged = (np.square(parameters.weights) / precision).mean() > _HUGE_WEIGHT**2
     if diverged:
         _warn(f"Training diverged: the weights are huge. {_too_fast(recipe)}")
     return bool(diverged)
@@ -39,8 +43,6 @@ def warn_if_useless(
     machine: Machine, base: np.ndarray, monitor: Monitor, recipe: Recipe, n_updates: int, key: Key
 ) -> None:
     """At most one warning, about the worst of the faults found."""
-    if warn_if_diverged(machine.parameters(), recipe):
-        return
     log_z = _rough_log_partition(machine, base, n_updates, key)
     faults = [_stuck_units(machine, monitor.train, recipe)]
     cause = _likely_cause(recipe, n_updates)
@@ -57,22 +59,28 @@ def warn_if_useless(
 
 def _rough_log_partition(machine: Machine, base: np.ndarray, n_updates: int, key: Key) -> float:
     """Cheap beside the run. A short AIS errs low, which flatters the model: few false alarms."""
-    if enumeration_cost(*machine.weights.shape) <= 2**20:
+    if enumeration_cost(*machine.layouts) <= 2**20:
         return exact_log_partition(machine).value
     n_temperatures = int(np.clip(n_updates // 50, 20, 500))
     return ais_log_partition(Path(machine, base), n_temperatures, 32, key).value
 
 
 def _shortfall(machine: Machine, log_z: float, base: np.ndarray, probe: Probe) -> str | None:
-    independent = probe.average((probe.binary * base - np.logaddexp(0, base)).sum(axis=1))
+    columns = Layer.on(machine.backend, machine.visible.layout, base)
+    field = machine.backend.array(np.tile(base, (len(probe.states), 1)))
+    independent = probe.average(columns.log_probability(probe.states, field))
     ours = -probe.free_energy(machine) - log_z
-    if machine.n_visible == 1 or ours > independent * (1 - _LEAST_GAIN):
+    if len(columns.layout.sizes) == 1 or ours > independent + _LEAST_GAIN * abs(independent):
         return None
     return f"about {ours:.4g} nats a row, against {independent:.4g}"
 
 
 def _stuck_units(machine: Machine, probe: Probe, recipe: Recipe) -> str | None:
+    if machine.hidden.layout.continuous:
+        return None
     activity = machine.mean_h_from_v(machine.backend.states(probe.values)).mean(axis=0)
+    if not machine.hidden.layout.binary:
+        activity = (activity + 1) / 2
     n_dead = np.sum(activity < min(STUCK_MARGIN, (recipe.sparsity_target or 1) / 10))
     n_saturated = np.sum(activity > 1 - STUCK_MARGIN)
     if n_dead + n_saturated <= _MOST_STUCK * machine.n_hidden:
@@ -100,7 +108,7 @@ def _likely_cause(recipe: Recipe, n_updates: int) -> str | None:
     return None
 
 
-def _too_fast(recipe: Recipe) -> str:
+def _too_fast(recipe: Ascent) -> str:
     return (
         f"learning_rate={recipe.learning_rate:g} is probably too high: lower it, "
         "or leave it at 'auto'."
@@ -108,4 +116,4 @@ def _too_fast(recipe: Recipe) -> str:
 
 
 def _warn(message: str) -> None:
-    warnings.warn(message, ConvergenceWarning, stacklevel=5)
+    warn(message, ConvergenceWarning)

@@ -11,11 +11,12 @@ from harmonium._engine.keys import Key, generator
 from harmonium._engine.machine import Machine, Parameters
 from harmonium._engine.training.batches import Batch
 from harmonium._engine.training.contrastive import ContrastiveLearner
-from harmonium._engine.training.monitor import Monitor
-from harmonium._engine.training.negative import Saved
+from harmonium._engine.training.labelled import LabelledLearner, Objective
+from harmonium._engine.training.monitor import LossMonitor, Monitor
+from harmonium._engine.training.optimizers import Saved
 from harmonium._engine.training.recipe import Recipe
 from harmonium._engine.training.schedules import rate_factor
-from harmonium._engine.units.bernoulli import base_rate_field
+from harmonium._engine.units.layout import Layout
 from harmonium._estimators.rbm import health
 from harmonium._estimators.supervisor import History
 
@@ -41,21 +42,25 @@ class Memory:
     n_updates: int = 0
     learner: Saved = field(default_factory=dict)
 
-    @property
-    def base(self) -> np.ndarray:
-        return base_rate_field(self.means, self.n_observations)
+    def base(self, layout: Layout) -> np.ndarray:
+        return layout.base_field(self.means, self.n_observations)
 
 
-def initial_parameters(memory: Memory, n_hidden: int, recipe: Recipe, key: Key) -> Parameters:
+def initial_parameters(
+    memory: Memory, layouts: tuple[Layout, Layout], recipe: Recipe, key: Key
+) -> Parameters:
     """Independent columns at the data's rates, with weights small enough to keep them so."""
-    weights = 0.01 * generator(key).standard_normal((len(memory.means), n_hidden), np.float32)
-    return Parameters(weights, memory.base, np.full(n_hidden, logit(recipe.sparsity_target or 0.5)))
+    visible, hidden = layouts
+    spread = (
+        min(0.01, 0.3 / (visible.width**0.5 + hidden.width**0.5)) if visible.continuous else 0.01
+    )
+    weights = spread * generator(key).standard_normal((visible.width, hidden.width), np.float32)
+    hidden_bias = np.full(hidden.width, logit(recipe.sparsity_target or 0.5))
+    return Parameters(weights, memory.base(visible), hidden_bias, visible.unit_precision())
 
 
 class RBMJob:
     """See `Job`. `n_steps` is the length of the schedule, or None in a stream of chunks."""
-
-    shown = "reconstruction_error"
 
     def __init__(
         self,
@@ -64,19 +69,26 @@ class RBMJob:
         start: Parameters,
         memory: Memory,
         recipe: Recipe,
-        monitor: Monitor,
+        monitor: Monitor | LossMonitor,
         n_steps: int | None,
         rate_scale: float = 1.0,
+        objective: Objective | None = None,
     ) -> None:
         self._model, self._memory, self._recipe, self._monitor = model, memory, recipe, monitor
         self._n_steps, self._rate_scale = n_steps, rate_scale
         self._n_updates = memory.n_updates
-        machine = Machine.on(backend, start)
-        self._learner = ContrastiveLearner(
-            machine, recipe, memory.means, memory.base, memory.learner
+        self.shown, self.merit = monitor.shown, monitor.merit
+        machine = Machine.on(backend, start, model._layouts)
+        given = machine, recipe, memory.means, memory.base(machine.visible.layout), memory.learner
+        self._learner = (
+            LabelledLearner(*given, objective=objective)
+            if objective
+            else ContrastiveLearner(*given)
         )
 
-    def step(self, batch: Batch, number: int, key: Key) -> None:
+    def step(self, batch: Batch, number: int, key: Key, ends_epoch: bool) -> None:
+        if ends_epoch:
+            self._previous_weights = self.parameters().weights
         step = self._n_updates if self._n_steps is None else number
         factor = rate_factor(self._recipe.schedule, step, self._n_steps)
         self._learner.step(batch, factor * self._rate_scale, key)
@@ -87,9 +99,9 @@ class RBMJob:
         health.refuse_overflow(parameters, self._recipe)
         return parameters
 
-    def measure(self, before_last_step: Parameters) -> dict[str, float]:
+    def measure(self) -> dict[str, float]:
         weights = self.parameters().weights
-        metrics = self._monitor.measure(self._learner.machine, weights, before_last_step.weights)
+        metrics = self._monitor.measure(self._learner.machine, weights, self._previous_weights)
         if self._recipe.algorithm == "pt":
             metrics["swap_rate"] = float(self._learner.swap_rates().mean())
         return metrics

@@ -1,6 +1,5 @@
 """Choosing how to get an RBM's log Z, and remembering it for as long as the weights stand."""
 
-import warnings
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,7 +12,9 @@ from harmonium._engine.machine import Machine
 from harmonium._engine.sampling.jumps import find_landmarks
 from harmonium._engine.sampling.path import Path
 from harmonium._engine.sampling.population import estimate_base
+from harmonium._engine.training.coupling import coupling_norm
 from harmonium._estimators.checkpoint import digest_of_arrays
+from harmonium._estimators.notices import warn
 from harmonium._files.model_file import Record
 
 N_TEMPERATURES, N_CHAINS = 10_000, 128
@@ -50,10 +51,16 @@ def known(model: Any) -> Known:
 
 
 def path_of(model: Any, machine: Machine) -> Path:
+    if machine.hidden.layout.continuous and (norm := coupling_norm(model._parameters())) >= 1:
+        raise ValueError(
+            "With continuous units on both sides, these weights are too large for Z to be finite "
+            f"(their norm is {norm:.3g}, and must be below 1). Train again with a lower "
+            "learning_rate, or with hidden='bernoulli'."
+        )
     memory, key = model._memory, fold(_FIXED_KEY, "landmarks")
     landmarks = find_landmarks(machine, memory and memory.learner.get("chains"), key)
     if memory is not None:
-        return Path(machine, memory.base, landmarks)
+        return Path(machine, memory.base(machine.visible.layout), landmarks)
     facts = known(model)
     if facts.base is None:
         facts.base = estimate_base(machine, fold(_FIXED_KEY, "base rates"))
@@ -61,15 +68,15 @@ def path_of(model: Any, machine: Machine) -> Path:
 
 
 def exact_partition(model: Any) -> LogPartition:
-    cost = exact.enumeration_cost(*model.components_.shape)
+    cost = exact.enumeration_cost(*model._layouts)
     if cost == np.inf:
         raise ValueError(
-            f"An exact answer needs a layer of at most {exact.MOST_UNITS} units, but the smaller "
-            f"one has {min(model.components_.shape)}. Leave method at 'auto'."
+            f"An exact answer needs a discrete layer with no more states than {exact.MOST_UNITS} "
+            "binary units have. Leave method at 'auto'."
         )
     partitions = known(model).partitions
     if "exact" not in partitions:
-        with model._machine(np.float64 if cost <= _MOST_FLOAT64_TERMS else np.float32) as machine:
+        with model._engine(np.float64 if cost <= _MOST_FLOAT64_TERMS else np.float32) as machine:
             partitions["exact"] = exact.exact_log_partition(machine)
     return partitions["exact"]
 
@@ -82,26 +89,25 @@ def ais_partition(
     size = (int(n_temperatures or facts.ais_size[0]), int(n_chains or facts.ais_size[1]))
     estimate = facts.partitions.get("ais") if key is None and size == facts.ais_size else None
     if estimate is None:
-        with model._sampler() as machine:
+        with model._engine() as machine:
             path = path_of(model, machine)
             estimate = ais.ais_log_partition(path, *size, _FIXED_KEY if key is None else key)
         if key is None and size[0] >= facts.ais_size[0] and size[1] >= facts.ais_size[1]:
             facts.partitions["ais"], facts.ais_size = estimate, size
     needed = max(_LEAST_EFFECTIVE_SHARE * size[1], _LEAST_EFFECTIVE_CHAINS)
     if estimate.effective_sample_size < needed:
-        warnings.warn(
+        warn(
             f"This AIS estimate is unreliable: only {estimate.effective_sample_size:.1f} of its "
             f"{size[1]} chains count, so the likelihood may be overstated. Call "
-            f"log_partition(n_temperatures={10 * size[0]}), and compare with 'reverse_ais'.",
-            stacklevel=3,
+            f"log_partition(n_temperatures={10 * size[0]}), and compare with 'reverse_ais'."
         )
     return estimate
 
 
-def reverse_ais(model: Any, binary: np.ndarray) -> np.ndarray:
+def reverse_ais(model: Any, states: np.ndarray) -> np.ndarray:
     n_temperatures = known(model).ais_size[0]
-    with model._sampler() as machine:
+    with model._engine() as machine:
         path = path_of(model, machine)
         return ais.reverse_ais_log_likelihood(
-            path, binary, n_temperatures, _REVERSE_CHAINS, _FIXED_KEY
+            path, states, n_temperatures, _REVERSE_CHAINS, _FIXED_KEY
         )

@@ -10,6 +10,7 @@ import numpy as np
 from numba import prange, uint64
 
 from harmonium._engine.backends.numba import vector as v
+from harmonium._engine.backends.numba.dense import add_products
 from harmonium._engine.backends.numba.launch import Kernel, inlined, inner, share
 from harmonium._engine.backends.numba.layout import aligned
 from harmonium._engine.backends.numba.listing import list_bits, transposed_bits
@@ -29,6 +30,17 @@ def _weigh_rows(
         v.store(pulls, (row, 0), pull)
         total += pull
     v.store(pulls, (len(hidden), 0), total)
+
+
+@inner
+def _correlate_dense(
+    dense: np.ndarray, word: int, pulls: np.ndarray, columns: np.ndarray, gradients: np.ndarray
+) -> None:
+    """One block's gradient. `columns` is room for its inputs, side by side in the cache."""
+    for row in range(len(dense)):
+        v.store(columns, (row, 0), v.read(dense, (row, word * LANES), 0.0))
+    gradients[:] = 0
+    add_products(columns.T[: dense.shape[1] - word * LANES], pulls, gradients)
 
 
 @inlined
@@ -58,44 +70,62 @@ def _ascend_blocks(
     last: int,
     matrices: Any,
     rule: Any,
-    phases: Any,
+    words: np.ndarray | None,
+    dense: np.ndarray | None,
+    hidden: np.ndarray,
+    row_weights: np.ndarray,
     offsets: Any,
     sums: Any,
     shifts: Any,
 ) -> None:
     up, down, velocity, mean_square = matrices
-    words, hidden, row_weights = phases
     visible_offset, hidden_offset = offsets
     visible_sum, hidden_sum = sums
     visible_shifts, hidden_shifts = shifts
+    n_words = up.shape[1] // LANES
     centred = len(visible_offset) > 0
     moves_without_gradient = centred or len(velocity) or len(mean_square) or rule[4] or rule[5]
-    starts, rows_on = list_bits(transposed_bits(words))
+    if words is not None:
+        starts, rows_on = list_bits(transposed_bits(words))
+    if dense is not None:
+        columns, gradients = aligned(1, len(dense))[0], aligned(1, LANES)[0]
     pulls = aligned(1, len(hidden) + 1)[0]
     for block in range(first, last):
-        tile, word = block // len(down), block % len(down)
+        tile, word = block // n_words, block % n_words
+        sums_visible = tile == word % len(up)  # spreads that work over the threads
         if word == 0 or block == first:
             _weigh_rows(hidden, row_weights, hidden_offset, tile, pulls)
         if word == 0:
             v.write(hidden_sum, (tile * LANES,), v.load(pulls, (len(hidden), 0)))
+        if dense is not None:
+            _correlate_dense(dense, word, pulls, columns, gradients)
+            if sums_visible:
+                total = v.splat(0.0)
+                for row in range(len(dense)):
+                    total += v.load(columns, (row, 0)) * row_weights[row]
+                v.write(visible_sum, (word * LANES,), total)
         hidden_shift = v.splat(0.0)
         for lane in range(min(LANES, len(visible_sum) - word * LANES)):
             unit = uint64(word * LANES + lane)
             at = (tile, unit, 0)
-            v.prefetch_to_write(down, (word, tile * LANES + lane, 0))
-            entries = range(uint64(starts[unit]), uint64(starts[unit + uint64(1)]))
-            if tile == word % len(up):  # spreads this work over the threads
-                weight_on = 0.0
-                for entry in entries:
-                    weight_on += row_weights[rows_on[entry]]
-                visible_sum[unit] = weight_on
-            if not (len(entries) or moves_without_gradient):
-                continue
+            if len(down):
+                v.prefetch_to_write(down, (word, tile * LANES + lane, 0))
             gradient = v.splat(0.0)
             if centred:
                 gradient -= v.load(pulls, (len(hidden), 0)) * visible_offset[unit]
-            for entry in entries:
-                gradient += v.load(pulls, (rows_on[entry], 0))
+            if dense is not None:
+                gradient += v.load(gradients, (lane, 0))
+            if words is not None:
+                entries = range(uint64(starts[unit]), uint64(starts[unit + uint64(1)]))
+                if sums_visible:
+                    weight_on = 0.0
+                    for entry in entries:
+                        weight_on += row_weights[rows_on[entry]]
+                    visible_sum[unit] = weight_on
+                if not (len(entries) or moves_without_gradient):
+                    continue
+                for entry in entries:
+                    gradient += v.load(pulls, (rows_on[entry], 0))
             weights = v.load(up, at)
             step = _step(gradient, weights, at, velocity, mean_square, rule)
             v.store(up, at, weights + step)
@@ -105,7 +135,8 @@ def _ascend_blocks(
                 visible_shifts[tile, unit] = v.total(step * centre)
         if centred:
             v.write(hidden_shifts, (word, tile * LANES), hidden_shift)
-        v.transpose(up, (tile, word * LANES, 0), down, (word, tile * LANES, 0))
+        if len(down):
+            v.transpose(up, (tile, word * LANES, 0), down, (word, tile * LANES, 0))
 
 
 @inner
@@ -122,7 +153,8 @@ def ascend(
     n_parts: int,
     matrices: Any,
     rule: Any,
-    words: np.ndarray,
+    words: np.ndarray | None,
+    dense: np.ndarray | None,
     hidden: np.ndarray,
     row_weights: np.ndarray,
     offsets: Any,
@@ -131,17 +163,19 @@ def ascend(
 ) -> None:
     """See `Backend.ascend`. Each output holds the layer's sum, then its shift.
 
-    `matrices` is (up, down, velocity, mean square). Empty offsets mean no centring.
+    `matrices` is (up, down, velocity, mean square), of which all but the first may be empty. The
+    visible states are either `words` or `dense`. Empty offsets mean no centring.
     """
-    n_tiles, n_words = len(matrices[0]), len(matrices[1])
+    n_tiles, n_words = len(matrices[0]), matrices[0].shape[1] // LANES
     # Each block has a slot for its share of the shifts, which are then added in a fixed order.
     visible_shifts = np.empty((n_tiles, visible_out.shape[1]), np.float32)
     hidden_shifts = np.empty((n_words, hidden_out.shape[1]), np.float32)
     for part in prange(n_parts):
         first, last = share(n_words * n_tiles, part, n_parts)
-        phases = (words, hidden, row_weights)
         sums, shifts = (visible_out[0], hidden_out[0]), (visible_shifts, hidden_shifts)
-        _ascend_blocks(first, last, matrices, rule, phases, offsets, sums, shifts)
+        _ascend_blocks(
+            first, last, matrices, rule, words, dense, hidden, row_weights, offsets, sums, shifts
+        )
     if len(offsets[0]):
         _add_up(visible_shifts, visible_out[1])
         _add_up(hidden_shifts, hidden_out[1])

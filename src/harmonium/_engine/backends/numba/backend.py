@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from harmonium._engine.backends.numba import ascend, layout, pointwise, project
+from harmonium._engine.backends.numba import ascend, dense, groups, layout, pointwise, project
 from harmonium._engine.backends.numpy import NumpyBackend
 from harmonium._engine.backends.protocol import (
     Array,
@@ -19,23 +19,23 @@ from harmonium._engine.backends.protocol import (
 )
 from harmonium._engine.keys import Key
 
-_NO_MOMENT = np.empty((0, 0, 0), np.float32)
+_NO_MATRIX = np.empty((0, 0, 0), np.float32)
 _NO_OFFSETS = (np.empty(0, np.float32),) * 2
 # Below these sizes, waking threads costs more than it saves.
 _THREADED_PRODUCT = 500_000  # rows x weights
+_SMALL_PRODUCT = 2_000_000
 _THREADED_POINTWISE = 8_000  # rows x units
 
 
 class NumbaBackend(NumpyBackend):
     """Float32 kernels for everything of a weight matrix's size; NumPy for vectors.
 
-    No result depends on `n_threads`, unless `use_blas` hands dense states to BLAS. See `Backend`.
+    No result depends on `n_threads`. See `Backend`.
     """
 
-    def __init__(self, n_threads: int = 1, *, use_blas: bool = False) -> None:
+    def __init__(self, n_threads: int = 1) -> None:
         super().__init__(np.float32)
         self.n_threads = n_threads
-        self.use_blas = use_blas
 
     def _threads(self, work: int, worthwhile: int = _THREADED_POINTWISE) -> int:
         return self.n_threads if work >= worthwhile else 1
@@ -51,9 +51,9 @@ class NumbaBackend(NumpyBackend):
     def matrix_to_numpy(self, matrix: Matrix, shape: tuple[int, int]) -> np.ndarray:
         return layout.from_tiles(matrix, shape)
 
-    def weights(self, values: np.ndarray) -> Weights:
+    def weights(self, values: np.ndarray, *, both_ways: bool = True) -> Weights:
         up = self.matrix(values)
-        return Weights(up, layout.transposed(up), values.shape)
+        return Weights(up, layout.transposed(up) if both_ways else None, values.shape)
 
     def project(self, states: States, matrix: Matrix, bias: Array) -> Array:
         field = np.empty((states.shape[0], len(bias)), np.float32)
@@ -64,9 +64,8 @@ class NumbaBackend(NumpyBackend):
             rows = states if states.has_sorted_indices else states.sorted_indices()
             starts, units = rows.indptr.astype(np.int64), rows.indices.astype(np.uint32)
             project.from_csr(threads, starts, units, self.array(rows.data), matrix, bias, field)
-        elif self.use_blas and _suits_blas(states):
-            values = layout.from_tiles(matrix, (states.shape[1], len(bias)))
-            return super().project(states, values, bias)
+        elif _is_crowded(states):
+            dense.project(threads, _read_only(states), matrix, bias, field)
         else:
             project.from_dense(threads, _read_only(states), matrix, bias, field)
         return field
@@ -83,6 +82,13 @@ class NumbaBackend(NumpyBackend):
         threads = self._threads(n_rows * matrix.size, _THREADED_PRODUCT)
         project.activate(threads, states, matrix, bias, key or 0, means, words)
         return means if with_means else None, None if key is None else words.T.copy()
+
+    def alternate(self, states: States, weights: Weights, biases: Sides, keys: list[Key]) -> States:
+        # A small model's half-step takes less time than the call that starts it.
+        small = len(states) * weights.up.size < _SMALL_PRODUCT
+        if not (small and layout.is_packed(states)):
+            return super().alternate(states, weights, biases, keys)
+        return project.alternate(states, (weights.up, weights.down), biases[::-1], np.array(keys))
 
     def dot(self, states: States, vector: Array) -> Array:
         if layout.is_packed(states):
@@ -109,6 +115,27 @@ class NumbaBackend(NumpyBackend):
         pointwise.draw_from_field(self._threads(field.size), field, key, words)
         return words
 
+    def softmax(self, field: Array, edges: np.ndarray) -> tuple[Array, Array]:
+        means, sums = np.empty_like(field), np.empty(len(field))
+        groups.softmax(self._threads(field.size), field, edges, means, sums)
+        return means, sums
+
+    def draw_from_groups(self, means: Array, edges: np.ndarray, key: Key) -> States:
+        words = np.zeros((len(means), layout.n_words(means.shape[1])), np.uint64)
+        groups.choose(means, edges, self.uniforms(key, len(means), len(edges) - 1), words)
+        return words
+
+    def uniforms(self, key: Key, n_rows: int, n_units: int) -> Array:
+        return self._noise(key, n_rows, n_units, normal=False)
+
+    def normals(self, key: Key, n_rows: int, n_units: int) -> Array:
+        return self._noise(key, n_rows, n_units, normal=True)
+
+    def _noise(self, key: Key, n_rows: int, n_units: int, *, normal: bool) -> Array:
+        values = np.empty((n_rows, n_units), np.float32)
+        pointwise.noise(self._threads(values.size), key, normal, values)
+        return values
+
     def draw_from_rows(self, chances: Any, rows: np.ndarray, key: Key) -> States:
         n_units = chances.shape[1]
         if (
@@ -126,13 +153,16 @@ class NumbaBackend(NumpyBackend):
     def ascend(
         self, weights: Weights, moments: Moments, rule: Rule, phases: Phases, offsets: Sides | None
     ) -> tuple[Sides, Sides]:
-        kept = (_NO_MOMENT if moment is None else moment for moment in moments)
+        kept = (_NO_MATRIX if matrix is None else matrix for matrix in (weights.down, *moments))
+        states = phases.visible
         visible, hidden = (np.zeros((2, n_units), np.float32) for n_units in weights.shape)
         ascend.ascend(
             self._threads(len(phases.hidden) * weights.up.size, _THREADED_PRODUCT),
-            (weights.up, weights.down, *kept),
+            (weights.up, *kept),
             tuple(map(np.float32, rule)),
-            *phases,
+            *((states, None) if layout.is_packed(states) else (None, _read_only(states))),
+            phases.hidden,
+            phases.row_weights,
             tuple(offsets or _NO_OFFSETS),
             visible,
             hidden,
@@ -140,9 +170,10 @@ class NumbaBackend(NumpyBackend):
         return Sides(visible[0], hidden[0]), Sides(visible[1], hidden[1])
 
 
-def _suits_blas(states: np.ndarray) -> bool:
-    """Whether BLAS, twice as fast a term, wins against skipping the zeros."""
-    return len(states) >= 256 and bool(np.count_nonzero(states[::16]) > states[::16].size / 2)
+def _is_crowded(states: np.ndarray) -> bool:
+    """Whether the dense kernel, which is faster for each term, wins against skipping the zeros."""
+    some = states[::16]
+    return bool(np.count_nonzero(some != 0) > some.size / 3)
 
 
 def _read_only(array: np.ndarray) -> np.ndarray:

@@ -13,7 +13,7 @@ _ROUNDER = 1.5 * 2**23  # adding and subtracting this rounds a float32 to a whol
 
 
 @inlined
-def _exp(x: Any) -> Any:
+def exp(x: Any) -> Any:
     """e**x for x within ±40, to about 2e-7. Numba's own `exp` does not vectorise."""
     whole = (x * 1.442695041 + _ROUNDER) - _ROUNDER
     rest = (x - whole * 0.693359375) + whole * 2.12194440e-4  # ln 2, in two parts
@@ -23,17 +23,38 @@ def _exp(x: Any) -> Any:
 
 @inlined
 def _odds_against(field: Any) -> Any:
-    return _exp(v.minimum(v.maximum(0.0 - field, -SATURATED), SATURATED))
+    return exp(v.minimum(v.maximum(0.0 - field, -SATURATED), SATURATED))
+
+
+@inlined
+def _log_ratio(z: Any) -> Any:
+    """log((1 + z) / (1 - z)) for z within ±1/3, where its series converges fast."""
+    z2 = z * z
+    series = (((z2 * (2 / 13) + 2 / 11) * z2 + 2 / 9) * z2 + 2 / 7) * z2 + 2 / 5
+    return z * ((series * z2 + 2 / 3) * z2 + 2.0)
+
+
+@inlined
+def _log(x: Any) -> Any:
+    whole = ((v.raw_bits(x) * 2.0**-23 - 127.0) + _ROUNDER) - _ROUNDER
+    rest = x * v.power_of_two(0.0 - whole)
+    return whole * 0.693147181 + _log_ratio((rest - 1.0) / (rest + 1.0))
 
 
 @inlined
 def softplus(x: Any) -> Any:
-    small = _exp(v.maximum(0.0 - v.absolute(x), -SATURATED))
-    # log(1 + small) = 2 atanh(z), whose series converges fast as z is at most 1/3.
-    z = small / (small + 2.0)
-    z2 = z * z
-    series = (((z2 * (2 / 13) + 2 / 11) * z2 + 2 / 9) * z2 + 2 / 7) * z2 + 2 / 5
-    return v.maximum(x, 0.0) + z * ((series * z2 + 2 / 3) * z2 + 2.0)
+    small = exp(v.maximum(0.0 - v.absolute(x), -SATURATED))
+    return v.maximum(x, 0.0) + _log_ratio(small / (small + 2.0))
+
+
+@inlined
+def normal_quantile(u: Any) -> Any:
+    """To 1e-5, for the u that `uniforms` gives: a least-squares polynomial in a tail variable."""
+    t = v.sqrt(v.absolute(_log(u * (1.0 - u) * 4.0))) * 0.5 - 1.0
+    p = (((t * 0.06577022 - 0.03659597) * t - 0.27283178) * t + 0.16576554) * t + 0.48989076
+    p = (((p * t - 0.36286488) * t - 0.49713866) * t + 0.53876046) * t + 0.28831301
+    p = (((p * t - 0.80010597) * t + 0.63908712) * t + 2.5834949) * t + 2.6287017
+    return p * (u * 2.0 - 1.0)
 
 
 @inlined

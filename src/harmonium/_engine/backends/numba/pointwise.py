@@ -1,4 +1,4 @@
-"""Kernels that treat each unit alone: sigmoid, softplus, draws and tempering."""
+"""Kernels that treat each unit alone: sigmoid, softplus, draws, noise and tempering."""
 
 import numpy as np
 from numba import prange
@@ -67,3 +67,13 @@ def temper(
                 start = v.read(base, (unit,), 0.0)
                 pull = v.read(field, (row, unit), 0.0) - start
                 v.write(out, (row, unit), start + betas[row] * pull)
+
+
+@Kernel
+def noise(n_parts: int, key: Key, normal: bool, out: np.ndarray) -> None:
+    for part in prange(n_parts):
+        first, last = share(len(out), part, n_parts)
+        for row in range(first, last):
+            for unit in range(0, out.shape[1], LANES):
+                lanes = f.uniforms(key, row, unit // LANES)
+                v.write(out, (row, unit), f.normal_quantile(lanes) if normal else lanes)

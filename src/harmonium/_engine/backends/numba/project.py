@@ -4,6 +4,8 @@ Every layout of states is first listed in CSR form. Each sum then runs in the or
 so neither the layout, the other rows nor the threads can change a bit of it.
 """
 
+from typing import Any
+
 import numpy as np
 from numba import prange, uint64
 
@@ -176,3 +178,20 @@ def dot_bits(words: np.ndarray, vector: np.ndarray) -> np.ndarray:
             total += v.from_bits(words[row, word]) * v.read(vector, (word * LANES,), 0.0)
         out[row] = v.total(total)
     return out
+
+
+@compiled
+def alternate(words: np.ndarray, tiles: Any, biases: Any, keys: np.ndarray) -> np.ndarray:
+    """A half-step for each key, through each of two matrices in turn."""
+    no_means = np.empty((0, 0), np.float32)
+    for step, key in enumerate(keys):
+        side = step % 2
+        drawn = np.empty((len(tiles[side]), len(words)), np.uint64)
+        _activate_share(
+            np.int64(0), drawn.size, words, tiles[side], biases[side], key, no_means, drawn
+        )
+        words = np.empty((len(words), len(drawn)), np.uint64)
+        for word in range(len(drawn)):
+            for row in range(len(words)):
+                words[row, word] = drawn[word, row]
+    return words

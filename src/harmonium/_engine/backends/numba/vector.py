@@ -132,6 +132,8 @@ sqrt = _unary(Vector, Vector, lambda b, x: _call(b, "llvm.sqrt.v64f32", _FLOATS,
 absolute = _unary(Vector, Vector, lambda b, x: _call(b, "llvm.fabs.v64f32", _FLOATS, x))
 total = _unary(types.float32, Vector, _emit_total)
 power_of_two = _unary(Vector, Vector, _emit_power_of_two)  # of whole numbers within ±126
+# A float's bits as a whole number, which is about 2**23 * (127 + log2(x)).
+raw_bits = _unary(Vector, Vector, lambda b, x: b.sitofp(b.bitcast(x, _INTS), _FLOATS))
 uniforms = _unary(Vector, types.uint64, _emit_uniforms)
 from_bits = _unary(Vector, types.uint64, lambda b, x: b.uitofp(b.bitcast(x, _FLAGS), _FLOATS))
 count_bits = _unary(types.int64, types.uint64, lambda b, x: b.ctpop(x))

@@ -1,0 +1,1 @@
+"""Stacks of layers: directed links, back-propagation, wake-sleep and the likelihood bound."""

@@ -1,0 +1,82 @@
+"""Greedy pre-training: each RBM learns the hidden states of the one below."""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+
+from harmonium._engine.backends.protocol import Backend
+from harmonium._engine.deep.link import Link, LinkParameters
+from harmonium._engine.training.labelled import Objective
+from harmonium._engine.units.layout import Layout
+from harmonium._estimators.deep.examples import Examples
+from harmonium._estimators.deep.stages import Stages
+from harmonium._estimators.encoding import Encoding
+from harmonium._estimators.rbm import RBM, defaults, fitting
+from harmonium._estimators.settings import is_auto
+
+
+def pretrain(
+    model: Any,
+    examples: Examples,
+    stages: Stages,
+    backend: Backend,
+    *,
+    generative: bool,
+    objective: Objective | None = None,
+) -> None:
+    """Fill `model.layers_`. With an `objective`, the top RBM has the label among its columns."""
+    layouts = model._hidden_layouts
+    for depth, layout in enumerate(layouts):
+        plan = fitting.Plan(
+            examples.features(),
+            examples.validation,
+            write_checkpoint=stages.writer(depth),
+            title=f"layer {depth + 1} of {len(layouts)}" if len(layouts) > 1 else None,
+            needs_likelihood=generative and depth == 0,
+        )
+        if objective and layout is layouts[-1]:
+            data, validation = examples.partly_labelled(), examples.held_out()
+            labelled = {"objective": objective, "labelled": examples.labelled()}
+            plan = replace(plan, data=data, validation=validation, **labelled)
+        train_layer(model, depth, plan, stages, brief=not generative)
+        upward = LinkParameters.upward(model.layers_[depth]._parameters())
+        examples = examples.above(Link.on(backend, upward, layout))
+
+
+def train_layer(
+    model: Any, depth: int, plan: fitting.Plan, stages: Stages, *, brief: bool = False
+) -> None:
+    if stages.is_done(depth):
+        return
+    resumed = stages.is_resumed(depth)
+    if not resumed:
+        model.layers_ = [*model.layers_, _new_layer(model, depth, plan, brief)]
+    rbm = model.layers_[depth].set_params(n_threads=model.n_threads, verbose=model.verbose)
+    fitting.train(rbm, plan, stages.run(depth), afresh=not resumed)
+
+
+def _new_layer(model: Any, depth: int, plan: fitting.Plan, brief: bool) -> RBM:
+    layout = model._hidden_layouts[depth]
+    rbm = clone(model._template()).set_params(
+        n_components=layout.width, hidden=str(layout.families[0]), device=model.device
+    )
+    if layout.families[0] != "bernoulli":
+        rbm.set_params(sparsity_target=None)
+    if brief and is_auto(rbm.n_iter):
+        # Features are good long before the likelihood is.
+        n_updates = np.clip(30 * math.sqrt(len(plan.data)), 1000, 20_000)
+        per_epoch = math.ceil(len(plan.data) / defaults.batch_size(rbm))
+        rbm.set_params(n_iter=math.ceil(n_updates / per_epoch))
+    encoding = model._encoding if depth == 0 else Encoding.plain(model._hidden_layouts[depth - 1])
+    if plan.objective:
+        encoding = encoding.with_label(len(model.classes_))
+    elif depth == 0 and model._names:
+        rbm.feature_names_in_ = model.feature_names_in_
+    if depth:
+        rbm.set_params(visible="auto", input_range="auto")
+    rbm._set_encoding(encoding)
+    rbm._hidden_layout = Layout.uniform(rbm.hidden, layout.width)
+    return rbm

@@ -1,0 +1,105 @@
+"""What the DBN and the deep autoencoder share."""
+
+from collections.abc import Callable
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils.validation import check_is_fitted
+
+from harmonium._engine.deep.link import Link, pass_means
+from harmonium._estimators import inputs
+from harmonium._estimators.deep.stacked import Checkpoint, Stacked
+
+
+class Unsupervised(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Stacked):
+    def fit(
+        self,
+        X: ArrayLike,
+        y: object = None,
+        *,
+        sample_weight: ArrayLike | None = None,
+        X_val: ArrayLike | None = None,
+        callback: Callable[[Self], Any] | None = None,
+        checkpoint: Checkpoint = None,
+    ) -> Self:
+        """Pre-train each layer, then fine-tune them together. After an error it is as it was.
+
+        The arguments are those of `RBM.fit`. `callback` runs after each fine-tuning epoch.
+
+        Returns
+        -------
+        self
+        """
+        return self._fit(
+            X, sample_weight=sample_weight, X_val=X_val, callback=callback, checkpoint=checkpoint
+        )
+
+    def transform(self, X: ArrayLike) -> np.ndarray:
+        """Give the means of the last hidden layer.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_samples, hidden_layer_sizes[-1])
+        """
+        return self._map(self._rows(X), lambda net, v: pass_means(self._up_and_down(net)[0], v))
+
+    def inverse_transform(self, H: ArrayLike) -> np.ndarray:
+        """Give the rows that values of the last hidden layer stand for.
+
+        Parameters
+        ----------
+        H : array-like of shape (n_samples, hidden_layer_sizes[-1])
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_features)
+        """
+        check_is_fitted(self)
+        rows = inputs.hidden_rows(H, self._hidden_layouts[-1])
+        return self._for_user(
+            self._map(rows, lambda net, h: pass_means(self._up_and_down(net)[1], h))
+        )
+
+    def reconstruct(self, X: ArrayLike) -> np.ndarray:
+        """Go up to the last hidden layer, and down again.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_features)
+        """
+        return self._for_user(self._map(self._rows(X), lambda net, v: net.reconstruct(v)))
+
+    def reconstruction_error(self, X: ArrayLike) -> float:
+        """Give the squared error of `reconstruct`, summed along a row and averaged over rows.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+
+        Returns
+        -------
+        float
+        """
+        return self._mean_squared_error(X)
+
+    def _up_and_down(self, engine: Any) -> tuple[list[Link], list[Link]]:
+        raise NotImplementedError
+
+    @property
+    def _n_features_out(self) -> int:
+        return self._hidden_layouts[-1].width
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags

@@ -1,0 +1,172 @@
+"""Choosing each column's family of units, and learning its encoding from the training rows."""
+
+from collections.abc import Mapping
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from harmonium._engine.rows import blocks
+from harmonium._estimators.encoding import Encoding
+from harmonium._estimators.settings import is_auto
+from harmonium._estimators.table import Table, as_frame, table_for
+
+UNIT_RANGE, PIXEL_RANGE = (0.0, 1.0), (0.0, 255.0)
+MOST_CATEGORIES = 10_000
+_FEW_CATEGORIES = 20  # never mistaken for IDs
+
+
+def learn_encoding(
+    estimator: Any, X: Any, visible: Any, input_range: Any
+) -> tuple[Encoding, Table]:
+    """Also records the columns in `estimator`."""
+    by_column = isinstance(visible, Mapping) or visible == "categorical" or _is_mixed(X)
+    if by_column:
+        return _learn_by_column(estimator, as_frame(X), visible, input_range)
+    table = table_for(estimator, X, {}, reset=True)
+    low, high = resolve_range(table, input_range)
+    if visible == "auto":
+        if table.lies_in(low, high) or not is_auto(input_range):
+            visible = "bernoulli"
+        else:
+            visible = "spin" if _are_spins(table) else "gaussian"
+    width = table.values.shape[1]
+    if visible == "bernoulli":
+        return Encoding.bernoulli(width, low, high), table
+    if visible == "spin":
+        return Encoding(["spin"] * width, np.zeros(width), np.ones(width)), table
+    return standardising(table), table
+
+
+def resolve_range(table: Table | None, input_range: Any) -> tuple[float, float]:
+    if not is_auto(input_range):
+        return float(input_range[0]), float(input_range[1])
+    if table is None or (table.lowest, table.highest) != PIXEL_RANGE:
+        return UNIT_RANGE
+    whole = table.values.dtype.kind in "iu" or not table.find(lambda x: x != np.rint(x))
+    return PIXEL_RANGE if whole else UNIT_RANGE
+
+
+def standardising(table: Table) -> Encoding:
+    """Gaussian columns. A constant one keeps its scale."""
+    n_rows, width = table.values.shape
+    table.refuse(lambda x: np.abs(x) > np.float64(1e150), "Its square overflows: rescale it.")
+    # Measured from the first row, a constant column has exactly no spread.
+    first = table.dense(slice(1))[0].astype(np.float64)
+    parts = list(blocks(n_rows, width))
+    means = first + sum((table.dense(part) - first).sum(axis=0) for part in parts) / n_rows
+    spread = np.sqrt(sum(np.square(table.dense(p) - means).sum(axis=0) for p in parts) / n_rows)
+    return Encoding(["gaussian"] * width, means, np.where(spread > 0, spread, 1))
+
+
+def _are_spins(table: Table) -> bool:
+    return table.lies_in(-1, 1) and not table.find(lambda x: np.abs(x) != 1)
+
+
+def _is_mixed(X: Any) -> bool:
+    if not isinstance(X, pd.DataFrame):
+        return False
+    kinds = {dtype.kind for dtype in X.infer_objects().dtypes}
+    return bool(kinds - set("iuf")) and kinds != {"b"}
+
+
+def _learn_by_column(
+    estimator: Any, frame: pd.DataFrame, visible: Any, input_range: Any
+) -> tuple[Encoding, Table]:
+    asked = _asked_for(frame.columns.tolist(), visible)
+    columns = [column.infer_objects() for _, column in frame.items()]
+    families = list(map(_family_of, columns, asked))
+    categories = {
+        position: _categories_of(columns[position], asked[position])
+        for position, family in enumerate(families)
+        if family == "categorical"
+    }
+    dtypes = {
+        position: "bool" if column.dtype.kind == "b" else "category"
+        for position, (column, family) in enumerate(zip(columns, families, strict=True))
+        if (column.dtype.kind, family) == ("b", "bernoulli")
+        or (column.dtype.name, family) == ("category", "categorical")
+    }
+    table = table_for(estimator, frame, categories, reset=True)
+    standard, named = standardising(table), np.array(families)
+    shift = np.where(named == "gaussian", standard.shift, 0)
+    scale = np.where(named == "gaussian", standard.scale, 1)
+    ranged = [at for at, family in enumerate(asked) if family == "bernoulli" and at not in dtypes]
+    if ranged:
+        low, high = resolve_range(Table(table.values[:, ranged]), input_range)
+        shift[ranged], scale[ranged] = low, high - low
+    elif not is_auto(input_range):
+        raise ValueError(
+            "input_range applies to Bernoulli columns of numbers. Name those in visible, as in "
+            "visible={'score': 'bernoulli'}, or leave input_range at 'auto'."
+        )
+    return Encoding(families, shift, scale, categories, dtypes), table
+
+
+def _asked_for(names: list[Any], visible: Any) -> list[str]:
+    if not isinstance(visible, Mapping):
+        return [visible] * len(names)
+    asked = ["auto"] * len(names)
+    for column, family in visible.items():
+        if column in names:
+            asked[names.index(column)] = family
+        elif isinstance(column, Integral) and 0 <= int(column) < len(names):
+            asked[column] = family
+        else:
+            raise ValueError(
+                f"visible names the column {column!r}, which X lacks. Give a column's name, or "
+                f"a position from 0 to {len(names) - 1}."
+            )
+    return asked
+
+
+def _family_of(column: pd.Series, asked: str) -> str:
+    if column.dtype.kind in "Mm":
+        raise ValueError(
+            f"Column {column.name!r} holds dates or times. Leave it out, or turn it into numbers."
+        )
+    if asked != "auto":
+        return asked
+    if column.dtype.kind not in "biuf":
+        return "categorical"
+    values = column.dropna().astype(float)
+    if values.isin([0, 1]).all():
+        return "bernoulli"
+    return "spin" if values.isin([-1, 1]).all() else "gaussian"
+
+
+def _categories_of(column: pd.Series, asked: str) -> list[Any]:
+    name, declared = column.name, column.dtype.name == "category"
+    if not all(isinstance(x, str | int | float | np.number) for x in column.dropna().tolist()):
+        raise ValueError(
+            f"Column {name!r} holds values that are neither text nor numbers. Convert them, or "
+            "leave it out."
+        )
+    labels = pd.Categorical(column).categories.tolist()
+    if len(labels) > MOST_CATEGORIES:
+        raise ValueError(
+            f"Column {name!r} has {len(labels):,} categories, and the limit is "
+            f"{MOST_CATEGORIES:,}. Leave it out, or merge the rare ones."
+        )
+    if asked == "auto" and not declared:
+        _refuse_doubtful_text(column, labels)
+    return labels
+
+
+def _refuse_doubtful_text(column: pd.Series, labels: list[Any]) -> None:
+    if len(labels) <= _FEW_CATEGORIES:
+        return
+    otherwise = f"If these are categories, set visible={{{column.name!r}: 'categorical'}}."
+    words = [x for x in labels if pd.isna(pd.to_numeric(x, errors="coerce"))]
+    if len(words) < len(labels) / 10:
+        example = f", beside {words[0]!r}" if words else ""
+        raise ValueError(
+            f"Column {column.name!r} holds numbers as text{example}. Convert it with "
+            f"pandas.to_numeric. {otherwise}"
+        )
+    if len(labels) > len(column) / 2:
+        raise ValueError(
+            f"Column {column.name!r} has {len(labels):,} different values in {len(column):,} "
+            f"rows, like an ID or free text. Leave it out. {otherwise}"
+        )
