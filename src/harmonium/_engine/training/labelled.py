@@ -10,7 +10,7 @@ from harmonium._engine.labels import class_fields, count_classes, log_posteriors
 from harmonium._engine.training.batches import Batch
 from harmonium._engine.training.contrastive import ContrastiveLearner
 
-_NEGLIGIBLE = 1e-5  # error in a class's probability; leaving those out saves most of the work
+_NEGLIGIBLE = 1e-5  # chance of a wrong label; leaving such rows out saves most of the work
 
 
 class Objective(NamedTuple):
@@ -38,11 +38,8 @@ class LabelledLearner(ContrastiveLearner):
             fields = class_fields(machine, values[:, :-n_classes])
             chances = np.exp(log_posteriors(machine, fields))
             if objective.discriminative:
-                errors = (labels - chances) * known[:, None]
-                parts.append(self._discriminative(batch, fields, errors))
-            edges = np.array([0, n_classes])
-            guesses = backend.draw_from_groups(backend.array(chances), edges, fold(key, "labels"))
-            labels[~known] = backend.states_to_numpy(guesses, n_classes)[~known]
+                parts.append(self._discriminative(batch, fields, chances, fold(key, "rivals")))
+            labels[~known] = self._draw_labels(chances, fold(key, "labels"))[~known]
         if objective.generative:
             states = machine.visible.layout.settle(backend, values, fold(key, "settle"))
             visible, hidden, row_weights = super().phases(batch._replace(states=states), key)
@@ -53,14 +50,24 @@ class LabelledLearner(ContrastiveLearner):
             self._track_activity(hidden, batch.weights / batch.weights.sum())
         return Phases(*map(backend.stack, map(list, zip(*parts, strict=True))))
 
-    def _discriminative(self, batch: Batch, fields: Array, errors: np.ndarray) -> Phases:
-        """The exact gradient: each row with each label, weighted by that label's error."""
-        counts = np.abs(errors) > _NEGLIGIBLE
-        counts[0, 0] = True  # never empty
-        rows, classes = np.nonzero(counts)
-        n_classes = errors.shape[1]
-        visible = batch.states[rows]
-        visible[:, -n_classes:] = classes[:, None] == np.arange(n_classes)
-        row_weights = self._objective.discriminative * batch.weights[rows] * errors[rows, classes]
-        hidden = self.machine.hidden.mean(fields[rows, classes])
-        return Phases(visible, hidden, self._backend.array(row_weights))
+    def _discriminative(self, batch: Batch, fields: Array, chances: np.ndarray, key: Key) -> Phases:
+        """Each row with its label, less the same with a wrong one that is drawn by its chance.
+
+        The mean is the exact gradient, and the cost does not grow with the number of classes.
+        """
+        n_classes = chances.shape[1]
+        labels = batch.states[:, -n_classes:]
+        wrong = chances * (1 - labels)
+        errors = wrong.sum(axis=1) * labels.any(axis=1)
+        rows = np.flatnonzero(errors >= min(_NEGLIGIBLE, errors.max()))
+        rivals = self._draw_labels(wrong[rows] / np.maximum(errors[rows, None], 1e-30), key)
+        both, visible = np.tile(rows, 2), np.tile(batch.states[rows], (2, 1))
+        visible[len(rows) :, -n_classes:] = rivals
+        hidden = self.machine.hidden.mean(fields[both, visible[:, -n_classes:].argmax(axis=1)])
+        pulls = self._objective.discriminative * batch.weights[rows] * errors[rows]
+        return Phases(visible, hidden, self._backend.array(np.append(pulls, -pulls)))
+
+    def _draw_labels(self, chances: np.ndarray, key: Key) -> np.ndarray:
+        backend, n_classes = self._backend, chances.shape[1]
+        drawn = backend.draw_from_groups(backend.array(chances), np.array([0, n_classes]), key)
+        return backend.states_to_numpy(drawn, n_classes)
