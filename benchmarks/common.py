@@ -53,7 +53,10 @@ class Split(NamedTuple):
 def mnist_split(folder):
     """Images and labels. The last 10,000 training rows are the validation set."""
     (X, y), test = (
-        (mnist(folder, part), harmonium.read_data(folder / "mnist" / f"{part}-labels-idx1-ubyte.gz")[:, 0])
+        (
+            mnist(folder, part),
+            harmonium.read_data(folder / "mnist" / f"{part}-labels-idx1-ubyte.gz")[:, 0],
+        )
         for part in ("train", "t10k")
     )
     return Split((X[:50_000], y[:50_000]), (X[50_000:], y[50_000:]), test)

@@ -7,7 +7,7 @@ import common
 import numpy as np
 from sklearn.decomposition import PCA
 
-from harmonium import DBN, RBM, DBNClassifier, DeepAutoencoder, RBMClassifier
+from harmonium import DBN, DBNClassifier, DeepAutoencoder, RBMClassifier
 
 LAYERS = (500, 500, 2000)
 

@@ -12,7 +12,7 @@ from harmonium._cli import terminal
 from harmonium._cli.commands.demo import demo
 from harmonium._cli.commands.info import info
 from harmonium._cli.commands.plot import plot
-from harmonium._cli.commands.rows import reconstruct, sample, transform
+from harmonium._cli.commands.rows import predict, reconstruct, sample, transform
 from harmonium._cli.commands.score import score
 from harmonium._cli.commands.train import train
 
@@ -25,7 +25,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in demo, train, transform, reconstruct, sample, score, plot, info:
+for command in demo, train, transform, reconstruct, predict, sample, score, plot, info:
     app.command()(command)
 
 
@@ -41,7 +41,7 @@ def harmonium(
         bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
     ] = False,
 ) -> None:
-    """Train and use restricted Boltzmann machines. To see one at work: harmonium demo"""
+    """Train and use RBMs and deep belief networks. To see one at work: harmonium demo"""
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -1,20 +1,29 @@
-"""Lining a file's columns up with those that a model is trained on."""
+"""Lining a model up with a command, and a file's columns with the model's."""
 
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+import harmonium
 from harmonium._cli.options import Reader
 from harmonium._cli.terminal import listed
 from harmonium._files.columns import folded
 
 
-def feature_names(model: Any) -> list[str] | None:
-    return list(model.feature_names_in_) if hasattr(model, "feature_names_in_") else None
+def load_for(path: Path, method: str, action: str) -> Any:
+    model = harmonium.load(path)
+    if not hasattr(model, method):
+        raise ValueError(
+            f"{path} holds a model ({type(model).__name__}) that cannot {action}. "
+            "See 'harmonium train --help' for the tasks."
+        )
+    return model
 
 
-def read_for(model: Any, path: Path, read: Reader) -> Any:
-    return matched(read(path), path, feature_names(model), model.n_features_in_)
+def read_for(model: Any, path: Path, read: Reader, targets: list[str] | None = None) -> Any:
+    """The rows, and the `targets` or else the model's own if the file has them."""
+    rows, y = read(path, targets or getattr(model, "_target_names", ()), required=bool(targets))
+    return matched(rows, path, model._names, model.n_features_in_), y
 
 
 def matched(table: Any, path: Path, names: Iterable[str] | None, width: int) -> Any:

@@ -1,6 +1,6 @@
 """The arguments and flags that several commands share."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import wraps
 from inspect import Parameter, Signature, signature
@@ -8,8 +8,6 @@ from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, BadParameter, Option
-
-import harmonium
 
 
 def pair(kind: type, separator: str, example: str) -> Callable[[str], tuple[Any, Any]]:
@@ -23,6 +21,13 @@ def pair(kind: type, separator: str, example: str) -> Callable[[str], tuple[Any,
         return first, second
 
     return parse
+
+
+def sizes(text: str) -> tuple[int, ...]:
+    parts = text.split(",")
+    if not all(part.strip().isdecimal() and int(part) > 0 for part in parts):
+        raise BadParameter(f"give numbers of at least 1, as in 500 or 500,500,2000, not {text!r}.")
+    return tuple(map(int, parts))
 
 
 ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A saved model or a checkpoint.")]
@@ -41,6 +46,10 @@ RowsFile = Annotated[
 Force = Annotated[bool, Option("--force", help="Replace existing output.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
 Seed = Annotated[int | None, Option(min=0, metavar="N", help="Makes the result repeatable.")]
+Target = Annotated[
+    list[str] | None,
+    Option(metavar="COLUMN", help="The column of labels or values, by name or position from 0."),
+]
 Shape = Annotated[
     Any,
     Option(
@@ -69,8 +78,13 @@ class Reader:
     ] = "auto"
     decimal: Annotated[str, Option(metavar="MARK", help="The decimal mark: '.' or ','.")] = "auto"
 
-    def __call__(self, path: Path) -> Any:
-        return harmonium.read_data(path, **{k: v for k, v in vars(self).items() if v is not None})
+    def __call__(self, path: Path, targets: Sequence[str] = (), required: bool = True) -> Any:
+        """The features, and the targets or None."""
+        from harmonium._files.reading import read_with_targets
+        from harmonium._files.targets import Targets
+
+        flags = {name: value for name, value in vars(self).items() if value is not None}
+        return read_with_targets(path, Targets(targets, required), **flags)
 
 
 def reads_data(command: Callable[..., None]) -> Callable[..., None]:

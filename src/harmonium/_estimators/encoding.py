@@ -77,6 +77,13 @@ class Encoding:
         """What the energy of a row gains when its density is taken in the user's units."""
         return float(np.log(self.scale[self.layout.families == "gaussian"]).sum())
 
+    def unit_names(self, names: list[str]) -> list[str]:
+        return [
+            name if label is None else f"{name}={label}"
+            for column, name in enumerate(names)
+            for label in self.categories.get(column, [None])
+        ]
+
     def rows(self, table: Table) -> Rows:
         """Values that lie outside a Bernoulli column's range are clipped."""
         if self.layout.only_bernoulli and np.ptp(self.shift) == np.ptp(self.scale) == 0:

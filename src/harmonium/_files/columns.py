@@ -23,13 +23,13 @@ def positions_named(name: str, names: Sequence[str]) -> list[int]:
 
 def kept_positions(width: int, drop: Sequence[Column], names: Sequence[str] = ()) -> list[int]:
     """The positions that are left of `width` columns once `drop` is left out."""
-    dropped = {_position(column, width, names) for column in drop}
+    dropped = {position_of(column, width, names, "drop (--drop)") for column in drop}
     if len(dropped) == width:
         raise ValueError("drop (--drop) leaves no columns. Keep at least one.")
     return [position for position in range(width) if position not in dropped]
 
 
-def _position(column: Column, width: int, names: Sequence[str]) -> int:
+def position_of(column: Column, width: int, names: Sequence[str], option: str) -> int:
     matches = positions_named(column, names) if isinstance(column, str) else []
     if len(matches) == 1:
         return matches[0]
@@ -44,7 +44,7 @@ def _position(column: Column, width: int, names: Sequence[str]) -> int:
         problem = f"no column is named {shown(str(column))} (the closest is {shown(closest)})"
     else:
         problem = f"there is no header in which to find {shown(str(column))}"
-    raise ValueError(f"{problem}. drop (--drop) takes positions from 0 to {width - 1}.")
+    raise ValueError(f"{problem}. {option} takes positions from 0 to {width - 1}.")
 
 
 def folded(name: str) -> str:

@@ -7,13 +7,14 @@ import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
 from harmonium._files import arrays
+from harmonium._files.targets import Targets, as_table
 from harmonium._files.text import read_text
 
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
@@ -67,6 +68,18 @@ def read_data(
     --------
     >>> X = read_data("digits.csv", drop="label")  # doctest: +SKIP
     """
+    return read_with_targets(path, Targets(), drop, header, separator, decimal)[0]
+
+
+def read_with_targets(
+    path: str | os.PathLike[str],
+    targets: Targets,
+    drop: Any = None,
+    header: bool | Literal["auto"] = "auto",
+    separator: str = "auto",
+    decimal: str = "auto",
+) -> tuple[Any, pd.DataFrame | None]:
+    """`read_data`, with the targets apart. Those are None if there are none."""
     separator = _SEPARATOR_NAMES.get(separator, separator)
     _check_options(header, separator, decimal)
     if drop is None:
@@ -76,13 +89,21 @@ def read_data(
     with _opened(path) as stream:
         start = stream.peek(8)
         if start.startswith(b"\x93NUMPY"):
-            return arrays.as_rows(arrays.read_npy(stream, Path(path)), dropped)
-        if start.startswith(b"PK\x03\x04"):
-            return arrays.as_rows(arrays.read_sparse(stream), dropped)
-        if start.startswith(b"\0\0"):
-            return arrays.as_rows(arrays.read_idx(stream), dropped)
-        with io.TextIOWrapper(stream, encoding="utf-8-sig") as text:
-            return read_text(text, dropped, header, separator, decimal)
+            array = arrays.read_npy(stream, Path(path))
+        elif start.startswith(b"PK\x03\x04"):
+            array = arrays.read_sparse(stream)
+        elif start.startswith(b"\0\0"):
+            array = arrays.read_idx(stream)
+        else:
+            with io.TextIOWrapper(stream, encoding="utf-8-sig") as text:
+                return read_text(text, dropped, targets, header, separator, decimal)
+        rows = arrays.as_rows(array, [])
+        labels = {at: _dense(rows[:, [at]])[:, 0] for at in targets.positions(rows.shape[1])}
+        return arrays.as_rows(rows, [*dropped, *labels]), as_table(labels)
+
+
+def _dense(values: Any) -> np.ndarray:
+    return values.toarray() if sparse.issparse(values) else np.array(values)
 
 
 def _check_options(header: object, separator: str, decimal: str) -> None:

@@ -10,6 +10,7 @@ import pandas as pd
 
 from harmonium._files.cells import is_text
 from harmonium._files.columns import Column
+from harmonium._files.targets import Targets, as_table
 from harmonium._files.text_header import starts_with_header, without_title
 from harmonium._files.text_layout import find_layout
 from harmonium._files.text_numbers import parse_lines, parse_rows
@@ -29,10 +30,12 @@ _ROWS_TO_GUESS_FROM = 100
 def read_text(
     file: Iterable[str],
     drop: Sequence[Column],
+    targets: Targets,
     header: bool | Literal["auto"],
     separator: str,
     decimal: str,
-) -> np.ndarray | pd.DataFrame:
+) -> tuple[np.ndarray | pd.DataFrame, pd.DataFrame | None]:
+    """The features and the targets."""
     lines = numbered_lines(file)
     opening = list(islice(lines, _LINES_TO_GUESS_FROM))
     lines = chain(opening, lines)
@@ -47,7 +50,7 @@ def read_text(
     if header is True:
         _refuse_commented_header(rows[0], opening)
     elif header == "auto":
-        header = starts_with_header(rows, drop)
+        header = starts_with_header(rows, [*drop, *targets.columns])
     names = rows.pop(0) if header else None
     if names and not rows:
         raise ValueError(
@@ -55,17 +58,24 @@ def read_text(
             "If that line is data, use header=False (--no-header)."
         )
 
-    layout = find_layout(names, rows, drop, separator, decimal)
+    layout = find_layout(names, rows, drop, targets, separator, decimal)
     values = np.concatenate([parse_rows(rows, layout), *parse_lines(lines, layout)])
-    if len(layout.kept) < layout.width and _ends_with_totals(values):
+    n_features = len(layout.kept) - len(layout.codebooks)
+    values, codes = np.split(values, [n_features], axis=1)
+    if n_features < layout.width and _ends_with_totals(values):
         warnings.warn(
             "The last row is the sum of the rows above it, and was read as data. "
             "If it is a row of totals, remove it from the file.",
-            stacklevel=3,
+            stacklevel=4,
         )
+    labels = {
+        layout.names[position] if names else position: codebook.decode(column, layout.decimal)
+        for (position, codebook), column in zip(layout.codebooks.items(), codes.T, strict=True)
+    }
     if names is None:
-        return values
-    return pd.DataFrame(values, columns=[layout.names[at] for at in layout.kept], copy=False)
+        return values, as_table(labels)
+    columns = [layout.names[position] for position in layout.kept[:n_features]]
+    return pd.DataFrame(values, columns=columns, copy=False), as_table(labels)
 
 
 def _ends_with_totals(values: np.ndarray) -> bool:

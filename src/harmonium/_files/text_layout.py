@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from harmonium._files.cells import is_number, shown, unescape_name
 from harmonium._files.columns import Column, kept_positions
+from harmonium._files.targets import Codebook, Targets
 from harmonium._files.text_header import cells_at, is_row_index
 from harmonium._files.text_rows import Row, check_width
 
@@ -19,28 +20,32 @@ class Layout:
     first_line: int
     width: int
     names: list[str]  # One for every column of the file, or none.
-    kept: list[int]
+    kept: list[int]  # The features, then the targets.
+    codebooks: dict[int, Codebook]  # Of the targets, by position.
 
 
 def find_layout(
-    header: Row | None, rows: list[Row], drop: Sequence[Column], separator: str, decimal: str
+    header: Row | None,
+    rows: list[Row],
+    drop: Sequence[Column],
+    targets: Targets,
+    separator: str,
+    decimal: str,
 ) -> Layout:
     first_line = (header or rows[0]).line
     width = header.width if header else min(len(rows[0].cells), max(row.width for row in rows))
     for row in rows:
         check_width(row, width, first_line, separator)
 
-    if header is None:
-        names = []
-        kept = kept_positions(width, drop)
-    else:
-        names = [unescape_name(cell.strip()) for cell in header.cells[:width]]
-        has_index = width > 1 and is_row_index(header.cells[0], cells_at(0, rows))
-        kept = kept_positions(width, [*drop, 0] if has_index else drop, names)
+    names = [unescape_name(cell.strip()) for cell in header.cells[:width]] if header else []
+    codebooks = {position: Codebook() for position in targets.positions(width, names)}
+    has_index = header and width > 1 and is_row_index(header.cells[0], cells_at(0, rows))
+    kept = [*kept_positions(width, [*drop, *codebooks, *[0] * bool(has_index)], names), *codebooks]
+    if header:
         _check_names(header.line, names, kept)
     if decimal == "auto":
         decimal = _guess_decimal(rows, kept, separator)
-    return Layout(separator, decimal, first_line, width, names, kept)
+    return Layout(separator, decimal, first_line, width, names, kept, codebooks)
 
 
 def _check_names(line: int, names: list[str], kept: list[int]) -> None:

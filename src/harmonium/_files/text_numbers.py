@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
+from typing import Any
 
 import numpy as np
 
@@ -36,11 +37,14 @@ def _parse_plain(texts: list[str], layout: Layout) -> np.ndarray | None:
     if not texts or any('"' in text or "#" in text for text in texts):
         return None
     if layout.decimal == ",":
+        if layout.codebooks:
+            return None  # swapping the marks would respell labels
         texts = [text.translate(SWAP_MARKS) for text in texts]
         separator = separator.translate(SWAP_MARKS)
     # With `usecols` instead, NumPy would not notice rows that are too long.
     dropped = set(range(layout.width)).difference(layout.kept)
-    ignored: dict[int | str, Callable[[str], int]] = dict.fromkeys(dropped, lambda _: 0)
+    converters: dict[Any, Callable[[str], int]] = dict.fromkeys(dropped, lambda _: 0)
+    converters |= {position: codebook.code for position, codebook in layout.codebooks.items()}
     # NumPy parses bits and pixels several times faster as integers.
     is_whole = not "".join(texts).translate(str.maketrans("", "", f"0123456789 {separator}"))
     try:
@@ -49,14 +53,14 @@ def _parse_plain(texts: list[str], layout: Layout) -> np.ndarray | None:
             dtype=np.int64 if is_whole else np.float64,
             delimiter=None if separator == WHITE_SPACE else separator,
             comments=None,
-            converters=ignored,
+            converters=converters,
             ndmin=2,
         ).astype(np.float64, copy=False)
     except ValueError:
         return None
     if values.shape[1] != layout.width:
         return None
-    values = values[:, layout.kept] if dropped else values
+    values = values[:, layout.kept] if dropped or layout.codebooks else values
     # Older NumPy lets an integer overflow to the end of its range.
     return None if (np.abs(values) >= (2.0**63 if is_whole else np.inf)).any() else values
 
@@ -65,7 +69,8 @@ def _parse_row(row: Row, layout: Layout) -> list[float]:
     check_width(row, layout.width, layout.first_line, layout.separator)
     values = []
     for position in layout.kept:
-        value = to_number(row.cells[position], layout.decimal)
+        cell, codebook = row.cells[position], layout.codebooks.get(position)
+        value = to_number(cell, layout.decimal) if codebook is None else codebook.code(cell)
         if value is None or math.isinf(value):
             raise _bad_cell(row, position, layout)
         values.append(value)

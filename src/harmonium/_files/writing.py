@@ -1,12 +1,12 @@
-"""Writing rows of numbers in the format that a file's extension asks for."""
+"""Writing rows in the format that a file's extension asks for."""
 
 import gzip
 import os
 import re
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
 
@@ -26,19 +26,25 @@ def check_format(path: str | os.PathLike[str], also: Iterable[str] = ()) -> None
 
 
 def write_rows(
-    rows: np.ndarray | Iterator[np.ndarray],
+    rows: Any,
     path: str | os.PathLike[str] | None,
     *,
     columns: Iterable[object] | None = None,
+    spell: Callable[[str], str] = str,
 ) -> None:
-    """Write a 2-D array to `path`, or as CSV to standard output if `path` is None.
+    """Write a 2-D array or DataFrame to `path`, or as CSV to standard output if `path` is None.
 
     Rows may come as an iterator of blocks, which are never all held at once.
     `columns` becomes the header of a CSV or TSV file; the other formats have none.
+    `spell` is applied to text on its way to standard output.
     """
     blocks = map(np.asarray, rows if isinstance(rows, Iterator) else [rows])
     if path is None:
-        sys.stdout.writelines(_text(blocks, ",", columns))
+        respell = np.frompyfunc(lambda cell: spell(cell) if isinstance(cell, str) else cell, 1, 1)
+        shown = (respell(block) if block.dtype.kind in "OU" else block for block in blocks)
+        sys.stdout.writelines(
+            _text(shown, ",", None if columns is None else map(spell, map(str, columns)))
+        )
         sys.stdout.flush()
         return
 
@@ -69,6 +75,8 @@ def _extension(path: str | os.PathLike[str], known: tuple[str, ...] = _EXTENSION
 def _write_npy(blocks: Iterable[np.ndarray], file: BinaryIO) -> None:
     n_rows = 0
     for block in blocks:
+        if block.dtype.kind in "OU":
+            raise ValueError("These rows hold text, which .npy cannot. Write a .csv file instead.")
         n_rows += len(block)
         # NumPy pads the header so that the count of rows can grow in place.
         header = {"descr": block.dtype.str, "fortran_order": False}
@@ -82,7 +90,7 @@ def _text(
     blocks: Iterable[np.ndarray], separator: str, columns: Iterable[object] | None
 ) -> Iterator[str]:
     if columns is not None:
-        yield separator.join(_header_cell(str(name)) for name in columns) + "\n"
+        yield separator.join(_cell(str(name)) for name in columns) + "\n"
     for block in blocks:
         yield from _lines(block, separator)
 
@@ -93,10 +101,15 @@ def _lines(rows: np.ndarray, separator: str) -> Iterator[str]:
     rows_per_block = 1 + _CELLS_PER_BLOCK // max(rows.shape[1], 1)
     for start in range(0, len(rows), rows_per_block):
         block = rows[start : start + rows_per_block].tolist()
+        if rows.dtype.kind in "OU":
+            yield "".join(separator.join(map(_cell, row)) + "\n" for row in block)
+            continue
         text = "".join(separator.join(map(repr, row)) + "\n" for row in block)
         yield text.replace(f".0{separator}", separator).replace(".0\n", "\n")
 
 
-def _header_cell(name: str) -> str:
-    cell = escape_name(name)
+def _cell(value: Any) -> str:
+    if not isinstance(value, str):
+        return str(value + 0).removesuffix(".0")
+    cell = escape_name(value)
     return '"' + cell.replace('"', '""') + '"' if _NEEDS_QUOTES.search(cell) else cell

@@ -4,7 +4,16 @@ A function draws on the axes it is given, or else on a new pyplot figure. None o
 saves anything, or changes matplotlib's settings.
 """
 
+from harmonium.plot._codes import codes
 from harmonium.plot._pictures import images, reconstructions, samples, weights
 from harmonium.plot._training import diagnostics, learning_curve
 
-__all__ = ["diagnostics", "images", "learning_curve", "reconstructions", "samples", "weights"]
+__all__ = [
+    "codes",
+    "diagnostics",
+    "images",
+    "learning_curve",
+    "reconstructions",
+    "samples",
+    "weights",
+]

@@ -8,11 +8,15 @@ import pandas as pd
 from scipy import sparse
 
 
-def check_fitted(model: Any) -> None:
-    if not hasattr(model, "components_"):
+def check_fitted(model: Any, method: str = "save") -> None:
+    if not (hasattr(model, "_encoding") and model.__sklearn_is_fitted__()):
         raise ValueError(
             f"This {type(model).__name__} has no weights to draw from. "
-            "Pass a fitted RBM: call fit first."
+            "Pass one of harmonium's models: call fit first."
+        )
+    if not hasattr(model, method):
+        raise ValueError(
+            f"This picture needs a model with {method}, which this {type(model).__name__} lacks."
         )
 
 
@@ -35,6 +39,12 @@ def as_table(X: Any) -> Any:
     if 0 in X.shape:
         raise ValueError(f"X has shape {X.shape}. Pass at least one row and one column.")
     return X.tocsr() if sparse.issparse(X) else X
+
+
+def some_rows(table: Any, most: int) -> np.ndarray:
+    """A fixed random choice, because the first rows of a sorted file are not typical."""
+    n_rows = table.shape[0]
+    return np.sort(np.random.default_rng(0).choice(n_rows, min(n_rows, most), replace=False))
 
 
 def take_rows(table: Any, rows: slice | np.ndarray) -> Any:

@@ -56,8 +56,8 @@ def reconstructions(
 
     Parameters
     ----------
-    model : RBM
-        A fitted model. Its `input_range_` runs from black to white.
+    model : estimator
+        A fitted model. The range of Bernoulli units runs from black to white.
     X : array-like, DataFrame or sparse matrix of shape (n_samples, n_features)
         At most the first 250 rows are read and drawn.
     image_shape : (height, width), optional
@@ -69,13 +69,13 @@ def reconstructions(
     -------
     Axes
     """
-    check_fitted(model)
+    check_fitted(model, "reconstruct")
     table = as_table(X)
     originals = take_rows(table, slice(rows_that_fit(table.shape[1], n_views=2)))
-    reconstructed = model.reconstruct(originals)
+    views = [as_numbers(originals), as_numbers(model.reconstruct(originals))]
     return draw_rows(
-        [as_numbers(originals), as_numbers(reconstructed)],
-        Scale(*model.input_range_),
+        views,
+        _model_scale(model, views[0]),
         title="Originals (left) and reconstructions (right)",
         n_rows=table.shape[0],
         names=getattr(model, "feature_names_in_", None),
@@ -94,8 +94,8 @@ def weights(
 
     Parameters
     ----------
-    model : RBM
-        A fitted model. At most its first 500 hidden units are drawn.
+    model : estimator
+        A fitted model. At most 500 units of its first hidden layer are drawn.
     image_shape : (height, width), optional
         As in `images`.
     ax : Axes, optional
@@ -106,15 +106,15 @@ def weights(
     Axes
     """
     check_fitted(model)
-    n_hidden, n_visible = model.components_.shape
-    rows = model.components_[: rows_that_fit(n_visible)]
+    n_hidden, n_visible = model._first_weights.shape
+    rows = model._first_weights[: rows_that_fit(n_visible)]
     return draw_rows(
         [rows],
         _weight_scale(rows),
         title="Weights",
         n_rows=n_hidden,
         row_name="hidden unit",
-        names=getattr(model, "feature_names_in_", None),
+        names=model._names and model._encoding.unit_names(model._names),
         image_shape=image_shape,
         ax=ax,
     )
@@ -124,6 +124,7 @@ def samples(
     model: Any,
     n_samples: int = 64,
     *,
+    label: Any = None,
     image_shape: tuple[int, int] | None = None,
     random_state: Any = None,
     ax: Axes | None = None,
@@ -132,10 +133,12 @@ def samples(
 
     Parameters
     ----------
-    model : RBM
-        A fitted model. Its `input_range_` runs from black to white.
+    model : estimator
+        A fitted model. The range of Bernoulli units runs from black to white.
     n_samples : int, default=64
         How many samples. At most 500 are drawn.
+    label : optional
+        The class that a classifier draws from.
     image_shape : (height, width), optional
         As in `images`.
     random_state : int, optional
@@ -147,12 +150,14 @@ def samples(
     -------
     Axes
     """
-    check_fitted(model)
+    check_fitted(model, "sample")
     check_count("n_samples", n_samples)
     n_shown = min(n_samples, rows_that_fit(model.n_features_in_))
+    chosen = {} if label is None else {"label": label}
+    rows = as_numbers(model.sample(n_shown, random_state=random_state, **chosen))
     return draw_rows(
-        [as_numbers(model.sample(n_shown, random_state=random_state))],
-        Scale(*model.input_range_),
+        [rows],
+        _model_scale(model, rows),
         title="Samples",
         n_rows=n_samples,
         row_name="sample",
@@ -160,6 +165,10 @@ def samples(
         image_shape=image_shape,
         ax=ax,
     )
+
+
+def _model_scale(model: Any, rows: np.ndarray) -> Scale:
+    return Scale(*model.input_range_) if model.visible_ == "bernoulli" else _data_scale(rows)
 
 
 def _data_scale(rows: np.ndarray) -> Scale:

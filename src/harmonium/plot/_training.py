@@ -10,9 +10,12 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from harmonium._estimators.rbm.health import STUCK_MARGIN
-from harmonium.plot._inputs import as_numbers, as_table, check_fitted, take_rows
+from harmonium.plot._inputs import as_numbers, as_table, check_fitted, some_rows, take_rows
 
 TITLES = {
+    "loss": "Loss",
+    "error_rate": "Error rate",
+    "squared_error": "Squared error",
     "reconstruction_error": "Reconstruction error",
     "pseudo_log_likelihood": "Pseudo-log-likelihood",
     "hidden_activity": "Mean hidden activity",
@@ -24,17 +27,16 @@ MAX_MARKED_POINTS = 30
 MAX_ACTIVITY_ROWS = 5000
 
 
-def learning_curve(
-    model: Any, metric: str = "reconstruction_error", *, ax: Axes | None = None
-) -> Axes:
+def learning_curve(model: Any, metric: str | None = None, *, ax: Axes | None = None) -> Axes:
     """Draw one metric against the epoch, with its validation twin if that was recorded.
 
     Parameters
     ----------
-    model : RBM
+    model : estimator
         A trained model.
-    metric : str, default="reconstruction_error"
-        A key of `model.history_`. Epochs at which it was not measured are passed over.
+    metric : str, optional
+        A key of `model.history_`, by default the first.
+        Epochs at which it was not measured are passed over.
     ax : Axes, optional
         Where to draw. By default, on a new figure.
 
@@ -46,6 +48,7 @@ def learning_curve(
     history = model.history_
     if not history:
         raise ValueError("This model has no training history to draw. Train it with fit first.")
+    metric = metric or next(iter(history))
     if metric not in history:
         raise ValueError(f"{metric!r} was not recorded. Choose a metric from {list(history)}.")
 
@@ -66,11 +69,12 @@ def diagnostics(model: Any, X: Any = None) -> Figure:
 
     Parameters
     ----------
-    model : RBM
+    model : estimator
         A fitted model.
     X : array-like, DataFrame or sparse matrix of shape (n_samples, n_features), optional
         Rows over which each hidden unit's mean activity is taken; without them that panel is
-        left out. Of more than 5,000 rows, a fixed random choice of 5,000 is read.
+        left out, as it is unless `transform` gives probabilities.
+        Of more than 5,000 rows, a fixed random choice of 5,000 is read.
 
     Returns
     -------
@@ -79,12 +83,13 @@ def diagnostics(model: Any, X: Any = None) -> Figure:
     check_fitted(model)
     twins = {f"val_{metric}" for metric in model.history_}
     metrics = [metric for metric in model.history_ if metric not in twins]
-    activity = None if X is None else _mean_activity(model, as_table(X))
+    has_chances = hasattr(model, "transform") and model._hidden_layouts[-1].only_bernoulli
+    activity = _mean_activity(model, as_table(X)) if has_chances and X is not None else None
 
     figure, panels = _new_sheet(len(metrics) + 1 + (activity is not None))
     for metric, ax in zip(metrics, panels, strict=False):
         learning_curve(model, metric, ax=ax)
-    _draw_weight_histogram(panels[len(metrics)], model.components_)
+    _draw_weight_histogram(panels[len(metrics)], model._first_weights)
     if activity is not None:
         _draw_activity(panels[-1], activity)
     return figure
@@ -98,10 +103,8 @@ def _new_sheet(n_panels: int) -> tuple[Figure, list[Axes]]:
 
 
 def _mean_activity(model: Any, table: Any) -> np.ndarray:
-    # A random choice, because the first rows of a sorted file would make live units look dead.
-    n_rows = table.shape[0]
-    rows = np.random.default_rng(0).choice(n_rows, min(n_rows, MAX_ACTIVITY_ROWS), replace=False)
-    return as_numbers(model.transform(take_rows(table, np.sort(rows)))).mean(axis=0)
+    rows = take_rows(table, some_rows(table, MAX_ACTIVITY_ROWS))
+    return as_numbers(model.transform(rows)).mean(axis=0)
 
 
 def _draw_curve(ax: Axes, history: dict[str, list[float]], metric: str) -> None:

@@ -8,7 +8,7 @@ from typer import Argument, Option
 import harmonium
 from harmonium._cli import outputs, pictures
 from harmonium._cli.matching import read_for
-from harmonium._cli.options import Force, ModelFile, Reader, Shape, reads_data
+from harmonium._cli.options import Force, ModelFile, Reader, Shape, Target, reads_data
 
 
 @reads_data
@@ -19,6 +19,7 @@ def plot(
     data: Annotated[
         Path | None, Argument(metavar="DATA", help="Rows to reconstruct and to measure units on.")
     ] = None,
+    target: Target = None,
     shape: Shape = None,
     force: Force = False,
 ) -> None:
@@ -27,19 +28,24 @@ def plot(
 
     model = harmonium.load(model_file)
     rows: Any = None  # read once the output is known to be free
+    y = None
     drawers = {
         "weights.png": lambda: draw.weights(model, image_shape=shape),
-        "samples.png": lambda: draw.samples(model, image_shape=shape, random_state=0),
         "diagnostics.png": lambda: draw.diagnostics(model, rows),
     }
+    all_numbers = not model._encoding.categories
+    if all_numbers and hasattr(model, "sample"):
+        drawers["samples.png"] = lambda: draw.samples(model, image_shape=shape, random_state=0)
     if model.history_:
         drawers["learning-curve.png"] = lambda: draw.learning_curve(model)
-    if data:
+    if data and all_numbers and hasattr(model, "reconstruct"):
         drawers["reconstructions.png"] = lambda: draw.reconstructions(
             model, rows[: pictures.N_SHOWN], image_shape=shape
         )
+    if data and hasattr(model, "transform") and model._n_features_out == 2:
+        drawers["codes.png"] = lambda: draw.codes(model, rows, y)
     outputs.check_folder(out, drawers, [model_file, data], force)
     if data:
-        rows = read_for(model, data, read)
+        rows, y = read_for(model, data, read, target)
         model._rows(rows)  # the pictures take only some rows, and would misnumber a bad one
     pictures.save_all(drawers, out)

@@ -1,4 +1,4 @@
-"""The commands that write rows: `harmonium transform`, `reconstruct` and `sample`."""
+"""The commands that write rows: `harmonium transform`, `reconstruct`, `predict` and `sample`."""
 
 import sys
 import warnings
@@ -10,7 +10,7 @@ from typer import Option
 
 import harmonium
 from harmonium._cli import outputs, pictures, terminal
-from harmonium._cli.matching import feature_names, read_for
+from harmonium._cli.matching import load_for, read_for
 from harmonium._cli.options import (
     DataFile,
     Force,
@@ -32,14 +32,14 @@ def transform(
     shape: Shape = None,
     force: Force = False,
 ) -> None:
-    """Give each row's hidden-unit probabilities."""
+    """Give each row's features: the means of the last hidden layer."""
     _check(out, [model_file, data], force)
-    model = harmonium.load(model_file)
-    rows = read_for(model, data, read)
+    model = load_for(model_file, "transform", "give features")
+    rows, _ = read_for(model, data, read)
     if out and pictures.is_picture(out):
         pictures.save(_draw_hidden(model, rows, shape), out)
     else:
-        names = list(model.get_feature_names_out()) if feature_names(model) else None
+        names = list(model.get_feature_names_out()) if model._names else None
         _write(_in_blocks(model, model.transform, rows), out, names)
 
 
@@ -54,37 +54,70 @@ def reconstruct(
 ) -> None:
     """Rebuild each row from its hidden units."""
     _check(out, [model_file, data], force)
-    model = harmonium.load(model_file)
-    rows = read_for(model, data, read)
+    model = load_for(model_file, "reconstruct", "reconstruct rows")
+    rows, _ = read_for(model, data, read)
     if out and pictures.is_picture(out):
         pictures.save(harmonium.plot.reconstructions(model, rows, image_shape=shape), out)
     else:
-        _write(_in_blocks(model, model.reconstruct, rows), out, feature_names(model))
+        _write(_in_blocks(model, model.reconstruct, rows), out, model._names)
+
+
+@reads_data
+def predict(
+    model_file: ModelFile,
+    data: DataFile,
+    read: Reader,
+    out: RowsFile = None,
+    probabilities: Annotated[
+        bool, Option("--probabilities", help="Give each class's probability instead.")
+    ] = False,
+    force: Force = False,
+) -> None:
+    """Give each row's class or value."""
+    _check(out, [model_file, data], force, pictures=False)
+    if probabilities:
+        model = load_for(model_file, "predict_proba", "give probabilities")
+        method, names = model.predict_proba, list(map(str, model.classes_))
+    else:
+        model = load_for(model_file, "predict", "predict")
+        method, names = model.predict, model._target_names or None
+    rows, _ = read_for(model, data, read)
+    _write((x.reshape(len(x), -1) for x in _in_blocks(model, method, rows)), out, names)
 
 
 def sample(
     model_file: ModelFile,
     n_samples: Annotated[int, Option("-n", min=1, metavar="N", help="How many rows.")],
     out: RowsFile = None,
+    label: Annotated[
+        str | None, Option(metavar="CLASS", help="The class that a classifier draws from.")
+    ] = None,
     seed: Seed = None,
     shape: Shape = None,
     force: Force = False,
 ) -> None:
     """Draw new rows from a model."""
     _check(out, [model_file], force)
-    model = harmonium.load(model_file)
+    model = load_for(model_file, "sample", "draw rows")
+    chosen = {} if label is None else {"label": _class_named(model, label)}
     if out and pictures.is_picture(out):
-        drawing = harmonium.plot.samples(model, n_samples, image_shape=shape, random_state=seed)
-        pictures.save(drawing, out)
+        options: Any = {"image_shape": shape, "random_state": seed, **chosen}
+        pictures.save(harmonium.plot.samples(model, n_samples, **options), out)
     else:
-        _write(model.sample(n_samples, random_state=seed), out, feature_names(model))
+        _write(model.sample(n_samples, random_state=seed, **chosen), out, model._names)
 
 
-def _check(out: Path | None, inputs: list[Path], force: bool) -> None:
+def _class_named(model: Any, name: str) -> Any:
+    if not hasattr(model, "classes_"):
+        raise ValueError("--label applies only to a classifier. Leave it out.")
+    return {str(label): label for label in model.classes_.tolist()}.get(name, name)
+
+
+def _check(out: Path | None, inputs: list[Path], force: bool, *, pictures: bool = True) -> None:
     from harmonium._files.writing import check_format
 
     if out:
-        check_format(out, also=[".png"])
+        check_format(out, also=[".png"] * pictures)
         outputs.check_file(out, inputs, force)
 
 
@@ -101,9 +134,8 @@ def _in_blocks(model: Any, method: Callable[[Any], Any], rows: Any) -> Iterator[
 def _write(rows: Any, out: Path | None, names: list[str] | None) -> None:
     from harmonium._files.writing import write_rows
 
-    if names and out is None and sys.stdout.isatty():
-        names = [terminal.printable(name) for name in names]
-    write_rows(rows, out, columns=names)
+    on_screen = out is None and sys.stdout.isatty()
+    write_rows(rows, out, columns=names, spell=terminal.printable if on_screen else str)
 
 
 def _draw_hidden(model: Any, rows: Any, shape: tuple[int, int] | None) -> Any:

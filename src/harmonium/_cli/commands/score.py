@@ -5,9 +5,9 @@ from typing import Annotated
 from typer import Option
 
 import harmonium
-from harmonium._cli import terminal
+from harmonium._cli import facts, tasks, terminal
 from harmonium._cli.matching import read_for
-from harmonium._cli.options import DataFile, Json, ModelFile, Reader, reads_data
+from harmonium._cli.options import DataFile, Json, ModelFile, Reader, Target, reads_data
 
 
 @reads_data
@@ -15,6 +15,7 @@ def score(
     model_file: ModelFile,
     data: DataFile,
     read: Reader,
+    target: Target = None,
     method: Annotated[
         str,
         Option(
@@ -24,15 +25,14 @@ def score(
     ] = "auto",
     as_json: Json = False,
 ) -> None:
-    """Give the mean log-likelihood, in nats a row."""
+    """Give the mean log-likelihood in nats a row, or the task's own metric."""
     model = harmonium.load(model_file)
-    scores = model.score_samples(read_for(model, data, read), method=method)
-    # Reverse AIS estimates each row's probability without going through one log Z.
-    log_z = None if method == "reverse_ais" else model.log_partition(method)
-    facts = {
-        "log_likelihood": float(scores.mean(dtype=float)),
-        "method": log_z.method if log_z else method,
-        "std_error": float(log_z.std_error) if log_z else None,
-        "rows": len(scores),
-    }
-    terminal.show_facts(facts, as_json=as_json)
+    rows, y = read_for(model, data, read, target)
+    if hasattr(model, "predict"):
+        if y is None:
+            raise ValueError(
+                f"Scoring needs the true values. Name their column in {data} with --target."
+            )
+        y = tasks.as_target(model, y)
+    scores = facts.scores(model, rows, y, method)
+    terminal.show_facts({**scores, "rows": rows.shape[0]}, as_json=as_json)

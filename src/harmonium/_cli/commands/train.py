@@ -5,10 +5,9 @@ from typing import Annotated, Any
 
 from typer import Exit, Option
 
-import harmonium
-from harmonium._cli import outputs, terminal
+from harmonium._cli import facts, outputs, tasks, terminal
 from harmonium._cli.matching import matched
-from harmonium._cli.options import DataFile, Force, Reader, Seed, pair, reads_data
+from harmonium._cli.options import DataFile, Force, Reader, Seed, Target, pair, reads_data, sizes
 
 _MOST_ROWS_SCORED = 10_000
 
@@ -18,8 +17,29 @@ def train(
     data: DataFile,
     read: Reader,
     out: Annotated[Path, Option("--out", "-o", metavar="MODEL", help="Where to save the model.")],
-    hidden: Annotated[int, Option(min=1, metavar="N", help="Hidden units.")] = 256,
-    epochs: Annotated[int | None, Option(min=1, metavar="N", help="Passes over the data.")] = None,
+    task: Annotated[
+        tasks.Task | None, Option(help="By default rbm, or dbn for several hidden layers.")
+    ] = None,
+    target: Target = None,
+    hidden: Annotated[
+        Any, Option(parser=sizes, metavar="N[,N...]", help="The units of each hidden layer.")
+    ] = None,
+    epochs: Annotated[
+        int | None, Option(min=1, metavar="N", help="Passes over the data; if deep, to fine-tune.")
+    ] = None,
+    pretrain_epochs: Annotated[
+        int | None, Option(min=1, metavar="N", help="Passes for each layer of a deep model.")
+    ] = None,
+    fine_tune: Annotated[
+        str | None, Option(metavar="backprop|wake_sleep", help="How to fine-tune a classifier.")
+    ] = None,
+    objective: Annotated[
+        str | None,
+        Option(metavar="hybrid|generative|discriminative", help="Classify with one RBM instead."),
+    ] = None,
+    unlabeled: Annotated[
+        Path | None, Option(metavar="FILE", help="More rows, without the target.")
+    ] = None,
     seed: Seed = None,
     checkpoint: Annotated[
         Path | None, Option(metavar="FILE", help="Keep progress here, and resume from it.")
@@ -31,12 +51,16 @@ def train(
         bool, Option("--early-stopping", help="Stop once held-out rows cease to improve.")
     ] = False,
     algorithm: Annotated[
-        str, Option(metavar="pcd|cd|pt", help="Persistent chains, plain CD or parallel tempering.")
-    ] = "pcd",
+        str | None, Option(metavar="pcd|cd|pt", help="Persistent chains, plain CD or tempering.")
+    ] = None,
     learning_rate: Annotated[
-        float | None, Option(metavar="RATE", help="Use plain SGD at this constant rate.")
+        float | None, Option(metavar="RATE", help="For an RBM, it selects plain SGD.")
     ] = None,
     batch_size: Annotated[int | None, Option(min=1, metavar="N", help="Rows an update.")] = None,
+    visible: Annotated[
+        str | None,
+        Option(metavar="bernoulli|spin|gaussian|categorical", help="The family of the columns."),
+    ] = None,
     input_range: Annotated[
         Any,
         Option(
@@ -58,32 +82,35 @@ def train(
     from harmonium._cli import unfinished
 
     resuming = checkpoint is not None and unfinished.is_of_run(out, checkpoint)
-    outputs.check_file(out, [data, validation, checkpoint], force or resuming)
+    outputs.check_file(out, [data, validation, unlabeled, checkpoint], force or resuming)
     if checkpoint:
-        outputs.check_file(checkpoint, [data, validation], force=True)  # `fit` guards its content
+        outputs.check_file(checkpoint, [data, validation, unlabeled], force=True)  # `fit` guards it
 
-    settings = {
-        "n_iter": epochs,
-        "random_state": seed,
-        "early_stopping": early_stopping,
-        "algorithm": algorithm,
-        "learning_rate": learning_rate,
-        "batch_size": batch_size,
-        "input_range": input_range,
-        "n_threads": threads,
-        "verbose": int(not quiet),
-    }
-    model = harmonium.RBM(hidden, **{name: x for name, x in settings.items() if x is not None})
-    rows, held_out = read(data), None
-    if validation:
-        names = getattr(rows, "columns", None)
-        held_out = matched(read(validation), validation, names, rows.shape[1])
+    model = tasks.build(
+        task,
+        hidden,
+        target or [],
+        n_iter=epochs,
+        rbm__n_iter=pretrain_epochs,
+        fine_tune=fine_tune,
+        objective=objective,
+        random_state=seed,
+        early_stopping=early_stopping,
+        algorithm=algorithm,
+        learning_rate=learning_rate,
+        batch_size=batch_size,
+        visible=visible,
+        input_range=input_range,
+        n_threads=threads,
+        verbose=int(not quiet),
+    )
+    rows, y, others = _inputs(model, read, data, target or [], validation, unlabeled)
 
     try:
-        model.fit(rows, X_val=held_out, checkpoint=checkpoint)
+        model.fit(rows, y, checkpoint=checkpoint, **others)
         if not quiet:
-            terminal.say("Computing the log-likelihood.")
-        summary = _summary(model, rows)
+            terminal.say("Scoring the training rows.")
+        summary = _summary(model, rows, y)
         model.save(out)
     except KeyboardInterrupt:
         _save_interrupted(model, out, checkpoint)
@@ -92,27 +119,46 @@ def train(
         terminal.show_facts({**summary, "model": out})
 
 
-def _summary(model: Any, rows: Any) -> dict[str, Any]:
+def _inputs(
+    model: Any, read: Reader, data: Path, targets: list[str], validation: Any, unlabeled: Any
+) -> tuple[Any, Any, dict[str, Any]]:
+    """`X`, `y` and the other arguments of `fit`."""
+    if unlabeled and not targets:
+        raise ValueError("--unlabeled needs --task classify or --task regress. Leave it out.")
+    rows, y = read(data, targets)
+    columns = getattr(rows, "columns", None), rows.shape[1]
+    others = {}
+    if validation:
+        held_out, y_val = read(validation, targets)
+        others["X_val"] = matched(held_out, validation, *columns)
+        if targets:
+            others["y_val"] = tasks.as_target(model, y_val)
+    if unlabeled:
+        more, _ = read(unlabeled, targets, required=False)
+        others["X_unlabeled"] = matched(more, unlabeled, *columns)
+    return rows, tasks.as_target(model, y) if targets else None, others
+
+
+def _summary(model: Any, rows: Any, y: Any) -> dict[str, Any]:
     """Scoring also leaves log Z in the model, so that it is saved."""
     from sklearn.utils import resample
 
     n_scored = min(rows.shape[0], _MOST_ROWS_SCORED)
-    scored = resample(rows, replace=False, n_samples=n_scored, random_state=0)
-    return {
-        "rows": rows.shape[0],
-        "visible_units": model.n_features_in_,
-        "hidden_units": model.n_components,
-        "epochs": model.n_iter_,
-        "log_likelihood": model.score(scored),
-        "method": model.log_partition().method,
-    }
+    scored, truth = (
+        None if x is None else resample(x, replace=False, n_samples=n_scored, random_state=0)
+        for x in (rows, y)
+    )
+    scores = facts.scores(model, scored, truth)
+    scores.pop("std_error", None)
+    return {"rows": rows.shape[0], **facts.sizes(model), "epochs": model.n_iter_, **scores}
 
 
 def _save_interrupted(model: Any, out: Path, checkpoint: Path | None) -> None:
     from harmonium._cli import unfinished
 
     if not model.__sklearn_is_fitted__():
-        terminal.say("Interrupted before training began. No model was saved.")
+        advice = f" Run the same command again to resume from {checkpoint}." if checkpoint else ""
+        terminal.say(f"Interrupted before there was a whole model. None was saved.{advice}")
         return
     if checkpoint and checkpoint.exists():
         unfinished.save(model, out, checkpoint)

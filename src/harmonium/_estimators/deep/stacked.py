@@ -1,7 +1,7 @@
 """What the estimators that are built on RBMs share: their layers, run and file."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
@@ -17,6 +17,7 @@ from harmonium._estimators import settings as allow
 from harmonium._estimators.base import Estimator
 from harmonium._estimators.deep.examples import Examples
 from harmonium._estimators.deep.stages import Stages
+from harmonium._estimators.deep.tuning import arrays_in
 from harmonium._estimators.rbm import RBM
 from harmonium._estimators.rbm.scoring import Known
 from harmonium._estimators.runtime import backend_for
@@ -99,6 +100,7 @@ class Stacked(Estimator):
         X_unlabeled: Any = None,
         X_val: Any,
         y_val: Any = None,
+        target_names: Sequence[str] = (),
         callback: Callable[[Self], Any] | None,
         checkpoint: Checkpoint,
     ) -> Self:
@@ -119,7 +121,7 @@ class Stacked(Estimator):
                 held_out and Dataset(held_out),
                 held_out and self._target_rows(y_val, "y_val", len(held_out)),
             )
-            self.layers_, self._resolved = [], {}
+            self.layers_, self._resolved, self._target_names = [], {}, list(target_names)
             self._hidden_layouts = self._planned_layouts()
             self._set_tuned(None, {})
             stages = Stages(self, examples, callback, checkpoint)
@@ -136,12 +138,18 @@ class Stacked(Estimator):
     def _widest(self) -> int:
         return max(layout.width for layout in (self._encoding.layout, *self._hidden_layouts))
 
+    @property
+    def _first_weights(self) -> np.ndarray:
+        # The first array of either form of `_tuned` is the weights that leave the data.
+        return next(arrays_in(self._tuned))[: self._encoding.layout.width].T
+
     def _state(self) -> Record:
         return {
             "layers": [rbm._record() for rbm in self.layers_],
             "hidden": [(layout.families[0], layout.width) for layout in self._hidden_layouts],
             "tuned": self._tuned,
             "resolved": self._resolved,
+            "target_names": self._target_names,
             "history": {name: np.array(values) for name, values in self.history_.items()},
             "known": self._known.record(),
         }
@@ -150,6 +158,7 @@ class Stacked(Estimator):
         self.layers_ = list(map(RBM._from_record, state["layers"]))
         self._hidden_layouts = [Layout.uniform(*layout) for layout in state["hidden"]]
         self._set_tuned(state["tuned"], {n: x.tolist() for n, x in state["history"].items()})
+        self._target_names = state["target_names"]
         self._resolved, self._known = state["resolved"], Known.from_record(state["known"])
 
     @classmethod

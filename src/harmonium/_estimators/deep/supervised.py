@@ -61,6 +61,8 @@ class Supervised(Stacked):
             raise ValueError(f"{name} requires y to be passed, but the target y is None.")
         if X_val is not None and y_val is None:
             raise ValueError("X_val was given without y_val. Give both, or neither.")
+        names = getattr(y, "columns", [getattr(y, "name", None)])
+        target_names = list(names) if all(isinstance(name, str) for name in names) else []
         return self._fit(
             X,
             y,
@@ -70,6 +72,7 @@ class Supervised(Stacked):
             y_val=y_val,
             callback=callback,
             checkpoint=checkpoint,
+            target_names=target_names,
         )
 
     @staticmethod

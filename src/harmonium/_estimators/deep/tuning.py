@@ -50,7 +50,7 @@ class Tuning:
 
     def parameters(self) -> Any:
         parameters = self.learner.model.parameters()
-        refuse_overflow(_arrays_in(parameters), self.ascent)
+        refuse_overflow(arrays_in(parameters), self.ascent)
         return parameters
 
     def measure(self) -> dict[str, float]:
@@ -65,9 +65,9 @@ class Tuning:
         self.model._set_tuned(parameters, history)
 
 
-def _arrays_in(tree: Any) -> Iterator[np.ndarray | None]:
+def arrays_in(tree: Any) -> Iterator[Any]:
     if isinstance(tree, list | tuple):
         for branch in tree:
-            yield from _arrays_in(branch)
+            yield from arrays_in(branch)
     else:
         yield tree

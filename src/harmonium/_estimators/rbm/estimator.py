@@ -625,6 +625,14 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         return str(self._hidden_layout.families[0])
 
     @property
+    def _first_weights(self) -> np.ndarray:
+        return self.components_
+
+    @property
+    def _hidden_layouts(self) -> list[Layout]:
+        return [self._hidden_layout]
+
+    @property
     def _widest(self) -> int:
         return max(self.components_.shape)
 

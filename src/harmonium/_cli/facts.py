@@ -1,0 +1,34 @@
+"""What the commands report about a model of any kind."""
+
+from typing import Any
+
+
+def sizes(model: Any) -> dict[str, Any]:
+    widths = [layout.width for layout in model._hidden_layouts]
+    hidden = widths if hasattr(model, "hidden_layer_sizes") else widths[0]
+    return {"visible_units": model._encoding.layout.width, "hidden_units": hidden}
+
+
+def scores(model: Any, rows: Any, y: Any, method: str = "auto") -> dict[str, Any]:
+    """The task's own metric."""
+    if hasattr(model, "score_samples"):
+        mean = float(model.score_samples(rows, method=method).mean(dtype=float))
+        # Reverse AIS estimates each row's probability without going through one log Z.
+        log_z = None if method == "reverse_ais" else model.log_partition(method)
+        return {
+            "log_likelihood": mean,
+            "method": log_z.method if log_z else method,
+            "std_error": float(log_z.std_error) if log_z else None,
+        }
+    if method != "auto":
+        raise ValueError("--method applies only to an RBM. Leave it out.")
+    if hasattr(model, "log_likelihood_bound"):
+        return {"log_likelihood": model.score(rows), "method": "bound"}
+    if not hasattr(model, "predict"):
+        return {"reconstruction_error": model.reconstruction_error(rows)}
+    if not hasattr(model, "classes_"):
+        return {"r2": float(model.score(rows, y))}
+    if y.isna().any():
+        raise ValueError(f"The target is missing in row {y.isna().argmax()}. Leave that row out.")
+    # As text, since one file's labels may all look like numbers where another's do not.
+    return {"accuracy": float((model.predict(rows).astype(str) == y.to_numpy().astype(str)).mean())}
