@@ -1,9 +1,27 @@
 """Small data sets with structure to learn."""
 
+from functools import partial
+
 import numpy as np
+import pandas as pd
 from sklearn.datasets import load_digits
 
-from harmonium import RBM
+from harmonium import DBN, RBM, DBNClassifier, DBNRegressor, DeepAutoencoder, RBMClassifier
+from harmonium._engine.training.recipe import Recipe
+
+# One step of it is the gradient itself.
+PLAIN = Recipe(
+    algorithm="pcd",
+    n_gibbs_steps=1,
+    n_chains=1000,
+    centered=False,
+    optimizer="sgd",
+    learning_rate=1.0,
+    schedule="constant",
+    momentum=0.0,
+    weight_decay=0.0,
+    batch_size=1000,
+)
 
 
 def clusters(n_rows=200, n_columns=12, seed=0):
@@ -37,3 +55,56 @@ def same_weights(first, second):
 def independent_score(train, test):
     chances = (train.sum(axis=0) + 1) / (len(train) + 2)
     return np.mean(test @ np.log(chances) + (1 - test) @ np.log1p(-chances))
+
+
+def labelled(n_rows=150, seed=0):
+    """Noisy copies of three far-apart patterns, whose names are not in alphabetical order."""
+    rng = np.random.default_rng(seed)
+    codes = np.arange(n_rows) % 3
+    patterns = np.eye(3, dtype=bool).repeat(4, axis=1)
+    X = patterns[codes] ^ (rng.random((n_rows, 12)) < 0.05)
+    return X.astype(float), np.array(["z", "a", "m"])[codes]
+
+
+def table(n_rows=300, seed=0):
+    """Two kinds of animal, in columns of every type and scale."""
+    rng = np.random.default_rng(seed)
+    big = rng.random(n_rows) < 0.3
+    return pd.DataFrame(
+        {
+            "grams": rng.normal(np.where(big, 5000, 3000), 200),
+            "metres": rng.normal(np.where(big, 0.06, 0.04), 0.003),
+            "home": np.where(big, "north", rng.choice(["south", "west"], n_rows)),
+            "swims": big ^ (rng.random(n_rows) < 0.05),
+        }
+    )
+
+
+def quick_deep(kind, **params):
+    """Each deep estimator, with enough updates to learn `labelled` and no more."""
+    brief = {"hidden_layer_sizes": (8, 6), "rbm": quick(n_iter=20, random_state=None)}
+    tuned = {**brief, "n_iter": 30, "batch_size": 20, "learning_rate": 0.03}
+    model = {
+        "dbn": DBN(**brief, n_wake_sleep_iter=12),
+        "autoencoder": DeepAutoencoder(**tuned).set_params(hidden_layer_sizes=(8, 2)),
+        "backprop": DBNClassifier(**tuned),
+        "wake_sleep": DBNClassifier(**tuned, fine_tune="wake_sleep"),
+        "regressor": DBNRegressor(**tuned),
+        "hybrid": RBMClassifier(8, n_iter=30, batch_size=20),
+    }[kind]
+    return model.set_params(**{"random_state": 0, **params})
+
+
+DEEP = ["dbn", "autoencoder", "backprop", "wake_sleep", "regressor", "hybrid"]
+CLASSIFIERS = ["backprop", "wake_sleep", "hybrid"]
+
+
+def data_for(kind, **options):
+    X, y = labelled(**options)
+    return X, np.unique(y, return_inverse=True)[1] * 100.0 if kind == "regressor" else y
+
+
+def answers(model, X):
+    """The numbers that a model of any kind gives for rows."""
+    method = next(filter(partial(hasattr, model), ["predict_proba", "predict", "transform"]))
+    return getattr(model, method)(X)

@@ -55,10 +55,9 @@ def render(figure):
     figure.savefig(io.BytesIO(), format="raw", dpi=30)
 
 
-def test_only_the_six_functions_are_public():
+def test_only_the_listed_functions_are_public():
     public = [name for name in dir(plot) if not name.startswith("_")]
     assert public == plot.__all__
-    assert len(public) == 6
 
 
 @pytest.mark.parametrize("n_columns", [None, 1, 3, 100])
@@ -291,3 +290,14 @@ def test_bad_requests_of_a_model_are_explained():
         plot.learning_curve(make_model(random(2, 3)))
     with pytest.raises(ValueError, match=r"'loss' was not recorded.*swap_rate"):
         plot.learning_curve(make_model(random(2, 3), history_={"swap_rate": [0.5]}), "loss")
+
+
+def test_codes_are_drawn_where_the_model_puts_them_with_labels_as_text():
+    model, X, y = make_model(random(2, 5)), random(30, 5), np.array(["$x^$", "_a", "b"] * 10)
+    ax = plot.codes(model, X, y)
+    assert [text.get_text() for text in ax.get_legend().get_texts()] == ["$x^$", "_a", "b"]
+    assert_allclose(ax.collections[2].get_offsets(), model.transform(X[y == "b"]))
+    render(ax.figure)
+    assert_array_equal(plot.codes(model, X, X[:, 0]).collections[0].get_array(), X[:, 0])
+    with pytest.raises(ValueError, match="3 units, not 2"):
+        plot.codes(make_model(random(3, 5)), X)

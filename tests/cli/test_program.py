@@ -8,7 +8,17 @@ import pytest
 import harmonium
 
 PROGRAM = [sys.executable, "-m", "harmonium"]
-COMMANDS = ["demo", "train", "transform", "reconstruct", "sample", "score", "plot", "info"]
+COMMANDS = [
+    "demo",
+    "train",
+    "transform",
+    "reconstruct",
+    "predict",
+    "sample",
+    "score",
+    "plot",
+    "info",
+]
 
 
 def test_help_lists_the_commands_and_imports_no_numerical_library():
@@ -17,7 +27,7 @@ def test_help_lists_the_commands_and_imports_no_numerical_library():
     imported = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
     assert "typer" in imported
     assert not imported & {"numpy", "scipy", "sklearn", "pandas", "matplotlib", "numba"}
-    assert [line.split()[0] for line in done.stdout.splitlines()[-8:]] == COMMANDS
+    assert [line.split()[0] for line in done.stdout.splitlines()[-len(COMMANDS) :]] == COMMANDS
 
 
 @pytest.mark.parametrize("command", COMMANDS)

@@ -105,7 +105,7 @@ def test_a_run_resumes_when_its_output_is_older_than_its_checkpoint(expected, ru
 
 def test_ctrl_c_during_scoring_loses_nothing(expected, run, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(RBM, "score", interrupt)
+        patch.setattr(RBM, "score_samples", interrupt)
         run(RESUMABLE, status=130)
     assert_array_equal(load("model").components_, expected.components_)
     assert "log_likelihood" in run(RESUMABLE).out
@@ -120,7 +120,7 @@ def test_ctrl_c_without_a_checkpoint_saves_the_model(table, run, refused):
 
 def test_ctrl_c_before_training_saves_nothing(table, run, monkeypatch):
     monkeypatch.setattr(RBM, "fit", interrupt)
-    assert "No model was saved" in run(RESUMABLE, status=130).err
+    assert "None was saved" in run(RESUMABLE, status=130).err
     assert not Path("model").exists()
 
 

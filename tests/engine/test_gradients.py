@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from oracle import Oracle, codes, has_mean
+from samples import PLAIN
 
 from harmonium._engine.backends.numpy import NumpyBackend
 from harmonium._engine.backends.protocol import Moments
@@ -14,24 +15,11 @@ from harmonium._engine.machine import Machine, Parameters
 from harmonium._engine.training.batches import Batch
 from harmonium._engine.training.contrastive import ContrastiveLearner
 from harmonium._engine.training.optimizers import rule_for
-from harmonium._engine.training.recipe import Recipe
 from harmonium._engine.training.schedules import rate_factor
 
 ORACLE = Oracle.random()
 ROWS = np.tile(Oracle.random(seed=1).draw(10), (100, 1))
 SHARES = np.tile(np.arange(1.0, 11), 100) / 5500
-PLAIN = Recipe(
-    algorithm="pcd",
-    n_gibbs_steps=1,
-    n_chains=1000,
-    centered=False,
-    optimizer="sgd",
-    learning_rate=1.0,
-    schedule="constant",
-    momentum=0.0,
-    weight_decay=0.0,
-    batch_size=1000,
-)
 MEANS = SHARES @ ROWS
 
 

@@ -52,7 +52,8 @@ class Encoding:
 
     @classmethod
     def from_record(cls, record: Record) -> "Encoding":
-        return cls(**record | {name: dict(record[name]) for name in ("categories", "dtypes")})
+        by_column = dict(record["categories"]), dict(record["dtypes"])
+        return cls(record["families"], record["shift"], record["scale"], *by_column)
 
     @cached_property
     def layout(self) -> Layout:
@@ -116,7 +117,9 @@ class Encoding:
 
     def for_user(self, units: np.ndarray, names: Any = None, *, drawn: bool = False) -> Any:
         """A DataFrame if columns have names, and the rows are drawn or have categories."""
-        values = self.decode(units)
+        # Draws have no input to take a precision from, and float32 would blur a large shift.
+        widened = drawn and self.layout.continuous
+        values = self.decode(units.astype(np.float64) if widened else units)
         if not self.categories and (names is None or not drawn):
             return values
         frame = pd.DataFrame(values, columns=names)

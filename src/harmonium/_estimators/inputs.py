@@ -9,7 +9,7 @@ from harmonium._engine.rows import Rows, blocks
 from harmonium._engine.training.batches import Dataset
 from harmonium._engine.units.layout import Layout
 from harmonium._estimators.encoding import Encoding
-from harmonium._estimators.families import PIXEL_RANGE
+from harmonium._estimators.families import PIXEL_RANGE, UNIT_RANGE
 from harmonium._estimators.notices import warn
 from harmonium._estimators.table import ROUNDING, Table, table_of
 
@@ -23,7 +23,7 @@ _HIDDEN_RANGES = {
 
 def rows_to_learn(table: Table, encoding: Encoding) -> Rows:
     if cell := _outside(table, encoding):
-        low, high = encoding.input_range or ()
+        low, high = encoding.input_range or UNIT_RANGE
         needed = f"({min(table.lowest, low):g}, {max(table.highest, high):g})"
         raise ValueError(
             f"{cell}. If all columns share one scale, set input_range={needed} (--input-range); "

@@ -45,7 +45,7 @@ def codes(model: Any, X: Any, y: Any = None, *, ax: Axes | None = None) -> Axes:
     if labels is None:
         ax.scatter(*points.T, **style)
     elif len(classes := pd.Categorical(labels).categories) > MAX_CLASSES:
-        ax.figure.colorbar(ax.scatter(*points.T, c=labels, **style), ax=ax)
+        ax.figure.colorbar(ax.scatter(points[:, 0], points[:, 1], c=labels, **style), ax=ax)
     else:
         colours = plt.get_cmap("tab10" if len(classes) <= 10 else "tab20")
         marks = [

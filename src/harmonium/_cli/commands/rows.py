@@ -80,9 +80,9 @@ def predict(
         method, names = model.predict_proba, list(map(str, model.classes_))
     else:
         model = load_for(model_file, "predict", "predict")
-        method, names = model.predict, model._target_names or None
+        method, names = model.predict, model._target_names
     rows, _ = read_for(model, data, read)
-    _write((x.reshape(len(x), -1) for x in _in_blocks(model, method, rows)), out, names)
+    _write((x.reshape(len(x), -1) for x in _in_blocks(model, method, rows)), out, names or None)
 
 
 def sample(

@@ -68,7 +68,8 @@ class BackpropLearner:
     def step(self, batch: Batch, rate_factor: float, key: Key) -> None:
         backend, links = self.model.backend, self.model.links
         means, targets = self.model.split(batch.states)
-        sources, slopes, slope = [], [], None
+        slope: Array = None
+        sources, slopes = [], []
         for depth, link in enumerate(links):
             if share := self._dropout.hidden if depth else self._dropout.inputs:
                 kept = self._mask(means.shape, share, fold(key, depth))

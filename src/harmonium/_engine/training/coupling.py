@@ -29,9 +29,10 @@ class CouplingLimit:
 
     def __init__(self, machine: Machine, saved: Saved) -> None:
         self._machine = machine
-        n_tracked = min(
-            _MOST_TRACKED, np.count_nonzero(machine.visible.precision), machine.n_hidden
+        n_continuous = sum(
+            len(b.units) for b in machine.visible.layout.blocks if b.family.continuous
         )
+        n_tracked = min(_MOST_TRACKED, n_continuous, machine.n_hidden)
         start = generator(0).standard_normal((n_tracked, machine.n_hidden))
         self._right = machine.backend.array(saved.get("singular_vectors", start))
 

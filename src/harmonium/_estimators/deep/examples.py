@@ -64,7 +64,7 @@ class Examples:
         sources = {"y": self.targets, "X_unlabeled": self.unlabelled}
         return {
             "X": digest_of_rows(self.train),
-            **{name: digest_of_rows(rows and Dataset(rows)) for name, rows in sources.items()},
+            **{name: digest_of_rows(Dataset(x) if x else None) for name, x in sources.items()},
             "sample_weight": digest_of_arrays(self.train.weights),
             "X_val": digest_of_rows(self.held_out()),
         }

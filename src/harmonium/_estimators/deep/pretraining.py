@@ -38,9 +38,13 @@ def pretrain(
             needs_likelihood=generative and depth == 0,
         )
         if objective and layout is layouts[-1]:
-            data, validation = examples.partly_labelled(), examples.held_out()
-            labelled = {"objective": objective, "labelled": examples.labelled()}
-            plan = replace(plan, data=data, validation=validation, **labelled)
+            plan = replace(
+                plan,
+                data=examples.partly_labelled(),
+                validation=examples.held_out(),
+                objective=objective,
+                labelled=examples.labelled(),
+            )
         train_layer(model, depth, plan, stages, brief=not generative)
         upward = LinkParameters.upward(model.layers_[depth]._parameters())
         examples = examples.above(Link.on(backend, upward, layout))

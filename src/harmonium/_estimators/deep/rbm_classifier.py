@@ -19,7 +19,6 @@ from harmonium._estimators.deep.stages import Stages
 from harmonium._estimators.deep.supervised import Classifier
 from harmonium._estimators.deep.tuning import RESOLVED
 from harmonium._estimators.rbm import RBM, fitting
-from harmonium._files.model_file import Record
 
 _TAKEN_BY_THE_RBM = (
     "visible",
@@ -157,20 +156,19 @@ class RBMClassifier(Classifier):
             self._set_tuned(BeliefParameters.untied([rbm._parameters()]), rbm.history_)
             self._resolved |= {name: getattr(rbm, f"{name}_") for name in RESOLVED}
 
-        def callback() -> Any:
-            publish()
-            return stages.callback()
+        def after_publishing(action: Any) -> Any:
+            def run(*arguments: Any) -> Any:
+                publish()
+                return action(*arguments)
 
-        def write_checkpoint(progress: Record) -> None:
-            publish()
-            write(progress)
+            return action and run
 
-        write, labelled = stages.writer(0), examples.labelled()
+        labelled = examples.labelled()
         plan = fitting.Plan(
             examples.partly_labelled(),
             examples.held_out(),
-            stages.callback and callback,
-            write and write_checkpoint,
+            after_publishing(stages.callback),
+            after_publishing(stages.writer(0)),
             objective=self._objective(),
             labelled=labelled,
         )

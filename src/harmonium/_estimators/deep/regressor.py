@@ -58,6 +58,8 @@ class DBNRegressor(RegressorMixin, Supervised):
         Of fine-tuning.
     """
 
+    _targets: Encoding
+
     def __init__(
         self,
         hidden_layer_sizes: Sequence[int] = (256, 256),

@@ -49,7 +49,9 @@ class Stacked(Estimator):
     }
     layers_: list[RBM]
     history_: History
+    rbm: RBM | None
     _tuned: Any
+    _resolved: dict[str, Any]
 
     def set_params(self, **params: Any) -> Self:
         """Set parameters. Those of the template, such as `rbm__l1`, create it if there is none."""
@@ -118,7 +120,7 @@ class Stacked(Estimator):
                 self._row_weights(inputs.weighted(rows, sample_weight), targets),
                 targets,
                 None if X_unlabeled is None else self._more_rows(X_unlabeled, "X_unlabeled"),
-                held_out and Dataset(held_out),
+                Dataset(held_out) if held_out else None,
                 held_out and self._target_rows(y_val, "y_val", len(held_out)),
             )
             self.layers_, self._resolved, self._target_names = [], {}, list(target_names)

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from harmonium._engine.keys import Key, fold
@@ -23,7 +24,7 @@ class Stages:
         callback: Callable[[Any], Any] | None,
         path: str | os.PathLike[str] | None,
     ) -> None:
-        self.callback = callback and (lambda: callback(model))
+        self.callback = None if callback is None else partial(callback, model)
         self._checkpoint = None if path is None else Checkpoint(path, model, examples.digests())
         if record := self._checkpoint and self._checkpoint.read():
             model._set_state(record["state"])

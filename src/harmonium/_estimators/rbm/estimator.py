@@ -532,7 +532,7 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         rows = self._rows(X, strict=True)
         if method == "reverse_ais":
             states = np.concatenate(list(inputs.state_blocks(rows, "Reverse AIS")))
-            scores = scoring.reverse_ais(self, states).astype(rows.dtype)
+            scores: np.ndarray = scoring.reverse_ais(self, states).astype(rows.dtype)
         else:
             log_z = self.log_partition(method).value
             scores = self._map(rows, lambda machine, v: -machine.free_energy(v) - log_z)

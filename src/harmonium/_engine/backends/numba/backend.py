@@ -73,7 +73,7 @@ class NumbaBackend(NumpyBackend):
     def activate(
         self, states: States, matrix: Matrix, bias: Array, key: Key | None, with_means: bool
     ) -> tuple[Array | None, States | None]:
-        if not layout.is_packed(states):
+        if _is_by_row(key) or not layout.is_packed(states):
             return super().activate(states, matrix, bias, key, with_means)
         n_rows = len(states)
         means = np.empty((n_rows * with_means, len(bias)), np.float32)
@@ -111,6 +111,8 @@ class NumbaBackend(NumpyBackend):
         return sums
 
     def draw_from_field(self, field: Array, key: Key) -> States:
+        if _is_by_row(key):
+            return super().draw_from_field(field, key)
         words = np.empty((len(field), layout.n_words(field.shape[1])), np.uint64)
         pointwise.draw_from_field(self._threads(field.size), field, key, words)
         return words
@@ -132,6 +134,8 @@ class NumbaBackend(NumpyBackend):
         return self._noise(key, n_rows, n_units, normal=True)
 
     def _noise(self, key: Key, n_rows: int, n_units: int, *, normal: bool) -> Array:
+        if _is_by_row(key):
+            return (super().normals if normal else super().uniforms)(key, n_rows, n_units)
         values = np.empty((n_rows, n_units), np.float32)
         pointwise.noise(self._threads(values.size), key, normal, values)
         return values
@@ -168,6 +172,11 @@ class NumbaBackend(NumpyBackend):
             hidden,
         )
         return Sides(visible[0], hidden[0]), Sides(visible[1], hidden[1])
+
+
+def _is_by_row(key: Key) -> bool:
+    """Only scoring has a key for each row, so the reference code serves."""
+    return isinstance(key, np.ndarray)
 
 
 def _is_crowded(states: np.ndarray) -> bool:

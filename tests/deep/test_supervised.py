@@ -1,0 +1,122 @@
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from samples import CLASSIFIERS, labelled, quick_deep
+from sklearn.exceptions import ConvergenceWarning
+
+import harmonium
+from harmonium import DBNClassifier
+
+X, Y = labelled()
+each_classifier = pytest.mark.parametrize("kind", CLASSIFIERS)
+
+
+@each_classifier
+def test_columns_follow_the_sorted_classes(kind):
+    model = quick_deep(kind).fit(X, Y)
+    chances = model.predict_proba(X)
+    assert model.classes_.tolist() == ["a", "m", "z"]
+    assert (model.classes_[chances.argmax(axis=1)] == Y).mean() > 0.95
+    assert_allclose(chances.sum(axis=1), 1)
+
+
+@pytest.mark.parametrize("classes", [[-3, 7, 10**12], [False, True, True], ["=a", "b", "ç"]])
+def test_labels_of_any_type_survive_saving(classes, tmp_path):
+    y = np.array(classes)[np.unique(Y, return_inverse=True)[1]]
+    quick_deep("hybrid").fit(X, pd.Series(y)).save(tmp_path / "model")
+    predicted = harmonium.load(tmp_path / "model").predict(X)
+    assert list(map(type, predicted.tolist())) == list(map(type, y.tolist()))
+    assert (predicted == y).mean() > 0.95
+
+
+@each_classifier
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_class_and_row_weights_set_the_odds(kind):
+    """Each row comes with both labels, so only the weights tell them apart."""
+    twice, y = np.tile(X, (2, 1)), np.repeat([0, 1], len(X))
+    by_class = quick_deep(kind, class_weight={1: 4}).fit(twice, y)
+    by_row = quick_deep(kind).fit(twice, y, sample_weight=1 + 3 * y)
+    balanced = quick_deep(kind, class_weight="balanced").fit(twice, y, sample_weight=1 + 3 * y)
+    assert_array_equal(by_class.predict_proba(X), by_row.predict_proba(X))
+    assert by_row.predict_proba(X)[:, 1].mean() == pytest.approx(0.8, abs=0.05)
+    assert balanced.predict_proba(X)[:, 1].mean() == pytest.approx(0.5, abs=0.05)
+
+
+@each_classifier
+def test_unlabelled_rows_teach_the_first_layer(kind):
+    few = np.unique(Y, return_index=True)[1].repeat(5)
+    unlabelled, test = labelled(600, seed=1)[0], labelled(200, seed=2)[0]
+    alone = quick_deep(kind).fit(X[few], Y[few])
+    helped = quick_deep(kind).fit(X[few], Y[few], X_unlabeled=unlabelled)
+    if kind == "hybrid":
+        test = np.column_stack([test, np.searchsorted(alone.classes_, labelled(200, seed=2)[1])])
+    assert helped.layers_[0].score(test) > alone.layers_[0].score(test) + 0.2
+    assert helped.score(X, Y) > 0.9
+
+
+@pytest.mark.parametrize("kind", ["wake_sleep", "hybrid"])
+def test_draws_of_a_class_look_like_it(kind):
+    model = quick_deep(kind, n_iter=100).fit(X, Y)
+    for label in model.classes_:
+        drawn = model.sample(200, label=label, random_state=0)
+        assert_array_equal(drawn.mean(axis=0).round(), X[label == Y].mean(axis=0).round())
+    with pytest.raises(ValueError, match=r"'b', which is no class. Choose from \['a'"):
+        model.sample(label="b")
+
+
+def test_only_generative_models_can_draw():
+    assert not hasattr(quick_deep("backprop"), "sample")
+    assert not hasattr(quick_deep("hybrid", objective="discriminative"), "sample")
+
+
+@pytest.mark.parametrize("objective", ["generative", "discriminative"])
+def test_the_other_objectives_classify(objective):
+    assert quick_deep("hybrid", objective=objective).fit(X, Y).score(*labelled(seed=1)) > 0.9
+
+
+def test_a_regressor_takes_several_targets_on_any_scale():
+    targets = np.column_stack([1e9 + 1e6 * (Y == "a"), 1e-8 * (Y == "m"), np.full(len(Y), 3.0)])
+    predicted = quick_deep("regressor").fit(X, targets).predict(X)
+    errors = np.square(predicted - targets).mean(axis=0)
+    assert (errors[:2] < 0.1 * targets.var(axis=0)[:2]).all()
+    assert_allclose(predicted[:, 2], 3, atol=0.05)
+
+
+def test_without_pretraining_there_are_no_rbms():
+    model = quick_deep("backprop", pretrain=False).fit(X, Y)
+    assert model.layers_ == []
+    assert model.score(X, Y) > 0.9
+
+
+def test_a_templates_parameter_can_be_set_without_a_template():
+    model = DBNClassifier().set_params(rbm__l1=0.1)
+    assert (model.rbm.l1, DBNClassifier().rbm) == (0.1, None)
+
+
+@pytest.mark.parametrize("kind", ["backprop", "regressor", "autoencoder"])
+@pytest.mark.parametrize("rate", [1e-9, 1000])
+def test_a_useless_rate_is_named(kind, rate):
+    y = np.unique(Y, return_inverse=True)[1]
+    with pytest.warns(ConvergenceWarning, match=f"learning_rate.* {rate:g}"):
+        quick_deep(kind, learning_rate=rate, pretrain=False).fit(X, y)
+
+
+@pytest.mark.parametrize(
+    ("params", "arguments", "message"),
+    [
+        ({}, {"y": Y[:9]}, "y has 9 rows, but needs one for each of 150"),
+        ({}, {"y": np.zeros(150)}, "only one class"),
+        ({}, {"y": [None, *Y[1:]]}, "row 0. Give rows without one as X_unlabeled"),
+        ({}, {"X_val": X}, "X_val was given without y_val"),
+        ({}, {"X_val": X[:1], "y_val": ["b"]}, "y_val has 'b' in row 0"),
+        ({}, {"X_unlabeled": X[:, :3]}, "3 features"),
+        ({"class_weight": {"b": 2}}, {}, "class_weight names 'b'"),
+        ({"hidden_layer_sizes": (4, 0)}, {}, "hidden_layer_sizes"),
+        ({"rbm__n_iter": 0}, {}, "n_iter"),
+        ({"fine_tune": "wake_sleep", "dropout": 0.5}, {}, "belong to fine_tune='backprop'"),
+    ],
+)
+def test_bad_input_is_named(params, arguments, message):
+    with pytest.raises(ValueError, match=message):
+        quick_deep("backprop", **params).fit(**{"X": X, "y": Y, **arguments})

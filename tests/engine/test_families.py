@@ -1,0 +1,205 @@
+"""Each family of units, and layers of several, against summation and quadrature."""
+
+from dataclasses import replace
+from itertools import product
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from oracle import has_mean
+from samples import PLAIN
+from scipy.special import logsumexp, softmax
+
+from harmonium._engine.backends.numpy import NumpyBackend
+from harmonium._engine.keys import fold
+from harmonium._engine.likelihood.ais import ais_log_partition
+from harmonium._engine.likelihood.exact import exact_log_partition
+from harmonium._engine.likelihood.pseudo import pseudo_log_likelihood
+from harmonium._engine.machine import Machine, Parameters
+from harmonium._engine.sampling.gibbs import gibbs
+from harmonium._engine.sampling.path import Path
+from harmonium._engine.sampling.tempering import row_betas, swap
+from harmonium._engine.training.batches import Batch
+from harmonium._engine.training.contrastive import ContrastiveLearner
+from harmonium._engine.units.layer import Layer
+from harmonium._engine.units.layout import Layout
+
+N = 20_000
+STEP = 0.02
+# One column's states, and the width that each stands for.
+SUPPORTS = {
+    "bernoulli": (np.array([[0.0], [1.0]]), 1),
+    "spin": (np.array([[-1.0], [1.0]]), 1),
+    "categorical": (np.eye(3), 1),
+    "gaussian": (np.arange(-9, 9, STEP)[:, None], STEP),
+    "relu": (np.arange(STEP / 2, 9, STEP)[:, None], STEP),
+}
+MIXED = ("categorical", "gaussian", "spin", "bernoulli")
+PAIRS = [
+    (MIXED, ("bernoulli", "bernoulli")),
+    (("gaussian", "bernoulli"), ("spin", "spin")),
+    (("categorical", "categorical"), ("relu",)),
+    (("spin", "spin"), ("gaussian",)),
+    (("gaussian",), ("gaussian",)),
+    (("gaussian",), ("relu",)),
+]
+
+
+def layout_of(families):
+    return Layout(families, [SUPPORTS[family][0].shape[1] for family in families])
+
+
+def listed(families):
+    columns, widths = zip(*map(SUPPORTS.get, families), strict=True)
+    return np.array(list(map(np.concatenate, product(*columns)))), np.log(widths).sum()
+
+
+class Grid:
+    """The joint distribution of a tiny machine, on a grid where it is continuous."""
+
+    def __init__(self, visible, hidden):
+        self.layouts = layout_of(visible), layout_of(hidden)
+        (self.v, self.log_dv), (self.h, self.log_dh) = listed(visible), listed(hidden)
+        rng, (m, n) = np.random.default_rng(0), (self.v.shape[1], self.h.shape[1])
+        precision = self.layouts[0].unit_precision()
+        self.parameters = Parameters(
+            rng.uniform(0.3, 0.8, (m, n)) * rng.choice([-1, 1], (m, n)),
+            rng.normal(0, 0.5, m),
+            rng.normal(0, 0.5, n),
+            None if precision is None else 2.0 * precision,
+        )
+        scores = self.scores(self.v, self.parameters)
+        self.log_z = self.log_partition(self.parameters)
+        self.joint = softmax(scores)
+
+    def scores(self, v, parameters):
+        weights, visible_bias, hidden_bias, precision = parameters
+        own = v @ visible_bias - (0 if precision is None else v**2 @ precision / 2)
+        other = self.h @ hidden_bias - self.layouts[1].continuous * (self.h**2).sum(axis=1) / 2
+        return v @ weights @ self.h.T + own[:, None] + other
+
+    def log_partition(self, parameters):
+        return logsumexp(self.scores(self.v, parameters)) + self.log_dv + self.log_dh
+
+    def log_likelihood(self, v, parameters):
+        unnormalised = logsumexp(self.scores(v, parameters), axis=1) + self.log_dh
+        return unnormalised - self.log_partition(parameters)
+
+    def draw(self, n_rows, seed=0, axis=0):
+        states = (self.v, self.h)[axis]
+        return np.random.default_rng(seed).choice(states, n_rows, p=self.joint.sum(axis=1 - axis))
+
+    def has_moments(self, v):
+        chances = self.joint.sum(axis=1)
+        return has_mean(products(v), chances @ products(self.v))
+
+    def on(self, backend):
+        return Machine.on(backend, self.parameters, self.layouts)
+
+
+def products(v):
+    return np.hstack([v, np.einsum("ri,rj->rij", v, v).reshape(len(v), -1)])
+
+
+@pytest.fixture(scope="module", params=PAIRS, ids=lambda pair: "/".join(map("+".join, pair)))
+def grid(request):
+    return Grid(*request.param)
+
+
+@pytest.mark.parametrize("families", [*((name,) for name in SUPPORTS), MIXED], ids="+".join)
+def test_a_layer_has_the_normaliser_moments_and_draws_of_its_density(backend, families):
+    layout, (states, log_width) = layout_of(families), listed(families)
+    precision = layout.unit_precision()
+    precision = None if precision is None else 1.7 * precision
+    layer = Layer.on(backend, layout, np.zeros(layout.width), precision)
+    for row in np.random.default_rng(0).normal(0, 1.5, (3, layout.width)):
+        scores = states @ row - (0 if precision is None else states**2 @ precision / 2)
+        mean, square = softmax(scores) @ states, softmax(scores) @ states**2
+        field = backend.array(np.tile(row, (N, 1)))
+        means = layer.mean(field)
+        assert_allclose(layer.log_normalizer(field)[0], logsumexp(scores) + log_width, atol=1e-3)
+        assert_allclose(means[0], mean, atol=1e-3)
+        assert_allclose(layer.variance(field, means)[0], square - mean**2, atol=1e-3)
+        draws = layer.dense(layer.draw(field, 1))
+        assert has_mean(np.hstack([draws, draws**2]), np.append(mean, square))
+
+
+def test_rectified_units_stay_finite_far_from_zero(backend):
+    layer = Layer.on(backend, Layout(["relu"]), np.zeros(1))
+    field = backend.array(np.array([[-1e3], [-40], [40], [1e3]]))
+    assert_allclose(layer.mean(field)[:, 0], [1e-3, 1 / 40, 40, 1e3], rtol=2e-3)
+    assert np.isfinite(layer.log_normalizer(field)).all()
+    assert (layer.draw(field, 0) >= 0).all()
+
+
+def test_the_likelihood_is_that_of_the_grid(backend, grid):
+    machine, rows = grid.on(backend), grid.draw(5)
+    free_energies = machine.free_energy(backend.states(backend.array(rows)))
+    expected = grid.log_likelihood(rows, grid.parameters)
+    assert_allclose(-free_energies - grid.log_z, expected, atol=1e-3)
+    if not all(layout.continuous for layout in grid.layouts):
+        assert exact_log_partition(machine).value == pytest.approx(grid.log_z, abs=1e-3)
+
+
+def test_the_pseudo_likelihood_sums_each_columns_conditional(grid):
+    rows, layout = grid.draw(3), grid.layouts[0]
+    expected = np.zeros(len(rows))
+    for (index, row), (column, family) in product(enumerate(rows), enumerate(layout.families)):
+        states, width = SUPPORTS[family]
+        varied = np.tile(row, (len(states) + 1, 1))
+        varied[1:, layout.edges[column] : layout.edges[column + 1]] = states
+        own, *others = grid.log_likelihood(varied, grid.parameters)
+        expected[index] += own - logsumexp(others) - np.log(width)
+    assert_allclose(pseudo_log_likelihood(grid.on(NumpyBackend()), rows), expected, atol=2e-3)
+
+
+def test_gibbs_keeps_the_distribution(backend, grid):
+    machine = grid.on(backend)
+    start = grid.layouts[0].pack(backend, backend.array(grid.draw(N)))
+    assert grid.has_moments(machine.visible.dense(gibbs(machine, start, 3, key=1)))
+
+
+def test_tempering_reaches_the_distribution(backend, grid):
+    path = Path(grid.on(backend), np.zeros(grid.layouts[0].width))
+    betas, n_chains = np.array([1.0, 0.5, 0.0]), N // 5
+    start = backend.array(np.tile(grid.draw(1), (3 * n_chains, 1)))
+    walkers = path.walkers_at(grid.layouts[0].pack(backend, start))
+    for turn in range(30):
+        walkers = path.sweep(walkers, row_betas(betas, len(start)), fold(3, turn))
+        walkers, _ = swap(path, walkers, betas, turn, fold(4, turn))
+    assert grid.has_moments(path.machine.visible.dense(walkers.visible)[:n_chains])
+
+
+def test_the_mean_ais_weight_is_z(backend, grid):
+    path = Path(grid.on(backend), np.full(grid.layouts[0].width, 0.2))
+    estimate = ais_log_partition(path, 8, N, key=6)
+    assert abs(estimate.value - grid.log_z) < 4.5 * estimate.std_error < 0.05
+
+
+def test_pcd_follows_the_gradient(backend, grid):
+    rate, rows = 0.05, grid.draw(200, seed=1)[:10]
+    recipe = replace(PLAIN, n_chains=500, learning_rate=rate)
+    layout = grid.layouts[0]
+    real = layout.units_of("gaussian")
+
+    def flat(parameters):
+        logs = np.log(parameters.precision[real]) if len(real) else []
+        return np.concatenate([*map(np.ravel, parameters[:3]), logs])
+
+    def score(vector):
+        weights, *rest = grid.parameters
+        matrix, *biases, logs = np.split(vector, np.cumsum([x.size for x in (weights, *rest[:2])]))
+        precision = np.zeros(layout.width)
+        precision[real] = np.exp(logs)
+        return grid.log_likelihood(rows, (matrix.reshape(weights.shape), *biases, precision)).mean()
+
+    def step(key):
+        machine, saved = grid.on(backend), {"chains": grid.draw(500, key, axis=1)}
+        learner = ContrastiveLearner(machine, recipe, rows.mean(0), 0 * rows[0], saved)
+        learner.step(Batch(layout.pack(backend, backend.array(rows)), np.full(10, 0.1)), 1.0, key)
+        return (flat(machine.parameters()) - centre) / rate
+
+    centre = flat(grid.parameters)
+    nudges = 1e-4 * np.eye(len(centre))
+    gradient = [(score(centre + nudge) - score(centre - nudge)) / 2e-4 for nudge in nudges]
+    assert has_mean([step(key) for key in range(40)], gradient)
