@@ -19,7 +19,8 @@ def concrete(folder):
     """Default settings on unscaled columns. The peer is given scaled ones."""
     X = harmonium.read_data(folder / "tables" / "concrete.csv")
     y = X.pop("strength")
-    peer = make_pipeline(StandardScaler(), MLPRegressor((256, 256), max_iter=2000, random_state=0))
+    perceptron = MLPRegressor(hidden_layer_sizes=(256, 256), max_iter=2000, random_state=0)
+    peer = make_pipeline(StandardScaler(), perceptron)
     for name, model in ("DBNRegressor", DBNRegressor(random_state=0)), ("MLPRegressor", peer):
         scores = cross_val_score(model, X, y, cv=KFold(5, shuffle=True, random_state=0))
         print(f"concrete, {name}: R² {scores.mean():.3f}")
