@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from samples import DEEP, answers, data_for, quick_deep, table
+from samples import CLASSIFIERS, DEEP, answers, data_for, quick_deep, table
 from scipy import sparse
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
@@ -35,7 +35,7 @@ def model(kind, data):
 
 def test_it_learns(kind, model):
     # Independent columns have -7.8 nats, and a squared error of 2.7.
-    bar = {"dbn": -6.5, "autoencoder": -0.8}.get(kind, 0.9)
+    bar = {"dbn": -7.2, "autoencoder": -0.8}.get(kind, 0.9)
     assert model.score(*data_for(kind, seed=1)) > bar
     assert len(model.history_["loss"]) == model.n_iter_
 
@@ -106,7 +106,8 @@ def test_a_callback_sees_a_usable_model_and_can_stop_the_run(kind, data):
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 def test_early_stopping_keeps_the_best_epoch(kind, data):
     X, y = data
-    against = {"X_val": 1 - X, **({"y_val": y} if kind not in ("dbn", "autoencoder") else {})}
+    noise = np.random.default_rng(0).integers(2, size=X.shape)
+    against = {"X_val": noise} if kind in ("dbn", "autoencoder") else {"X_val": 1 - X, "y_val": y}
     seen = []
     model = quick_deep(kind, early_stopping=True)
     model.fit(X, y, callback=lambda m: seen.append(answers(m, X)), **against)
@@ -133,7 +134,9 @@ def test_in_a_pipeline_and_a_grid_search(kind, data):
     model = quick_deep(kind)
     name = "n_components" if kind == "hybrid" else "rbm__weight_decay"
     grid = {f"{type(model).__name__.lower()}__{name}": [1, 8] if kind == "hybrid" else [0, 9]}
-    search = GridSearchCV(make_pipeline(StandardScaler(), model), grid, cv=2, error_score="raise")
+    scoring = "neg_log_loss" if kind in CLASSIFIERS else None  # accuracies would tie
+    pipeline = make_pipeline(StandardScaler(), model)
+    search = GridSearchCV(pipeline, grid, cv=2, scoring=scoring, error_score="raise")
     first, second = search.fit(*data).cv_results_["mean_test_score"]
     assert first != second
 

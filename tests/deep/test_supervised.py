@@ -83,6 +83,14 @@ def test_a_regressor_takes_several_targets_on_any_scale():
     assert_allclose(predicted[:, 2], 3, atol=0.05)
 
 
+def test_unrelated_columns_do_not_leave_the_network_linear():
+    """Pre-training finds nothing here, and the best line has an R² of 0."""
+    X = np.random.default_rng(0).random((400, 2))
+    y = (X - 0.5).prod(axis=1)
+    model = quick_deep("regressor", hidden_layer_sizes=(32, 32), rbm__weight_decay=1, n_iter=60)
+    assert model.fit(X, y).score(X, y) > 0.8
+
+
 def test_without_pretraining_there_are_no_rbms():
     model = quick_deep("backprop", pretrain=False).fit(X, Y)
     assert model.layers_ == []

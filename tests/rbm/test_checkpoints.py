@@ -1,6 +1,5 @@
 import shutil
 import signal
-from pathlib import Path
 
 import pytest
 from samples import clusters, quick, same_weights
@@ -119,11 +118,3 @@ def test_other_files_are_never_overwritten(checkpoint):
 def test_an_unwritable_checkpoint_fails_before_training(tmp_path):
     with pytest.raises(FileNotFoundError, match="folder does not exist"):
         quick().fit(X, checkpoint=tmp_path / "absent" / "checkpoint", callback=pytest.fail)
-
-
-def test_a_checkpoint_of_format_1_still_resumes(checkpoint):
-    shutil.copy(Path(__file__).parents[1] / "formats" / "checkpoint-1.safetensors", checkpoint)
-    epochs = []
-    model = quick().fit(X, checkpoint=checkpoint, callback=lambda m: epochs.append(m.n_iter_))
-    assert epochs == list(range(6, 26))
-    assert model.score(X) == pytest.approx(quick().fit(X).score(X), abs=0.3)

@@ -21,7 +21,7 @@ def independent_gaussians(X):
 
 @pytest.fixture(scope="module")
 def mixed():
-    return quick(n_iter=80).fit(TABLE)
+    return quick(n_iter=160).fit(TABLE)
 
 
 @pytest.mark.parametrize(

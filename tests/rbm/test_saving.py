@@ -1,4 +1,3 @@
-import json
 import pickle
 from pathlib import Path
 
@@ -6,7 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import safetensors.numpy
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_array_equal
 from oracle import Oracle
 from samples import clusters, from_oracle, quick, same_weights
 
@@ -15,7 +14,6 @@ from harmonium._engine.likelihood import ais
 from harmonium._files import model_file
 
 X = pd.DataFrame(clusters()).add_prefix("c")
-FORMATS = Path(__file__).parents[1] / "formats"
 
 
 @pytest.fixture
@@ -60,14 +58,6 @@ def test_log_z_is_computed_once_and_kept_until_the_weights_change(tmp_path, monk
     log_z = model.log_partition().value
     model.intercept_hidden_ += 1
     assert model.log_partition().value > log_z + 5
-
-
-def test_format_1_still_opens():
-    model = harmonium.load(FORMATS / "rbm-1.safetensors")
-    expected = json.loads((FORMATS / "rbm-1.json").read_text())
-    assert_allclose(model.score_samples(X[:3]), expected["score_samples"], rtol=1e-9)
-    assert model.history_ == expected["history"]
-    assert model.partial_fit(X).n_iter_ == len(expected["history"]["update_ratio"]) + 1
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,7 @@ from harmonium._estimators.settings import resolved
 
 _MANY_INPUTS = 50  # with fewer, each is too informative to drop
 _MOST_INPUT_DROPOUT = 0.2
+_AMPLE_SPREAD = 0.5  # of pre-trained weights, as a share of that of random ones
 
 Metrics = Callable[[Sample, np.ndarray, np.ndarray], dict[str, float]]
 
@@ -84,9 +86,12 @@ def _initial_links(model: Any, examples: Examples, key: Key) -> list[LinkParamet
         links += map(LinkParameters.downward, stack[::-1])
         links[-1] = _at_unit_precision(links[-1])
     layouts = [model._encoding.layout, *model._network_layouts]
-    for depth in range(len(links), len(layouts) - 1):
-        source, target = layouts[depth : depth + 2]
-        links.append(_random_link(source, target, depth == len(layouts) - 2, fold(key, depth)))
+    for depth, (source, target) in enumerate(pairwise(layouts)):
+        spread = _random_spread(source, target, is_output=depth == len(layouts) - 2)
+        if depth == len(links):
+            zeros = np.zeros((source.width, target.width), np.float32)
+            links.append(LinkParameters(zeros, zeros[0].copy()))
+        links[depth] = _topped_up(links[depth], spread, fold(key, depth))
     return links
 
 
@@ -98,9 +103,18 @@ def _at_unit_precision(link: LinkParameters) -> LinkParameters:
     return LinkParameters(link.weights / divisor, link.bias / divisor)
 
 
-def _random_link(source: Layout, target: Layout, is_output: bool, key: Key) -> LinkParameters:
+def _random_spread(source: Layout, target: Layout, *, is_output: bool) -> float:
     """After Glorot and Bengio (2010), with their gain of 4 for sigmoids."""
     gain = 0.1 if is_output else 4 if target.binary else 1
-    spread = gain * math.sqrt(2 / (source.width + target.width))
-    weights = spread * generator(key).standard_normal((source.width, target.width), np.float32)
-    return LinkParameters(weights, np.zeros(target.width, np.float32))
+    return gain * math.sqrt(2 / (source.width + target.width))
+
+
+def _topped_up(link: LinkParameters, spread: float, key: Key) -> LinkParameters:
+    """With noise of this spread if the weights are zero, less if they are small, and else none.
+
+    Unrelated columns leave an RBM's weights near zero, from where a network learns only lines.
+    """
+    ample = float(np.square(link.weights).mean()) / (_AMPLE_SPREAD * spread) ** 2
+    lacking = spread * math.sqrt(max(1 - ample, 0))
+    noise = lacking * generator(key).standard_normal(link.weights.shape, np.float32)
+    return link._replace(weights=link.weights + noise)
