@@ -4,7 +4,14 @@ from sklearn.utils import estimator_checks
 from harmonium import DBN, RBM, DBNClassifier, DBNRegressor, DeepAutoencoder, RBMClassifier
 
 BRIEF = RBM(n_iter=3, n_gibbs_steps=1)
-BRISK = RBM(n_iter=20, n_gibbs_steps=1, optimizer="rmsprop", learning_rate=0.1, batch_size=64)
+BRISK = RBM(
+    algorithm="cd",
+    n_iter=40,
+    n_gibbs_steps=1,
+    optimizer="rmsprop",
+    learning_rate=0.2,
+    batch_size=64,
+)
 TUNED = {"n_iter": 15, "learning_rate": 0.05}
 TRANSFORMERS = [
     RBM(4, n_iter=3),
@@ -13,7 +20,7 @@ TRANSFORMERS = [
 ]
 PREDICTORS = [
     DBNClassifier((8,), rbm=BRIEF, **TUNED),
-    DBNClassifier((8, 8), fine_tune="wake_sleep", rbm=BRISK, n_iter=2),
+    DBNClassifier((8, 16), fine_tune="wake_sleep", rbm=BRISK, n_iter=2),
     DBNRegressor((8,), rbm=BRIEF, **TUNED),
     RBMClassifier(8, **TUNED),
 ]

@@ -34,7 +34,7 @@ def test_text_labels_are_set_apart(read, text, column):
 @pytest.mark.parametrize(
     ("cells", "expected"),
     [
-        (["1", "2.0"], [1, 2]),
+        (["1", "2,0"], [1, 2]),
         (["1,5", "2"], [1.5, 2.0]),
         (["1", "x"], ["1", "x"]),
         (["TRUE", "FALSE"], ["TRUE", "FALSE"]),
