@@ -75,7 +75,7 @@ def few_labels(folder):
         labelled, rest = np.split(np.random.default_rng(seed).permutation(len(X)), [1000])
         for pretrain in True, False:
             model = DBNClassifier((500, 500), pretrain=pretrain, random_state=seed)
-            model.fit(X[labelled], y[labelled], X_unlabeled=X[rest])
+            model.fit(X[labelled], y[labelled], X_unlabeled=X[rest] if pretrain else None)
             print_errors(f"seed {seed}, pretrain={pretrain}", model.predict, digits)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from samples import labelled
+from samples import labelled, quick_deep
 
 from harmonium import RBM, DBNClassifier, load
 
@@ -67,6 +67,22 @@ def test_a_regressor_predicts_each_target(frame, run):
     assert list(predicted) == ["kind", "size"]
     assert np.corrcoef(predicted.kind, frame.kind)[0, 1] > 0.9
     assert json.loads(run("score model data.csv --json").out)["r2"] > 0.5
+    swapped = run("score model data.csv --target size --target kind")
+    assert swapped.out == run("score model data.csv").out
+    assert "Name each with --target" in run("score model data.csv --target size --drop kind", 1).err
+
+
+@pytest.mark.parametrize("classes", [[1.0, 2.0, 3.0], ["01", "02", "other"]])
+def test_labels_are_scored_by_meaning_not_by_spelling(frame, run, classes):
+    X, y = frame.drop(columns="kind"), frame.kind.map(dict(zip("amz", classes, strict=True)))
+    quick_deep("hybrid").fit(X, y).save("model")
+    X.assign(kind=y)[frame.kind != "z"].to_csv("some.csv", index=False)
+    assert json.loads(run("score model some.csv --json").out)["accuracy"] > 0.9
+
+
+def test_a_missing_target_is_named(frame, refused):
+    frame.replace({"a": None}).to_csv("data.csv", index=False)
+    assert "'kind' is missing in row 1" in refused(f"{CLASSIFY} {DEEP}")
 
 
 def test_several_layers_make_a_dbn(frame, run):

@@ -51,7 +51,7 @@ def test_a_row_alone_gives_the_same_in_the_same_precision(model, data):
     X = data[0]
     assert_allclose(answers(model, X[5:6]), answers(model, X)[5:6])
     single = answers(model, X.astype(np.float32))
-    assert single.dtype == np.float32
+    assert single.dtype == (np.float64 if kind == "regressor" else np.float32)
     assert_allclose(single, answers(model, X), atol=1e-3)
 
 

@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from samples import CLASSIFIERS, labelled, quick_deep
+from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 
 import harmonium
@@ -91,6 +92,49 @@ def test_unrelated_columns_do_not_leave_the_network_linear():
     assert model.fit(X, y).score(X, y) > 0.8
 
 
+@pytest.mark.parametrize("kind", ["backprop", "regressor"])
+def test_a_checkpoint_of_renamed_or_rescaled_targets_is_refused(kind, tmp_path):
+    y = np.unique(Y, return_inverse=True)[1]
+    quick_deep(kind).fit(X, y, checkpoint=tmp_path / "run")
+    with pytest.raises(ValueError, match="y differs"):
+        quick_deep(kind).fit(X, 4 * y, checkpoint=tmp_path / "run")
+
+
+@each_classifier
+def test_narrow_columns_between_0_and_1_are_standardised(kind):
+    rates = 0.02 + 0.001 * X
+    assert quick_deep(kind).fit(rates, Y).score(rates, Y) > 0.9
+
+
+@pytest.mark.parametrize("holder", [np.array, sparse.csr_array])
+def test_unlabelled_rows_count_towards_the_columns_family_and_scale(holder):
+    wider = X * np.append(np.ones(11), 5000)
+    model = quick_deep("hybrid").fit(X * (wider <= 1), Y, X_unlabeled=holder(wider))
+    assert model.visible_ == "gaussian"
+    assert model.score(wider, Y) > 0.9
+
+
+def test_unlabelled_rows_that_nothing_uses_are_warned_of():
+    with pytest.warns(UserWarning, match="pretrain=False it is not used"):
+        quick_deep("backprop", pretrain=False).fit(X, Y, X_unlabeled=X)
+
+
+def test_class_weights_reach_the_validation_rows():
+    history = quick_deep("backprop", class_weight={"a": 9}).fit(X, Y, X_val=X, y_val=Y).history_
+    assert_allclose(history["val_loss"], history["loss"], rtol=1e-4)
+
+
+def test_float32_rows_do_not_blur_a_target_with_a_large_offset():
+    rows, y = X.astype(np.float32), 1.7e9 + 10 * (Y == "a")
+    assert quick_deep("regressor").fit(rows, y).score(rows, y) > 0.9
+
+
+def test_validation_targets_are_matched_by_name():
+    y = pd.DataFrame({"u": X[:, 0], "v": 100 * X[:, 5]})
+    history = quick_deep("regressor").fit(X, y, X_val=X, y_val=y[["v", "u"]]).history_
+    assert_allclose(history["val_loss"], history["loss"], rtol=1e-4)
+
+
 def test_without_pretraining_there_are_no_rbms():
     model = quick_deep("backprop", pretrain=False).fit(X, Y)
     assert model.layers_ == []
@@ -116,6 +160,8 @@ def test_a_useless_rate_is_named(kind, rate):
         ({}, {"y": Y[:9]}, "y has 9 rows, but needs one for each of 150"),
         ({}, {"y": np.zeros(150)}, "only one class"),
         ({}, {"y": [None, *Y[1:]]}, "row 0. Give rows without one as X_unlabeled"),
+        ({}, {"y": X[:, 0] + 0.5}, "use DBNRegressor"),
+        ({}, {"y": X[:, 0].astype("datetime64[D]")}, "Give numbers or text"),
         ({}, {"X_val": X}, "X_val was given without y_val"),
         ({}, {"X_val": X[:1], "y_val": ["b"]}, "y_val has 'b' in row 0"),
         ({}, {"X_unlabeled": X[:, :3]}, "3 features"),

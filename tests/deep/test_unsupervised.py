@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from oracle import all_states, follows
-from samples import clusters, quick_deep
+from samples import clusters, labelled, quick_deep
+from sklearn.exceptions import ConvergenceWarning
 
 X = clusters()
 
@@ -24,6 +25,17 @@ def test_an_autoencoders_code_is_linear_and_fine_tuning_helps():
     assert errors[-1] < 0.9 * errors[0]
 
 
+def test_an_autoencoder_keeps_the_variance_of_faint_grey_values():
+    grey = 0.4 + 0.2 * np.random.default_rng(0).permutation(labelled()[0])
+    errors = [
+        quick_deep("autoencoder", n_iter=100, weight_decay=decay)
+        .fit(grey)
+        .reconstruction_error(grey)
+        for decay in ("auto", 0)
+    ]
+    assert errors[0] < 1.5 * errors[1] < 0.5 * grey.var(axis=0).sum()
+
+
 def test_without_wake_sleep_the_layers_are_the_stacked_rbms():
     model = quick_deep("dbn", n_wake_sleep_iter=0).fit(X)
     first, second = model.transform_layers(X)
@@ -32,10 +44,20 @@ def test_without_wake_sleep_the_layers_are_the_stacked_rbms():
     assert_allclose(second, model.transform(X))
 
 
+def test_wake_sleep_that_does_harm_names_the_rate():
+    with pytest.warns(ConvergenceWarning, match="Lower learning_rate from 1000"):
+        quick_deep("dbn", learning_rate=1000).fit(X)
+
+
+def test_wake_sleep_settings_for_one_layer_are_warned_of():
+    with pytest.warns(UserWarning, match="One layer needs no wake-sleep"):
+        quick_deep("dbn", hidden_layer_sizes=(5,)).fit(X)
+
+
 def test_one_layer_is_an_rbm_whose_bound_is_its_likelihood():
-    model = quick_deep("dbn", hidden_layer_sizes=(5,)).fit(X)
+    model = quick_deep("dbn", hidden_layer_sizes=(5,), n_wake_sleep_iter="auto").fit(X)
     assert_allclose(model.log_likelihood_bound(X), model.layers_[0].score_samples(X))
-    tiny = quick_deep("dbn", hidden_layer_sizes=(3,)).fit(X[:, :5])
+    tiny = quick_deep("dbn", hidden_layer_sizes=(3,), n_wake_sleep_iter="auto").fit(X[:, :5])
     chances = np.exp(tiny.log_likelihood_bound(all_states(5)))
     assert follows(tiny.sample(20_000, random_state=0), chances)
 

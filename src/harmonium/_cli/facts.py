@@ -1,6 +1,9 @@
 """What the commands report about a model of any kind."""
 
+import math
 from typing import Any
+
+from harmonium._files.cells import to_number
 
 
 def sizes(model: Any) -> dict[str, Any]:
@@ -28,7 +31,11 @@ def scores(model: Any, rows: Any, y: Any, method: str = "auto") -> dict[str, Any
         return {"reconstruction_error": model.reconstruction_error(rows)}
     if not hasattr(model, "classes_"):
         return {"r2": float(model.score(rows, y))}
-    if y.isna().any():
-        raise ValueError(f"The target is missing in row {y.isna().argmax()}. Leave that row out.")
-    # As text, since one file's labels may all look like numbers where another's do not.
-    return {"accuracy": float((model.predict(rows).astype(str) == y.to_numpy().astype(str)).mean())}
+    pairs = zip(model.predict(rows).tolist(), y.tolist(), strict=True)
+    return {"accuracy": sum(_meaning(guess) == _meaning(label) for guess, label in pairs) / len(y)}
+
+
+def _meaning(label: Any) -> float | str:
+    """One file's labels may all be read as numbers where another's are read as text."""
+    number = to_number(str(label))
+    return str(label) if number is None or math.isnan(number) else number

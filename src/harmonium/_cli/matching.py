@@ -13,9 +13,10 @@ from harmonium._files.columns import folded
 def load_for(path: Path, method: str, action: str) -> Any:
     model = harmonium.load(path)
     if not hasattr(model, method):
+        generative = method == "sample" and hasattr(model, "fine_tune")
+        fix = "Train it with --fine-tune wake_sleep." if generative else "See 'harmonium train -h'."
         raise ValueError(
-            f"{path} holds a model ({type(model).__name__}) that cannot {action}. "
-            "See 'harmonium train --help' for the tasks."
+            f"{path} holds a model ({type(model).__name__}) that cannot {action}. {fix}"
         )
     return model
 
@@ -26,13 +27,27 @@ def read_for(model: Any, path: Path, read: Reader, targets: list[str] | None = N
     return matched(rows, path, model._names, model.n_features_in_), y
 
 
+def matched_targets(model: Any, table: Any, path: Path) -> Any:
+    """In the order of the model's own, if they go by the same names."""
+    own = model._target_names
+    width = 1 if hasattr(model, "classes_") else model._targets.layout.width
+    if table.shape[1] != width:
+        raise ValueError(
+            f"The model predicts {width} of {path}'s columns{f' ({listed(own)})' if own else ''}, "
+            f"not {table.shape[1]}. Name each with --target."
+        )
+    found = {folded(str(column)): column for column in table}
+    return table[[found[folded(n)] for n in own]] if set(found) == set(map(folded, own)) else table
+
+
 def matched(table: Any, path: Path, names: Iterable[str] | None, width: int) -> Any:
     """Match by name where both sides have names, and otherwise by position."""
     has_header = hasattr(table, "columns")
     if has_header and names is not None:
         return _by_name(table, path, list(names))
     if table.shape[1] != width:
-        fix = "Leave the others out with --drop." if table.shape[1] > width else "Check the file."
+        fix = "Leave the others out with --drop, or name a target with --target."
+        fix = fix if table.shape[1] > width else "Check the file."
         raise ValueError(f"{path} has {table.shape[1]} columns, but the model takes {width}. {fix}")
     return table.to_numpy() if has_header else table
 

@@ -56,6 +56,12 @@ def as_target(model: Any, table: Any) -> Any:
     """`y`, from the table of targets that a file gave."""
     if not hasattr(model, "predict_proba"):
         _refuse_text(table)
+    for name, column in table.items():
+        if column.isna().any():
+            raise ValueError(
+                f"The target {name!r} is missing in row {column.isna().argmax()}. Leave that row "
+                "out, or to train on it, move it to a file for --unlabeled."
+            )
     return table.iloc[:, 0] if table.shape[1] == 1 else table
 
 

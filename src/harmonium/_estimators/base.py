@@ -21,6 +21,8 @@ from harmonium._files.model_file import Record, write_record
 
 class Estimator(BaseEstimator):
     _allowed: ClassVar[Mapping[str, settings.Allowed]]
+    # Not where it would turn a likelihood from a probability into a density.
+    _standardises_narrow: ClassVar = False
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fitted model to a file, which `harmonium.load` reads.
@@ -34,8 +36,10 @@ class Estimator(BaseEstimator):
         check_is_fitted(self)
         write_record(path, self._record())
 
-    def _learn_columns(self, X: Any, visible: Any, input_range: Any) -> Rows:
-        encoding, table = learn_encoding(self, X, visible, input_range)
+    def _learn_columns(
+        self, X: Any, visible: Any, input_range: Any, X_unlabeled: Any = None
+    ) -> Rows:
+        encoding, table = learn_encoding(self, X, visible, input_range, X_unlabeled)
         self._set_encoding(encoding)
         return inputs.rows_to_learn(table, encoding)
 

@@ -71,6 +71,10 @@ def digest_of_rows(data: Dataset | None) -> str:
     return digest.hexdigest()
 
 
+def digest_of_record(record: Record) -> str:
+    return hashlib.sha256(_as_text(record).encode()).hexdigest()
+
+
 def digest_of_arrays(*arrays: np.ndarray | None) -> str:
     digest = hashlib.sha256()
     for array in arrays:

@@ -1,42 +1,64 @@
 """Choosing each column's family of units, and learning its encoding from the training rows."""
 
+import math
 from collections.abc import Mapping
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
-from harmonium._engine.rows import blocks
+from harmonium._engine.rows import block_length, blocks
 from harmonium._estimators.encoding import Encoding
 from harmonium._estimators.settings import is_auto
-from harmonium._estimators.table import Table, as_frame, table_for
+from harmonium._estimators.table import Categories, Table, as_frame, table_for
 
 UNIT_RANGE, PIXEL_RANGE = (0.0, 1.0), (0.0, 255.0)
 MOST_CATEGORIES = 10_000
 _FEW_CATEGORIES = 20  # never mistaken for IDs
+_ENOUGH_ROWS = 10_000  # to learn an encoding from
+_NARROW = 0.05  # a standard deviation in [0, 1], at which on-off units barely tell rows apart
 
 
 def learn_encoding(
-    estimator: Any, X: Any, visible: Any, input_range: Any
+    estimator: Any, X: Any, visible: Any, input_range: Any, X_unlabeled: Any = None
 ) -> tuple[Encoding, Table]:
-    """Also records the columns in `estimator`."""
+    """The encoding, and the table of `X`. Also records the columns in `estimator`."""
     by_column = isinstance(visible, Mapping) or visible == "categorical" or _is_mixed(X)
     if by_column:
-        return _learn_by_column(estimator, as_frame(X), visible, input_range)
+        return _learn_by_column(estimator, as_frame(X), visible, input_range, X_unlabeled)
     table = table_for(estimator, X, {}, reset=True)
+    seen = _with_unlabelled(estimator, table, X_unlabeled, {})
+    return _of_one_family(seen, visible, input_range, estimator._standardises_narrow), table
+
+
+def _with_unlabelled(estimator: Any, table: Table, more: Any, categories: Categories) -> Table:
+    """A few labelled rows may not show a column's range."""
+    if more is None or table.values.shape[0] >= _ENOUGH_ROWS:
+        return table
+    others = table_for(estimator, more, categories, name="X_unlabeled").values
+    parts = [table.values, others[:: math.ceil(others.shape[0] / _ENOUGH_ROWS)]]
+    if any(map(sparse.issparse, parts)):
+        return Table(sparse.vstack(list(map(sparse.csr_array, parts)), format="csr"))
+    return Table(np.vstack(parts))
+
+
+def _of_one_family(table: Table, visible: str, input_range: Any, unless_narrow: bool) -> Encoding:
     low, high = resolve_range(table, input_range)
     if visible == "auto":
-        if table.lies_in(low, high) or not is_auto(input_range):
+        if not is_auto(input_range):
             visible = "bernoulli"
+        elif table.lies_in(low, high):
+            visible = "gaussian" if unless_narrow and _has_narrow_column(table) else "bernoulli"
         else:
             visible = "spin" if _are_spins(table) else "gaussian"
     width = table.values.shape[1]
     if visible == "bernoulli":
-        return Encoding.bernoulli(width, low, high), table
+        return Encoding.bernoulli(width, low, high)
     if visible == "spin":
-        return Encoding(["spin"] * width, np.zeros(width), np.ones(width)), table
-    return standardising(table), table
+        return Encoding(["spin"] * width, np.zeros(width), np.ones(width))
+    return standardising(table)
 
 
 def resolve_range(table: Table | None, input_range: Any) -> tuple[float, float]:
@@ -60,6 +82,15 @@ def standardising(table: Table) -> Encoding:
     return Encoding(["gaussian"] * width, means, np.where(spread > 0, spread, 1))
 
 
+def _has_narrow_column(table: Table) -> bool:
+    """Of measurements, such as rates near 0.02, rather than of pixels that are mostly off."""
+    n_rows, width = table.values.shape
+    values = table.dense(slice(None, None, math.ceil(n_rows / min(500, block_length(width)))))
+    grey = ((values > 0) & (values < 1)).mean(axis=0) > 0.5
+    varies = (values != values[0]).any(axis=0)
+    return bool((grey & varies & (values.std(axis=0) < _NARROW)).any())
+
+
 def _are_spins(table: Table) -> bool:
     return table.lies_in(-1, 1) and not table.find(lambda x: np.abs(x) != 1)
 
@@ -72,7 +103,7 @@ def _is_mixed(X: Any) -> bool:
 
 
 def _learn_by_column(
-    estimator: Any, frame: pd.DataFrame, visible: Any, input_range: Any
+    estimator: Any, frame: pd.DataFrame, visible: Any, input_range: Any, X_unlabeled: Any
 ) -> tuple[Encoding, Table]:
     asked = _asked_for(frame.columns.tolist(), visible)
     columns = [column.infer_objects() for _, column in frame.items()]
@@ -89,12 +120,13 @@ def _learn_by_column(
         or (column.dtype.name, family) == ("category", "categorical")
     }
     table = table_for(estimator, frame, categories, reset=True)
-    standard, named = standardising(table), np.array(families)
+    seen = _with_unlabelled(estimator, table, X_unlabeled, categories)
+    standard, named = standardising(seen), np.array(families)
     shift = np.where(named == "gaussian", standard.shift, 0)
     scale = np.where(named == "gaussian", standard.scale, 1)
     ranged = [at for at, family in enumerate(asked) if family == "bernoulli" and at not in dtypes]
     if ranged:
-        low, high = resolve_range(Table(table.values[:, ranged]), input_range)
+        low, high = resolve_range(Table(seen.values[:, ranged]), input_range)
         shift[ranged], scale[ranged] = low, high - low
     elif not is_auto(input_range):
         raise ValueError(

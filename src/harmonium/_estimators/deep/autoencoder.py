@@ -3,11 +3,14 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from harmonium._engine.backends.protocol import Backend
 from harmonium._engine.deep.link import Link
 from harmonium._engine.deep.network import Network
+from harmonium._engine.training.batches import Dataset
+from harmonium._engine.training.monitor import Sample
 from harmonium._engine.units.layout import Layout
 from harmonium._estimators.deep import backprop
 from harmonium._estimators.deep.examples import Examples
@@ -106,7 +109,7 @@ class DeepAutoencoder(Unsupervised):
             stages,
             backend,
             metrics=lambda sample, _, means: {"reconstruction_error": sample.squared_error(means)},
-            prior_precision=1.0,
+            prior_precision=_prior_precision(examples.train),
         )
 
     def _on(self, backend: Backend) -> Network:
@@ -115,3 +118,12 @@ class DeepAutoencoder(Unsupervised):
     def _up_and_down(self, engine: Network) -> tuple[list[Link], list[Link]]:
         depth = len(self._hidden_layouts)
         return engine.links[:depth], engine.links[depth:]
+
+
+def _prior_precision(data: Dataset) -> float:
+    """Grey values vary less than bits of the same mean, so they need larger weights."""
+    values = Sample(data, 1000, 0).values.astype(np.float64)
+    means, variances = values.mean(axis=0), values.var(axis=0)
+    of_bits, units = variances.copy(), data.rows.layout.units_of("bernoulli")
+    of_bits[units] = (means * (1 - means))[units]
+    return max(float(variances.sum() / (of_bits.sum() or 1)) ** 2, 0.03)

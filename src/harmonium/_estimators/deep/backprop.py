@@ -18,6 +18,7 @@ from harmonium._estimators.deep import health, pretraining
 from harmonium._estimators.deep.examples import Examples
 from harmonium._estimators.deep.stages import Stages
 from harmonium._estimators.deep.tuning import Tuning
+from harmonium._estimators.notices import warn
 from harmonium._estimators.settings import resolved
 
 _MANY_INPUTS = 50  # with fewer, each is too informative to drop
@@ -40,6 +41,8 @@ def fit(
     """`metrics(sample, output field, output means)` gives what is measured beside the loss."""
     if model.pretrain:
         pretraining.pretrain(model, examples, stages, backend, generative=False)
+    elif examples.unlabelled:
+        warn("X_unlabeled serves only pre-training, so with pretrain=False it is not used.")
     data, layouts = examples.labelled(), model._network_layouts
     start = model._tuned or _initial_links(model, examples, fold(stages.key, "links"))
     network = Network.on(backend, start, layouts, to_train=True)

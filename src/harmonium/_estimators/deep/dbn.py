@@ -48,6 +48,7 @@ class DBN(Unsupervised):
     """
 
     _allowed: ClassVar = {**Unsupervised._allowed, "n_wake_sleep_iter": allow.AUTO | allow.whole(0)}
+    _standardises_narrow: ClassVar = False
 
     def __init__(
         self,

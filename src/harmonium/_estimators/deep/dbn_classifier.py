@@ -37,7 +37,8 @@ class DBNClassifier(Classifier):
     n_iter : int or "auto", default="auto"
         Epochs of fine-tuning.
     learning_rate : float or "auto", default="auto"
-        Adam's. It warms up, then falls to zero at the end of the run.
+        Adam's, or with wake-sleep that of the top RBM's optimiser. It warms up, then falls to
+        zero at the end of the run.
     weight_decay : float or "auto", default="auto"
     batch_size : int or "auto", default="auto"
     dropout : float or "auto", default="auto"

@@ -24,6 +24,7 @@ from harmonium._estimators.deep import health, pretraining
 from harmonium._estimators.deep.examples import Examples
 from harmonium._estimators.deep.stages import Stages
 from harmonium._estimators.deep.tuning import Tuning
+from harmonium._estimators.notices import warn
 from harmonium._estimators.rbm import RBM, defaults, drawing
 from harmonium._estimators.runtime import key_from
 from harmonium._estimators.settings import resolved
@@ -34,27 +35,33 @@ _SHARE_OF_PRETRAINING_RATE = 0.1
 def fit(model: Any, examples: Examples, stages: Stages, backend: Backend, n_iter: Any) -> None:
     objective = None if examples.targets is None else Objective()
     pretraining.pretrain(model, examples, stages, backend, generative=True, objective=objective)
+    pretrained = BeliefParameters.untied([rbm._parameters() for rbm in model.layers_])
     if model._tuned is None:
-        stack = [rbm._parameters() for rbm in model.layers_]
-        model._set_tuned(BeliefParameters.untied(stack), {})
+        model._set_tuned(pretrained, {})
     data = examples.partly_labelled()
     recipe = _recipe(model, data)
     metrics = _class_metrics if objective else _density_metrics
     key = fold(stages.key, "monitor")
     monitor = LossMonitor(metrics, examples.labelled(), examples.held_out(), key)
-    if settings.is_auto(n_iter):
+    if len(model.layers_) == 1:
+        if n_iter not in ("auto", 0) or model.learning_rate != "auto" or model.early_stopping:
+            warn("One layer needs no wake-sleep, so its settings have no effect. Set those of rbm.")
+        n_iter = 0
+    elif settings.is_auto(n_iter):
         n_updates = np.clip(45 * math.sqrt(len(data)), 2000, 25_000)
         n_iter = math.ceil(n_updates / math.ceil(len(data) / recipe.batch_size))
-    if n_iter and len(model.layers_) > 1:
+    if n_iter:
         learner = _learner(model, backend, recipe, objective, stages)
         Tuning(model, learner, monitor, recipe).train(data, int(n_iter), stages)
+        before, after = (belief_on(model, backend, x) for x in (pretrained, model._tuned))
+        health.warn_if_worse(monitor, before, after, recipe.learning_rate)
     if examples.targets is not None:
         belief, labels = model._on(backend), examples.targets.layout
         health.warn_if_useless(monitor, belief, labels, data, recipe.learning_rate)
 
 
-def belief_on(model: Any, backend: Backend) -> Belief:
-    return Belief.on(backend, model._tuned, [rbm._layouts for rbm in model.layers_])
+def belief_on(model: Any, backend: Backend, parameters: Any = None) -> Belief:
+    return Belief.on(backend, parameters or model._tuned, [rbm._layouts for rbm in model.layers_])
 
 
 def top_of(model: Any) -> RBM:

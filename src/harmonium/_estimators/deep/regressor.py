@@ -101,13 +101,15 @@ class DBNRegressor(RegressorMixin, Supervised):
         Returns
         -------
         ndarray of shape (n_samples,) or (n_samples, n_targets)
-            As `y` was.
+            Shaped as `y` was, and in float64, so that a large offset does not blur them.
         """
         outputs = self._map(self._rows(X), Network.output)
-        targets = self._targets.decode(outputs)
+        targets = self._targets.decode(outputs.astype(np.float64))
         return targets[:, 0] if self._is_flat else targets
 
     def _target_rows(self, y: Any, name: str, n_rows: int) -> Rows:
+        if self._target_names and set(getattr(y, "columns", ())) == set(self._target_names):
+            y = y[self._target_names]
         values = y if hasattr(y, "columns") else np.asarray(y)
         is_flat = values.ndim == 1
         width = None if name == "y" else self._targets.layout.width
@@ -135,8 +137,8 @@ class DBNRegressor(RegressorMixin, Supervised):
     def _on(self, backend: Backend) -> Network:
         return Network.on(backend, self._tuned, self._network_layouts)
 
-    def _state(self) -> Record:
-        return super()._state() | {"targets": self._targets.record(), "is_flat": self._is_flat}
+    def _target_state(self) -> Record:
+        return {"targets": self._targets.record(), "is_flat": self._is_flat}
 
     def _set_state(self, state: Record) -> None:
         self._targets, self._is_flat = Encoding.from_record(state["targets"]), state["is_flat"]

@@ -47,6 +47,7 @@ class Stacked(Estimator):
         | allow.one_of("balanced")
         | allow.Allowed("a dict from classes to weights", lambda x: isinstance(x, dict)),
     }
+    _standardises_narrow: ClassVar = True
     layers_: list[RBM]
     history_: History
     rbm: RBM | None
@@ -87,6 +88,10 @@ class Stacked(Estimator):
         """`name` is "y" for the targets that the model learns its classes or scales from."""
         return None
 
+    def _target_state(self) -> Record:
+        """What the encoded targets stand for."""
+        return {}
+
     def _row_weights(self, data: Dataset, targets: Any) -> Dataset:
         return data
 
@@ -113,17 +118,15 @@ class Stacked(Estimator):
         if y_val is not None and X_val is None:
             raise ValueError("y_val was given without X_val. Give both, or neither.")
         with self._unchanged_on_error(), backend_for(np.float32, self.n_threads) as backend:
-            rows = self._learn_columns(X, template.visible, template.input_range)
+            self.layers_, self._resolved, self._target_names = [], {}, list(target_names)
+            rows = self._learn_columns(X, template.visible, template.input_range, X_unlabeled)
             targets = self._target_rows(y, "y", len(rows))
-            held_out = None if X_val is None else self._more_rows(X_val, "X_val")
             examples = Examples(
                 self._row_weights(inputs.weighted(rows, sample_weight), targets),
                 targets,
                 None if X_unlabeled is None else self._more_rows(X_unlabeled, "X_unlabeled"),
-                Dataset(held_out) if held_out else None,
-                held_out and self._target_rows(y_val, "y_val", len(held_out)),
+                *self._validation(X_val, y_val),
             )
-            self.layers_, self._resolved, self._target_names = [], {}, list(target_names)
             self._hidden_layouts = self._planned_layouts()
             self._set_tuned(None, {})
             stages = Stages(self, examples, callback, checkpoint)
@@ -131,6 +134,13 @@ class Stacked(Estimator):
                 examples = examples.with_rows_held_out(fold(stages.key, "hold out"))
             self._train(examples, stages, backend)
         return self
+
+    def _validation(self, X_val: Any, y_val: Any) -> tuple[Dataset | None, Rows | None]:
+        if X_val is None:
+            return None, None
+        rows = self._more_rows(X_val, "X_val")
+        targets = self._target_rows(y_val, "y_val", len(rows))
+        return self._row_weights(Dataset(rows), targets), targets
 
     def _set_tuned(self, parameters: Any, history: History) -> None:
         self._tuned, self.history_, self._known = parameters, history, Known()
@@ -154,6 +164,7 @@ class Stacked(Estimator):
             "target_names": self._target_names,
             "history": {name: np.array(values) for name, values in self.history_.items()},
             "known": self._known.record(),
+            **self._target_state(),
         }
 
     def _set_state(self, state: Record) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 
 from harmonium._engine.keys import Key, fold
 from harmonium._engine.training.loop import Position
-from harmonium._estimators.checkpoint import Checkpoint
+from harmonium._estimators.checkpoint import Checkpoint, digest_of_record
 from harmonium._estimators.deep.examples import Examples
 from harmonium._estimators.runtime import key_from
 from harmonium._estimators.supervisor import Run
@@ -25,7 +25,11 @@ class Stages:
         path: str | os.PathLike[str] | None,
     ) -> None:
         self.callback = None if callback is None else partial(callback, model)
-        self._checkpoint = None if path is None else Checkpoint(path, model, examples.digests())
+        self._checkpoint = None
+        if path is not None:
+            digests = examples.digests()
+            digests["y"] += digest_of_record(model._target_state())
+            self._checkpoint = Checkpoint(path, model, digests)
         if record := self._checkpoint and self._checkpoint.read():
             model._set_state(record["state"])
             self._standing = record["run"]

@@ -158,8 +158,8 @@ class Classifier(ClassifierMixin, Supervised):
             raise ValueError(f"{name} names {label!r}, which is no class. Choose from {classes}.")
         return int(classes.index(label))
 
-    def _state(self) -> Record:
-        return super()._state() | {"classes": (self.classes_.tolist(), self.classes_.dtype.str)}
+    def _target_state(self) -> Record:
+        return {"classes": (self.classes_.tolist(), self.classes_.dtype.str)}
 
     def _set_state(self, state: Record) -> None:
         self.classes_ = np.array(*state["classes"])
@@ -174,6 +174,13 @@ def _classes_in(labels: np.ndarray) -> np.ndarray:
     labels = labels if labels.dtype != object else pd.Series(labels).infer_objects().to_numpy()
     if labels.dtype == object and not all(isinstance(label, str) for label in labels):
         raise ValueError("Unknown label type: y mixes text with other values. Make them all text.")
+    if labels.dtype.kind not in "biufUO":
+        raise ValueError(f"Unknown label type: y holds {labels.dtype}. Give numbers or text.")
+    if labels.dtype.kind == "f" and len(real := labels[labels != labels.round()]):
+        raise ValueError(
+            f"Unknown label type: y holds continuous values, such as {real[0]:g}. To predict "
+            "numbers, use DBNRegressor (--task regress). If they are classes, give them as text."
+        )
     check_classification_targets(labels)
     classes = np.unique(labels)
     if len(classes) == 1:
