@@ -150,6 +150,7 @@ def test_a_failed_fit_loses_nothing(model, data):
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.filterwarnings("ignore:One layer needs no")
 @pytest.mark.parametrize("sizes", [(1,), (1, 5)], ids=str)
 def test_degenerate_shapes_work(kind, data, sizes):
     X, y = data[0][:6, :1], data[1][:6]
