@@ -5,7 +5,6 @@ import platform
 import sys
 import time
 from pathlib import Path
-from typing import NamedTuple
 
 import joblib
 import llvmlite.binding
@@ -21,16 +20,21 @@ def parser(description):
     return result
 
 
-def run_cases(description, *cases):
-    """Run the cases named on the command line, or all of them. Each takes the data folder."""
+def run_cases(description, *cases, **flags):
+    """Run the cases named on the command line, or all of them.
+
+    Each takes the data folder, and whether each of `flags` (given with its help) is set.
+    """
     by_name = {case.__name__: case for case in cases}
     command = parser(description)
     command.add_argument("--only", nargs="+", choices=by_name, default=by_name, help="some cases")
+    for flag, text in flags.items():
+        command.add_argument(f"--{flag}", action="store_true", help=text)
     options = command.parse_args()
     sys.stdout.reconfigure(line_buffering=True)
     print_machine()
     for name in options.only:
-        by_name[name](options.data)
+        by_name[name](options.data, **{flag: getattr(options, flag) for flag in flags})
 
 
 def print_machine():
@@ -44,22 +48,9 @@ def mnist(folder, part="train"):
     return pixels.astype(np.float32) / 255
 
 
-class Split(NamedTuple):
-    train: tuple
-    validation: tuple
-    test: tuple
-
-
-def mnist_split(folder):
-    """Images and labels. The last 10,000 training rows are the validation set."""
-    (X, y), test = (
-        (
-            mnist(folder, part),
-            harmonium.read_data(folder / "mnist" / f"{part}-labels-idx1-ubyte.gz")[:, 0],
-        )
-        for part in ("train", "t10k")
-    )
-    return Split((X[:50_000], y[:50_000]), (X[50_000:], y[50_000:]), test)
+def labelled_mnist(folder, part="train"):
+    labels = harmonium.read_data(folder / "mnist" / f"{part}-labels-idx1-ubyte.gz")
+    return mnist(folder, part), labels[:, 0]
 
 
 def binarised(grey, seed=0):

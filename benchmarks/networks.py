@@ -35,7 +35,7 @@ def small_digits(_):
 
 def epoch(folder):
     """The whole `fit` of one epoch of Adam on MNIST, in float32."""
-    X, y = common.mnist_split(folder).train
+    X, y = common.labelled_mnist(folder)
     for layers in (256, 256), (500, 500, 2000):
         peer = MLPClassifier(layers, batch_size=128, max_iter=1)
         ours = DBNClassifier(layers, batch_size=128, n_iter=1, pretrain=False)
