@@ -47,7 +47,7 @@ def test_the_container_threads_and_progress_bar_change_nothing(kind, model, data
     assert "loss" in capsys.readouterr().err
 
 
-def test_a_row_alone_gives_the_same_in_the_same_precision(model, data):
+def test_a_row_alone_gives_the_same_in_the_same_precision(kind, model, data):
     X = data[0]
     assert_allclose(answers(model, X[5:6]), answers(model, X)[5:6])
     single = answers(model, X.astype(np.float32))

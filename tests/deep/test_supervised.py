@@ -44,6 +44,7 @@ def test_class_and_row_weights_set_the_odds(kind):
     assert balanced.predict_proba(X)[:, 1].mean() == pytest.approx(0.5, abs=0.05)
 
 
+@pytest.mark.filterwarnings("ignore:The model is no better")  # from the 15 rows alone
 @each_classifier
 def test_unlabelled_rows_teach_the_first_layer(kind):
     few = np.unique(Y, return_index=True)[1].repeat(5)

@@ -69,7 +69,7 @@ def backprop_step(backend, arrays, layouts, rows, dropout, key=0):
     return flat(x for link in network.parameters() for x in link[:2]) - flat(arrays)
 
 
-@pytest.mark.parametrize(("output", "middle"), zip(OUTPUTS, ACTIVATIONS, strict=True))
+@pytest.mark.parametrize(("output", "middle"), [*zip(OUTPUTS, ACTIVATIONS, strict=True)])
 def test_backpropagation_matches_finite_differences(backend, output, middle):
     rng, (layout, targets) = np.random.default_rng(0), OUTPUTS[output]
     inputs = rng.random((6, 4))
