@@ -4,7 +4,7 @@ import common
 import numpy as np
 from sklearn.decomposition import PCA
 
-from harmonium import DBN, DBNClassifier, DeepAutoencoder, RBMClassifier
+from harmonium import DBN, RBM, DBNClassifier, DeepAutoencoder, RBMClassifier
 
 LAYERS = (500, 500, 2000)
 N_HELD_OUT = 10_000
@@ -30,7 +30,9 @@ def fitted(model, *data):
 
 def backprop(folder, validate):
     train, scored = split(folder, validate)
-    print_error("back-propagation", fitted(DBNClassifier(LAYERS), *train).predict, *scored)
+    sparse = RBM(algorithm="cd", n_gibbs_steps=1, sparsity_target=0.1)
+    model = fitted(DBNClassifier(LAYERS, rbm=sparse), *train)
+    print_error("back-propagation", model.predict, *scored)
 
 
 def wake_sleep(folder, validate):
