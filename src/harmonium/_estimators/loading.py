@@ -1,19 +1,22 @@
 """Opening a saved model."""
 
 import os
+from importlib import import_module
 from typing import Any
 
-from harmonium._estimators.deep.autoencoder import DeepAutoencoder
-from harmonium._estimators.deep.dbn import DBN
-from harmonium._estimators.deep.dbn_classifier import DBNClassifier
-from harmonium._estimators.deep.rbm_classifier import RBMClassifier
-from harmonium._estimators.deep.regressor import DBNRegressor
-from harmonium._estimators.rbm import RBM
 from harmonium._files.model_file import read_record
 
+# The module of each kind. A file chooses among these, and can name no other.
 _KINDS = {
-    kind.__name__: kind
-    for kind in (RBM, DBN, DBNClassifier, DBNRegressor, DeepAutoencoder, RBMClassifier)
+    "RBM": "rbm",
+    "DBN": "deep.dbn",
+    "DBNClassifier": "deep.dbn_classifier",
+    "DBNRegressor": "deep.regressor",
+    "DeepAutoencoder": "deep.autoencoder",
+    "RBMClassifier": "deep.rbm_classifier",
+    "RBMImputer": "imputer",
+    "RBMRecommender": "recommender.estimator",
+    "RBMTopicModel": "topics.estimator",
 }
 
 
@@ -34,7 +37,8 @@ def load(path: str | os.PathLike[str]) -> Any:
         raise ValueError(
             f"{path} holds a {record['kind']!r}, which this harmonium lacks. Upgrade harmonium."
         )
-    model = _KINDS[record["kind"]]._from_record(record)
+    home = import_module(f"{__package__}.{_KINDS[record['kind']]}")
+    model = getattr(home, record["kind"])._from_record(record)
     if not model.__sklearn_is_fitted__():
         raise ValueError(
             f"{path} is a checkpoint from the middle of pre-training, so it holds no whole model "
