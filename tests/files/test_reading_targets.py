@@ -3,15 +3,15 @@ import pytest
 from numpy.testing import assert_array_equal
 from scipy import sparse
 
-from harmonium._files.reading import read_with_targets
-from harmonium._files.targets import Targets
+from harmonium._files.reading import read_file
+from harmonium._files.request import Targets
 
 
 @pytest.fixture
 def read(tmp_path):
     def read(text, *columns, required=True):
         (tmp_path / "data").write_text(text)
-        return read_with_targets(tmp_path / "data", Targets(columns, required))
+        return read_file(tmp_path / "data", targets=Targets(columns, required))[:2]
 
     return read
 
@@ -63,6 +63,6 @@ def test_an_absent_target_is_an_error_only_if_it_is_required(read):
 
 def test_a_sparse_file_stays_sparse(tmp_path):
     sparse.save_npz(tmp_path / "data.npz", sparse.csr_array(np.diag([1, 2, 3])))
-    X, y = read_with_targets(tmp_path / "data.npz", Targets([0]))
+    X, y = read_file(tmp_path / "data.npz", targets=Targets([0]))[:2]
     assert_array_equal(X.toarray(), [[0, 0], [2, 0], [0, 3]])
     assert y.iloc[:, 0].tolist() == [1, 0, 0]

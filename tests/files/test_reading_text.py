@@ -11,26 +11,6 @@ VALUES = [[1, 0.5, -3], [0, 2.25, 4]]
 NAMES = ["a", "b", "c"]
 
 
-@pytest.fixture
-def read(tmp_path):
-    def read(content, name="data.csv", **options):
-        path = tmp_path / name
-        path.write_bytes(content.encode() if isinstance(content, str) else content)
-        return read_data(path, **options)
-
-    return read
-
-
-@pytest.fixture
-def refusal(read):
-    def refusal(content, **options):
-        with pytest.raises(ValueError, match=r"^Cannot read .*data\.csv: [^\n]*\Z") as raised:
-            read(content, **options)
-        return str(raised.value)
-
-    return refusal
-
-
 @pytest.mark.parametrize(
     "text",
     [
@@ -46,7 +26,7 @@ def refusal(read):
         "1 0,5 -3\n0 2,25 4\n",
         '"1","0,5","-3" \n"0","2,25","4"\n',
         "# a b c\n1 0.5 -3\n# 7 8 9\n#note\n0 2.25 4\n",
-        "TRUE,5e-1,\N{MINUS SIGN}3\nfalse,+2.25,4.\n",
+        "TRUE,5e-1,\N{MINUS SIGN}3\n0,+2.25,4.\n",
     ],
 )
 def test_text_without_a_header_gives_an_array(read, text):
@@ -161,7 +141,7 @@ def test_a_dropped_name_shows_that_there_is_a_header(read):
         ("x\n1,5\n2,5\n", {}, "separator (--separator)"),
         ("Title,,\n1,2,3\n4,5,6\n", {"drop": 0}, "put '# ' before a title"),
         ("a,b\n1,2\n3,x\n", {}, "line 3, column 2 ('b'): 'x' is not a number"),
-        ("cat,1\ndog,0\n", {}, "drop=0 (--drop 0)"),
+        ("5,1\n7,1\ndog,0\n", {}, "drop=0 (--drop 0)"),
         ("1,2\n#DIV/0!,4\n", {}, "line 2, column 1: '#DIV/0!'"),
         ("1,2\n3,2024_01\n", {}, "'2024_01' is not a number"),
         ("1,2\n3,-inf\n", {}, "line 2, column 2: '-inf' is infinite"),

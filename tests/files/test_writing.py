@@ -2,7 +2,10 @@ import csv
 import gzip
 
 import numpy as np
+import pandas as pd
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 from harmonium import read_data
@@ -78,6 +81,60 @@ def test_names_cannot_run_as_formulas(capsys):
     write_rows(np.ones((1, len(names))), None, columns=names)
     header = next(csv.reader(capsys.readouterr().out.splitlines()))
     assert header == [f"'{name}" for name in names]
+
+
+def test_each_kind_of_column_is_written_as_it_reads(capsys):
+    table = pd.DataFrame(
+        {
+            "id": [2**60 + 1, 7],
+            "mass": np.array([2, np.nan], dtype=np.float32),
+            "tame": [True, False],
+            "fed": pd.array([None, True]),
+            "zip": pd.Categorical(["007", None]),
+            "note": [None, "a, b"],
+        }
+    )
+    write_rows(table, None)
+    assert capsys.readouterr().out == (
+        'id,mass,tame,fed,zip,note\n1152921504606846977,2,True,,007,\n7,,False,True,,"a, b"\n'
+    )
+
+
+@pytest.mark.parametrize("name", ["out.csv", "out.tsv.gz", "out.txt"])
+def test_a_mixed_table_round_trips_with_its_empty_rows(tmp_path, name):
+    columns = [["a b", np.nan, "#c"], [0.1, np.nan, 2], pd.array([True, None, False])]
+    table = pd.DataFrame(dict(enumerate(columns)))
+    write_rows(table, tmp_path / name)
+    pd.testing.assert_frame_equal(read_data(tmp_path / name), table)
+
+
+@pytest.mark.filterwarnings("ignore:.*nearly the same")
+@given(st.lists(st.text("=+-@'\"#,;| \tx1").map("{}x".format).map(str.strip), min_size=1))
+def test_any_label_round_trips(tmp_path_factory, labels):
+    path = tmp_path_factory.mktemp("labels") / "out.csv"
+    write_rows(pd.DataFrame({"label": labels, "n": 1, "again": labels}), path)
+    table = read_data(path, categorical=["label", "again"])
+    assert list(table.label) == list(table.again) == labels
+
+
+@pytest.mark.parametrize("cell", ["=1+1", "+A1", "-2+3", "@x", "\tx", "\rx", " =x", "\uff1dx"])
+def test_text_cannot_run_as_a_formula(tmp_path, cell):
+    write_rows(pd.DataFrame({cell: pd.Categorical([cell])}), tmp_path / "out.csv")
+    with (tmp_path / "out.csv").open(newline="", encoding="utf-8") as file:
+        assert list(csv.reader(file)) == [[f"'{cell}"]] * 2
+
+
+def test_signs_and_signed_numbers_are_no_formulas(capsys):
+    write_rows([["-", "-5", "+1e-3"]], None)
+    assert capsys.readouterr().out == "-,-5,+1e-3\n"
+
+
+def test_npy_takes_booleans_and_gaps_but_no_text(tmp_path):
+    table = pd.DataFrame({"a": pd.array([True, None]), "b": [0.5, 2]})
+    write_rows(table, tmp_path / "out.npy")
+    assert_array_equal(np.load(tmp_path / "out.npy"), [[1, 0.5], [np.nan, 2]])
+    with pytest.raises(ValueError, match="hold text"):
+        write_rows(table.assign(c="cat"), tmp_path / "out.npy")
 
 
 @pytest.mark.parametrize("name", ["out", "out.xlsx", "out.gz", "out.npy.gz"])

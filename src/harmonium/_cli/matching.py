@@ -1,13 +1,14 @@
 """Lining a model up with a command, and a file's columns with the model's."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 import harmonium
 from harmonium._cli.options import Reader
 from harmonium._cli.terminal import listed
-from harmonium._files.columns import folded
+from harmonium._files.cells import folded, meaning
+from harmonium._files.request import Known
 
 
 def load_for(path: Path, method: str, action: str) -> Any:
@@ -23,8 +24,44 @@ def load_for(path: Path, method: str, action: str) -> Any:
 
 def read_for(model: Any, path: Path, read: Reader, targets: list[str] | None = None) -> Any:
     """The rows, and the `targets` or else the model's own if the file has them."""
-    rows, y = read(path, targets or getattr(model, "_target_names", ()), required=bool(targets))
-    return matched(rows, path, model._names, model.n_features_in_), y
+    wanted: Any = targets or getattr(model, "_target_names", ())
+    return _read(_known_to(model), path, read, wanted, required=bool(targets))
+
+
+def read_like(
+    rows: Any, path: Path, read: Reader, targets: Sequence[str] = (), required: bool = True
+) -> Any:
+    """More rows, and their targets, read as a model that is trained on `rows` will know them."""
+    columns = [column for _, column in rows.items()] if hasattr(rows, "columns") else []
+    categories = {
+        at: column.dropna().unique().tolist()
+        for at, column in enumerate(columns)
+        if column.dtype.kind == "O"
+    }
+    return _read(Known(_header_of(rows), rows.shape[1], categories), path, read, targets, required)
+
+
+def read_whole_for(model: Any, path: Path, read: Reader) -> tuple[Any, Callable[[Any], Any]]:
+    """The rows, and a function that puts what fills their gaps into the file's whole table."""
+    import numpy as np
+    import pandas as pd
+
+    known = _known_to(model)
+    found, _, positions, whole = read.contents(path, known=known, whole=True)
+    rows = _as_known(found, path, known)
+    is_table = isinstance(whole, pd.DataFrame)
+    own = known.find(positions, _header_of(whole))
+    positions = sorted(own, key=own.__getitem__)
+
+    def with_gaps_filled(filled: Any) -> Any:
+        cells = np.array(whole, dtype=object if is_table else None)
+        gaps = np.asarray(pd.isna(rows if is_table else cells[:, positions]))
+        row, column = gaps.nonzero()
+        fills = pd.DataFrame(filled).astype(cells.dtype).to_numpy()
+        cells[row, np.take(positions, column)] = fills[gaps]
+        return pd.DataFrame(cells, whole.index, whole.columns, dtype=object) if is_table else cells
+
+    return rows, with_gaps_filled
 
 
 def matched_targets(model: Any, table: Any, path: Path) -> Any:
@@ -40,16 +77,62 @@ def matched_targets(model: Any, table: Any, path: Path) -> Any:
     return table[[found[folded(n)] for n in own]] if set(found) == set(map(folded, own)) else table
 
 
-def matched(table: Any, path: Path, names: Iterable[str] | None, width: int) -> Any:
+def matched(table: Any, path: Path, names: Iterable[Any] | None, width: int) -> Any:
     """Match by name where both sides have names, and otherwise by position."""
-    has_header = hasattr(table, "columns")
-    if has_header and names is not None:
-        return _by_name(table, path, list(names))
+    names = [name for name in ([] if names is None else names) if isinstance(name, str)]
+    if names and _header_of(table):
+        return _by_name(table, path, names)
     if table.shape[1] != width:
         fix = "Leave the others out with --drop, or name a target with --target."
         fix = fix if table.shape[1] > width else "Check the file."
         raise ValueError(f"{path} has {table.shape[1]} columns, but the model takes {width}. {fix}")
-    return table.to_numpy() if has_header else table
+    return table.set_axis(names or range(width), axis=1) if hasattr(table, "columns") else table
+
+
+def _known_to(model: Any) -> Known:
+    return Known(model._names or (), model.n_features_in_, model._encoding.categories)
+
+
+def _header_of(table: Any) -> list[str]:
+    return [name for name in getattr(table, "columns", ()) if isinstance(name, str)]
+
+
+def _read(known: Known, path: Path, read: Reader, targets: Sequence[str], required: bool) -> Any:
+    contents = read.contents(path, targets, required, known=known)
+    return _as_known(contents.rows, path, known), contents.targets
+
+
+def _as_known(table: Any, path: Path, known: Known) -> Any:
+    """With the model's order of columns, and its spelling of their categories."""
+    import pandas as pd
+
+    rows = matched(table, path, known.names, known.width)
+    if not hasattr(rows, "columns"):
+        labels = (label for labels in known.categories.values() for label in labels)
+        if not any(isinstance(label, str) for label in labels):
+            return rows  # perhaps sparse, or on disk
+        dense = rows.toarray() if hasattr(rows, "toarray") else rows
+        rows = pd.DataFrame(dense, columns=known.names or None)
+    for at, own in known.categories.items():
+        rows.isetitem(at, _respelt(rows.iloc[:, at], own))
+    return rows
+
+
+def _respelt(cells: Any, labels: list[Any]) -> Any:
+    """A cell that can mean only one of the labels becomes it: 1.0 for 1, or Male for male."""
+    import numpy as np
+
+    exact = {str(label): label for label in labels}
+    alike: dict[Any, list[Any]] = {}
+    for label in labels:
+        alike.setdefault(meaning(label), []).append(label)
+
+    def label_for(cell: Any) -> Any:
+        candidates = alike.get(meaning(cell), [])
+        return exact.get(cell, candidates[0] if len(candidates) == 1 else cell)
+
+    codes, spellings = cells.factorize()
+    return np.array([*map(label_for, spellings), np.nan], dtype=object)[codes]
 
 
 def _by_name(table: Any, path: Path, names: list[str]) -> Any:

@@ -32,7 +32,8 @@ def sizes(text: str) -> tuple[int, ...]:
 
 ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A saved model or a checkpoint.")]
 DataFile = Annotated[
-    Path, Argument(metavar="DATA", help="One sample a row: text, CSV, .npy, sparse .npz or IDX.")
+    Path,
+    Argument(metavar="DATA", help="One sample a row: text, CSV, FASTA, .npy, sparse .npz or IDX."),
 ]
 RowsFile = Annotated[
     Path | None,
@@ -40,7 +41,7 @@ RowsFile = Annotated[
         "--out",
         "-o",
         metavar="FILE",
-        help="A .csv, .tsv, .txt, .npy or .png file. Without it, CSV goes to standard output.",
+        help="A .csv, .tsv, .txt, .fasta, .npy or .png file. By default, CSV on standard output.",
     ),
 ]
 Force = Annotated[bool, Option("--force", help="Replace existing output.")]
@@ -77,14 +78,27 @@ class Reader:
         str, Option(metavar="CHARACTER", help="What is between cells; also 'tab' or 'space'.")
     ] = "auto"
     decimal: Annotated[str, Option(metavar="MARK", help="The decimal mark: '.' or ','.")] = "auto"
+    categorical: Annotated[
+        list[str] | None,
+        Option(metavar="COLUMN", help="Read a column's numbers as categories. Repeatable."),
+    ] = None
+    missing: Annotated[
+        list[str] | None,
+        Option(metavar="TEXT", help="Another spelling of a missing cell, as -999. Repeatable."),
+    ] = None
 
     def __call__(self, path: Path, targets: Sequence[str] = (), required: bool = True) -> Any:
         """The features, and the targets or None."""
-        from harmonium._files.reading import read_with_targets
-        from harmonium._files.targets import Targets
+        return self.contents(path, targets, required)[:2]
+
+    def contents(
+        self, path: Path, targets: Sequence[str] = (), required: bool = True, **more: Any
+    ) -> Any:
+        from harmonium._files.reading import read_file
+        from harmonium._files.request import Targets
 
         flags = {name: value for name, value in vars(self).items() if value is not None}
-        return read_with_targets(path, Targets(targets, required), **flags)
+        return read_file(path, **flags, targets=Targets(targets, required), **more)
 
 
 def reads_data(command: Callable[..., None]) -> Callable[..., None]:

@@ -1,11 +1,14 @@
-"""What one cell of a text table means, and how a column's name is kept as text."""
+"""What one cell of a text table means, and how users' text is kept as text."""
 
 import math
+import re
+import unicodedata
 from functools import lru_cache
 
 _MISSING = ("", "?", "na", "n/a", "#n/a", "<na>", "nan", "none", "null")
 _WORDS = {"true": 1.0, "false": 0.0} | dict.fromkeys(_MISSING, math.nan)
 _FORMULA_STARTS = ("=", "+", "-", "@")
+_PLAIN_SIGNS = re.compile(r"[-+]([\d.,]*|[\d.]+[eE][-+]?\d+)")
 _LONGEST_SHOWN = 40
 
 SWAP_MARKS = str.maketrans(",.", ".,")
@@ -31,7 +34,28 @@ def is_text(cell: str) -> bool:
 
 
 def is_number(cell: str) -> bool:
-    return not is_text(cell) and cell.strip().lower() not in _MISSING
+    return not is_text(cell) and not is_missing(cell)
+
+
+def is_missing(cell: str) -> bool:
+    return cell.strip().lower() in _MISSING
+
+
+def is_boolean(cell: str) -> bool:
+    return cell.strip().lower() in ("true", "false")
+
+
+def folded(name: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", name).split()).casefold()
+
+
+def meaning(label: object) -> float | str:
+    """What spellings of one label share, as 1 and 1.0 do, or Male and male."""
+    text = folded(str(label))
+    number = to_number(text.replace(",", "."))
+    if number is not None and abs(number) < 2**53:
+        return number
+    return text.rstrip(".\0") or text
 
 
 def shown(text: str) -> str:
@@ -48,7 +72,23 @@ def unescape_name(cell: str) -> str:
     return cell.removeprefix("'") if _needs_escape(cell) else cell
 
 
+def escape_cell(text: str) -> str:
+    """Likewise, but only against formulas: other programs must find the code 007 as it was."""
+    return f"'{text}" if _is_formula(text) else text
+
+
+def unescape_cell(cell: str) -> str:
+    return cell.removeprefix("'") if _is_formula(cell) else cell
+
+
 def _needs_escape(name: str) -> bool:
-    # Looking past apostrophes gives the names =x and '=x different escapes.
     bare = name.lstrip("'").strip()
-    return bare.startswith(_FORMULA_STARTS) or not is_text(bare)
+    return bool(name) and (_is_formula(name) or not is_text(bare))
+
+
+def _is_formula(text: str) -> bool:
+    # Looking past apostrophes gives =x and '=x different escapes.
+    bare = text.lstrip("'")
+    if bare.startswith(("\t", "\r")):
+        return True
+    return folded(bare).startswith(_FORMULA_STARTS) and not _PLAIN_SIGNS.fullmatch(bare)

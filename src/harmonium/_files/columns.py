@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from difflib import get_close_matches
 
-from harmonium._files.cells import shown
+from harmonium._files.cells import folded, shown
 
 Column = str | int
 
@@ -45,7 +45,3 @@ def position_of(column: Column, width: int, names: Sequence[str], option: str) -
     else:
         problem = f"there is no header in which to find {shown(str(column))}"
     raise ValueError(f"{problem}. {option} takes positions from 0 to {width - 1}.")
-
-
-def folded(name: str) -> str:
-    return " ".join(name.split()).casefold()

@@ -3,6 +3,8 @@
 MOST_COLUMNS = 5_000_000
 MOST_CATEGORIES = 10_000  # in one column
 MOST_WEIGHTS = 1_000_000_000  # in one model
+MOST_UNPACKED_BYTES = 10_000_000_000
+LONGEST_LINE = 200_000_000  # characters
 
 
 def check_columns(n_columns: int) -> None:
@@ -18,4 +20,12 @@ def check_weights(n_weights: int) -> None:
         raise ValueError(
             f"The model would have {n_weights:,} weights, and the limit is {MOST_WEIGHTS:,}. "
             "Use fewer hidden units (--hidden) or fewer columns."
+        )
+
+
+def check_unpacked(n_bytes: int) -> None:
+    if n_bytes > MOST_UNPACKED_BYTES:
+        raise ValueError(
+            f"it unpacks to more than the limit of {MOST_UNPACKED_BYTES:,} bytes. Split it, or "
+            "keep the rows in an uncompressed text or .npy file, which may have any size."
         )

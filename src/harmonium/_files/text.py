@@ -1,94 +1,79 @@
-"""Reading a table of numbers from text, in one pass."""
+"""Reading a table from text, in one pass."""
 
-import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator
 from itertools import chain, islice
-from typing import Literal
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from harmonium._files.cells import is_text
-from harmonium._files.columns import Column
-from harmonium._files.targets import Targets, as_table
-from harmonium._files.text_header import starts_with_header, without_title
-from harmonium._files.text_layout import find_layout
+from harmonium._files.cells import SWAP_MARKS, to_number, unescape_cell
+from harmonium._files.request import Contents, Request
+from harmonium._files.text_columns import CodedColumn
+from harmonium._files.text_header import split_header
+from harmonium._files.text_layout import Layout, find_layout
 from harmonium._files.text_numbers import parse_lines, parse_rows
-from harmonium._files.text_rows import (
-    Line,
-    Row,
-    guess_separator,
-    is_comment,
-    numbered_lines,
-    split_rows,
-)
+from harmonium._files.text_rows import Line, Row, guess_separator, split_rows
+from harmonium._files.text_totals import check_last_row
 
-_LINES_TO_GUESS_FROM = 1000
 _ROWS_TO_GUESS_FROM = 100
 
 
-def read_text(
-    file: Iterable[str],
-    drop: Sequence[Column],
-    targets: Targets,
-    header: bool | Literal["auto"],
-    separator: str,
-    decimal: str,
-) -> tuple[np.ndarray | pd.DataFrame, pd.DataFrame | None]:
-    """The features and the targets."""
-    lines = numbered_lines(file)
-    opening = list(islice(lines, _LINES_TO_GUESS_FROM))
-    lines = chain(opening, lines)
+def read_text(opening: list[Line], rest: Iterator[Line], request: Request) -> Contents:
+    lines: Iterator[Line] = chain(opening, rest)
+    separator = request.separator
     if separator == "auto":
-        separator = guess_separator(opening, decimal)
-
+        separator = guess_separator(opening, request.decimal)
     rows = list(islice(split_rows(lines, separator), _ROWS_TO_GUESS_FROM))
     if not rows:
         raise ValueError("there are no rows of data: the file is empty. Save it again.")
-    if header is not False:
-        rows = without_title(rows)
-    if header is True:
-        _refuse_commented_header(rows[0], opening)
-    elif header == "auto":
-        header = starts_with_header(rows, [*drop, *targets.columns])
-    names = rows.pop(0) if header else None
-    if names and not rows:
-        raise ValueError(
-            f"there are no rows of data below the header on line {names.line}. "
-            "If that line is data, use header=False (--no-header)."
-        )
+    header, rows = split_header(rows, opening, request)
+    layout = find_layout(header, rows, separator, request)
 
-    layout = find_layout(names, rows, drop, targets, separator, decimal)
-    values = np.concatenate([parse_rows(rows, layout), *parse_lines(lines, layout)])
-    n_features = len(layout.kept) - len(layout.codebooks)
-    values, codes = np.split(values, [n_features], axis=1)
-    if n_features < layout.width and _ends_with_totals(values):
-        warnings.warn(
-            "The last row is the sum of the rows above it, and was read as data. "
-            "If it is a row of totals, remove it from the file.",
-            stacklevel=4,
-        )
-    labels = {
-        layout.names[position] if names else position: codebook.decode(column, layout.decimal)
-        for (position, codebook), column in zip(layout.codebooks.items(), codes.T, strict=True)
+    if not request.whole:
+        return _contents([parse_rows(rows, layout), *parse_lines(lines, layout)], layout)
+    rows += split_rows(lines, separator)
+    return _contents([parse_rows(rows, layout)], layout)._replace(whole=_as_spelt(rows, layout))
+
+
+def _contents(blocks: list[tuple[np.ndarray, np.ndarray]], layout: Layout) -> Contents:
+    lines, values = map(np.concatenate, zip(*blocks, strict=True))
+    blocks.clear()
+    coded = {
+        position: CodedColumn(position, values[:, at].astype(int), lines, layout)
+        for at, position in enumerate(layout.kept)
+        if position in layout.codebooks
     }
-    if names is None:
-        return values, as_table(labels)
-    columns = [layout.names[position] for position in layout.kept[:n_features]]
-    return pd.DataFrame(values, columns=columns, copy=False), as_table(labels)
+    targets = {layout.label(position): coded[position].as_target() for position in layout.targets}
+    columns = {at: coded[at].as_feature() for at in layout.features if at in coded}
+    values = values[:, : len(layout.features)]
+    check_last_row(values, lines[-1], layout)
+    if layout.gaps.numbers:
+        values[np.isin(values, layout.gaps.numbers)] = np.nan
+    features = _features(values, columns, layout)
+    return Contents(features, pd.DataFrame(targets) if targets else None, layout.features, None)
 
 
-def _ends_with_totals(values: np.ndarray) -> bool:
-    """Dropping the label column also drops the word "Total" that would have been refused."""
-    above, last = values[:-1], values[-1]
-    return len(above) > 2 and np.allclose(above.sum(axis=0), last) and (last > above).all(0).any()
+def _features(values: np.ndarray, decoded: dict[int, Any], layout: Layout) -> Any:
+    """`values`, with the `decoded` columns in place of their codes."""
+    if not decoded:
+        names = list(map(layout.label, layout.features))
+        return pd.DataFrame(values, columns=names, copy=False) if layout.names else values
+    columns = zip(layout.features, values.T, strict=True)
+    table = pd.DataFrame({layout.label(at): decoded.get(at, column) for at, column in columns})
+    return (
+        table if layout.names or (table.dtypes != np.float64).any() else table.to_numpy(copy=True)
+    )
 
 
-def _refuse_commented_header(top: Row, opening: list[Line]) -> None:
-    """numpy.savetxt writes its header as a comment, so the row below must not stand in for it."""
-    comments = [number for number, text in opening[: top.line - 1] if is_comment(text)]
-    if comments and not any(map(is_text, top.cells)):
-        raise ValueError(
-            f"line {comments[-1]} is a comment and line {top.line} holds only numbers, so neither "
-            "is clearly the header. Remove the # if it is the header, or else the whole comment."
-        )
+def _as_spelt(rows: Iterable[Row], layout: Layout) -> pd.DataFrame:
+    """Only the decimal mark changes: what we write has points."""
+
+    def spelt(position: int, cell: str) -> str:
+        has_comma = layout.decimal == "," and position not in layout.categorical
+        if has_comma and to_number(cell, ",") is not None:
+            return cell.translate(SWAP_MARKS)
+        return unescape_cell(cell)
+
+    cells = [[spelt(at, row.cells[at].strip()) for at in range(layout.width)] for row in rows]
+    return pd.DataFrame(cells, columns=layout.names or None, dtype=object)

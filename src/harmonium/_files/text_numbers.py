@@ -2,13 +2,13 @@
 
 import math
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from itertools import islice
 from typing import Any
 
 import numpy as np
 
-from harmonium._files.cells import SWAP_MARKS, is_number, shown, to_number
+from harmonium._files.cells import SWAP_MARKS, is_number, is_text, shown, to_number
 from harmonium._files.text_layout import Layout
 from harmonium._files.text_rows import WHITE_SPACE, Line, Row, check_width, split_rows
 
@@ -16,24 +16,37 @@ _CELLS_PER_BLOCK = 2**18
 _DIGIT_GROUPS = re.compile(r"[-+]?\d+([\s.,']\d+)+")
 
 
-def parse_lines(lines: Iterator[Line], layout: Layout) -> Iterator[np.ndarray]:
-    """Blocks of numbers: from NumPy's C parser where the lines are plain, else cell by cell."""
+def parse_lines(lines: Iterator[Line], layout: Layout) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Blocks as from `parse_rows`, but by NumPy's C parser where the lines are plain."""
+    # Without a column of numbers, NumPy would stumble over nothing, not even a second header.
+    has_numbers = len(layout.codebooks) < len(layout.kept)
     while block := list(islice(lines, 1 + _CELLS_PER_BLOCK // layout.width)):
-        values = _parse_plain([text for _, text in block], layout)
+        texts = [text.rstrip().rstrip(layout.separator) for _, text in block]
+        values = _parse_plain(list(filter(None, texts)), layout) if has_numbers else None
         if values is None:
-            values = parse_rows(split_rows(iter(block), layout.separator, lines), layout)
-        yield values
+            yield parse_rows(list(split_rows(iter(block), layout.separator, lines)), layout)
+        else:
+            yield block[0][0] + np.flatnonzero(list(map(bool, texts))), values
 
 
-def parse_rows(rows: Iterable[Row], layout: Layout) -> np.ndarray:
+def parse_rows(rows: list[Row], layout: Layout) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's line, and its numbers. A column with a codebook gives its codes."""
     values = (_parse_row(row, layout) for row in rows)
-    return np.fromiter(values, dtype=(np.float64, (len(layout.kept),)))
+    lines = np.array([row.line for row in rows], dtype=np.int64)
+    return lines, np.fromiter(values, dtype=(np.float64, (len(layout.kept),)))
+
+
+def number_in(cell: str, layout: Layout) -> float | None:
+    """NaN if the cell is missing, and None if it is no finite number."""
+    if layout.gaps.is_named(cell):
+        return math.nan
+    value = to_number(cell, layout.decimal)
+    return None if value is None or math.isinf(value) else value
 
 
 def _parse_plain(texts: list[str], layout: Layout) -> np.ndarray | None:
-    """The numbers of lines that have no quotes, comments, words or faults; otherwise None."""
+    """The numbers of lines that have no quotes, comments, gaps or faults; otherwise None."""
     separator = layout.separator
-    texts = [stripped for text in texts if (stripped := text.rstrip().rstrip(separator))]
     if not texts or any('"' in text or "#" in text for text in texts):
         return None
     if layout.decimal == ",":
@@ -67,18 +80,20 @@ def _parse_plain(texts: list[str], layout: Layout) -> np.ndarray | None:
 
 def _parse_row(row: Row, layout: Layout) -> list[float]:
     check_width(row, layout.width, layout.first_line, layout.separator)
+    if layout.header and row.cells == layout.header.cells and any(map(is_text, row.cells)):
+        raise ValueError(f"line {row.line} repeats the header. Remove it.")
     values = []
     for position in layout.kept:
         cell, codebook = row.cells[position], layout.codebooks.get(position)
-        value = to_number(cell, layout.decimal) if codebook is None else codebook.code(cell)
-        if value is None or math.isinf(value):
-            raise _bad_cell(row, position, layout)
+        value = number_in(cell, layout) if codebook is None else codebook.code(cell)
+        if value is None:
+            raise bad_cell(cell.strip(), row.line, position, layout)
         values.append(value)
     return values
 
 
-def _bad_cell(row: Row, position: int, layout: Layout) -> ValueError:
-    cell = row.cells[position].strip()
+def bad_cell(cell: str, line: int, position: int, layout: Layout) -> ValueError:
+    otherwise = layout.other_readings(position)
     if to_number(cell, layout.decimal) is not None:
         problem = "is infinite. Replace it with a finite number"
     elif is_number(cell):
@@ -90,12 +105,8 @@ def _bad_cell(row: Row, position: int, layout: Layout) -> ValueError:
     elif _DIGIT_GROUPS.fullmatch(cell):
         problem = (
             "is not one number. Remove any thousands separators, set separator (--separator), "
-            f"or leave the column out with drop={position} (--drop {position})"
+            + otherwise
         )
     else:
-        problem = (
-            "is not a number. Correct it, "
-            f"or leave the column out with drop={position} (--drop {position})"
-        )
-    name = f" ({shown(layout.names[position])})" if layout.names else ""
-    return ValueError(f"line {row.line}, column {position + 1}{name}: {shown(cell)} {problem}.")
+        problem = f"is not a number. Correct it, name it in missing (--missing), {otherwise}"
+    return ValueError(f"{layout.place(line, position)}: {shown(cell)} {problem}.")

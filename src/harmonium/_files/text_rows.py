@@ -1,12 +1,16 @@
 """Cutting text into rows of cells, each with the number of its line."""
 
 import csv
+import io
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator
+from functools import partial
 from itertools import chain
 from typing import NamedTuple
 
 from harmonium._files.cells import is_number, is_text
+from harmonium._files.limits import LONGEST_LINE, MOST_COLUMNS
 
 Line = tuple[int, str]
 WHITE_SPACE = " "
@@ -15,6 +19,7 @@ WHITE_SPACE = " "
 _SEPARATORS = ("\t", ";", "|", ",", WHITE_SPACE)
 _QUOTED = re.compile(r'"[^"]*"')
 _EXCEL_HINT = re.compile(r"sep=.\s*")
+_TAG = re.compile(r"#\w+[,;|\t]\S")
 _SPREADSHEET_ERROR = re.compile(r"#N/A|#[A-Z/0]+[!?]")
 
 
@@ -32,9 +37,16 @@ class Row(NamedTuple):
 
 
 def numbered_lines(file: Iterable[str]) -> Iterator[Line]:
+    if isinstance(file, io.TextIOBase):
+        file = iter(partial(file.readline, LONGEST_LINE + 1), "")
     number = 0
     try:
         for number, text in enumerate(file, start=1):
+            if len(text) > LONGEST_LINE:
+                raise ValueError(
+                    f"line {number} is longer than the limit of {LONGEST_LINE:,} characters. "
+                    "Save one sample a line."
+                )
             yield number, text
     except UnicodeDecodeError as error:
         number += 1 + error.object.count(b"\n", 0, error.start)
@@ -44,7 +56,10 @@ def numbered_lines(file: Iterable[str]) -> Iterator[Line]:
 
 
 def guess_separator(lines: list[Line], decimal: str) -> str:
-    """Of the separators that at least half of the lines hold, one that leaves numbers."""
+    """Of the separators that at least half of the lines hold, the one that fits best.
+
+    That is one that leaves only numbers, or else the most rows of one width, then the most numbers.
+    """
     content = "".join(text for _, text in lines if text.strip() and not is_comment(text))
     texts = _QUOTED.sub("0", content).strip().splitlines()
     possible = [separator for separator in _SEPARATORS if separator != decimal]
@@ -52,12 +67,15 @@ def guess_separator(lines: list[Line], decimal: str) -> str:
     def is_common(separator: str) -> bool:
         return 2 * sum(separator in text.strip() for text in texts) >= len(texts) > 0
 
-    def leaves_numbers(separator: str) -> tuple[bool, bool]:
-        cells = {cell for text in texts[-10:] for cell in _split(text, separator)}
-        return not any(map(is_text, cells)), any(map(is_number, cells))
+    def fit(separator: str) -> tuple[bool, int, int]:
+        cells = [cell for text in texts[-10:] for cell in _split(text, separator)]
+        if not any(map(is_text, set(cells))):
+            return True, 0, 0
+        widths = Counter(len(_split(text, separator)) for text in texts)
+        return False, max(widths.values()), sum(map(is_number, cells))
 
     if common := list(filter(is_common, possible)):
-        return max(common, key=leaves_numbers)
+        return max(common, key=fit)
     # One column, or tabs beside empty cells only.
     return "\t" if "\t" in content or decimal == "," else ","
 
@@ -71,6 +89,11 @@ def split_rows(lines: Iterator[Line], separator: str, more: Iterable[Line] = ())
             row = Row(number, _split_quoted((number, text), chain(lines, more), separator))
         else:
             row = Row(number, _split(text, separator))
+        if len(row.cells) > MOST_COLUMNS:
+            raise ValueError(
+                f"line {number} has more than the limit of {MOST_COLUMNS:,} columns. Keep fewer, "
+                "or check that rows and columns are not exchanged."
+            )
         if row.width:
             yield row
 
@@ -88,7 +111,9 @@ def is_comment(text: str) -> bool:
     text = text.lstrip()
     if not text.startswith("#"):
         return _EXCEL_HINT.fullmatch(text) is not None
-    # Rows start with # too, as in "#N/A,1,0" and "#ff0000,1,0".
+    # Rows start with # too, as in "#N/A,1,0", "#ff0000,1,0" and "#tag,cat".
+    if _TAG.match(text):
+        return False
     first, *others = re.split(r'[\s,;|"]+', text)
     if not first.strip("#"):
         return True
@@ -96,7 +121,7 @@ def is_comment(text: str) -> bool:
 
 
 def _split(text: str, separator: str) -> list[str]:
-    return text.split() if separator == WHITE_SPACE else text.rstrip("\n").split(separator)
+    return text.rstrip("\n").split(None if separator == WHITE_SPACE else separator, MOST_COLUMNS)
 
 
 def _split_quoted(line: Line, following: Iterable[Line], separator: str) -> list[str]:
