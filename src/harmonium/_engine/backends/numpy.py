@@ -40,7 +40,7 @@ class NumpyBackend:
         return states.toarray() if sparse.issparse(states) else states
 
     def stack(self, parts: list[States]) -> States:
-        return np.concatenate(parts)
+        return sparse.vstack(parts, "csr") if sparse.issparse(parts[0]) else np.concatenate(parts)
 
     def matrix(self, values: np.ndarray) -> Matrix:
         return self.array(values)
@@ -56,6 +56,17 @@ class NumpyBackend:
         field = states @ matrix
         field += bias
         return field
+
+    def project_at(self, hidden: Array, matrix: Matrix, cells: States) -> Array:
+        inputs = np.empty(cells.nnz, self.dtype)
+        for row, (start, stop) in enumerate(pairwise(cells.indptr)):
+            inputs[start:stop] = matrix[cells.indices[start:stop]] @ hidden[row]
+        return inputs
+
+    def refill(self, cells: States, values: Array) -> States:
+        states = sparse.csr_array((values, cells.indices, cells.indptr), cells.shape, copy=True)
+        states.eliminate_zeros()
+        return states
 
     def activate(
         self, states: States, matrix: Matrix, bias: Array, key: Key | None, with_means: bool

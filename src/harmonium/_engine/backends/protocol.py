@@ -80,6 +80,15 @@ class Backend(Protocol):
     def project(self, states: States, matrix: Matrix, bias: Array) -> Array:
         """`bias + states @ matrix`."""
 
+    def project_at(self, hidden: Array, matrix: Matrix, cells: States) -> Array:
+        """`hidden @ matrix.T`, only at the stored cells of CSR states, as a vector in their order.
+
+        The other cells are *absent*, and cost nothing.
+        """
+
+    def refill(self, cells: States, values: Array) -> States:
+        """CSR states with a vector of values in the stored cells of `cells`."""
+
     def activate(
         self, states: States, matrix: Matrix, bias: Array, key: Key | None, with_means: bool
     ) -> tuple[Array | None, States | None]:

@@ -72,6 +72,7 @@ def _ascend_blocks(
     rule: Any,
     words: np.ndarray | None,
     dense: np.ndarray | None,
+    listed: Any,
     hidden: np.ndarray,
     row_weights: np.ndarray,
     offsets: Any,
@@ -126,6 +127,16 @@ def _ascend_blocks(
                     continue
                 for entry in entries:
                     gradient += v.load(pulls, (rows_on[entry], 0))
+            if listed is not None:
+                ends, rows, values = listed
+                cells = range(uint64(ends[unit]), uint64(ends[unit + uint64(1)]))
+                if sums_visible:
+                    weighted = 0.0
+                    for cell in cells:
+                        weighted += row_weights[rows[cell]] * values[cell]
+                    visible_sum[unit] = weighted
+                for cell in cells:
+                    gradient += v.load(pulls, (rows[cell], 0)) * values[cell]
             weights = v.load(up, at)
             step = _step(gradient, weights, at, velocity, mean_square, rule)
             v.store(up, at, weights + step)
@@ -155,6 +166,7 @@ def ascend(
     rule: Any,
     words: np.ndarray | None,
     dense: np.ndarray | None,
+    listed: Any,
     hidden: np.ndarray,
     row_weights: np.ndarray,
     offsets: Any,
@@ -164,7 +176,8 @@ def ascend(
     """See `Backend.ascend`. Each output holds the layer's sum, then its shift.
 
     `matrices` is (up, down, velocity, mean square), of which all but the first may be empty. The
-    visible states are either `words` or `dense`. Empty offsets mean no centring.
+    visible states are `words`, `dense` or `listed`, which is the arrays of a CSC matrix. Empty
+    offsets mean no centring.
     """
     n_tiles, n_words = len(matrices[0]), matrices[0].shape[1] // LANES
     # Each block has a slot for its share of the shifts, which are then added in a fixed order.
@@ -174,7 +187,18 @@ def ascend(
         first, last = share(n_words * n_tiles, part, n_parts)
         sums, shifts = (visible_out[0], hidden_out[0]), (visible_shifts, hidden_shifts)
         _ascend_blocks(
-            first, last, matrices, rule, words, dense, hidden, row_weights, offsets, sums, shifts
+            first,
+            last,
+            matrices,
+            rule,
+            words,
+            dense,
+            listed,
+            hidden,
+            row_weights,
+            offsets,
+            sums,
+            shifts,
         )
     if len(offsets[0]):
         _add_up(visible_shifts, visible_out[1])

@@ -62,13 +62,18 @@ class NumbaBackend(NumpyBackend):
             project.from_bits(threads, states, matrix, bias, field)
         elif sparse.issparse(states):
             rows = states if states.has_sorted_indices else states.sorted_indices()
-            starts, units = rows.indptr.astype(np.int64), rows.indices.astype(np.uint32)
-            project.from_csr(threads, starts, units, self.array(rows.data), matrix, bias, field)
+            project.from_csr(threads, *_listed(rows), matrix, bias, field)
         elif _is_crowded(states):
             dense.project(threads, _read_only(states), matrix, bias, field)
         else:
             project.from_dense(threads, _read_only(states), matrix, bias, field)
         return field
+
+    def project_at(self, hidden: Array, matrix: Matrix, cells: States) -> Array:
+        inputs = np.zeros(cells.nnz, np.float32)
+        threads = self._threads(cells.nnz * hidden.shape[1], _THREADED_PRODUCT)
+        project.at_cells(threads, *_listed(cells)[:2], _read_only(hidden), matrix, inputs)
+        return inputs
 
     def activate(
         self, states: States, matrix: Matrix, bias: Array, key: Key | None, with_means: bool
@@ -164,7 +169,7 @@ class NumbaBackend(NumpyBackend):
             self._threads(len(phases.hidden) * weights.up.size, _THREADED_PRODUCT),
             (weights.up, *kept),
             tuple(map(np.float32, rule)),
-            *((states, None) if layout.is_packed(states) else (None, _read_only(states))),
+            *_by_layout(states),
             phases.hidden,
             phases.row_weights,
             tuple(offsets or _NO_OFFSETS),
@@ -172,6 +177,19 @@ class NumbaBackend(NumpyBackend):
             hidden,
         )
         return Sides(visible[0], hidden[0]), Sides(visible[1], hidden[1])
+
+
+def _listed(compressed: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """A CSR or CSC matrix's arrays, in the one set of types that kernels compile for."""
+    starts, places, values = compressed.indptr, compressed.indices, compressed.data
+    return starts.astype(np.int64), places.astype(np.uint32), values.astype(np.float32)
+
+
+def _by_layout(states: States) -> tuple[Any, Any, Any]:
+    """The states as words, as a dense array or listed by unit. The other two are None."""
+    if sparse.issparse(states):
+        return None, None, _listed(states.tocsc())
+    return (states, None, None) if layout.is_packed(states) else (None, _read_only(states), None)
 
 
 def _is_by_row(key: Key) -> bool:

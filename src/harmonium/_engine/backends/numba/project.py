@@ -118,6 +118,25 @@ def from_csr(
             _write_field(starts[top:], units, values, tiles, bias, out[top:bottom])
 
 
+@Kernel
+def at_cells(
+    n_parts: int,
+    starts: np.ndarray,
+    units: np.ndarray,
+    hidden: np.ndarray,
+    tiles: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """Add to `out`, for each listed cell, its unit's weights times its row of `hidden`."""
+    for part in prange(n_parts):
+        first, last = share(len(hidden), part, n_parts)
+        for tile in range(len(tiles)):
+            for row in range(first, last):
+                lanes = v.read(hidden, (row, tile * LANES), 0.0)
+                for at in range(uint64(starts[row]), uint64(starts[row + 1])):
+                    out[at] += v.total(v.load(tiles, (tile, units[at], 0)) * lanes)
+
+
 @inner
 def _activate_share(
     first: int,
