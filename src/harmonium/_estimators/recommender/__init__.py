@@ -1,0 +1,1 @@
+"""The recommender: users' IDs and ratings, its trial runs and its training."""

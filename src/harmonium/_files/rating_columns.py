@@ -1,0 +1,88 @@
+"""Finding the users, the items and the ratings among a table's columns, or refusing to guess."""
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import pandas as pd
+
+from harmonium._files.cells import folded, is_number, shown, to_number
+
+ROLES = ("user", "item", "rating")
+# Where several columns fit a role, the earlier word wins.
+_WORDS = {
+    "user": ("user", "uid", "customer", "reviewer", "member", "visitor", "client", "reader"),
+    "item": ("item", "iid", "movie", "product", "book", "isbn", "asin", "film", "song", "track",
+             "artist", "game", "article", "business", "title"),
+    "rating": ("rating", "bookrating", "userrating", "stars", "score", "overall"),
+    "time": ("timestamp", "time", "date", "datetime", "ts", "ratedat", "createdat"),
+}  # fmt: skip
+_ENDING = re.compile(r"(?<=...)(id|idx|name)$")
+_DATE = re.compile(r"\d{1,4}[-/.]\w{1,3}[-/.]\d{1,4}\b")
+_LEAST_TIMESTAMP = 1e8  # seconds: 1973
+_ROWS_TO_GUESS_FROM = 100
+
+
+class Fixes(NamedTuple):
+    """How the caller's user names the columns, and asks for implicit feedback."""
+
+    columns: str
+    implicit: str
+
+
+def is_known_name(name: str) -> bool:
+    return any(_named(role, [name]) is not None for role in _WORDS)
+
+
+def find_columns(
+    names: Sequence[str], table: pd.DataFrame, fixes: Fixes, *, implicit: bool = False
+) -> list[int]:
+    """The positions of the users, the items and, if there are any, the ratings.
+
+    Roles that no name claims go to the other columns in order. A column with no name has "".
+    """
+    found = {role: _named(role, names) for role in _WORDS}
+    is_indexed = len(names) > 2 and all(names[1:]) and names[0] in ("", "Unnamed: 0", "index")
+    free = [at for at in range(is_indexed, len(names)) if at not in found.values()]
+    for role in ROLES[:2]:
+        if found[role] is None:
+            if not free:
+                raise ValueError(f"there is no column of {role}s. {fixes.columns}.")
+            found[role] = free.pop(0)
+    positions = [at for role in ROLES[: 3 - implicit] if (at := found[role]) is not None]
+    if implicit or len(positions) == 3:
+        return positions
+
+    times = [at for at in free if _are_times(table.iloc[:_ROWS_TO_GUESS_FROM, at])]
+    free = [at for at in free if at not in times]
+    times += [at for at in [found["time"]] if at is not None]
+    if len(free) > 1:
+        raise ValueError(
+            f"there are {len(names):,} columns, and it is not clear which holds the ratings. Each "
+            f"row must be one rating, not all of a user's. {fixes.columns}."
+        )
+    if times and not free:
+        column = shown(names[times[0]]) if names[times[0]] else times[0] + 1
+        raise ValueError(
+            f"column {column} looks like times, and no other holds ratings. If each row just shows "
+            f"a liking, {fixes.implicit}."
+        )
+    return positions + free
+
+
+def _word(name: str) -> str:
+    return _ENDING.sub("", re.sub(r"[\W_]", "", folded(name))).removesuffix("s")
+
+
+def _named(role: str, names: Sequence[str]) -> int | None:
+    words = list(map(_word, names))
+    return next((words.index(w) for w in map(_word, _WORDS[role]) if w in words), None)
+
+
+def _are_times(column: pd.Series) -> bool:
+    def is_time(cell: str) -> bool:
+        if is_number(cell):
+            return (to_number(cell.replace(",", ".")) or 0) >= _LEAST_TIMESTAMP
+        return _DATE.match(cell.strip()) is not None
+
+    return 2 * sum(is_time(str(cell)) for cell in column) > len(column)
