@@ -1,0 +1,59 @@
+"""`harmonium topics`."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from harmonium._cli import outputs, terminal
+from harmonium._cli.matching import load_for
+from harmonium._cli.options import Force, ModelFile
+
+
+def topics(
+    model_file: ModelFile,
+    n_words: Annotated[int, Option("-n", min=1, metavar="N", help="Words for each topic.")] = 10,
+    vocabulary: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="Each column's word, one a line, if trained on counts."),
+    ] = None,
+    out: Annotated[
+        Path | None,
+        Option("--out", "-o", metavar="FILE", help="A .csv or .tsv file, or standard output."),
+    ] = None,
+    force: Force = False,
+) -> None:
+    """Give the words that each hidden unit of a topic model most favours."""
+    import numpy as np
+
+    from harmonium._files.writing import check_format, write_rows
+
+    if out:
+        check_format(out)
+        outputs.check_file(out, [model_file, vocabulary], force)
+    model = load_for(model_file, "top_words", "list topics")
+    words = _read_words(vocabulary, model.n_features_in_) if vocabulary else model._names
+    if words is None:
+        raise ValueError(
+            f"{model_file} was trained on counts, so it has no words. Give them with --vocabulary."
+        )
+    top = np.array(model.top_words(words, n_words), dtype=object)
+    write_rows(
+        np.column_stack([model.get_feature_names_out(), top]),
+        out,
+        columns=["topic", *(f"word{rank + 1}" for rank in range(top.shape[1]))],
+        spell=terminal.printable if sys.stdout.isatty() else str,
+    )
+
+
+def _read_words(path: Path, n_columns: int) -> list[str]:
+    from harmonium._files.documents import read_documents
+
+    words = [word for line in read_documents(path) if (word := line.strip())]
+    if len(words) != n_columns:
+        raise ValueError(
+            f"{path} has {len(words):,} words, but the model has {n_columns:,} columns. Give each "
+            "column's word on a line of its own."
+        )
+    return words

@@ -1,0 +1,292 @@
+"""The public face of the topic model: parameters, methods and their documentation."""
+
+import os
+from collections.abc import Callable
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils.validation import check_is_fitted
+
+from harmonium._engine.backends.protocol import Backend
+from harmonium._engine.machine import Machine, Parameters
+from harmonium._engine.rows import gather
+from harmonium._engine.topics.documents import Documents
+from harmonium._engine.topics.model import codes, one_word_machine
+from harmonium._estimators import settings as allow
+from harmonium._estimators.base import Estimator
+from harmonium._estimators.encoding import Encoding
+from harmonium._estimators.supervisor import History
+from harmonium._estimators.topics import fitting, scoring
+from harmonium._estimators.topics.counts import column_words, documents_for, with_words
+from harmonium._files.limits import check_weights
+from harmonium._files.model_file import Record
+
+
+class RBMTopicModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
+    """A topic model of word counts: the replicated softmax of Salakhutdinov and Hinton (2009).
+
+    Each "auto" is chosen from the data, and can be read after `fit` with a trailing underscore.
+
+    Parameters
+    ----------
+    n_components : int, default=50
+        Number of hidden units, or topics.
+    learning_rate : float or "auto", default="auto"
+        Of RMSprop. It warms up, then falls to zero at the end of the run.
+    weight_decay : float or "auto", default="auto"
+        Training maximises `score` less ``weight_decay / 2 * sum(W**2)``.
+    batch_size : int or "auto", default="auto"
+        Most documents in a batch.
+    n_iter : int or "auto", default="auto"
+        Epochs.
+    early_stopping : bool, default=False
+        Whether to stop once half of a validation document has ceased to predict the other half
+        better, and keep the best weights. Without `X_val`, a tenth of the documents (at most
+        2,000) is held out.
+    device : {"cpu"}, default="cpu"
+    n_threads : int, optional
+        By default, all cores. It does not change the trained model.
+    random_state : int, Generator or RandomState, optional
+        Seeds training.
+    verbose : int, default=0
+        If set, progress goes to standard error.
+
+    Attributes
+    ----------
+    components_ : ndarray of shape (n_components, n_features)
+        What each unit, when on, adds to the log-odds of each word.
+    intercept_visible_ : ndarray of shape (n_features,)
+    intercept_hidden_ : ndarray of shape (n_components,)
+        A document's length multiplies it.
+    n_iter_ : int
+        Epochs run.
+    history_ : dict of str to list of float
+        After each epoch, "completion_perplexity": of half of a document's words given the other
+        half, on a fixed sample. With validation documents, "val_completion_perplexity" too.
+    n_features_in_ : int
+    feature_names_in_ : ndarray of str
+        Only if `X` had them.
+    """
+
+    _allowed: ClassVar = {
+        "n_components": allow.whole(1),
+        "learning_rate": allow.AUTO | allow.POSITIVE,
+        "weight_decay": allow.AUTO | allow.NOT_NEGATIVE,
+        "batch_size": allow.AUTO | allow.whole(1),
+        "n_iter": allow.AUTO | allow.whole(1),
+        "early_stopping": allow.FLAG,
+        **allow.COMMON,
+    }
+    _encoding = Encoding([], np.empty(0), np.empty(0))  # counts are used as they are
+
+    def __init__(
+        self,
+        n_components: int = 50,
+        *,
+        learning_rate: float | str = "auto",
+        weight_decay: float | str = "auto",
+        batch_size: int | str = "auto",
+        n_iter: int | str = "auto",
+        early_stopping: bool = False,
+        device: str = "cpu",
+        n_threads: int | None = None,
+        random_state: Any = None,
+        verbose: int = 0,
+    ) -> None:
+        self.n_components = n_components
+        self.learning_rate = learning_rate
+        self.weight_decay = weight_decay
+        self.batch_size = batch_size
+        self.n_iter = n_iter
+        self.early_stopping = early_stopping
+        self.device = device
+        self.n_threads = n_threads
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def fit(
+        self,
+        X: ArrayLike,
+        y: object = None,
+        *,
+        sample_weight: ArrayLike | None = None,
+        X_val: ArrayLike | None = None,
+        callback: Callable[[Self], Any] | None = None,
+        checkpoint: str | os.PathLike[str] | None = None,
+    ) -> Self:
+        """Train the model. Empty documents are left out, and a long one counts as a short one.
+
+        After Ctrl-C the model is usable as far as it got. After an error it is as it was.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_documents, n_words)
+            Word counts, as `CountVectorizer` gives them.
+        y : ignored
+        sample_weight : array-like of shape (n_documents,), optional
+            How many times each document counts.
+        X_val : {array-like, sparse matrix} of shape (n_val, n_words), optional
+            Documents for `history_` and early stopping. They are not trained on.
+        callback : callable, optional
+            Called with this model after each epoch. A true result stops the run.
+        checkpoint : str or path-like, optional
+            A file that is written as training goes, and resumed from if it holds this run.
+
+        Returns
+        -------
+        self
+        """
+        self._check_params()
+        allow.check("callback", callback, allow.NONE | allow.CALLABLE)
+        with self._unchanged_on_error():
+            data = with_words(documents_for(self, X, reset=True), "X", sample_weight)
+            check_weights(self.n_components * data.rows.width)
+            held_out = (
+                None if X_val is None else with_words(self._more_rows(X_val, "X_val"), "X_val")
+            )
+            fitting.fit(self, data, held_out, callback, checkpoint)
+        return self
+
+    def transform(self, X: ArrayLike) -> np.ndarray:
+        """Give each document's code: the probability that each hidden unit is on.
+
+        An empty document gives no evidence, so its code is 0.5 throughout.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_documents, n_words)
+
+        Returns
+        -------
+        ndarray of shape (n_documents, n_components)
+        """
+        check_is_fitted(self)
+        documents = self._more_rows(X, "X")
+        return self._map_documents(documents, codes, documents.dtype)
+
+    def perplexity(self, X: ArrayLike, *, n_temperatures: int | None = None) -> float:
+        """Give `exp(-score(X))`. Lower is better; guessing uniformly gives the number of words.
+
+        It is exact with up to 16 hidden units, and otherwise a repeatable estimate by AIS, with a
+        warning if that is unreliable.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_documents, n_words)
+        n_temperatures : int, optional
+            Of AIS. More take longer and err less.
+
+        Returns
+        -------
+        float
+        """
+        allow.check("n_temperatures", n_temperatures, allow.NONE | allow.whole(2))
+        return float(np.exp(-self._score(X, int(n_temperatures or scoring.N_TEMPERATURES))))
+
+    def score(self, X: ArrayLike, y: object = None) -> float:
+        """Give each document's log-probability a word, averaged over those that are not empty.
+
+        It is in nats, and of the words in their order, given how many there are.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_documents, n_words)
+        y : ignored
+
+        Returns
+        -------
+        float
+        """
+        return self._score(X, scoring.N_TEMPERATURES)
+
+    def top_words(self, vocabulary: Any = None, n: int = 10) -> list[list[str]]:
+        """Give the words that each hidden unit most favours.
+
+        Parameters
+        ----------
+        vocabulary : array-like of shape (n_words,) or dict, optional
+            Each column's word, or a dict from words to columns: a vectorizer's
+            ``get_feature_names_out()`` or ``vocabulary_``. By default, `feature_names_in_`.
+        n : int, default=10
+            Most words for each unit.
+
+        Returns
+        -------
+        list of list of str
+            A list for each unit, with the strongest word first.
+        """
+        check_is_fitted(self)
+        allow.check("n", n, allow.whole(1))
+        words = column_words(self._names if vocabulary is None else vocabulary, self.n_features_in_)
+        ranked = np.argsort(-self.components_, axis=1, kind="stable")[:, :n]
+        return [[words[column] for column in columns] for columns in ranked]
+
+    def _score(self, X: Any, n_temperatures: int) -> float:
+        check_is_fitted(self)
+        documents = self._more_rows(X, "X")
+        counts = documents.counts[with_words(documents, "X").members]
+        return scoring.mean_log_probability(self, Documents(counts), n_temperatures)
+
+    def _more_rows(self, X: Any, name: str, **_: Any) -> Documents:
+        return documents_for(self, X, name)
+
+    def _map_documents(
+        self, documents: Documents, compute: Callable[..., np.ndarray], dtype: type
+    ) -> np.ndarray:
+        """`compute(machine, frequencies, lengths)` on each block of documents."""
+        with self._engine(dtype) as machine:
+            states, lengths = machine.backend.states, documents.lengths
+            parts = (
+                compute(machine, states(documents.read(block, dtype)), lengths[block])
+                for block in self._blocks(documents)
+            )
+            return gather(parts, len(documents), dtype)
+
+    def _on(self, backend: Backend) -> Machine:
+        return one_word_machine(backend, self._parameters())
+
+    def _parameters(self) -> Parameters:
+        return Parameters(self.components_.T, self.intercept_visible_, self.intercept_hidden_)
+
+    def _set_parameters(self, parameters: Parameters) -> None:
+        weights, self.intercept_visible_, self.intercept_hidden_, _ = parameters
+        self.components_, self.n_features_in_ = weights.T, len(weights)
+        self._partitions: dict[Any, Any] = {}
+
+    def _set_progress(self, history: History, resolved: dict[str, Any]) -> None:
+        self.history_, self._resolved = history, resolved
+        self.n_iter_ = len(history.get(fitting.TopicJob.shown, ()))
+        vars(self).update({f"{name}_": value for name, value in resolved.items()})
+
+    def _set_encoding(self, encoding: Encoding) -> None:
+        """There is nothing in it to keep."""
+
+    def _state(self) -> Record:
+        return {
+            "parameters": self._parameters()._asdict(),
+            "resolved": self._resolved,
+            "history": {name: np.array(values) for name, values in self.history_.items()},
+        }
+
+    def _set_state(self, state: Record) -> None:
+        self._set_parameters(Parameters(**state["parameters"]))
+        history = {name: values.tolist() for name, values in state["history"].items()}
+        self._set_progress(history, state["resolved"])
+
+    @property
+    def _n_features_out(self) -> int:
+        return len(self.components_)
+
+    _widest = _n_features_out  # documents stay sparse
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "components_")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.positive_only = True
+        tags.input_tags.allow_nan = False
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
