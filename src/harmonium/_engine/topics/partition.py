@@ -44,7 +44,7 @@ class Annealed:
         return np.maximum(_pooled(self._at(lengths), axis=0), self.highest * lengths)
 
     def doubt(self, lengths: np.ndarray) -> float:
-        """The likely error in the mean of log Z a word: AIS's scatter, and what it surely missed."""
+        """The likely error in log Z a word: AIS's scatter, and what it surely missed."""
         groups = self._at(lengths)
         scatter = (groups / lengths).mean(axis=1).std(ddof=1) / np.sqrt(len(groups))
         missed = np.maximum(self.highest - _pooled(groups, axis=0) / lengths, 0).mean()

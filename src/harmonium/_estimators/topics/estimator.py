@@ -112,7 +112,7 @@ class RBMTopicModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator
         y: object = None,
         *,
         sample_weight: ArrayLike | None = None,
-        X_val: ArrayLike | None = None,
+        X_val: Any = None,
         callback: Callable[[Self], Any] | None = None,
         checkpoint: str | os.PathLike[str] | None = None,
     ) -> Self:
@@ -143,10 +143,9 @@ class RBMTopicModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator
         with self._unchanged_on_error():
             data = with_words(documents_for(self, X, reset=True), "X", sample_weight)
             check_weights(self.n_components * data.rows.width)
-            held_out = (
-                None if X_val is None else with_words(self._more_rows(X_val, "X_val"), "X_val")
-            )
-            fitting.fit(self, data, held_out, callback, checkpoint)
+            if X_val is not None:
+                X_val = with_words(self._more_rows(X_val, "X_val"), "X_val")
+            fitting.fit(self, data, X_val, callback, checkpoint)
         return self
 
     def transform(self, X: ArrayLike) -> np.ndarray:
@@ -258,7 +257,7 @@ class RBMTopicModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator
     def _set_progress(self, history: History, resolved: dict[str, Any]) -> None:
         self.history_, self._resolved = history, resolved
         self.n_iter_ = len(history.get(fitting.TopicJob.shown, ()))
-        vars(self).update({f"{name}_": value for name, value in resolved.items()})
+        self.__dict__.update({f"{name}_": value for name, value in resolved.items()})
 
     def _set_encoding(self, encoding: Encoding) -> None:
         """There is nothing in it to keep."""
