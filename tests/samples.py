@@ -80,6 +80,12 @@ def table(n_rows=300, seed=0):
     )
 
 
+def hidden(X, share=0.2, seed=0):
+    """With this share of the cells missing."""
+    gaps = np.random.default_rng([seed, 1]).random(X.shape) < share
+    return X.mask(gaps) if isinstance(X, pd.DataFrame) else np.where(gaps, np.nan, X)
+
+
 def quick_deep(kind, **params):
     """Each deep estimator, with enough updates to learn `labelled` and no more."""
     brief = {"hidden_layer_sizes": (8, 6), "rbm": quick(n_iter=20, random_state=None)}

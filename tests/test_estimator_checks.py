@@ -1,7 +1,15 @@
 import pytest
 from sklearn.utils import estimator_checks
 
-from harmonium import DBN, RBM, DBNClassifier, DBNRegressor, DeepAutoencoder, RBMClassifier
+from harmonium import (
+    DBN,
+    RBM,
+    DBNClassifier,
+    DBNRegressor,
+    DeepAutoencoder,
+    RBMClassifier,
+    RBMImputer,
+)
 
 BRIEF = RBM(n_iter=3, n_gibbs_steps=1)
 BRISK = RBM(
@@ -17,6 +25,7 @@ TRANSFORMERS = [
     RBM(4, n_iter=3),
     DBN((4, 3), rbm=BRIEF, n_wake_sleep_iter=2),
     DeepAutoencoder((4, 2), rbm=BRIEF, n_iter=2),
+    RBMImputer(4, n_iter=3),
 ]
 PREDICTORS = [
     DBNClassifier((8,), rbm=BRIEF, **TUNED),

@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from harmonium._estimators.deep.dbn_classifier import DBNClassifier
     from harmonium._estimators.deep.rbm_classifier import RBMClassifier
     from harmonium._estimators.deep.regressor import DBNRegressor
+    from harmonium._estimators.imputer import RBMImputer
     from harmonium._estimators.loading import load
     from harmonium._estimators.rbm import RBM
     from harmonium._files.reading import read_data
@@ -21,6 +22,7 @@ __all__ = [
     "DBNRegressor",
     "DeepAutoencoder",
     "RBMClassifier",
+    "RBMImputer",
     "load",
     "read_data",
 ]

@@ -5,6 +5,7 @@ from itertools import product
 
 import numpy as np
 import pytest
+from grid import MIXED, SUPPORTS, Grid, layout_of, listed
 from numpy.testing import assert_allclose
 from oracle import has_mean
 from samples import PLAIN
@@ -15,7 +16,6 @@ from harmonium._engine.keys import fold
 from harmonium._engine.likelihood.ais import ais_log_partition
 from harmonium._engine.likelihood.exact import exact_log_partition
 from harmonium._engine.likelihood.pseudo import pseudo_log_likelihood
-from harmonium._engine.machine import Machine, Parameters
 from harmonium._engine.sampling.gibbs import gibbs
 from harmonium._engine.sampling.path import Path
 from harmonium._engine.sampling.tempering import row_betas, swap
@@ -25,16 +25,6 @@ from harmonium._engine.units.layer import Layer
 from harmonium._engine.units.layout import Layout
 
 N = 20_000
-STEP = 0.02
-# One column's states, and the width that each stands for.
-SUPPORTS = {
-    "bernoulli": (np.array([[0.0], [1.0]]), 1),
-    "spin": (np.array([[-1.0], [1.0]]), 1),
-    "categorical": (np.eye(3), 1),
-    "gaussian": (np.arange(-9, 9, STEP)[:, None], STEP),
-    "relu": (np.arange(STEP / 2, 9, STEP)[:, None], STEP),
-}
-MIXED = ("categorical", "gaussian", "spin", "bernoulli")
 PAIRS = [
     (MIXED, ("bernoulli", "bernoulli")),
     (("gaussian", "bernoulli"), ("spin", "spin")),
@@ -43,62 +33,6 @@ PAIRS = [
     (("gaussian",), ("gaussian",)),
     (("gaussian",), ("relu",)),
 ]
-
-
-def layout_of(families):
-    return Layout(families, [SUPPORTS[family][0].shape[1] for family in families])
-
-
-def listed(families):
-    columns, widths = zip(*map(SUPPORTS.get, families), strict=True)
-    return np.array(list(map(np.concatenate, product(*columns)))), np.log(widths).sum()
-
-
-class Grid:
-    """The joint distribution of a tiny machine, on a grid where it is continuous."""
-
-    def __init__(self, visible, hidden):
-        self.layouts = layout_of(visible), layout_of(hidden)
-        (self.v, self.log_dv), (self.h, self.log_dh) = listed(visible), listed(hidden)
-        rng, (m, n) = np.random.default_rng(0), (self.v.shape[1], self.h.shape[1])
-        precision = self.layouts[0].unit_precision()
-        self.parameters = Parameters(
-            rng.uniform(0.3, 0.8, (m, n)) * rng.choice([-1, 1], (m, n)),
-            rng.normal(0, 0.5, m),
-            rng.normal(0, 0.5, n),
-            None if precision is None else 2.0 * precision,
-        )
-        scores = self.scores(self.v, self.parameters)
-        self.log_z = self.log_partition(self.parameters)
-        self.joint = softmax(scores)
-
-    def scores(self, v, parameters):
-        weights, visible_bias, hidden_bias, precision = parameters
-        own = v @ visible_bias - (0 if precision is None else v**2 @ precision / 2)
-        other = self.h @ hidden_bias - self.layouts[1].continuous * (self.h**2).sum(axis=1) / 2
-        return v @ weights @ self.h.T + own[:, None] + other
-
-    def log_partition(self, parameters):
-        return logsumexp(self.scores(self.v, parameters)) + self.log_dv + self.log_dh
-
-    def log_likelihood(self, v, parameters):
-        unnormalised = logsumexp(self.scores(v, parameters), axis=1) + self.log_dh
-        return unnormalised - self.log_partition(parameters)
-
-    def draw(self, n_rows, seed=0, axis=0):
-        states = (self.v, self.h)[axis]
-        return np.random.default_rng(seed).choice(states, n_rows, p=self.joint.sum(axis=1 - axis))
-
-    def has_moments(self, v):
-        chances = self.joint.sum(axis=1)
-        return has_mean(products(v), chances @ products(self.v))
-
-    def on(self, backend):
-        return Machine.on(backend, self.parameters, self.layouts)
-
-
-def products(v):
-    return np.hstack([v, np.einsum("ri,rj->rij", v, v).reshape(len(v), -1)])
 
 
 @pytest.fixture(scope="module", params=PAIRS, ids=lambda pair: "/".join(map("+".join, pair)))

@@ -25,6 +25,10 @@ def blocks(n_rows: int, width: int) -> Iterator[slice]:
     return (slice(first, min(first + length, n_rows)) for first in range(0, n_rows, length))
 
 
+def positions(which: slice | np.ndarray, n_rows: int) -> np.ndarray:
+    return np.arange(*which.indices(n_rows)) if isinstance(which, slice) else which
+
+
 def gather(parts: Iterable[np.ndarray], n_rows: int, dtype: Any) -> np.ndarray:
     """Concatenate blocks as they come, so that they are never all held beside the result."""
     result, filled = np.empty(0), 0
@@ -37,7 +41,7 @@ def gather(parts: Iterable[np.ndarray], n_rows: int, dtype: Any) -> np.ndarray:
 
 
 class Rows:
-    """Rows as the values of a layer's units."""
+    """Rows as the values of a layer's units. The units of a missing cell are NaN."""
 
     @property
     def layout(self) -> Layout:
@@ -58,6 +62,10 @@ class Rows:
     def scales(self) -> Any:
         """How many of the user's units make one of each unit's."""
         return 1.0
+
+    @property
+    def has_gaps(self) -> bool:
+        return False
 
     @property
     def dtype(self) -> type:
@@ -81,6 +89,7 @@ class Chances(Rows):
     low: float = 0.0
     high: float = 1.0
     clip: bool = False  # whether some values lie outside that range
+    has_gaps: bool = False
 
     def __len__(self) -> int:
         return self.values.shape[0]
@@ -136,12 +145,16 @@ class Joined(Rows):
     def scales(self) -> Any:
         return self.first.scales
 
+    @property
+    def has_gaps(self) -> bool:
+        return self.first.has_gaps or self.second.has_gaps
+
     def read(self, which: slice | np.ndarray, dtype: Any = np.float32) -> np.ndarray:
-        positions = np.arange(*which.indices(len(self))) if isinstance(which, slice) else which
-        later = positions >= len(self.first)
-        block = np.empty((len(positions), self.width), dtype)
-        block[~later] = self.first.read_dense(positions[~later], dtype)
-        block[later] = self.second.read_dense(positions[later] - len(self.first), dtype)
+        rows = positions(which, len(self))
+        later = rows >= len(self.first)
+        block = np.empty((len(rows), self.width), dtype)
+        block[~later] = self.first.read_dense(rows[~later], dtype)
+        block[later] = self.second.read_dense(rows[later] - len(self.first), dtype)
         return block
 
 
@@ -164,6 +177,10 @@ class Beside(Rows):
         return np.concatenate(
             [side.scales * np.ones(side.width) for side in (self.left, self.right)]
         )
+
+    @property
+    def has_gaps(self) -> bool:
+        return self.left.has_gaps
 
     def read(self, which: slice | np.ndarray, dtype: Any = np.float32) -> np.ndarray:
         return np.hstack([side.read_dense(which, dtype) for side in (self.left, self.right)])

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from itertools import count
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -10,12 +11,15 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from harmonium._engine.backends.protocol import Backend
+from harmonium._engine.keys import Key, fold
+from harmonium._engine.likelihood.completions import Completions
 from harmonium._engine.rows import Rows, blocks, gather
 from harmonium._estimators import inputs, settings
 from harmonium._estimators.encoding import Encoding
 from harmonium._estimators.families import learn_encoding
+from harmonium._estimators.gaps import GapModel
 from harmonium._estimators.runtime import backend_for
-from harmonium._estimators.table import table_for
+from harmonium._estimators.table import Table, table_for
 from harmonium._files.model_file import Record, write_record
 
 
@@ -54,14 +58,17 @@ class Estimator(BaseEstimator):
     def _names(self) -> list[str] | None:
         return list(self.feature_names_in_) if hasattr(self, "feature_names_in_") else None
 
-    def _rows(self, X: Any, *, name: str = "X", strict: bool = False) -> Rows:
+    def _table(self, X: Any, name: str = "X") -> Table:
         check_is_fitted(self)
-        return self._more_rows(X, name, strict=strict)
+        return table_for(self, X, self._encoding.categories, name=name)
 
-    def _more_rows(self, X: Any, name: str, *, strict: bool = False) -> Rows:
-        """Rows with the columns that `_learn_columns` saw."""
+    def _rows(self, X: Any, *, strict: bool = False) -> Rows:
+        return inputs.rows_to_infer(self._table(X), self._encoding, strict=strict)
+
+    def _more_rows(self, X: Any, name: str) -> Rows:
+        """In `fit`: rows with the columns that `_learn_columns` saw."""
         table = table_for(self, X, self._encoding.categories, name=name)
-        return inputs.rows_to_infer(table, self._encoding, strict=strict)
+        return inputs.rows_to_infer(table, self._encoding)
 
     def _for_user(self, units: np.ndarray, *, drawn: bool = False) -> Any:
         return self._encoding.for_user(units, self._names, drawn=drawn)
@@ -84,21 +91,79 @@ class Estimator(BaseEstimator):
     def _blocks(self, rows: Rows) -> Iterator[slice]:
         return blocks(len(rows), self._widest)
 
-    def _map(self, rows: Rows, compute: Callable[[Any, Any], np.ndarray]) -> np.ndarray:
-        """`compute(engine, states)` on each block of rows, in the precision of the input."""
+    def _gap_model(self) -> GapModel:
+        raise NotImplementedError
+
+    def _map(
+        self,
+        rows: Rows,
+        compute: Callable[[Any, Any], np.ndarray],
+        over_gaps: Callable[[Completions, np.ndarray], np.ndarray] = Completions.mean,
+    ) -> np.ndarray:
+        """`compute(engine, states)` on each block of rows, in the precision of the input.
+
+        A row with gaps gets `over_gaps` of the results of its completions.
+        """
         with self._engine(rows.dtype) as engine:
-            states = (engine.backend.states(rows.read(b, rows.dtype)) for b in self._blocks(rows))
-            return gather((compute(engine, part) for part in states), len(rows), rows.dtype)
+
+            def of_whole(values: Any) -> np.ndarray:
+                return compute(engine, engine.backend.states(values))
+
+            if rows.has_gaps:
+                return self._map_gaps(rows, of_whole, lambda c: over_gaps(c, of_whole(c.values)))
+            parts = (of_whole(rows.read(block, rows.dtype)) for block in self._blocks(rows))
+            return gather(parts, len(rows), rows.dtype)
+
+    def _map_gaps(
+        self,
+        rows: Rows,
+        of_whole: Callable[[np.ndarray], np.ndarray],
+        of_gappy: Callable[[Completions], np.ndarray],
+        key: Key | None = None,
+    ) -> np.ndarray:
+        with self._gap_model().completer(rows.dtype, self.n_threads) as completer:
+            parts = (
+                completer.map(
+                    rows.read_dense(block, rows.dtype),
+                    of_whole,
+                    of_gappy,
+                    self._widest,
+                    None if key is None else fold(key, block.start),
+                )
+                for block in self._blocks(rows)
+            )
+            return gather(parts, len(rows), rows.dtype)
+
+    def _filled(self, rows: Rows, key: Key | None = None) -> np.ndarray:
+        """The units, with each gap at its mean; or drawn, if there is a key."""
+        if key is None:
+            return self._map_gaps(rows, np.asarray, lambda completions: completions.means)
+        keys = (fold(fold(key, "choice"), turn) for turn in count())
+        return self._map_gaps(rows, np.asarray, lambda found: found.draw(next(keys)), key)
+
+    def _log_jacobians(self, rows: Rows) -> Any:
+        """Of each row's observed cells."""
+        if not rows.has_gaps:
+            return self._encoding.log_jacobian
+        parts = (rows.read_dense(block) for block in self._blocks(rows))
+        terms = (~np.isnan(part) @ self._encoding.unit_log_jacobians for part in parts)
+        return gather(terms, len(rows), rows.dtype)
 
     def _mean_squared_error(self, X: Any) -> float:
-        """Of the engine's `reconstruct`, in the user's units."""
+        """Of the engine's `reconstruct`, in the user's units, over the observed cells."""
         rows = self._rows(X)
 
-        def errors(engine: Any, states: Any) -> np.ndarray:
-            given = engine.backend.states_to_numpy(states, rows.width)
-            return np.square((engine.reconstruct(states) - given) * rows.scales).sum(axis=1)
+        def errors(guesses: np.ndarray, given: np.ndarray) -> np.ndarray:
+            return np.nansum(np.square((guesses - given) * rows.scales), axis=1)
 
-        return float(self._map(rows, errors).mean(dtype=np.float64))
+        def of_block(engine: Any, states: Any) -> np.ndarray:
+            given = engine.backend.states_to_numpy(states, rows.width)
+            return errors(engine.reconstruct(states), given)
+
+        if not rows.has_gaps:
+            return float(self._map(rows, of_block).mean(dtype=np.float64))
+        guesses = self._map(rows, lambda engine, states: engine.reconstruct(states))
+        return float(errors(guesses, rows.read_dense(slice(None), rows.dtype)).mean())
 
     def _state(self) -> Record:
         """Everything learnt, other than the input's columns."""

@@ -74,9 +74,14 @@ class Encoding:
         return self.scale.repeat(self.layout.sizes)
 
     @property
-    def log_jacobian(self) -> float:
+    def unit_log_jacobians(self) -> np.ndarray:
         """What the energy of a row gains when its density is taken in the user's units."""
-        return float(np.log(self.scale[self.layout.families == "gaussian"]).sum())
+        is_density = self.layout.families == "gaussian"
+        return (np.log(self.scale) * is_density).repeat(self.layout.sizes)
+
+    @property
+    def log_jacobian(self) -> float:
+        return float(self.unit_log_jacobians.sum())
 
     def unit_names(self, names: list[str]) -> list[str]:
         return [
@@ -89,11 +94,11 @@ class Encoding:
         """Values that lie outside a Bernoulli column's range are clipped."""
         if self.layout.only_bernoulli and np.ptp(self.shift) == np.ptp(self.scale) == 0:
             low, high = float(self.shift[0]), float(self.shift[0] + self.scale[0])
-            return Chances(table.values, low, high, table.lowest < low or table.highest > high)
+            clip = table.lowest < low or table.highest > high
+            return Chances(table.values, low, high, clip, table.has_gaps)
         return _Encoded(table, self)
 
     def encode(self, values: np.ndarray, dtype: Any) -> np.ndarray:
-        """A category of -1 is unknown, and turns no unit on."""
         layout = self.layout
         numbers = ((values - self.shift) / self.scale).clip(*self._limits)
         if not self.categories:
@@ -101,8 +106,10 @@ class Encoding:
         units = np.zeros((len(values), layout.width), dtype)
         grouped, starts = layout.families == "categorical", layout.edges[:-1]
         units[:, starts[~grouped]] = numbers[:, ~grouped]
-        codes = values[:, grouped].astype(np.int64)
-        np.put_along_axis(units, starts[grouped] + codes.clip(0), codes >= 0, axis=1)
+        codes = np.nan_to_num(values[:, grouped]).astype(np.int64)
+        np.put_along_axis(units, starts[grouped] + codes, 1, axis=1)
+        if (missing := np.isnan(numbers)).any():
+            units[missing.repeat(layout.sizes, axis=1)] = np.nan
         return units
 
     def decode(self, units: np.ndarray) -> np.ndarray:
@@ -119,7 +126,10 @@ class Encoding:
         """A DataFrame if columns have names, and the rows are drawn or have categories."""
         # Draws have no input to take a precision from, and float32 would blur a large shift.
         widened = drawn and self.layout.continuous
-        values = self.decode(units.astype(np.float64) if widened else units)
+        return self.labelled(self.decode(units.astype(float) if widened else units), names, drawn)
+
+    def labelled(self, values: np.ndarray, names: Any, drawn: bool) -> Any:
+        """`for_user`, from decoded values."""
         if not self.categories and (names is None or not drawn):
             return values
         frame = pd.DataFrame(values, columns=names)
@@ -152,6 +162,10 @@ class _Encoded(Rows):
     @property
     def scales(self) -> np.ndarray:
         return self.encoding.unit_scales
+
+    @property
+    def has_gaps(self) -> bool:
+        return self.table.has_gaps
 
     @property
     def dtype(self) -> type:

@@ -10,13 +10,13 @@ import pandas as pd
 from scipy import sparse
 
 from harmonium._engine.rows import block_length, blocks
+from harmonium._estimators.doubtful import refuse_doubtful_text, warn_of_numbered_ids
 from harmonium._estimators.encoding import Encoding
 from harmonium._estimators.settings import is_auto
 from harmonium._estimators.table import Categories, Table, as_frame, table_for
+from harmonium._files.limits import MOST_CATEGORIES
 
 UNIT_RANGE, PIXEL_RANGE = (0.0, 1.0), (0.0, 255.0)
-MOST_CATEGORIES = 10_000
-_FEW_CATEGORIES = 20  # never mistaken for IDs
 _ENOUGH_ROWS = 10_000  # to learn an encoding from
 _NARROW = 0.05  # a standard deviation in [0, 1], at which on-off units barely tell rows apart
 
@@ -26,6 +26,8 @@ def learn_encoding(
 ) -> tuple[Encoding, Table]:
     """The encoding, and the table of `X`. Also records the columns in `estimator`."""
     by_column = isinstance(visible, Mapping) or visible == "categorical" or _is_mixed(X)
+    if isinstance(X, pd.DataFrame) and (visible == "auto" or isinstance(visible, Mapping)):
+        warn_of_numbered_ids(X, _asked_for(X.columns.tolist(), visible))
     if by_column:
         return _learn_by_column(estimator, as_frame(X), visible, input_range, X_unlabeled)
     table = table_for(estimator, X, {}, reset=True)
@@ -40,8 +42,8 @@ def _with_unlabelled(estimator: Any, table: Table, more: Any, categories: Catego
     others = table_for(estimator, more, categories, name="X_unlabeled").values
     parts = [table.values, others[:: math.ceil(others.shape[0] / _ENOUGH_ROWS)]]
     if any(map(sparse.issparse, parts)):
-        return Table(sparse.vstack(list(map(sparse.csr_array, parts)), format="csr"))
-    return Table(np.vstack(parts))
+        return Table(sparse.vstack(list(map(sparse.csr_array, parts)), format="csr"), gaps=True)
+    return Table(np.vstack(parts), gaps=True)
 
 
 def _of_one_family(table: Table, visible: str, input_range: Any, unless_narrow: bool) -> Encoding:
@@ -74,11 +76,12 @@ def standardising(table: Table) -> Encoding:
     """Gaussian columns. A constant one keeps its scale."""
     n_rows, width = table.values.shape
     table.refuse(lambda x: np.abs(x) > np.float64(1e150), "Its square overflows: rescale it.")
-    # Measured from the first row, a constant column has exactly no spread.
-    first = table.dense(slice(1))[0].astype(np.float64)
     parts = list(blocks(n_rows, width))
-    means = first + sum((table.dense(part) - first).sum(axis=0) for part in parts) / n_rows
-    spread = np.sqrt(sum(np.square(table.dense(p) - means).sum(axis=0) for p in parts) / n_rows)
+    # Measured from one of its values, a constant column has exactly no spread.
+    some = table.column_ranges()[0]
+    counts = sum(np.count_nonzero(~np.isnan(table.dense(p)), axis=0) for p in parts)
+    means = some + sum(np.nansum(table.dense(p) - some, axis=0) for p in parts) / counts
+    spread = np.sqrt(sum(np.nansum((table.dense(p) - means) ** 2, axis=0) for p in parts) / counts)
     return Encoding(["gaussian"] * width, means, np.where(spread > 0, spread, 1))
 
 
@@ -86,9 +89,10 @@ def _has_narrow_column(table: Table) -> bool:
     """Of measurements, such as rates near 0.02, rather than of pixels that are mostly off."""
     n_rows, width = table.values.shape
     values = table.dense(slice(None, None, math.ceil(n_rows / min(500, block_length(width)))))
-    grey = ((values > 0) & (values < 1)).mean(axis=0) > 0.5
-    varies = (values != values[0]).any(axis=0)
-    return bool((grey & varies & (values.std(axis=0) < _NARROW)).any())
+    seen = np.ma.masked_invalid(values)
+    grey = ((seen > 0) & (seen < 1)).mean(axis=0) > 0.5
+    varies = seen.max(axis=0) != seen.min(axis=0)
+    return bool((grey & varies & (seen.std(axis=0) < _NARROW)).filled(False).any())
 
 
 def _are_spins(table: Table) -> bool:
@@ -98,15 +102,22 @@ def _are_spins(table: Table) -> bool:
 def _is_mixed(X: Any) -> bool:
     if not isinstance(X, pd.DataFrame):
         return False
-    kinds = {dtype.kind for dtype in X.infer_objects().dtypes}
+    kinds = {dtype.kind for dtype in X.dtypes}
+    if "O" in kinds:
+        kinds = {_observed(column).dtype.kind for _, column in X.items()}
     return bool(kinds - set("iuf")) and kinds != {"b"}
+
+
+def _observed(column: pd.Series) -> pd.Series:
+    """A gap makes pandas hold numbers and booleans as objects."""
+    return column.dropna().infer_objects()
 
 
 def _learn_by_column(
     estimator: Any, frame: pd.DataFrame, visible: Any, input_range: Any, X_unlabeled: Any
 ) -> tuple[Encoding, Table]:
     asked = _asked_for(frame.columns.tolist(), visible)
-    columns = [column.infer_objects() for _, column in frame.items()]
+    columns = [_observed(column) for _, column in frame.items()]
     families = list(map(_family_of, columns, asked))
     categories = {
         position: _categories_of(columns[position], asked[position])
@@ -126,7 +137,7 @@ def _learn_by_column(
     scale = np.where(named == "gaussian", standard.scale, 1)
     ranged = [at for at, family in enumerate(asked) if family == "bernoulli" and at not in dtypes]
     if ranged:
-        low, high = resolve_range(Table(seen.values[:, ranged]), input_range)
+        low, high = resolve_range(Table(seen.values[:, ranged], gaps=True), input_range)
         shift[ranged], scale[ranged] = low, high - low
     elif not is_auto(input_range):
         raise ValueError(
@@ -162,7 +173,7 @@ def _family_of(column: pd.Series, asked: str) -> str:
         return asked
     if column.dtype.kind not in "biuf":
         return "categorical"
-    values = column.dropna().astype(float)
+    values = column.astype(float)
     if values.isin([0, 1]).all():
         return "bernoulli"
     return "spin" if values.isin([-1, 1]).all() else "gaussian"
@@ -170,7 +181,7 @@ def _family_of(column: pd.Series, asked: str) -> str:
 
 def _categories_of(column: pd.Series, asked: str) -> list[Any]:
     name, declared = column.name, column.dtype.name == "category"
-    if not all(isinstance(x, str | int | float | np.number) for x in column.dropna().tolist()):
+    if not all(isinstance(x, str | int | float | np.number) for x in column.tolist()):
         raise ValueError(
             f"Column {name!r} holds values that are neither text nor numbers. Convert them, or "
             "leave it out."
@@ -182,23 +193,5 @@ def _categories_of(column: pd.Series, asked: str) -> list[Any]:
             f"{MOST_CATEGORIES:,}. Leave it out, or merge the rare ones."
         )
     if asked == "auto" and not declared:
-        _refuse_doubtful_text(column, labels)
+        refuse_doubtful_text(column, labels)
     return labels
-
-
-def _refuse_doubtful_text(column: pd.Series, labels: list[Any]) -> None:
-    if len(labels) <= _FEW_CATEGORIES:
-        return
-    otherwise = f"If these are categories, set visible={{{column.name!r}: 'categorical'}}."
-    words = [x for x in labels if pd.isna(pd.to_numeric(x, errors="coerce"))]
-    if len(words) < len(labels) / 10:
-        example = f", beside {words[0]!r}" if words else ""
-        raise ValueError(
-            f"Column {column.name!r} holds numbers as text{example}. Convert it with "
-            f"pandas.to_numeric. {otherwise}"
-        )
-    if len(labels) > len(column) / 2:
-        raise ValueError(
-            f"Column {column.name!r} has {len(labels):,} different values in {len(column):,} "
-            f"rows, like an ID or free text. Leave it out. {otherwise}"
-        )

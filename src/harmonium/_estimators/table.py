@@ -9,6 +9,8 @@ from scipy import sparse
 from sklearn.utils.validation import check_array, validate_data
 
 from harmonium._engine.rows import blocks
+from harmonium._estimators.notices import warn
+from harmonium._files.limits import check_columns
 
 Categories = Mapping[int, list[Any]]  # by the column's position
 
@@ -17,30 +19,52 @@ _ARRAY_CHECKS = {"accept_sparse": "csr", "ensure_all_finite": False}
 
 
 class Table:
-    """Finite numbers in an array or CSR matrix. A category stands as its position in a list."""
+    """Numbers in an array or CSR matrix. A category stands as its position in a list.
 
-    def __init__(self, values: Any, name: str = "X", columns: Any = None) -> None:
+    They are finite, except that with `gaps` a missing one is NaN.
+    """
+
+    def __init__(
+        self, values: Any, name: str = "X", columns: Any = None, *, gaps: bool = False
+    ) -> None:
         if sparse.issparse(values) and not values.has_canonical_format:
             values = values.copy()
             values.sum_duplicates()
         self.values, self._name, self._columns = values, name, columns
         self.lowest, self.highest = float(values.min()), float(values.max())
-        if np.isnan(self.lowest):
-            self.refuse(np.isnan, "Missing values are not supported: fill them in or drop the row.")
+        self.has_gaps = bool(np.isnan(self.lowest))
+        if self.has_gaps:
+            if not gaps:
+                self.refuse_gaps("Fill it in, or drop the row.")
+            lows, highs = self.column_ranges()
+            self.lowest, self.highest = float(np.fmin.reduce(lows)), float(np.fmax.reduce(highs))
         if np.isinf([self.lowest, self.highest]).any():
             self.refuse(np.isinf, "Replace it with a finite number, or drop the row.")
+
+    def column_ranges(self) -> np.ndarray:
+        """The least and greatest values, shape (2, columns); NaN for a column without any."""
+        lows, highs = ranges = np.full((2, self.values.shape[1]), np.nan)
+        for values in map(self.dense, blocks(*self.values.shape)):
+            np.fmin(lows, np.fmin.reduce(values), out=lows)
+            np.fmax(highs, np.fmax.reduce(values), out=highs)
+        return ranges
 
     def dense(self, which: slice | np.ndarray) -> np.ndarray:
         values = self.values[which]
         return values.toarray() if sparse.issparse(values) else values
 
     def find(self, is_bad: Callable[[np.ndarray], np.ndarray]) -> str | None:
-        """A phrase that names the first bad cell, if there is one."""
+        """A phrase that names the first bad cell, if there is one. A gap is not bad."""
+        if self.has_gaps:
+            return self._first(lambda x: is_bad(x) & ~np.isnan(x))
+        return self._first(is_bad)
+
+    def _first(self, is_bad: Callable[[np.ndarray], np.ndarray]) -> str | None:
         for block in blocks(*self.values.shape):
             values = self.dense(block)
             if (bad := is_bad(values)).any():
                 row, column = np.unravel_index(bad.argmax(), bad.shape)
-                label = column if self._columns is None else repr(self._columns[column])
+                label = self._label(column)
                 value = f"{float(values[row, column]):.7g}".replace("nan", "NaN")
                 return f"{self._name} has {value} in row {block.start + row}, column {label}"
         return None
@@ -49,29 +73,47 @@ class Table:
         if cell := self.find(is_bad):
             raise ValueError(f"{cell}. {advice}")
 
+    def refuse_gaps(self, advice: str) -> None:
+        if self.has_gaps:
+            raise ValueError(f"{self._first(np.isnan)}. {advice}")
+
+    def refuse_empty_columns(self) -> None:
+        if self.has_gaps and (empty := np.isnan(self.column_ranges()[0])).any():
+            raise ValueError(
+                f"Column {self._label(empty.argmax())} of {self._name} has only missing values, "
+                "so nothing can be learnt about it. Leave it out."
+            )
+
+    def _label(self, column: Any) -> str:
+        return str(column) if self._columns is None else repr(self._columns[column])
+
     def lies_in(self, low: float, high: float) -> bool:
         slack = ROUNDING * (high - low)
-        return low - slack <= self.lowest and self.highest <= high + slack
+        return not (self.lowest < low - slack or self.highest > high + slack)
 
 
 def table_for(
     estimator: Any, X: Any, categories: Categories, *, reset: bool = False, name: str = "X"
 ) -> Table:
     """`X`, checked against the columns that `estimator` knows, or setting them if `reset`."""
-    if categories:
+    if categories or _has_objects(X):
         frame = as_frame(X)
         validate_data(estimator, frame, reset=reset, skip_check_array=True)
-        values = table_of(_coded(frame, categories, name), name).values
+        values = check_array(_as_numbers(frame, categories, name), input_name=name, **_ARRAY_CHECKS)
     else:
-        _refuse_text_columns(X, name)
-        values = _numeric(validate_data(estimator, X, reset=reset, **_ARRAY_CHECKS))
-    return Table(values, name, getattr(estimator, "feature_names_in_", None))
+        values = validate_data(estimator, X, reset=reset, **_ARRAY_CHECKS)
+    columns = getattr(estimator, "feature_names_in_", None)
+    table = Table(_numeric(values), name, columns, gaps=True)
+    if reset:
+        check_columns(values.shape[1])
+        table.refuse_empty_columns()
+    return table
 
 
 def table_of(values: Any, name: str, width: int | None = None) -> Table:
     """An array other than the estimator's input."""
-    _refuse_text_columns(values, name)
-    numbers = _numeric(check_array(values, input_name=name, **_ARRAY_CHECKS))
+    given = _as_numbers(values, {}, name) if _has_objects(values) else values
+    numbers = _numeric(check_array(given, input_name=name, **_ARRAY_CHECKS))
     if width is not None and numbers.shape[1] != width:
         raise ValueError(f"{name} must have {width} columns, not {numbers.shape[1]}.")
     return Table(numbers, name, values.columns.tolist() if hasattr(values, "columns") else None)
@@ -86,36 +128,41 @@ def as_frame(X: Any) -> pd.DataFrame:
     return pd.DataFrame(values)
 
 
-def code_column(values: np.ndarray, labels: list[Any], name: str) -> np.ndarray:
-    """Each value's position in `labels`, or NaN where it is missing."""
+def code_column(values: np.ndarray, labels: list[Any], name: str) -> tuple[np.ndarray, str | None]:
+    """Each value's position in `labels`, or NaN; and a phrase that names the first unknown one."""
     codes = pd.Index(labels, dtype=object).get_indexer(values.astype(object))
-    if len(unknown := np.flatnonzero((codes < 0) & pd.notna(values))):
-        raise ValueError(
-            f"{name} has {values.tolist()[unknown[0]]!r} in row {unknown[0]}, a category that the "
-            "model has not seen. Correct it, or drop the row."
-        )
-    return np.where(codes < 0, np.nan, codes).astype(np.float32)
+    unknown = [
+        f"{name} has {values[row : row + 1].tolist()[0]!r} in row {row}, a category that the "
+        "model has not seen"
+        for row in np.flatnonzero((codes < 0) & pd.notna(values))[:1]
+    ]
+    return np.where(codes < 0, np.nan, codes).astype(np.float32), next(iter(unknown), None)
 
 
-def _coded(frame: pd.DataFrame, categories: Categories, name: str) -> pd.DataFrame:
-    coded, columns = frame.copy(deep=False), frame.columns.tolist()
-    for at, labels in categories.items():
-        values = frame.iloc[:, at].to_numpy(dtype=object)
-        coded.isetitem(at, code_column(values, labels, f"Column {columns[at]!r} of {name}"))
-    return coded
+def _has_objects(X: Any) -> bool:
+    return isinstance(X, pd.DataFrame) and any(dtype.kind in "OMm" for dtype in set(X.dtypes))
+
+
+def _as_numbers(frame: pd.DataFrame, categories: Categories, name: str) -> pd.DataFrame:
+    numbers = frame.copy(deep=False)
+    for at, (label, column) in enumerate(frame.items()):
+        place = f"Column {label!r} of {name}"
+        if at in categories:
+            codes, unknown = code_column(column.to_numpy(dtype=object), categories[at], place)
+            numbers.isetitem(at, codes)
+            if unknown:
+                n_unknown = int(np.isnan(codes).sum() - column.isna().sum())
+                warn(f"{unknown}. Such cells ({n_unknown:,} in all) count as missing.")
+        elif column.dtype.kind in "OMm":
+            try:
+                cells = np.where(column.isna(), np.nan, column.to_numpy(dtype=object))
+                numbers.isetitem(at, cells.astype(np.float64))
+            except (TypeError, ValueError) as error:
+                raise ValueError(
+                    f"{place} is not numeric ({error}). Correct it, or leave it out."
+                ) from None
+    return numbers
 
 
 def _numeric(values: Any) -> Any:
     return values.astype(np.float64) if values.dtype == object else values
-
-
-def _refuse_text_columns(X: Any, name: str) -> None:
-    for position, dtype in enumerate(X.dtypes if hasattr(X, "columns") else ()):
-        if getattr(dtype, "kind", "f") in "OMm":
-            try:
-                np.asarray(X.iloc[:, position].to_numpy(dtype=object), dtype=np.float64)
-            except (TypeError, ValueError) as error:
-                raise ValueError(
-                    f"Column {X.columns[position]!r} of {name} is not numeric ({error}). "
-                    "Correct it, or leave it out."
-                ) from None

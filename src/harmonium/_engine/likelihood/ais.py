@@ -19,7 +19,7 @@ _ROWS_AT_ONCE = 128
 
 def ais_log_partition(path: Path, n_temperatures: int, n_chains: int, key: Key) -> LogPartition:
     walkers = path.draw_base(n_chains, fold(key, "base"))
-    log_weights = _anneal(path, walkers, annealing_betas(n_temperatures), key)
+    log_weights, _ = anneal(path, walkers, annealing_betas(n_temperatures), key)
     log_mean = logsumexp(log_weights) - np.log(n_chains)
     relative = np.exp(log_weights - log_mean)
     return LogPartition(
@@ -40,16 +40,16 @@ def reverse_ais_log_likelihood(
     for rows in np.array_split(distinct, -(-len(distinct) // _ROWS_AT_ONCE)):
         keys = np.concatenate([fold(row_keys(key, rows), chain) for chain in range(n_chains)])
         start = path.walkers_at(path.machine.backend.states(np.tile(rows, (n_chains, 1))))
-        log_weights = _anneal(path, path.sweep(start, 1.0, fold(keys, "start")), betas, keys)
+        log_weights, _ = anneal(path, path.sweep(start, 1.0, fold(keys, "start")), betas, keys)
         log_weights -= path.machine.free_energy(start.visible) + path.log_base_partition()
         scores.append(logsumexp(log_weights.reshape(n_chains, -1), axis=0) - np.log(n_chains))
     return np.concatenate(scores)[inverse.ravel()]
 
 
-def _anneal(path: Path, walkers: Walkers, betas: np.ndarray, key: Key) -> np.ndarray:
-    """The float64 log importance weight of each walker, carried through `betas`."""
+def anneal(path: Path, walkers: Walkers, betas: np.ndarray, key: Key) -> tuple[np.ndarray, Walkers]:
+    """Each walker's float64 log importance weight, and where it is after the last of `betas`."""
     log_weights = np.zeros(len(walkers.field))
     for step, (old, new) in enumerate(pairwise(betas)):
         log_weights += path.log_ratio(walkers, old, new)
         walkers = advance(path, walkers, new, step, fold(key, step))
-    return log_weights
+    return log_weights, walkers

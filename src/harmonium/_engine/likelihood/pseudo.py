@@ -43,8 +43,10 @@ def sampled_pseudo_log_likelihood(
     else:
         field, terms = machine.hidden_field(values), np.zeros(len(values))
         for column in np.unique(columns):
-            rows = (columns == column).any(axis=0)
-            terms[rows] += column_terms(machine, weights, values[rows], field[rows], column)
+            times = (columns == column).sum(axis=0)
+            rows = times > 0
+            own = column_terms(machine, weights, values[rows], field[rows], column)
+            terms[rows] += times[rows] * own
     return terms * len(machine.visible.layout.sizes) / len(columns)
 
 

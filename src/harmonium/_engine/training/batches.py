@@ -22,6 +22,7 @@ class Batch(NamedTuple):
     states: States
     weights: np.ndarray  # on average they sum to 1
     positions: Any = None  # in the data set's `rows`
+    has_gaps: bool = False
 
 
 @dataclass(frozen=True)
@@ -64,27 +65,39 @@ class Dataset:
 
     @cached_property
     def means(self) -> np.ndarray:
-        total = np.zeros(self.rows.width)
+        """Of the observed cells."""
+        total, absent = np.zeros((2, self.rows.width))
         for block in blocks(len(self), self.rows.width):
             which = block if self.members is None else self.members[block]
             values = self.rows.read_dense(which)
-            if self.weights is None:
-                total += values.sum(axis=0, dtype=np.float64)
-            else:
-                total += np.einsum("r,ru->u", self.weights[which], values)
-        return total / self.total_weight
+            if self.rows.has_gaps:
+                absent += self._sum(np.isnan(values), which)
+                values = np.nan_to_num(values)
+            total += self._sum(values, which)
+        return total / np.maximum(self.total_weight - absent, 1e-9 * self.total_weight)
+
+    def with_means(self, values: np.ndarray) -> np.ndarray:
+        """Some of the rows, with each gap at its column's mean: for rough statistics only."""
+        if not self.rows.has_gaps:
+            return values
+        return np.where(np.isnan(values), self.means.astype(values.dtype), values)
+
+    def _sum(self, values: np.ndarray, which: slice | np.ndarray) -> np.ndarray:
+        if self.weights is None:
+            return values.sum(axis=0, dtype=np.float64)
+        return np.einsum("r,ru->u", self.weights[which], values)
 
 
 class Batches:
     """Batch sizes differ by at most one, so there is no short last batch to unbalance a step.
 
-    Unless `drawn`, a batch holds the rows' dense values, grey ones too, in place of states.
+    Unless `drawn` and free of gaps, a batch holds the rows' dense values in place of states.
     """
 
     def __init__(
         self, data: Dataset, batch_size: int, backend: Backend, *, drawn: bool = True
     ) -> None:
-        self._data, self._drawn = data, drawn
+        self._data, self._drawn = data, drawn and not data.rows.has_gaps
         self._backend = backend
         self.per_epoch = -(-len(data) // batch_size)
         self._per_block = max(1, block_length(data.rows.width) // batch_size)
@@ -105,7 +118,8 @@ class Batches:
             weights = data.weights_at(positions) / mean_weight
             for index in range(max(first_batch - first, 0), len(edges) - 1):
                 rows = slice(edges[index] - edges[0], edges[index + 1] - edges[0])
-                yield Batch(states[rows], weights[rows] / (rows.stop - rows.start), positions[rows])
+                shares = weights[rows] / (rows.stop - rows.start)
+                yield Batch(states[rows], shares, positions[rows], data.rows.has_gaps)
 
 
 class _Shuffle:

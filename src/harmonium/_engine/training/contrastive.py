@@ -10,6 +10,7 @@ import numpy as np
 from harmonium._engine.backends.protocol import Array, Phases, Sides, States
 from harmonium._engine.keys import Key, fold
 from harmonium._engine.machine import Machine
+from harmonium._engine.sampling.gaps import fill_quickly
 from harmonium._engine.training.batches import Batch
 from harmonium._engine.training.coupling import CouplingLimit
 from harmonium._engine.training.negative import negative_phase
@@ -28,7 +29,7 @@ class ContrastiveLearner:
         self, machine: Machine, recipe: Recipe, means: np.ndarray, base: np.ndarray, saved: Saved
     ) -> None:
         self.machine = machine
-        self._recipe = recipe
+        self._recipe, self._base = recipe, base
         self._backend = backend = machine.backend
         self._negative = negative_phase(machine, recipe, base, saved)
         self._means = backend.array(means)
@@ -64,6 +65,11 @@ class ContrastiveLearner:
         """The batch and the model's samples, weighted so that their sum is the gradient."""
         machine, backend, recipe = self.machine, self._backend, self._recipe
         n_data = len(batch.states)
+        if batch.has_gaps:
+            # The gradient for the observed cells is the mean of that for rows completed by draws.
+            values = fill_quickly(machine, self._base, batch.states, fold(key, "gaps"))
+            states = machine.visible.layout.settle(backend, values, fold(key, "settle"))
+            batch = batch._replace(states=states)
         self.fantasies = self._negative.draw(batch.states, fold(key, 0))
         visible = backend.stack([batch.states, self.fantasies])
         hidden, drawn = machine.mean_and_sample_h_from_v(visible, fold(key, 1))

@@ -7,6 +7,7 @@ import numpy as np
 from harmonium._engine.backends.protocol import Array, Phases
 from harmonium._engine.keys import Key, fold
 from harmonium._engine.labels import class_fields, count_classes, log_posteriors
+from harmonium._engine.sampling.gaps import fill_quickly
 from harmonium._engine.training.batches import Batch
 from harmonium._engine.training.contrastive import ContrastiveLearner
 
@@ -30,7 +31,8 @@ class LabelledLearner(ContrastiveLearner):
     def phases(self, batch: Batch, key: Key) -> Phases:
         machine, backend, objective = self.machine, self._backend, self._objective
         n_classes = count_classes(machine)
-        values = batch.states.copy()
+        values = fill_quickly(machine, self._base, batch.states, fold(key, "blind"), n_classes)
+        given, batch, values = batch.states, batch._replace(states=values), values.copy()
         labels = values[:, -n_classes:]
         known = labels.any(axis=1)
         parts = []
@@ -41,7 +43,10 @@ class LabelledLearner(ContrastiveLearner):
                 parts.append(self._discriminative(batch, fields, chances, fold(key, "rivals")))
             labels[~known] = self._draw_labels(chances, fold(key, "labels"))[~known]
         if objective.generative:
-            states = machine.visible.layout.settle(backend, values, fold(key, "settle"))
+            if batch.has_gaps:  # to be drawn again, now given the label
+                states = np.where(np.expand_dims(known, 1), given, values)
+            else:
+                states = machine.visible.layout.settle(backend, values, fold(key, "settle"))
             visible, hidden, row_weights = super().phases(batch._replace(states=states), key)
             visible = machine.visible.dense(visible) if parts else visible
             parts.append(Phases(visible, hidden, objective.generative * row_weights))

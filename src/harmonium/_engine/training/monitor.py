@@ -9,24 +9,37 @@ from typing import Any
 import numpy as np
 
 from harmonium._engine.backends.numpy import NumpyBackend
-from harmonium._engine.keys import Key, fold
+from harmonium._engine.keys import Key, fold, generator
 from harmonium._engine.labels import classify, count_classes
 from harmonium._engine.likelihood.pseudo import sampled_pseudo_log_likelihood, spread_columns
 from harmonium._engine.machine import Machine
 from harmonium._engine.rows import block_length
+from harmonium._engine.sampling.gaps import fill_quickly
 from harmonium._engine.training.batches import Dataset
 
 
 class Sample:
-    """Some rows of a data set, held in memory."""
+    """Some rows of a data set, held in memory. Gaps hold their column's mean until `fill`."""
 
     def __init__(self, data: Dataset, n_rows: int, key: Key) -> None:
         self.positions = data.pick(min(n_rows, block_length(data.rows.width)), key)
-        self.values = data.rows.read_dense(self.positions)
-        backend = NumpyBackend(np.float32)
-        self.states = data.rows.layout.settle(backend, self.values, fold(key, "draw"))
+        self._given = data.rows.read_dense(self.positions)
+        self._observed = ~np.isnan(self._given)
+        self._data, self._key = data, key
+        self._hold(data.with_means(self._given))
         self._weights = data.weights_at(self.positions)
         self._scales = np.full(data.rows.width, data.rows.scales, np.float32)
+
+    def _hold(self, values: np.ndarray) -> None:
+        backend, layout = NumpyBackend(np.float32), self._data.rows.layout
+        self.values, self.states = values, layout.settle(backend, values, fold(self._key, "draw"))
+
+    def fill(self, machine: Machine, n_ignored: int = 0) -> None:
+        """Draw the gaps afresh, from the model as it now stands."""
+        if (data := self._data).rows.has_gaps:
+            base = data.rows.layout.base_field(data.means, data.n_observations)
+            key = fold(self._key, "gaps")
+            self._hold(fill_quickly(machine, base, self._given, key, n_ignored))
 
     def average(self, per_row: np.ndarray) -> float:
         return float((per_row * self._weights).sum() / self._weights.sum())
@@ -38,7 +51,7 @@ class Sample:
     def squared_error(self, guesses: np.ndarray) -> float:
         """Of guesses at the last columns or all of them, in the user's units."""
         last = slice(-guesses.shape[1], None)
-        errors = (guesses - self.values[:, last]) * self._scales[last]
+        errors = (guesses - self.values[:, last]) * self._scales[last] * self._observed[:, last]
         return self.average(np.square(errors).sum(axis=1))
 
     def class_metrics(self, log_chances: np.ndarray) -> dict[str, float]:
@@ -56,11 +69,17 @@ class Probe(Sample):
     def __init__(self, data: Dataset, n_rows: int, n_terms: int, key: Key) -> None:
         super().__init__(data, n_rows, key)
         self._columns = spread_columns(data.rows.layout, len(self.values), n_terms, key)
+        if data.rows.has_gaps:  # a model would be sure of its own draws
+            observed = self._observed[:, data.rows.layout.edges[:-1]]
+            order = np.argsort(generator(key).random(observed.shape) - observed, axis=1)
+            turns = np.arange(len(self._columns)) % observed.sum(axis=1, keepdims=True).clip(1)
+            self._columns = np.take_along_axis(order, turns, axis=1).T
 
     def free_energy(self, machine: Machine) -> float:
         return self.average(machine.free_energy(machine.backend.states(self.states)))
 
     def measure(self, machine: Machine, weights: np.ndarray) -> dict[str, float]:
+        self.fill(machine)
         hidden = machine.mean_h_from_v(machine.backend.states(self.values))
         metrics = {"reconstruction_error": self.squared_error(machine.mean_v_from_h(hidden))}
         if len(self._columns):
@@ -131,4 +150,5 @@ class LossMonitor:
 
 
 def label_metrics(machine: Machine, sample: Sample) -> dict[str, float]:
+    sample.fill(machine, count_classes(machine))
     return sample.class_metrics(classify(machine, sample.values[:, : -count_classes(machine)]))

@@ -53,7 +53,7 @@ class Layout:
     def __add__(self, other: "Layout") -> "Layout":
         return Layout([*self.families, *other.families], [*self.sizes, *other.sizes])
 
-    def take(self, columns: np.ndarray | slice) -> "Layout":
+    def take(self, columns: np.ndarray | list[int] | slice) -> "Layout":
         return Layout(self.families[columns].tolist(), self.sizes[columns].tolist())
 
     def units_of(self, family: str) -> np.ndarray:
@@ -84,6 +84,13 @@ class Layout:
         """Infinite where there are too many to number."""
         counts = [family.count_states(edges) for family, _, edges in self.blocks]
         return math.prod(counts) if max(counts) < 2**32 else np.inf
+
+    @cached_property
+    def n_values(self) -> np.ndarray:
+        """How many states each column has; infinite for a continuous one."""
+        is_continuous = [FAMILIES[family].continuous for family in self.families]
+        discrete = np.where(self.families == "categorical", self.sizes, 2)
+        return np.where(is_continuous, np.inf, discrete)
 
     def states(self, codes: np.ndarray) -> np.ndarray:
         """The states with these numbers, which are below `n_states`."""

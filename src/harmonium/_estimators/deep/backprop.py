@@ -40,9 +40,11 @@ def fit(
 ) -> None:
     """`metrics(sample, output field, output means)` gives what is measured beside the loss."""
     if model.pretrain:
-        pretraining.pretrain(model, examples, stages, backend, generative=False)
-    elif examples.unlabelled:
-        warn("X_unlabeled serves only pre-training, so with pretrain=False it is not used.")
+        examples = pretraining.pretrain(model, examples, stages, backend, generative=False)
+    else:
+        examples = model._with_independent_gaps(examples, backend)
+        if examples.unlabelled:
+            warn("X_unlabeled serves only pre-training, so with pretrain=False it is not used.")
     data, layouts = examples.labelled(), model._network_layouts
     start = model._tuned or _initial_links(model, examples, fold(stages.key, "links"))
     network = Network.on(backend, start, layouts, to_train=True)

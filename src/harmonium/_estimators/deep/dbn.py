@@ -10,6 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 from harmonium._engine.backends.protocol import Backend
 from harmonium._engine.deep.belief import Belief
 from harmonium._engine.deep.link import Link, pass_means
+from harmonium._engine.likelihood.completions import Completions
 from harmonium._estimators import settings as allow
 from harmonium._estimators.deep import generative
 from harmonium._estimators.deep.examples import Examples
@@ -121,13 +122,13 @@ class DBN(Unsupervised):
         ndarray of shape (n_samples,)
         """
         rows = self._rows(X, strict=True)
-        constant = generative.top_of(self).log_partition().value + self._encoding.log_jacobian
+        log_z = generative.top_of(self).log_partition().value
 
         def bound(belief: Belief, visible: Any) -> np.ndarray:
             dense = belief.backend.states_to_numpy(visible, rows.width)
-            return belief.bound(dense, _FIXED_KEY) - constant
+            return belief.bound(dense, _FIXED_KEY) - log_z
 
-        return self._map(rows, bound)
+        return self._map(rows, bound, Completions.marginal) - self._log_jacobians(rows)
 
     def score(self, X: ArrayLike, y: object = None) -> float:
         """Give the mean of `log_likelihood_bound`.

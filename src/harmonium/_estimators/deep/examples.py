@@ -1,16 +1,20 @@
 """The rows of a deep model's `fit`: labelled, unlabelled and held out."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
+from harmonium._engine.backends.protocol import Backend
 from harmonium._engine.deep.link import Features, Link
 from harmonium._engine.keys import Key
 from harmonium._engine.rows import Beside, Joined, Rows
+from harmonium._engine.sampling.gaps import Filled
 from harmonium._engine.training.batches import Dataset
 from harmonium._engine.units.layout import Layout
 from harmonium._estimators.checkpoint import digest_of_arrays, digest_of_rows
+from harmonium._estimators.gaps import GapModel
 from harmonium._estimators.rbm.fitting import hold_out
 
 _MOST_UNLABELLED_A_LABEL = 3  # in a batch; with more, the labels would hardly be seen
@@ -32,12 +36,21 @@ class Examples:
 
     def above(self, link: Link) -> "Examples":
         """As the next layer sees them."""
+        return self._wrapped(lambda rows: Features(rows, link))
 
-        def lifted(data: Any) -> Any:
-            return data and replace(data, rows=Features(data.rows, link))
+    def filled(self, gap_model: Callable[[], GapModel], backend: Backend) -> "Examples":
+        def fill(rows: Rows) -> Rows:
+            model = gap_model()
+            return Filled(rows, model.on(backend), model.base)
 
-        unlabelled = self.unlabelled and Features(self.unlabelled, link)
-        train, validation = lifted(self.train), lifted(self.validation)
+        return self._wrapped(lambda rows: fill(rows) if rows.has_gaps else rows)
+
+    def _wrapped(self, wrap: Callable[[Rows], Rows]) -> "Examples":
+        def wrapped(data: Any) -> Any:
+            return data and replace(data, rows=wrap(data.rows))
+
+        unlabelled = self.unlabelled and wrap(self.unlabelled)
+        train, validation = wrapped(self.train), wrapped(self.validation)
         return replace(self, train=train, validation=validation, unlabelled=unlabelled)
 
     def features(self) -> Dataset:

@@ -34,7 +34,9 @@ _SHARE_OF_PRETRAINING_RATE = 0.1
 
 def fit(model: Any, examples: Examples, stages: Stages, backend: Backend, n_iter: Any) -> None:
     objective = None if examples.targets is None else Objective()
-    pretraining.pretrain(model, examples, stages, backend, generative=True, objective=objective)
+    examples = pretraining.pretrain(
+        model, examples, stages, backend, generative=True, objective=objective
+    )
     pretrained = BeliefParameters.untied([rbm._parameters() for rbm in model.layers_])
     if model._tuned is None:
         model._set_tuned(pretrained, {})
@@ -82,9 +84,10 @@ def log_posteriors(belief: Belief, features: Any) -> np.ndarray:
 def sample(model: Any, n_samples: int, label: int | None, random_state: Any) -> Any:
     settings.check("n_samples", n_samples, settings.whole(1))
     key, top = key_from(random_state), top_of(model)
-    units, _ = drawing.draw_units(
-        top if label is None else drawing.given_label(top, label), n_samples, key
-    )
+    held = np.full(top._encoding.layout.width, np.nan, np.float32)
+    if label is not None:
+        held[-len(model.classes_) :] = np.arange(len(model.classes_)) == label
+    units, _ = drawing.draw_given(top, held, n_samples, key)
     with model._engine() as belief:
         width = (belief.up[-1].layer.layout if belief.up else model._encoding.layout).width
         rows = belief.generate(belief.backend.array(units[:, :width]), fold(key, "down"))
@@ -116,6 +119,7 @@ def _learner(
 
 
 def _class_metrics(belief: Belief, sample: Sample) -> dict[str, float]:
+    sample.fill(belief.top, count_classes(belief.top))  # only one layer leaves gaps to fill
     features = belief.backend.states(sample.values[:, : -count_classes(belief.top)])
     return sample.class_metrics(log_posteriors(belief, features))
 

@@ -8,11 +8,13 @@ import numpy as np
 from sklearn.base import clone
 
 from harmonium._engine.backends.protocol import Backend
+from harmonium._engine.deep.belief import BeliefParameters
 from harmonium._engine.deep.link import Link, LinkParameters
 from harmonium._engine.training.labelled import Objective
 from harmonium._engine.units.layout import Layout
 from harmonium._estimators.deep.examples import Examples
 from harmonium._estimators.deep.stages import Stages
+from harmonium._estimators.deep.tuning import RESOLVED
 from harmonium._estimators.encoding import Encoding
 from harmonium._estimators.rbm import RBM, defaults, fitting
 from harmonium._estimators.settings import is_auto
@@ -26,9 +28,12 @@ def pretrain(
     *,
     generative: bool,
     objective: Objective | None = None,
-) -> None:
-    """Fill `model.layers_`. With an `objective`, the top RBM has the label among its columns."""
-    layouts = model._hidden_layouts
+) -> Examples:
+    """Fill `model.layers_`. With an `objective`, the top RBM has the label among its columns.
+
+    Returns the examples, with their gaps drawn from the first layer unless that has the label.
+    """
+    layouts, whole = model._hidden_layouts, examples
     for depth, layout in enumerate(layouts):
         plan = fitting.Plan(
             examples.features(),
@@ -46,8 +51,34 @@ def pretrain(
                 labelled=examples.labelled(),
             )
         train_layer(model, depth, plan, stages, brief=not generative)
+        if depth == 0 and not plan.objective:
+            examples = whole = examples.filled(model._gap_model, backend)
         upward = LinkParameters.upward(model.layers_[depth]._parameters())
         examples = examples.above(Link.on(backend, upward, layout))
+    return whole
+
+
+def train_only_layer(model: Any, plan: fitting.Plan, stages: Stages) -> None:
+    """For a model that is one RBM, and so is usable as soon as that is."""
+
+    def publish() -> None:
+        rbm = model.layers_[0]
+        model._set_tuned(BeliefParameters.untied([rbm._parameters()]), rbm.history_)
+        model._resolved |= {name: getattr(rbm, f"{name}_") for name in RESOLVED}
+
+    def after_publishing(action: Any) -> Any:
+        def run(*arguments: Any) -> Any:
+            publish()
+            return action(*arguments)
+
+        return action and run
+
+    callback, write = map(after_publishing, [stages.callback, stages.writer(0)])
+    try:
+        train_layer(model, 0, replace(plan, callback=callback, write_checkpoint=write), stages)
+    finally:
+        if model.layers_ and model.layers_[0].__sklearn_is_fitted__():
+            publish()
 
 
 def train_layer(

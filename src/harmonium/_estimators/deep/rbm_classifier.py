@@ -7,17 +7,15 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from harmonium._engine.backends.protocol import Backend
-from harmonium._engine.deep.belief import Belief, BeliefParameters
+from harmonium._engine.deep.belief import Belief
 from harmonium._engine.keys import fold
 from harmonium._engine.training.labelled import Objective
 from harmonium._engine.training.monitor import LossMonitor, label_metrics
-from harmonium._engine.units.layout import Layout
 from harmonium._estimators import settings as allow
 from harmonium._estimators.deep import generative, health, pretraining
 from harmonium._estimators.deep.examples import Examples
 from harmonium._estimators.deep.stages import Stages
 from harmonium._estimators.deep.supervised import Classifier
-from harmonium._estimators.deep.tuning import RESOLVED
 from harmonium._estimators.rbm import RBM, fitting
 
 _TAKEN_BY_THE_RBM = (
@@ -134,8 +132,8 @@ class RBMClassifier(Classifier):
             **given,
         )
 
-    def _planned_layouts(self) -> list[Layout]:
-        return [Layout.uniform("bernoulli", self.n_components)]
+    def _planned_sizes(self) -> list[int]:
+        return [int(self.n_components)]
 
     def _objective(self) -> Objective:
         """Scaled so that the generative term, and so the RBM's defaults, are as usual."""
@@ -146,37 +144,20 @@ class RBMClassifier(Classifier):
         return Objective(float(self.objective == "hybrid"), 1 / float(weight))
 
     def _train(self, examples: Examples, stages: Stages, backend: Backend) -> None:
-        if self.objective == "discriminative" and examples.unlabelled:
-            raise ValueError(
-                "X_unlabeled is of no use to objective='discriminative'. Use 'hybrid'."
-            )
-
-        def publish() -> None:
-            rbm = self.layers_[0]
-            self._set_tuned(BeliefParameters.untied([rbm._parameters()]), rbm.history_)
-            self._resolved |= {name: getattr(rbm, f"{name}_") for name in RESOLVED}
-
-        def after_publishing(action: Any) -> Any:
-            def run(*arguments: Any) -> Any:
-                publish()
-                return action(*arguments)
-
-            return action and run
-
+        if self.objective == "discriminative":
+            if examples.unlabelled:
+                raise ValueError(
+                    "X_unlabeled is of no use to objective='discriminative'. Use 'hybrid'."
+                )
+            examples = self._with_independent_gaps(examples, backend)
         labelled = examples.labelled()
         plan = fitting.Plan(
             examples.partly_labelled(),
             examples.held_out(),
-            after_publishing(stages.callback),
-            after_publishing(stages.writer(0)),
             objective=self._objective(),
             labelled=labelled,
         )
-        try:
-            pretraining.train_layer(self, 0, plan, stages)
-        finally:
-            if self.layers_ and self.layers_[0].__sklearn_is_fitted__():
-                publish()
+        pretraining.train_only_layer(self, plan, stages)
         monitor = LossMonitor(label_metrics, labelled, plan.validation, fold(stages.key, "check"))
         machine = self._on(backend).top
         health.warn_if_useless(monitor, machine, self._label_layout, labelled, self.learning_rate_)

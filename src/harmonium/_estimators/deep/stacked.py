@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Sequence
-from numbers import Integral
+from itertools import pairwise
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -18,10 +18,12 @@ from harmonium._estimators.base import Estimator
 from harmonium._estimators.deep.examples import Examples
 from harmonium._estimators.deep.stages import Stages
 from harmonium._estimators.deep.tuning import arrays_in
+from harmonium._estimators.gaps import GapModel
 from harmonium._estimators.rbm import RBM
 from harmonium._estimators.rbm.scoring import Known
 from harmonium._estimators.runtime import backend_for
 from harmonium._estimators.supervisor import History
+from harmonium._files.limits import check_weights
 from harmonium._files.model_file import Record
 
 Checkpoint = str | os.PathLike[str] | None
@@ -52,6 +54,7 @@ class Stacked(Estimator):
     history_: History
     rbm: RBM | None
     _tuned: Any
+    _column_base: np.ndarray | None
     _resolved: dict[str, Any]
 
     def set_params(self, **params: Any) -> Self:
@@ -79,10 +82,22 @@ class Stacked(Estimator):
             return self.rbm
         return RBM() if self._is_generative else RBM(algorithm="cd", n_gibbs_steps=1)
 
+    def _planned_sizes(self) -> list[int]:
+        return np.ravel(self.hidden_layer_sizes).tolist()
+
     def _planned_layouts(self) -> list[Layout]:
-        sizes = self.hidden_layer_sizes
-        sizes = [sizes] if isinstance(sizes, Integral) else sizes
-        return [Layout.uniform(self._template().hidden, size) for size in sizes]
+        return [Layout.uniform(self._template().hidden, size) for size in self._planned_sizes()]
+
+    def _gap_model(self) -> GapModel:
+        if self._column_base is None:
+            return self.layers_[0]._gap_model()
+        return GapModel.of_independent_columns(self._encoding.layout, self._column_base)
+
+    def _with_independent_gaps(self, examples: Examples, backend: Backend) -> Examples:
+        """For a model that has no RBM of the data to draw its gaps from."""
+        data = examples.features()
+        self._column_base = data.rows.layout.base_field(data.means, data.n_observations)
+        return examples.filled(self._gap_model, backend)
 
     def _target_rows(self, y: Any, name: str, n_rows: int) -> Rows | None:
         """`name` is "y" for the targets that the model learns its classes or scales from."""
@@ -120,6 +135,7 @@ class Stacked(Estimator):
         with self._unchanged_on_error(), backend_for(np.float32, self.n_threads) as backend:
             self.layers_, self._resolved, self._target_names = [], {}, list(target_names)
             rows = self._learn_columns(X, template.visible, template.input_range, X_unlabeled)
+            check_weights(sum(a * b for a, b in pairwise([rows.width, *self._planned_sizes()])))
             targets = self._target_rows(y, "y", len(rows))
             examples = Examples(
                 self._row_weights(inputs.weighted(rows, sample_weight), targets),
@@ -127,7 +143,7 @@ class Stacked(Estimator):
                 None if X_unlabeled is None else self._more_rows(X_unlabeled, "X_unlabeled"),
                 *self._validation(X_val, y_val),
             )
-            self._hidden_layouts = self._planned_layouts()
+            self._hidden_layouts, self._column_base = self._planned_layouts(), None
             self._set_tuned(None, {})
             stages = Stages(self, examples, callback, checkpoint)
             if self.early_stopping:
@@ -144,7 +160,7 @@ class Stacked(Estimator):
 
     def _set_tuned(self, parameters: Any, history: History) -> None:
         self._tuned, self.history_, self._known = parameters, history, Known()
-        self.n_iter_ = len(history.get("loss", ()))
+        self.n_iter_ = len(next(iter(history.values()), ()))
 
     @property
     def _widest(self) -> int:
@@ -160,6 +176,7 @@ class Stacked(Estimator):
             "layers": [rbm._record() for rbm in self.layers_],
             "hidden": [(layout.families[0], layout.width) for layout in self._hidden_layouts],
             "tuned": self._tuned,
+            "column_base": self._column_base,
             "resolved": self._resolved,
             "target_names": self._target_names,
             "history": {name: np.array(values) for name, values in self.history_.items()},
@@ -171,7 +188,7 @@ class Stacked(Estimator):
         self.layers_ = list(map(RBM._from_record, state["layers"]))
         self._hidden_layouts = [Layout.uniform(*layout) for layout in state["hidden"]]
         self._set_tuned(state["tuned"], {n: x.tolist() for n, x in state["history"].items()})
-        self._target_names = state["target_names"]
+        self._target_names, self._column_base = state["target_names"], state.get("column_base")
         self._resolved, self._known = state["resolved"], Known.from_record(state["known"])
 
     @classmethod
@@ -183,3 +200,8 @@ class Stacked(Estimator):
 
     def __sklearn_is_fitted__(self) -> bool:
         return getattr(self, "_tuned", None) is not None
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags

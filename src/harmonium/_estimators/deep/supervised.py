@@ -10,6 +10,7 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d
 
+from harmonium._engine.likelihood.completions import Completions
 from harmonium._engine.rows import Rows
 from harmonium._engine.training.batches import Dataset
 from harmonium._engine.units.layout import Layout
@@ -120,7 +121,7 @@ class Classifier(ClassifierMixin, Supervised):
         -------
         ndarray of shape (n_samples, n_classes)
         """
-        return self._map(self._rows(X), self._log_posteriors)
+        return self._map(self._rows(X), self._log_posteriors, Completions.log_mean)
 
     def _log_posteriors(self, engine: Any, features: Any) -> np.ndarray:
         raise NotImplementedError
@@ -134,7 +135,9 @@ class Classifier(ClassifierMixin, Supervised):
         self._check_length(labels, name, n_rows)
         if name == "y":
             self.classes_ = _classes_in(labels)
-        codes = code_column(labels, self.classes_.tolist(), name)
+        codes, unknown = code_column(labels, self.classes_.tolist(), name)
+        if unknown:
+            raise ValueError(f"{unknown}. Correct it, or drop the row.")
         return Encoding.plain(self._label_layout).rows(Table(codes[:, None], name))
 
     def _row_weights(self, data: Dataset, targets: Any) -> Dataset:

@@ -118,7 +118,7 @@ def _erasing_decay(data: Dataset) -> float:
     """
     positions = data.pick(min(500, block_length(data.rows.width)), 0)
     shares = data.weights_at(positions) / data.weights_at(positions).sum()
-    values = data.rows.read_dense(positions)
+    values = data.with_means(data.rows.read_dense(positions))
     values = values - np.einsum("r,ru->u", shares, values).astype(np.float32)
     values *= np.sqrt(shares, dtype=np.float32)[:, None]
     variances = np.square(values).sum(axis=0)

@@ -1,10 +1,13 @@
 """Choosing how to draw from an RBM."""
 
 import copy
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
+from scipy import sparse
 
 from harmonium._engine.keys import Key
 from harmonium._engine.likelihood.exact import enumeration_cost, sample_exactly
@@ -35,15 +38,44 @@ def draw_units(
     return machine.visible.dense(states), rates
 
 
-def given_label(model: Any, label: int) -> Any:
-    """The RBM of the other columns, when the last one is held at this category."""
-    layout = model._encoding.layout.take(slice(-1))
+def draw_given(
+    model: Any, held: np.ndarray, n_samples: int, key: Key, method: str = "auto"
+) -> tuple[np.ndarray, np.ndarray]:
+    """`draw_units`, with the units that are not NaN in `held` kept at those values."""
+    units, free = np.tile(held, (n_samples, 1)), np.isnan(held)
+    if not free.any():
+        return units, np.empty(0)
+    rest = model if free.all() else _given(model, held)
+    units[:, free], rates = draw_units(rest, n_samples, key, method)
+    return units, rates
+
+
+def one_row(given: Any, names: list[str] | None, width: int) -> Any:
+    """As a table, from any of the forms that `sample` takes."""
+    if isinstance(given, Mapping) or (names and isinstance(given, pd.Series)):
+        columns: Any = range(width) if names is None else names
+        if unknown := [name for name in given.keys() if name not in columns]:  # noqa: SIM118
+            raise ValueError(f"given names {unknown[0]!r}, which is no column. Check its spelling.")
+        given = [given.get(name, np.nan) for name in columns]
+    if not sparse.issparse(given) and np.ndim(given) == 1 and len(given) == width:
+        return pd.DataFrame([list(given)], columns=names)
+    if np.shape(given) != (1, width):
+        raise ValueError(
+            f"given must be one row of {width} cells, with NaN where free, but its shape is "
+            f"{np.shape(given)}. To fill in many rows, use complete."
+        )
+    return given
+
+
+def _given(model: Any, held: np.ndarray) -> Any:
+    """The RBM of the free columns, to whose hidden bias the held ones add."""
+    free, layout = np.isnan(held), model._encoding.layout
     weights, visible_bias, hidden_bias, precision = model._parameters()
-    kept = slice(layout.width)
-    precision = None if precision is None else precision[kept]
-    hidden_bias = hidden_bias + weights[layout.width + label]
+    layout = layout.take(free[layout.edges[:-1]])
+    precision = precision[free] if layout.continuous else None
+    hidden_bias = hidden_bias + np.einsum("u,uh->h", held[~free], weights[~free])
     rest = copy.copy(model)
-    rest._set_encoding(Encoding.plain(layout))
-    rest._set_parameters(Parameters(weights[kept], visible_bias[kept], hidden_bias, precision))
-    rest._memory = replace(model._memory, means=model._memory.means[kept])
+    rest._encoding = Encoding.plain(layout)
+    rest._set_parameters(Parameters(weights[free], visible_bias[free], hidden_bias, precision))
+    rest._memory = model._memory and replace(model._memory, means=model._memory.means[free])
     return rest

@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from harmonium._engine.backends.protocol import Backend
 from harmonium._engine.keys import fold
+from harmonium._engine.likelihood.completions import Completions
 from harmonium._engine.likelihood.exact import enumeration_cost
 from harmonium._engine.likelihood.partition import LogPartition
 from harmonium._engine.likelihood.pseudo import pseudo_log_likelihood
@@ -25,6 +26,7 @@ from harmonium._estimators import settings as allow
 from harmonium._estimators.base import Estimator
 from harmonium._estimators.encoding import Encoding
 from harmonium._estimators.families import resolve_range
+from harmonium._estimators.gaps import GapModel, with_gaps_filled
 from harmonium._estimators.rbm import drawing, fitting, scoring
 from harmonium._estimators.rbm.job import RESOLVED, Memory
 from harmonium._estimators.runtime import key_from
@@ -35,6 +37,7 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     """A restricted Boltzmann machine.
 
     Each "auto" is chosen from the data, and can be read after `fit` with a trailing underscore.
+    A missing cell (NaN) is integrated out, in training and in inference.
 
     Parameters
     ----------
@@ -352,7 +355,7 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
             raise ValueError(f"{self._hidden_family} units are not on or off. Leave threshold out.")
         off = -1 if self._hidden_family == "spin" else 0
         limit = off + (1 - off) * threshold
-        return self._map(rows, lambda m, v: np.where(m.mean_h_from_v(v) > limit, 1, off))
+        return np.where(self._map(rows, Machine.mean_h_from_v) > limit, 1, off).astype(rows.dtype)
 
     def reconstruct(self, X: ArrayLike) -> np.ndarray:
         """Go up to the hidden means, and down again to the visible ones.
@@ -382,6 +385,21 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         """
         return self._mean_squared_error(X)
 
+    def complete(self, X: ArrayLike) -> Any:
+        """Fill each missing cell with its mean given the row's others, or its likeliest category.
+
+        Parameters
+        ----------
+        X : {array-like, DataFrame} of shape (n_samples, n_features)
+
+        Returns
+        -------
+        {ndarray, DataFrame} of shape (n_samples, n_features)
+            A copy, in which the observed cells are unchanged.
+        """
+        values = self._filled(self._rows(X))
+        return with_gaps_filled(X, self._encoding.decode(values), self._encoding)
+
     def gibbs(self, X: ArrayLike, n_steps: int = 1, *, random_state: Any = None) -> np.ndarray:
         """Run a Gibbs chain from each row.
 
@@ -407,6 +425,7 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         self,
         n_samples: int = 1,
         *,
+        given: Any = None,
         method: str = "auto",
         return_swap_rates: bool = False,
         random_state: Any = None,
@@ -416,6 +435,8 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         Parameters
         ----------
         n_samples : int, default=1
+        given : array-like of shape (n_features,) or dict, optional
+            Cells that every sample shares: one row with NaN where free, or some columns' values.
         method : {"auto", "pt"}, default="auto"
             "pt" is parallel tempering. "auto" draws exactly if a layer is small, else uses "pt".
         return_swap_rates : bool, default=False
@@ -431,8 +452,18 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         """
         allow.check("n_samples", n_samples, allow.whole(1))
         allow.check("method", method, allow.one_of("auto", "pt"))
-        units, rates = drawing.draw_units(self, n_samples, key_from(random_state), method)
-        samples = self._for_user(units, drawn=True)
+        check_is_fitted(self)
+        key, encoding = key_from(random_state), self._encoding
+        if given is None:
+            units, rates = drawing.draw_units(self, n_samples, key, method)
+            samples = self._for_user(units, drawn=True)
+        else:
+            row = self._table(drawing.one_row(given, self._names, self.n_features_in_), "given")
+            held = inputs.rows_to_infer(row, encoding).read_dense(slice(1), np.float64)[0]
+            units, rates = drawing.draw_given(self, held, n_samples, key, method)
+            cells = row.dense(slice(1))  # as they were given, without the rounding of a round trip
+            values = np.where(np.isnan(cells), encoding.decode(units), cells)
+            samples = encoding.labelled(values, self._names, drawn=True)
         return (samples, rates) if return_swap_rates else samples
 
     def energy(self, V: ArrayLike, H: ArrayLike) -> np.ndarray:
@@ -447,7 +478,7 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         -------
         ndarray of shape (n_samples,)
         """
-        visible, hidden = self._rows(V, name="V"), self._hidden_rows(H)
+        visible, hidden = self._whole_rows(V, "The energy", "V"), self._hidden_rows(H)
         if len(visible) != len(hidden):
             raise ValueError(
                 f"V has {len(visible)} rows and H {len(hidden)}. Give as many of each."
@@ -474,7 +505,7 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         -------
         ndarray of shape (n_samples,)
         """
-        return self._map(self._rows(X), Machine.free_energy) + self._encoding.log_jacobian
+        return -self._log_weights(self._rows(X), log_z=0.0)
 
     def log_partition(
         self,
@@ -514,7 +545,7 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     def score_samples(self, X: ArrayLike, *, method: str = "auto") -> np.ndarray:
         """Give each row's log-likelihood, in nats.
 
-        Gaussian columns count as a density, in the user's units.
+        It is that of the observed cells. Gaussian ones count as a density, in the user's units.
         For a row with grey values, it is a lower bound on the mean over binary rows drawn from it.
 
         Parameters
@@ -529,14 +560,11 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         ndarray of shape (n_samples,)
         """
         allow.check("method", method, allow.one_of("auto", "exact", "ais", "reverse_ais"))
-        rows = self._rows(X, strict=True)
-        if method == "reverse_ais":
-            states = np.concatenate(list(inputs.state_blocks(rows, "Reverse AIS")))
-            scores: np.ndarray = scoring.reverse_ais(self, states).astype(rows.dtype)
-        else:
-            log_z = self.log_partition(method).value
-            scores = self._map(rows, lambda machine, v: -machine.free_energy(v) - log_z)
-        return scores - self._encoding.log_jacobian
+        if method != "reverse_ais":
+            return self._log_weights(self._rows(X, strict=True), self.log_partition(method).value)
+        rows = self._whole_rows(X, "Reverse AIS", strict=True)
+        states = np.concatenate(list(inputs.state_blocks(rows, "Reverse AIS")))
+        return scoring.reverse_ais(self, states).astype(rows.dtype) - self._encoding.log_jacobian
 
     def score(self, X: ArrayLike, y: object = None) -> float:
         """Give the mean of `score_samples`.
@@ -563,7 +591,7 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         -------
         ndarray of shape (n_samples,)
         """
-        rows = self._rows(X, strict=True)
+        rows = self._whole_rows(X, "The pseudo-likelihood", strict=True)
         return self._map(rows, pseudo_log_likelihood) - self._encoding.log_jacobian
 
     def kl_divergence(self, X: ArrayLike) -> float:
@@ -578,7 +606,7 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         -------
         float
         """
-        rows = self._rows(X, strict=True)
+        rows = self._whole_rows(X, "The KL divergence", strict=True)
         if rows.layout.continuous:
             raise ValueError("The KL divergence needs discrete columns. Use score instead.")
         states = inputs.state_blocks(rows, "The KL divergence")
@@ -601,16 +629,29 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         if self.sparsity_target is not None and self.hidden != "bernoulli":
             raise ValueError("sparsity_target needs hidden='bernoulli'. Leave one of them out.")
 
+    def _whole_rows(self, X: Any, needed_by: str, name: str = "X", *, strict: bool = False) -> Rows:
+        table = self._table(X, name)
+        table.refuse_gaps(f"{needed_by} needs whole rows: use score_samples, or complete first.")
+        return inputs.rows_to_infer(table, self._encoding, strict=strict)
+
+    def _log_weights(self, rows: Rows, log_z: float) -> np.ndarray:
+        scores = self._map(rows, lambda m, v: -m.free_energy(v) - log_z, Completions.marginal)
+        return scores - self._log_jacobians(rows)
+
+    def _gap_model(self) -> GapModel:
+        return GapModel(self._parameters(), self._layouts, scoring.base_of(self))
+
     def _hidden_rows(self, H: ArrayLike) -> Rows:
         check_is_fitted(self)
         return inputs.hidden_rows(H, self._layouts[1])
 
     def _draw(self, rows: Rows, draw: Callable[..., Any], width: int, seed: Any) -> np.ndarray:
         key = key_from(seed)
+        read = self._filled(rows, fold(key, "gaps")).__getitem__ if rows.has_gaps else rows.read
         with self._engine() as machine:
             backend = machine.backend
             parts = (
-                draw(machine, backend.states(rows.read(block)), fold(key, block.start))
+                draw(machine, backend.states(read(block)), fold(key, block.start))
                 for block in self._blocks(rows)
             )
             dense = (backend.states_to_numpy(part, width) for part in parts)
@@ -680,5 +721,6 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags

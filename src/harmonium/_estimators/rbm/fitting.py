@@ -23,6 +23,7 @@ from harmonium._estimators.rbm.job import Memory, RBMJob, initial_parameters
 from harmonium._estimators.runtime import backend_for, key_from
 from harmonium._estimators.supervisor import Run, Supervisor
 from harmonium._estimators.table import table_for
+from harmonium._files.limits import check_weights
 from harmonium._files.model_file import Record
 
 _HELD_OUT_SHARE, _MOST_HELD_OUT = 0.1, 2000
@@ -31,8 +32,9 @@ _HELD_OUT_SHARE, _MOST_HELD_OUT = 0.1, 2000
 def training_data(model: Any, X: Any, sample_weight: Any, *, afresh: bool) -> Dataset:
     """Check `X`, and in a fresh model record its columns and range."""
     if afresh:
-        model._hidden_layout = Layout.uniform(model.hidden, model.n_components)
         rows = model._learn_columns(X, model.visible, model.input_range)
+        check_weights(rows.width * int(model.n_components))
+        model._hidden_layout = Layout.uniform(model.hidden, model.n_components)
         return inputs.weighted(rows, sample_weight)
     for name, had in ("n_components", len(model.components_)), ("hidden", model._hidden_family):
         if getattr(model, name) != had:

@@ -51,20 +51,26 @@ def known(model: Any) -> Known:
 
 
 def path_of(model: Any, machine: Machine) -> Path:
-    if machine.hidden.layout.continuous and (norm := coupling_norm(model._parameters())) >= 1:
+    base, memory = base_of(model), model._memory
+    chains = memory and memory.learner.get("chains")
+    return Path(machine, base, find_landmarks(machine, chains, fold(_FIXED_KEY, "landmarks")))
+
+
+def base_of(model: Any) -> np.ndarray:
+    """Where annealing starts. A model in which chains would run away is refused."""
+    if model._layouts[1].continuous and (norm := coupling_norm(model._parameters())) >= 1:
         raise ValueError(
             "With continuous units on both sides, these weights are too large for Z to be finite "
             f"(their norm is {norm:.3g}, and must be below 1). Train again with a lower "
             "learning_rate, or with hidden='bernoulli'."
         )
-    memory, key = model._memory, fold(_FIXED_KEY, "landmarks")
-    landmarks = find_landmarks(machine, memory and memory.learner.get("chains"), key)
-    if memory is not None:
-        return Path(machine, memory.base(machine.visible.layout), landmarks)
+    if model._memory is not None:
+        return model._memory.base(model._layouts[0])
     facts = known(model)
     if facts.base is None:
-        facts.base = estimate_base(machine, fold(_FIXED_KEY, "base rates"))
-    return Path(machine, facts.base, landmarks)
+        with model._engine() as machine:
+            facts.base = estimate_base(machine, fold(_FIXED_KEY, "base rates"))
+    return facts.base
 
 
 def exact_partition(model: Any) -> LogPartition:

@@ -1,0 +1,87 @@
+"""Users' own tables: filling gaps beside scikit-learn's imputers, and drawing protein sequences."""
+
+import warnings
+
+import common
+import numpy as np
+import pandas as pd
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.experimental import enable_iterative_imputer  # noqa: F401
+from sklearn.impute import IterativeImputer, KNNImputer, SimpleImputer
+
+from harmonium import RBM, RBMImputer, read_data
+
+HIDDEN_SHARE = 0.2
+N_SAMPLES = 10_000
+
+
+def by_peer(imputer, table, numbers):
+    """Numbers are standardised, and a category is the largest of its one-hot columns."""
+    means, spreads = table[numbers].mean(), table[numbers].std()
+    parts = {
+        name: ((column - means[name]) / spreads[name]).to_frame()
+        if name in numbers
+        else pd.get_dummies(column, dtype=float).mask(column.isna())
+        for name, column in table.items()
+    }
+    wide = pd.concat(parts, axis=1)
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        filled = pd.DataFrame(imputer.fit_transform(wide.to_numpy()), columns=wide.columns)
+    return pd.DataFrame(
+        {
+            name: filled[name][name] * spreads[name] + means[name]
+            if name in numbers
+            else filled[name].idxmax(axis=1)
+            for name in table
+        }
+    )
+
+
+def scores(filled, truth, hidden, numbers):
+    """Standardised RMSE over the hidden numbers, and accuracy over the hidden categories."""
+    errors = ((filled[numbers] - truth[numbers]) / truth[numbers].std()).to_numpy(float)
+    others = truth.columns.difference(numbers)
+    right = filled[others].astype(str) == truth[others].astype(str)
+    rmse = np.sqrt(np.mean(errors[hidden[numbers]] ** 2))
+    return rmse, right.to_numpy()[hidden[others]].mean()
+
+
+def impute(folder, validate):
+    peers = {
+        "mean and mode": SimpleImputer(),
+        "KNNImputer": KNNImputer(),
+        "IterativeImputer": IterativeImputer(random_state=0),
+    }
+    for name in "penguins", "titanic":
+        truth = read_data(folder / "tables" / f"{name}.csv")
+        numbers = truth.select_dtypes("number").columns
+        results = {}
+        for seed in (1,) if validate else (100, 101, 102):
+            hidden = truth.notna() & (np.random.default_rng(seed).random(truth.shape) < HIDDEN_SHARE)
+            table = truth.mask(hidden)
+            fills = {label: by_peer(peer, table, numbers) for label, peer in peers.items()}
+            fills["RBMImputer"] = RBMImputer(random_state=0).fit_transform(table)
+            for label, filled in fills.items():
+                results.setdefault(label, []).append(scores(filled, truth, hidden, numbers))
+        for label, rows in results.items():
+            print("{}, {}: RMSE {:.3f}, accuracy {:.3f}".format(name, label, *np.mean(rows, axis=0)))
+
+
+def connected_correlations(sequences):
+    """`f(a, b) - f(a) f(b)`, for each pair of letters at two different sites."""
+    units = pd.get_dummies(sequences, dtype=float).to_numpy()
+    sites = np.arange(units.shape[1]) // (units.shape[1] // sequences.shape[1])
+    return np.cov(units.T, bias=True)[sites[:, None] < sites]
+
+
+def sequences(folder, validate):
+    distinct = read_data(folder / "proteins" / "WW_domain_MSA.fasta").drop_duplicates()
+    seconds, model = common.timed(RBM(random_state=int(validate)).fit, distinct)
+    samples = model.sample(N_SAMPLES, random_state=0)
+    r = np.corrcoef(*map(connected_correlations, (distinct, samples)))[0, 1]
+    copies = len(samples.merge(distinct)) / N_SAMPLES
+    print(f"WW, {len(distinct):,} sequences, {seconds:.0f} s: r {r:.3f}, copies {copies:.2%}")
+
+
+if __name__ == "__main__":
+    common.run_cases(__doc__, impute, sequences, validate="use other seeds: to choose settings")
