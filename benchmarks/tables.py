@@ -57,14 +57,18 @@ def impute(folder, validate):
         numbers = truth.select_dtypes("number").columns
         results = {}
         for seed in (1,) if validate else (100, 101, 102):
-            hidden = truth.notna() & (np.random.default_rng(seed).random(truth.shape) < HIDDEN_SHARE)
+            hidden = truth.notna() & (
+                np.random.default_rng(seed).random(truth.shape) < HIDDEN_SHARE
+            )
             table = truth.mask(hidden)
             fills = {label: by_peer(peer, table, numbers) for label, peer in peers.items()}
             fills["RBMImputer"] = RBMImputer(random_state=0).fit_transform(table)
             for label, filled in fills.items():
                 results.setdefault(label, []).append(scores(filled, truth, hidden, numbers))
         for label, rows in results.items():
-            print("{}, {}: RMSE {:.3f}, accuracy {:.3f}".format(name, label, *np.mean(rows, axis=0)))
+            print(
+                "{}, {}: RMSE {:.3f}, accuracy {:.3f}".format(name, label, *np.mean(rows, axis=0))
+            )
 
 
 def connected_correlations(sequences):

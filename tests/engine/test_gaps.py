@@ -1,6 +1,5 @@
 """Missing cells, against sums over every way to fill them."""
 
-
 import numpy as np
 import pytest
 from grid import MIXED, Grid

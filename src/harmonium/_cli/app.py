@@ -10,6 +10,7 @@ import typer
 from harmonium import __version__
 from harmonium._cli import terminal
 from harmonium._cli.commands.demo import demo
+from harmonium._cli.commands.impute import impute
 from harmonium._cli.commands.info import info
 from harmonium._cli.commands.plot import plot
 from harmonium._cli.commands.rows import predict, reconstruct, sample, transform
@@ -25,7 +26,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in demo, train, transform, reconstruct, predict, sample, score, plot, info:
+for command in demo, train, transform, reconstruct, predict, impute, sample, score, plot, info:
     app.command()(command)
 
 

@@ -14,6 +14,9 @@ def sizes(model: Any) -> dict[str, Any]:
 
 def scores(model: Any, rows: Any, y: Any, method: str = "auto") -> dict[str, Any]:
     """The task's own metric."""
+    from harmonium._estimators.imputer import rbm_if_imputer
+
+    model = rbm_if_imputer(model)
     if hasattr(model, "score_samples"):
         mean = float(model.score_samples(rows, method=method).mean(dtype=float))
         # Reverse AIS estimates each row's probability without going through one log Z.

@@ -34,7 +34,7 @@ def read_like(
     """More rows, and their targets, read as a model that is trained on `rows` will know them."""
     columns = [column for _, column in rows.items()] if hasattr(rows, "columns") else []
     categories = {
-        at: column.dropna().unique().tolist()
+        at: column.astype("category").cat.categories.tolist()
         for at, column in enumerate(columns)
         if column.dtype.kind == "O"
     }
@@ -49,6 +49,7 @@ def read_whole_for(model: Any, path: Path, read: Reader) -> tuple[Any, Callable[
     known = _known_to(model)
     found, _, positions, whole = read.contents(path, known=known, whole=True)
     rows = _as_known(found, path, known)
+    whole = whole.toarray() if hasattr(whole, "toarray") else whole
     is_table = isinstance(whole, pd.DataFrame)
     own = known.find(positions, _header_of(whole))
     positions = sorted(own, key=own.__getitem__)

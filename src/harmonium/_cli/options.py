@@ -101,6 +101,17 @@ class Reader:
         return read_file(path, **flags, targets=Targets(targets, required), **more)
 
 
+@dataclass(frozen=True)
+class Sources:
+    """The files that `train` was given, and how to read them."""
+
+    data: Path
+    read: Reader
+    targets: list[str]
+    validation: Path | None
+    unlabeled: Path | None
+
+
 def reads_data(command: Callable[..., None]) -> Callable[..., None]:
     """Give a command the flags of `Reader`, which reach it as one argument, `read`."""
     flags = signature(Reader).parameters

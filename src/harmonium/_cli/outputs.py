@@ -1,8 +1,27 @@
-"""Refusing, before any work is done, an output that would fail or destroy something."""
+"""Writing rows; and refusing, before any work, an output that would fail or destroy something."""
 
+import sys
 import tempfile
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
+
+from harmonium._cli import terminal
+
+
+def write(rows: Any, out: Path | None, names: list[str] | None = None) -> None:
+    from harmonium._files.writing import write_rows
+
+    on_screen = out is None and sys.stdout.isatty()
+    write_rows(rows, out, columns=names, spell=terminal.printable if on_screen else str)
+
+
+def check_rows(out: Path | None, inputs: list[Path], force: bool, *, pictures: bool = True) -> None:
+    from harmonium._files.writing import check_format
+
+    if out:
+        check_format(out, also=[".png"] * pictures)
+        check_file(out, inputs, force)
 
 
 def check_file(path: Path, inputs: Iterable[Path | None], force: bool) -> None:

@@ -1,9 +1,12 @@
-"""From `--task` and the other flags of `train` to an estimator."""
+"""What each `--task` trains, and from the other flags of `train` to its estimator."""
 
+from collections.abc import Callable
 from enum import StrEnum
-from typing import Any
+from typing import Any, NamedTuple
 
 import harmonium
+from harmonium._cli import tables
+from harmonium._cli.options import Sources
 
 
 class Task(StrEnum):
@@ -12,25 +15,38 @@ class Task(StrEnum):
     autoencoder = "autoencoder"
     classify = "classify"
     regress = "regress"
+    impute = "impute"
 
 
-_KINDS = {
-    "rbm": "RBM",
-    "dbn": "DBN",
-    "autoencoder": "DeepAutoencoder",
-    "classify": "DBNClassifier",
-    "regress": "DBNRegressor",
+class Job(NamedTuple):
+    kind: str
+    # From the model and the files to `X`, `y` and the other arguments of `fit`.
+    inputs: Callable[[Any, Sources], tuple[Any, Any, dict[str, Any]]] = tables.inputs
+    # From the fitted model, `X` and `y` to the facts that `train` prints.
+    summary: Callable[[Any, Any, Any], dict[str, Any]] = tables.summary
+
+
+JOBS = {
+    Task.rbm: Job("RBM"),
+    Task.dbn: Job("DBN"),
+    Task.autoencoder: Job("DeepAutoencoder"),
+    Task.classify: Job("DBNClassifier"),
+    Task.regress: Job("DBNRegressor"),
+    Task.impute: Job("RBMImputer"),
 }
 _FOR_THE_TEMPLATE = ("algorithm", "visible", "input_range", "batch_size", "rbm__n_iter")
 _FLAGS = {"rbm__n_iter": "pretrain-epochs"}
 
 
-def build(task: Task | None, hidden: Any, targets: list[str], **flags: Any) -> Any:
+def default(hidden: Any) -> Task:
+    return Task.dbn if hidden and len(hidden) > 1 else Task.rbm
+
+
+def build(task: Task, hidden: Any, sources: Sources, **flags: Any) -> Any:
     """`flags` are named after parameters, and None where they were not given."""
-    task = task or (Task.dbn if hidden and len(hidden) > 1 else Task.rbm)
-    _check_targets(task, targets)
+    _check_sources(task, sources)
     given = {name: value for name, value in flags.items() if value is not None}
-    kind = "RBMClassifier" if task == "classify" and "objective" in given else _KINDS[task]
+    kind = "RBMClassifier" if task == "classify" and "objective" in given else JOBS[task].kind
     model = getattr(harmonium, kind)()
     own = model.get_params()
     if hidden and "n_components" in own and len(hidden) > 1:
@@ -52,31 +68,8 @@ def build(task: Task | None, hidden: Any, targets: list[str], **flags: Any) -> A
     return model.set_params(**params)
 
 
-def as_target(model: Any, table: Any) -> Any:
-    """`y`, from the table of targets that a file gave."""
-    if not hasattr(model, "predict_proba"):
-        _refuse_text(table)
-    for name, column in table.items():
-        if column.isna().any():
-            raise ValueError(
-                f"The target {name!r} is missing in row {column.isna().argmax()}. Leave that row "
-                "out, or to train on it, move it to a file for --unlabeled."
-            )
-    return table.iloc[:, 0] if table.shape[1] == 1 else table
-
-
-def _refuse_text(table: Any) -> None:
-    from harmonium._files.cells import is_number, shown
-
-    for name, column in table.select_dtypes(exclude="number").items():
-        example = min(column.dropna(), key=is_number)
-        raise ValueError(
-            f"The target {name!r} holds {shown(example)}, which is not a number. Correct it, or "
-            "use --task classify."
-        )
-
-
-def _check_targets(task: Task, targets: list[str]) -> None:
+def _check_sources(task: Task, sources: Sources) -> None:
+    targets = sources.targets
     if task in ("classify", "regress") and not targets:
         raise ValueError(f"--task {task} needs the column to predict. Name it with --target.")
     if task == "classify" and len(targets) > 1:
@@ -85,3 +78,5 @@ def _check_targets(task: Task, targets: list[str]) -> None:
         raise ValueError(
             "--target needs --task classify or --task regress. To leave a column out, use --drop."
         )
+    if sources.unlabeled and not targets:
+        raise ValueError("--unlabeled needs --task classify or --task regress. Leave it out.")

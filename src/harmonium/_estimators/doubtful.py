@@ -25,7 +25,7 @@ def refuse_doubtful_text(column: pd.Series, labels: list[Any]) -> None:
     if len(labels) <= _FEW_CATEGORIES:
         return
     name = column.name
-    otherwise = f"If these are categories, set visible={{{name!r}: 'categorical'}}."
+    otherwise = f"If these are categories, set visible={{{name!r}: 'categorical'}} (--categorical)."
     words = [x for x in labels if pd.isna(pd.to_numeric(x, errors="coerce"))]
     if len(words) < len(labels) / 10:
         example = f", beside {words[0]!r}" if words else ""
@@ -35,13 +35,13 @@ def refuse_doubtful_text(column: pd.Series, labels: list[Any]) -> None:
         )
     if len(dates := [x for x in words if _DATE.fullmatch(str(x))]) > len(labels) / 2:
         raise ValueError(
-            f"Column {name!r} holds dates or times, such as {dates[0]!r}. Leave it out, or turn "
-            f"it into numbers. {otherwise}"
+            f"Column {name!r} holds dates or times, such as {dates[0]!r}. Leave it out (--drop), "
+            f"or turn it into numbers. {otherwise}"
         )
     if len(labels) > len(column) / 2:
         raise ValueError(
             f"Column {name!r} has {len(labels):,} different values in {len(column):,} rows, like "
-            f"an ID or free text. Leave it out. {otherwise}"
+            f"an ID or free text. Leave it out (--drop). {otherwise}"
         )
 
 
@@ -57,5 +57,5 @@ def warn_of_numbered_ids(frame: pd.DataFrame, asked: list[str]) -> None:
         if is_whole and (np.ptp(values) < 2 * len(values) or _ID_NAME.search(str(name))):
             warn(
                 f"Column {name!r} holds whole numbers that never repeat, like an ID. Leave it "
-                f"out. If it is a measurement, set visible={{{name!r}: 'gaussian'}}."
+                f"out (--drop). If it is a measurement, set visible={{{name!r}: 'gaussian'}}."
             )

@@ -176,6 +176,11 @@ class RBMImputer(OneToOneFeatureMixin, TransformerMixin, Stacked):
         return tags
 
 
+def rbm_if_imputer(model: Any) -> Any:
+    """An imputer's `transform` and `sample` fill gaps. Its RBM's give features and new rows."""
+    return model.layers_[0] if isinstance(model, RBMImputer) else model
+
+
 def _column_ranges(table: Table, encoding: Encoding) -> np.ndarray:
     """The least and greatest value of each Gaussian column. Others keep within theirs anyway."""
     is_gaussian = encoding.layout.families == "gaussian"

@@ -8,7 +8,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from harmonium.plot._grid import MAX_NAME_LENGTH
-from harmonium.plot._inputs import as_numbers, as_table, check_fitted, some_rows, take_rows
+from harmonium.plot._inputs import as_numbers, as_table, fitted, some_rows, take_rows
 
 MAX_POINTS = 10_000
 MAX_CLASSES = 20
@@ -32,7 +32,7 @@ def codes(model: Any, X: Any, y: Any = None, *, ax: Axes | None = None) -> Axes:
     -------
     Axes
     """
-    check_fitted(model, "transform")
+    model = fitted(model, "transform")
     table = as_table(X)
     rows = some_rows(table, MAX_POINTS)
     points = as_numbers(model.transform(take_rows(table, rows)))

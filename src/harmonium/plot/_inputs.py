@@ -7,17 +7,22 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from harmonium._estimators.imputer import rbm_if_imputer
 
-def check_fitted(model: Any, method: str = "save") -> None:
+
+def fitted(model: Any, method: str = "save") -> Any:
+    """The model to draw."""
     if not (hasattr(model, "_encoding") and model.__sklearn_is_fitted__()):
         raise ValueError(
             f"This {type(model).__name__} has no weights to draw from. "
             "Pass one of harmonium's models: call fit first."
         )
+    model = rbm_if_imputer(model)
     if not hasattr(model, method):
         raise ValueError(
             f"This picture needs a model with {method}, which this {type(model).__name__} lacks."
         )
+    return model
 
 
 def is_count(value: object) -> bool:

@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from harmonium.plot._grid import Scale, draw_rows, rows_that_fit
-from harmonium.plot._inputs import as_numbers, as_table, check_count, check_fitted, take_rows
+from harmonium.plot._inputs import as_numbers, as_table, check_count, fitted, take_rows
 
 
 def images(
@@ -69,7 +69,7 @@ def reconstructions(
     -------
     Axes
     """
-    check_fitted(model, "reconstruct")
+    model = fitted(model, "reconstruct")
     table = as_table(X)
     originals = take_rows(table, slice(rows_that_fit(table.shape[1], n_views=2)))
     views = [as_numbers(originals), as_numbers(model.reconstruct(originals))]
@@ -105,7 +105,7 @@ def weights(
     -------
     Axes
     """
-    check_fitted(model)
+    model = fitted(model)
     n_hidden, n_visible = model._first_weights.shape
     rows = model._first_weights[: rows_that_fit(n_visible)]
     return draw_rows(
@@ -150,7 +150,7 @@ def samples(
     -------
     Axes
     """
-    check_fitted(model, "sample")
+    model = fitted(model, "sample")
     check_count("n_samples", n_samples)
     n_shown = min(n_samples, rows_that_fit(model.n_features_in_))
     chosen = {} if label is None else {"label": label}

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from harmonium._estimators.rbm.health import STUCK_MARGIN
-from harmonium.plot._inputs import as_numbers, as_table, check_fitted, some_rows, take_rows
+from harmonium.plot._inputs import as_numbers, as_table, fitted, some_rows, take_rows
 
 TITLES = {
     "loss": "Loss",
@@ -44,7 +44,7 @@ def learning_curve(model: Any, metric: str | None = None, *, ax: Axes | None = N
     -------
     Axes
     """
-    check_fitted(model)
+    model = fitted(model)
     history = model.history_
     if not history:
         raise ValueError("This model has no training history to draw. Train it with fit first.")
@@ -80,7 +80,7 @@ def diagnostics(model: Any, X: Any = None) -> Figure:
     -------
     Figure
     """
-    check_fitted(model)
+    model = fitted(model)
     twins = {f"val_{metric}" for metric in model.history_}
     metrics = [metric for metric in model.history_ if metric not in twins]
     has_chances = hasattr(model, "transform") and model._hidden_layouts[-1].only_bernoulli

@@ -9,6 +9,8 @@ from harmonium._cli.options import Json, ModelFile
 
 def info(model_file: ModelFile, as_json: Json = False) -> None:
     """Describe a saved model."""
+    from harmonium._estimators.imputer import rbm_if_imputer
+
     model = harmonium.load(model_file)
     described = {
         "kind": type(model).__name__,
@@ -19,7 +21,8 @@ def info(model_file: ModelFile, as_json: Json = False) -> None:
         "epochs": model.n_iter_,
         "seed": model.random_state,
     }
-    more = _of_rbm(model) if isinstance(model, harmonium.RBM) else _of_stack(model)
+    rbm = rbm_if_imputer(model)
+    more = _of_rbm(rbm) if isinstance(rbm, harmonium.RBM) else _of_stack(model)
     terminal.show_facts(described | more, as_json=as_json)
 
 

@@ -25,8 +25,9 @@ def plot(
 ) -> None:
     """Draw a model's weights, samples and training."""
     from harmonium import plot as draw
+    from harmonium._estimators.imputer import rbm_if_imputer
 
-    model = harmonium.load(model_file)
+    model = rbm_if_imputer(harmonium.load(model_file))
     rows: Any = None  # read once the output is known to be free
     y = None
     drawers = {

@@ -1,15 +1,13 @@
 """The commands that write rows: `harmonium transform`, `reconstruct`, `predict` and `sample`."""
 
-import sys
 import warnings
 from collections.abc import Callable, Iterator
-from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Option
 
 import harmonium
-from harmonium._cli import outputs, pictures, terminal
+from harmonium._cli import outputs, pictures
 from harmonium._cli.matching import load_for, read_for
 from harmonium._cli.options import (
     DataFile,
@@ -33,14 +31,16 @@ def transform(
     force: Force = False,
 ) -> None:
     """Give each row's features: the means of the last hidden layer."""
-    _check(out, [model_file, data], force)
+    outputs.check_rows(out, [model_file, data], force)
     model = load_for(model_file, "transform", "give features")
+    if isinstance(model, harmonium.RBMImputer):
+        raise ValueError(f"{model_file} holds an imputer. To fill gaps, use 'harmonium impute'.")
     rows, _ = read_for(model, data, read)
     if out and pictures.is_picture(out):
         pictures.save(_draw_hidden(model, rows, shape), out)
     else:
         names = list(model.get_feature_names_out()) if model._names else None
-        _write(_in_blocks(model, model.transform, rows), out, names)
+        outputs.write(_in_blocks(model, model.transform, rows), out, names)
 
 
 @reads_data
@@ -53,13 +53,13 @@ def reconstruct(
     force: Force = False,
 ) -> None:
     """Rebuild each row from its hidden units."""
-    _check(out, [model_file, data], force)
+    outputs.check_rows(out, [model_file, data], force)
     model = load_for(model_file, "reconstruct", "reconstruct rows")
     rows, _ = read_for(model, data, read)
     if out and pictures.is_picture(out):
         pictures.save(harmonium.plot.reconstructions(model, rows, image_shape=shape), out)
     else:
-        _write(_in_blocks(model, model.reconstruct, rows), out, model._names)
+        outputs.write(_in_blocks(model, model.reconstruct, rows), out, model._names)
 
 
 @reads_data
@@ -74,7 +74,7 @@ def predict(
     force: Force = False,
 ) -> None:
     """Give each row's class or value."""
-    _check(out, [model_file, data], force, pictures=False)
+    outputs.check_rows(out, [model_file, data], force, pictures=False)
     if probabilities:
         model = load_for(model_file, "predict_proba", "give probabilities")
         method, names = model.predict_proba, list(map(str, model.classes_))
@@ -82,7 +82,9 @@ def predict(
         model = load_for(model_file, "predict", "predict")
         method, names = model.predict, model._target_names
     rows, _ = read_for(model, data, read)
-    _write((x.reshape(len(x), -1) for x in _in_blocks(model, method, rows)), out, names or None)
+    outputs.write(
+        (x.reshape(len(x), -1) for x in _in_blocks(model, method, rows)), out, names or None
+    )
 
 
 def sample(
@@ -97,28 +99,22 @@ def sample(
     force: Force = False,
 ) -> None:
     """Draw new rows from a model."""
-    _check(out, [model_file], force)
-    model = load_for(model_file, "sample", "draw rows")
+    from harmonium._estimators.imputer import rbm_if_imputer
+
+    outputs.check_rows(out, [model_file], force)
+    model = rbm_if_imputer(load_for(model_file, "sample", "draw rows"))
     chosen = {} if label is None else {"label": _class_named(model, label)}
     if out and pictures.is_picture(out):
         options: Any = {"image_shape": shape, "random_state": seed, **chosen}
         pictures.save(harmonium.plot.samples(model, n_samples, **options), out)
     else:
-        _write(model.sample(n_samples, random_state=seed, **chosen), out, model._names)
+        outputs.write(model.sample(n_samples, random_state=seed, **chosen), out, model._names)
 
 
 def _class_named(model: Any, name: str) -> Any:
     if not hasattr(model, "classes_"):
         raise ValueError("--label applies only to a classifier. Leave it out.")
     return {str(label): label for label in model.classes_.tolist()}.get(name, name)
-
-
-def _check(out: Path | None, inputs: list[Path], force: bool, *, pictures: bool = True) -> None:
-    from harmonium._files.writing import check_format
-
-    if out:
-        check_format(out, also=[".png"] * pictures)
-        outputs.check_file(out, inputs, force)
 
 
 def _in_blocks(model: Any, method: Callable[[Any], Any], rows: Any) -> Iterator[Any]:
@@ -129,13 +125,6 @@ def _in_blocks(model: Any, method: Callable[[Any], Any], rows: Any) -> Iterator[
             return method(rows[block])
 
     return map(apply, model._blocks(model._rows(rows)))
-
-
-def _write(rows: Any, out: Path | None, names: list[str] | None) -> None:
-    from harmonium._files.writing import write_rows
-
-    on_screen = out is None and sys.stdout.isatty()
-    write_rows(rows, out, columns=names, spell=terminal.printable if on_screen else str)
 
 
 def _draw_hidden(model: Any, rows: Any, shape: tuple[int, int] | None) -> Any:

@@ -5,7 +5,7 @@ from typing import Annotated
 from typer import Option
 
 import harmonium
-from harmonium._cli import facts, tasks, terminal
+from harmonium._cli import facts, tables, terminal
 from harmonium._cli.matching import matched_targets, read_for
 from harmonium._cli.options import DataFile, Json, ModelFile, Reader, Target, reads_data
 
@@ -33,6 +33,6 @@ def score(
             raise ValueError(
                 f"Scoring needs the true values. Name their column in {data} with --target."
             )
-        y = tasks.as_target(model, matched_targets(model, y, data))
+        y = tables.as_target(model, matched_targets(model, y, data))
     scores = facts.scores(model, rows, y, method)
     terminal.show_facts({**scores, "rows": rows.shape[0]}, as_json=as_json)

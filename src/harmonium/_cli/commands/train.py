@@ -5,11 +5,18 @@ from typing import Annotated, Any
 
 from typer import Exit, Option
 
-from harmonium._cli import facts, outputs, tasks, terminal
-from harmonium._cli.matching import matched
-from harmonium._cli.options import DataFile, Force, Reader, Seed, Target, pair, reads_data, sizes
-
-_MOST_ROWS_SCORED = 10_000
+from harmonium._cli import outputs, tasks, terminal
+from harmonium._cli.options import (
+    DataFile,
+    Force,
+    Reader,
+    Seed,
+    Sources,
+    Target,
+    pair,
+    reads_data,
+    sizes,
+)
 
 
 @reads_data
@@ -86,16 +93,18 @@ def train(
     if checkpoint:
         outputs.check_file(checkpoint, [data, validation, unlabeled], force=True)  # `fit` guards it
 
+    task = task or tasks.default(hidden)
+    job, sources = tasks.JOBS[task], Sources(data, read, target or [], validation, unlabeled)
     model = tasks.build(
         task,
         hidden,
-        target or [],
+        sources,
         n_iter=epochs,
         rbm__n_iter=pretrain_epochs,
         fine_tune=fine_tune,
         objective=objective,
         random_state=seed,
-        early_stopping=early_stopping,
+        early_stopping=early_stopping or None,
         algorithm=algorithm,
         learning_rate=learning_rate,
         batch_size=batch_size,
@@ -104,53 +113,19 @@ def train(
         n_threads=threads,
         verbose=int(not quiet),
     )
-    rows, y, others = _inputs(model, read, data, target or [], validation, unlabeled)
+    rows, y, others = job.inputs(model, sources)
 
     try:
         model.fit(rows, y, checkpoint=checkpoint, **others)
         if not quiet:
             terminal.say("Scoring the training rows.")
-        summary = _summary(model, rows, y)
+        summary = job.summary(model, rows, y)
         model.save(out)
     except KeyboardInterrupt:
         _save_interrupted(model, out, checkpoint)
         raise Exit(130) from None
     if not quiet:
         terminal.show_facts({**summary, "model": out})
-
-
-def _inputs(
-    model: Any, read: Reader, data: Path, targets: list[str], validation: Any, unlabeled: Any
-) -> tuple[Any, Any, dict[str, Any]]:
-    """`X`, `y` and the other arguments of `fit`."""
-    if unlabeled and not targets:
-        raise ValueError("--unlabeled needs --task classify or --task regress. Leave it out.")
-    rows, y = read(data, targets)
-    columns = getattr(rows, "columns", None), rows.shape[1]
-    others = {}
-    if validation:
-        held_out, y_val = read(validation, targets)
-        others["X_val"] = matched(held_out, validation, *columns)
-        if targets:
-            others["y_val"] = tasks.as_target(model, y_val)
-    if unlabeled:
-        more, _ = read(unlabeled, targets, required=False)
-        others["X_unlabeled"] = matched(more, unlabeled, *columns)
-    return rows, tasks.as_target(model, y) if targets else None, others
-
-
-def _summary(model: Any, rows: Any, y: Any) -> dict[str, Any]:
-    """Scoring also leaves log Z in the model, so that it is saved."""
-    from sklearn.utils import resample
-
-    n_scored = min(rows.shape[0], _MOST_ROWS_SCORED)
-    scored, truth = (
-        None if x is None else resample(x, replace=False, n_samples=n_scored, random_state=0)
-        for x in (rows, y)
-    )
-    scores = facts.scores(model, scored, truth)
-    scores.pop("std_error", None)
-    return {"rows": rows.shape[0], **facts.sizes(model), "epochs": model.n_iter_, **scores}
 
 
 def _save_interrupted(model: Any, out: Path, checkpoint: Path | None) -> None:

@@ -1,0 +1,26 @@
+"""`harmonium impute`."""
+
+import harmonium
+from harmonium._cli import outputs
+from harmonium._cli.matching import read_whole_for
+from harmonium._cli.options import DataFile, Force, ModelFile, Reader, RowsFile, reads_data
+
+
+@reads_data
+def impute(
+    model_file: ModelFile, data: DataFile, read: Reader, out: RowsFile = None, force: Force = False
+) -> None:
+    """Give the file again with its gaps filled in.
+
+    Observed cells, and the columns left out with --drop, are copied.
+    """
+    outputs.check_rows(out, [model_file, data], force, pictures=False)
+    model = harmonium.load(model_file)
+    if not isinstance(model, harmonium.RBMImputer | harmonium.RBM):
+        raise ValueError(
+            f"{model_file} holds a model ({type(model).__name__}) that cannot fill gaps. Train one "
+            "with --task impute."
+        )
+    rows, with_gaps_filled = read_whole_for(model, data, read)
+    fill = model.complete if isinstance(model, harmonium.RBM) else model.transform
+    outputs.write(with_gaps_filled(fill(rows)), out)
