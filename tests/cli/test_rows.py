@@ -95,6 +95,6 @@ def test_a_memory_map_is_worked_through_in_blocks(model, run, small_blocks, comm
 
 def test_a_bad_row_in_a_late_block_is_found_before_any_output(model, refused, small_blocks):
     rows = np.zeros((5000, 6))
-    rows[4321, 5] = np.nan
+    rows[4321, 5] = np.inf
     np.save("rows.npy", rows)
     assert "row 4321, column 'body mass'" in refused("transform named rows.npy")
