@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from harmonium._engine.backends.protocol import Array, Backend, Phases, States, Weights
 from harmonium._engine.keys import Key, fold
@@ -21,11 +20,12 @@ from harmonium._engine.units.layout import Layout
 
 
 class VisibleUnits(NamedTuple):
-    """Each cell that is present has `per_cell` neighbouring units. Gaussians have variance 1."""
+    """The biases come from the data, and are not trained. Gaussians have variance 1."""
 
     family: type[Family]
-    bias: np.ndarray  # from the data, and not trained
-    per_cell: int = 1
+    bias: np.ndarray
+    # Only for softmax units, which are present in groups: what each row adds to every group's bias.
+    row_bias: np.ndarray | None = None  # rows x units in a group
 
 
 @dataclass(frozen=True)
@@ -54,13 +54,18 @@ class SparseMachine:
     def mean_and_sample_h_from_v(self, visible: States, key: Key) -> tuple[Array, Array]:
         return self.hidden.respond(visible, self.weights.up, key, True)
 
-    def sample_v_from_h(self, hidden: Array, present: sparse.csr_array, key: Key) -> States:
-        backend, (family, bias, per_cell) = self.backend, self.visible
+    def sample_v_from_h(self, hidden: Array, batch: Batch, key: Key) -> States:
+        """For the units that are stored in the batch's CSR matrix."""
+        backend, (family, bias, row_bias), present = self.backend, self.visible, batch.states
         cells = backend.states(present)
         field = backend.project_at(hidden, self.weights.up, cells)
         field += backend.array(bias[present.indices])
-        # Lone units go in one long row, which fills the kernels' lanes.
-        field = field.reshape(-1, per_cell) if per_cell > 1 else field[None]
+        if row_bias is None:
+            field = field[None]  # one long row fills the kernels' lanes
+        else:
+            size = row_bias.shape[1]
+            owners = batch.positions.repeat(np.diff(present.indptr) // size)
+            field = field.reshape(-1, size) + backend.array(row_bias[owners])
         units = family(backend, np.array([0, field.shape[1]]), backend.array(np.ones(1)))
         drawn = backend.states_to_numpy(units.draw(field, key), field.shape[1])
         return backend.refill(cells, drawn.reshape(-1))
@@ -86,7 +91,7 @@ class SparseLearner:
         data = backend.refill(backend.states(present), backend.array(present.data))
         data_means, hidden = machine.mean_and_sample_h_from_v(data, fold(key, "data"))
         for step in range(self._n_gibbs_steps):
-            fantasies = machine.sample_v_from_h(hidden, present, fold(key, 2 * step))
+            fantasies = machine.sample_v_from_h(hidden, batch, fold(key, 2 * step))
             means, hidden = machine.mean_and_sample_h_from_v(fantasies, fold(key, 2 * step + 1))
         return Phases(
             backend.stack([data, fantasies]),

@@ -1,4 +1,8 @@
-"""A row for each user, with a softmax unit for each item (Salakhutdinov, Mnih and Hinton 2007)."""
+"""A row for each user, with a softmax unit for each item (Salakhutdinov, Mnih and Hinton 2007).
+
+The paper trains a bias for each level of each item. Here the user's and the item's biases tilt the
+levels' overall frequencies, which leaves the hidden units free to model taste.
+"""
 
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -12,8 +16,6 @@ from harmonium._engine.ratings.form import Factors, Form, paired_products, recod
 from harmonium._engine.ratings.machine import VisibleUnits
 from harmonium._engine.units.categorical import Categorical
 
-_CREDITED_RATINGS = 20  # spread over an item's levels as all ratings are
-
 
 @dataclass(frozen=True)
 class SoftmaxForm(Form):
@@ -21,33 +23,35 @@ class SoftmaxForm(Form):
 
     name = "softmax"
 
-    level_bias: np.ndarray  # items x levels
+    level_bias: np.ndarray
+    tilt: np.ndarray  # the change of field that raises the mean rating by about 1
 
     @classmethod
     def of(cls, ratings: Ratings) -> Self:
-        scale, levels = np.unique(ratings.values, return_inverse=True)
-        counts = np.zeros((ratings.shape[1], len(scale)))
-        np.add.at(counts, (ratings.items, levels), 1)
-        counts += _CREDITED_RATINGS * counts.sum(axis=0) / len(ratings)
-        return cls(Biases.of(ratings), scale, np.log(counts).astype(np.float32))
+        values = ratings.values
+        scale, counts = np.unique(values, return_counts=True)
+        tilt = (scale - values.mean()) / (values.var() or 1)
+        return cls(Biases.of(ratings), scale, np.log(counts / len(values)), tilt)
 
     def units(self, ratings: Ratings) -> VisibleUnits:
-        return VisibleUnits(Categorical, self.level_bias.reshape(-1), len(self.scale))
+        users, items = (np.outer(bias[:-1], self.tilt) for bias in (self.biases.users, self.biases.items))
+        return VisibleUnits(Categorical, (self.level_bias + items).reshape(-1), users)
 
     def states(self, ratings: Ratings) -> sparse.csr_array:
         """A rating between two levels counts as the nearer."""
-        levels = ratings.by_user(
-            np.searchsorted((self.scale[1:] + self.scale[:-1]) / 2, ratings.values)
-        )
+        borders = (self.scale[1:] + self.scale[:-1]) / 2
+        levels = ratings.by_user(np.searchsorted(borders, ratings.values))
         one_hot = np.eye(len(self.scale), dtype=np.float32)[levels.data, None]
-        shape = ratings.shape[0], self.level_bias.size
+        shape = ratings.shape[0], ratings.shape[1] * len(self.scale)
         return sparse.bsr_array((one_hot, levels.indices, levels.indptr), shape).tocsr()
 
     def departure(self, factors: Factors, users: np.ndarray, items: np.ndarray) -> np.ndarray:
-        weights = factors.weights.reshape(*self.level_bias.shape, -1)
-        field = self.level_bias[items] + paired_products(weights[items], factors.codes[users])
-        expected = (special.softmax(field, axis=1) * self.scale).sum(axis=1)
-        return expected - self.biases.at(users, items)
+        """How far the hidden means move the mean rating."""
+        weights = factors.weights.reshape(-1, len(self.scale), len(factors.hidden_bias))
+        bias = self.level_bias + np.outer(self.biases.at(users, items) - self.biases.mean, self.tilt)
+        field = bias + paired_products(weights[items], factors.codes[users])
+        change = special.softmax(field, axis=1) - special.softmax(bias, axis=1)
+        return (change * self.scale).sum(axis=1)
 
     def for_newcomer(
         self, factors: Factors, ratings: Ratings, prior: float
@@ -56,4 +60,4 @@ class SoftmaxForm(Form):
         return form, recoded(factors, self.states(ratings))
 
     def record(self) -> dict[str, Any]:
-        return super().record() | {"level_bias": self.level_bias}
+        return super().record() | {"level_bias": self.level_bias, "tilt": self.tilt}

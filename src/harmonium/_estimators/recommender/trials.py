@@ -27,6 +27,7 @@ _STEP = 3.0  # between the priors that are tried
 _MOST_TRIALS = 6
 _SEARCH_WORK = 4_000_000  # cells and units, over one epoch of each trial
 _MOST_GAIN = 3.0
+_WARY_GAIN = 0.25  # for implicit feedback, where the machine lost to popularity
 _CLEAR_LEAD = 1.5  # standard errors
 
 
@@ -55,16 +56,21 @@ def search(model: Any, whole: Problem, backend: Backend, key: Key) -> Verdict:
         return _judge(_trained(model, problem, prior, backend, key), held_out, prior)
 
     n_left = min(_SEARCH_WORK // problem.work, _MOST_TRIALS) - 1 if is_free else 0
-    best = first = trial(prior)
-    for step in _STEP, 1 / _STEP:
-        while n_left > 0:
-            n_left, other = n_left - 1, trial(best.prior * step)
-            if other.merit <= best.merit or (step > 1 and other.shortfall and best.shortfall):
-                break
-            best = other
-        if best is not first:
+    tried = [trial(prior)]
+    for _ in range(n_left):
+        best = max(tried, key=_preference)
+        if best is tried[-1] and (len(tried) == 1 or not best.shortfall):
+            tried.append(trial(best.prior * _STEP))
+        # A prior that is too strong leaves no weights at all, so merit cannot point the way down.
+        elif best is tried[0] or best.shortfall:
+            tried.insert(0, trial(tried[0].prior / _STEP))
+        else:
             break
-    return best
+    return max(tried, key=_preference)
+
+
+def _preference(verdict: Verdict) -> tuple[bool, float]:
+    return not verdict.shortfall, verdict.merit
 
 
 def _trained(model: Any, problem: Problem, prior: float, backend: Backend, key: Key) -> Predictor:
@@ -83,6 +89,8 @@ def _judge(predictor: Predictor, held_out: Ratings, prior: float) -> Verdict:
     biases = replace(predictor, gain=0.0)
     if predictor.is_implicit:
         leads = predictor.ndcgs(held_out) - biases.ndcgs(held_out)
+        if leads.mean() < 0:
+            predictor = replace(predictor, gain=_WARY_GAIN)
     else:
         predictor = replace(predictor, gain=_best_gain(predictor, held_out))
         leads = biases.squared_errors(held_out) - predictor.squared_errors(held_out)
