@@ -19,7 +19,7 @@ _WORDS = {
 }  # fmt: skip
 _ENDING = re.compile(r"(?<=...)(id|idx|name)$")
 _DATE = re.compile(r"\d{1,4}[-/.]\w{1,3}[-/.]\d{1,4}\b")
-_LEAST_TIMESTAMP = 1e8  # seconds: 1973
+_TIMESTAMPS = (1e8, 1e19)  # from 1973 in seconds, to 2286 in nanoseconds
 _ROWS_TO_GUESS_FROM = 100
 
 
@@ -44,16 +44,19 @@ def find_columns(
     found = {role: _named(role, names) for role in _WORDS}
     is_indexed = len(names) > 2 and all(names[1:]) and names[0] in ("", "Unnamed: 0", "index")
     free = [at for at in range(is_indexed, len(names)) if at not in found.values()]
-    for role in ROLES[:2]:
-        if found[role] is None:
-            if not free:
-                raise ValueError(f"there is no column of {role}s. {fixes.columns}.")
-            found[role] = free.pop(0)
+    times = [at for at in free if _are_times(table.iloc[:_ROWS_TO_GUESS_FROM, at])]
+    unnamed = [role for role in ROLES[:2] if found[role] is None]
+    if unnamed and found["rating"] is not None and len(free) - len(times) > len(unnamed):
+        raise ValueError(f"it is not clear which column holds the {unnamed[0]}s. {fixes.columns}.")
+    for role in unnamed:
+        if not free:
+            raise ValueError(f"there is no column of {role}s. {fixes.columns}.")
+        found[role] = free.pop(0)
     positions = [at for role in ROLES[: 3 - implicit] if (at := found[role]) is not None]
     if implicit or len(positions) == 3:
         return positions
 
-    times = [at for at in free if _are_times(table.iloc[:_ROWS_TO_GUESS_FROM, at])]
+    times = [at for at in times if at in free]  # long IDs look like times
     free = [at for at in free if at not in times]
     times += [at for at in [found["time"]] if at is not None]
     if len(free) > 1:
@@ -82,7 +85,7 @@ def _named(role: str, names: Sequence[str]) -> int | None:
 def _are_times(column: pd.Series) -> bool:
     def is_time(cell: str) -> bool:
         if is_number(cell):
-            return (to_number(cell.replace(",", ".")) or 0) >= _LEAST_TIMESTAMP
+            return _TIMESTAMPS[0] <= (to_number(cell.replace(",", ".")) or 0) <= _TIMESTAMPS[1]
         return _DATE.match(cell.strip()) is not None
 
     return 2 * sum(is_time(str(cell)) for cell in column) > len(column)

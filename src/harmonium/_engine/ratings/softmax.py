@@ -34,7 +34,9 @@ class SoftmaxForm(Form):
         return cls(Biases.of(ratings), scale, np.log(counts / len(values)), tilt)
 
     def units(self, ratings: Ratings) -> VisibleUnits:
-        users, items = (np.outer(bias[:-1], self.tilt) for bias in (self.biases.users, self.biases.items))
+        users, items = (
+            np.outer(bias[:-1], self.tilt) for bias in (self.biases.users, self.biases.items)
+        )
         return VisibleUnits(Categorical, (self.level_bias + items).reshape(-1), users)
 
     def states(self, ratings: Ratings) -> sparse.csr_array:
@@ -48,7 +50,9 @@ class SoftmaxForm(Form):
     def departure(self, factors: Factors, users: np.ndarray, items: np.ndarray) -> np.ndarray:
         """How far the hidden means move the mean rating."""
         weights = factors.weights.reshape(-1, len(self.scale), len(factors.hidden_bias))
-        bias = self.level_bias + np.outer(self.biases.at(users, items) - self.biases.mean, self.tilt)
+        bias = self.level_bias + np.outer(
+            self.biases.at(users, items) - self.biases.mean, self.tilt
+        )
         field = bias + paired_products(weights[items], factors.codes[users])
         change = special.softmax(field, axis=1) - special.softmax(bias, axis=1)
         return (change * self.scale).sum(axis=1)

@@ -193,7 +193,7 @@ class RBMRecommender(Estimator):
         Parameters
         ----------
         ratings : dict or Series from items to ratings
-            For implicit feedback, a list of items will do. Unknown items are passed over.
+            For implicit feedback, a list of items, or a dict. Unknown items are passed over.
         n : int, default=10
 
         Returns

@@ -34,9 +34,7 @@ def resolve_visible(visible: str, values: np.ndarray | None) -> str:
                 "Add the ratings, or leave visible at 'auto' for implicit feedback."
             )
         return "implicit"
-    if visible == "softmax" and (n_levels := len(pd.unique(values))) not in range(
-        2, _MOST_LEVELS + 1
-    ):
+    if visible == "softmax" and not 2 <= (n_levels := len(pd.unique(values))) <= _MOST_LEVELS:
         raise ValueError(
             f"visible='softmax' takes from 2 to {_MOST_LEVELS} different ratings, but there are "
             f"{n_levels:,}. Round them, or use visible='gaussian'."

@@ -164,11 +164,16 @@ def as_column(ids: Any, name: str) -> pd.Series:
 
 def newcomer(given: Any, catalogue: Catalogue, scale: np.ndarray, *, implicit: bool) -> Ratings:
     """One user's ratings of the items that the model knows."""
+    if implicit and isinstance(given, pd.Series):
+        raise ValueError(
+            "A Series may hold items, or counts with items as its index. Give list(series) for "
+            "the first, or dict(series) for the second."
+        )
     if isinstance(given, Mapping | pd.Series):
         items, values = pd.Series(list(given.keys())), pd.Series(list(dict(given).values()))
         if len(items) != len(values):
             raise ValueError("ratings names an item twice. Keep one rating for each item.")
-    elif implicit and pd.api.types.is_list_like(given):
+    elif implicit and pd.api.types.is_list_like(given) and getattr(given, "ndim", 1) == 1:
         items = pd.Series(list(given))
         values = pd.Series(np.ones(len(items)))
     else:

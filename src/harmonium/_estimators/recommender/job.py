@@ -109,10 +109,8 @@ class RatingsJob:
         problem, key = self.problem, fold(self.key, "monitor")
         machine = SparseMachine.on(self.backend, problem.units, *(start or problem.start(self.key)))
         self.learner = SparseLearner(machine, self.ascent, saved or {})
-        self._seen, sample = (
-            seen_in(problem.ratings),
-            problem.ratings.sample(_MONITORED_RATINGS, key),
-        )
+        self._seen = seen_in(problem.ratings)
+        sample = problem.ratings.sample(_MONITORED_RATINGS, key)
         if problem.form.name == "implicit":
             self._metric, sample = "ndcg", sample.of_some_users(_MONITORED_USERS, key)
         else:

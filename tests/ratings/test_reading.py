@@ -1,0 +1,88 @@
+import gzip
+
+import pytest
+
+from harmonium._files.ratings import read_ratings
+
+ROWS = [[1, 31, 2.5], [1, 47, 4.0], [2, 31, 0.5]]
+CLEAN = (
+    "userId,movieId,rating,timestamp\n1,31,2.5,964982703\n1,47,4,964981247\n2,31,0.5,964982224\n"
+)
+BARE = CLEAN.partition("\n")[2]
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(text, **options):
+        (tmp_path / "ratings").write_bytes(text if isinstance(text, bytes) else text.encode())
+        return read_ratings(tmp_path / "ratings", **options).to_numpy(object).tolist()
+
+    return read
+
+
+SAME = {
+    "ratings.csv": CLEAN,
+    "u.data": BARE.replace(",", "\t"),
+    "ratings.dat": BARE.replace(",", "::"),
+    "spaces": BARE.replace(",", "  "),
+    "gzip": gzip.compress(CLEAN.encode()),
+    "windows": "\ufeff" + CLEAN.replace("\n", "\r\n"),
+    "decimal commas": CLEAN.replace(",", ";").replace(".", ","),
+    "padding": CLEAN.replace(",", " , ").replace("\n", " \n\n"),
+    "trailing separators": CLEAN.replace("\n", ",,\n") + ",,,,,\n",
+    "quoted": '"user","item","rating"\n"1","31","2.5"\n"1","47","4"\n"2","31","0.5"',
+    "title": "Ratings, May\n\n" + CLEAN,
+    "another order": " RATING ,Movie ID,user_id\n2.5,31,1\n4,47,1\n0.5,31,2\n",
+    "other names": "who,what,verdict\n1,31,2.5\n1,47,4\n2,31,0.5\n",
+    "pandas": ",a,b,c\n0,1.0,31.0,2.5\n1,1.0,47.0,4\n2,2.0,31.0,0.5\n",
+    "dates": "1,31,2024-01-02,2.5\n1,47,2024-01-02,4\n2,31,2024-01-03,0.5\n",
+}
+
+
+@pytest.mark.parametrize("text", SAME.values(), ids=SAME)
+def test_variants_give_the_clean_result(read, text):
+    assert read(text) == ROWS
+
+
+def test_text_ids_stay_as_spelt(read):
+    text = 'user,isbn,rating\n007,"Up, up",1\n7,034545104X,0\n'
+    assert read(text) == [["007", "Up, up", 1], ["7", "034545104X", 0]]
+
+
+def test_long_ids_keep_every_digit(read):
+    text = "who,item,rating\n76561197960287931,1,2\n76561197960287932,1,3\n"
+    assert [row[0] for row in read(text)] == [76561197960287931, 76561197960287932]
+
+
+def test_flags_choose_the_columns(read):
+    assert read(CLEAN, implicit=True) == read(BARE, columns=[0, 1]) == [row[:2] for row in ROWS]
+    assert read("a,b,c,d\n2.5,x,31,1\n", columns=["d", "C", "a"]) == ROWS[:1]
+
+
+def test_lines_past_those_guessed_from_are_read_and_numbered(read):
+    long = CLEAN + "3,4,5,964982703\n" * 10_000
+    assert read(long + '\n"ann",5,1,964982703\n')[-2:] == [["3", 4, 5], ["ann", 5, 1]]
+    with pytest.raises(ValueError, match=r"line 10005, column 3 \('five'\)"):
+        read(long + "3,4,five,964982703\n")
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "empty"),
+        ("user,item,rating\n", "below the header"),
+        (CLEAN + "3,4\n", "line 5 has 2 cells"),
+        (CLEAN + "3,4,NA,1\n", "line 5, column 3 .* no rating"),
+        (CLEAN + ",4,1,1\n", "line 5, column 1 .* no user"),
+        (CLEAN + "3,NULL,1,1\n", "line 5, column 2 .* no item"),
+        (CLEAN + CLEAN, "line 5"),
+        ("1,31,2,5\n1,47,4,0\n", "--columns"),
+        ("1,31,964982703\n", "--implicit"),
+        ("user;item;plays\n1;2;1.234\n", "--decimal"),
+        ("ann,up\nbob,jaws\n", "--no-header"),
+        (b"user,item\nZo\xeb,1\n", "line 2 is not UTF-8"),
+    ],
+)
+def test_faults_are_named(read, text, message):
+    with pytest.raises(ValueError, match=message):
+        read(text)
