@@ -8,7 +8,7 @@ different lengths swap states, which is parallel tempering at no extra cost.
 import math
 
 import numpy as np
-from scipy.special import entr, expit
+from scipy.special import entr, expit, logit
 
 from harmonium._engine.backends.protocol import Phases, Sides
 from harmonium._engine.keys import Key, fold, generator
@@ -24,15 +24,18 @@ from harmonium._engine.training.recipe import Recipe
 _ACTIVITY_MEMORY = 0.99
 _ADAPTATION = 0.05
 _SHORTEST_HELPER = 2.0
-_FIELD_STEP = 4.0  # how many times a weight's step the hidden bias adds to a typical field
-_START = 0.0
+# Where many units start on, each learns a contrast of several subjects. That predicts no better,
+# and its top words are hard to read.
+_FIRST_ACTIVE = 2.5  # units
 
 
 def initial_parameters(corpus: Corpus, n_hidden: int, key: Key) -> Parameters:
     """The unigram model, with weights too small to saturate a typical document's code."""
     spread = min(0.01, 0.1 / math.sqrt(corpus.typical_length))
     weights = spread * generator(key).standard_normal((len(corpus.unigram), n_hidden))
-    hidden_bias = _START / corpus.typical_length - np.einsum("w,wh->h", corpus.frequencies, weights)
+    mean_input = np.einsum("w,wh->h", corpus.frequencies, weights)
+    field = logit(np.clip(_FIRST_ACTIVE / n_hidden, 0.05, 0.5))
+    hidden_bias = field / corpus.typical_length - mean_input
     return Parameters(weights, np.log(corpus.unigram), hidden_bias)
 
 
@@ -92,7 +95,8 @@ class TopicLearner:
         flips, lengths = Flips(self.machine), self._backend.array(self._lengths)
         chains = flips.chains_at(self._hidden)
         for move in range(self._recipe.n_gibbs_steps):
-            chains = chains.take(_swapped(chains.harmony, self._lengths, fold(key, 2 * move)))
+            harmony = np.asarray(chains.harmony)
+            chains = chains.take(_swapped(harmony, self._lengths, fold(key, 2 * move)))
             accepted = flips.move(chains, lengths, self._boldness, fold(key, 2 * move + 1))
             self._boldness = adapted(self._boldness, self._backend.array(accepted), _ADAPTATION)
         self._hidden = chains.hidden
@@ -104,9 +108,6 @@ class TopicLearner:
         return copies | self._optimizer.saved() | self._scouts.saved()
 
 
-_ENT = 0.5
-
-
 def _ceiling(chains: Chains, lengths: np.ndarray) -> float:
     """The harmony at which a single state would start to matter to the longer documents.
 
@@ -114,9 +115,9 @@ def _ceiling(chains: Chains, lengths: np.ndarray) -> float:
     leaves room for many such states.
     """
     longer = slice(3 * len(lengths) // 4, None)
-    fields = np.abs(lengths[longer, None] * chains.gains[longer])
+    fields = np.abs(lengths[longer, None] * np.asarray(chains.gains[longer]))
     entropy = (entr(expit(fields)) + entr(expit(-fields))).sum(axis=1)
-    return float(np.mean(chains.harmony[longer] + _ENT * entropy / lengths[longer]))
+    return float(np.mean(np.asarray(chains.harmony[longer]) + 0.5 * entropy / lengths[longer]))
 
 
 def _ladder(corpus: Corpus, n_chains: int) -> tuple[np.ndarray, np.ndarray]:

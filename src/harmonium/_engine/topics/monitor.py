@@ -34,10 +34,9 @@ class Halves:
     def perplexity(self, machine: Machine) -> float:
         asked, shown = map(machine.backend.states, (self._asked, self._shown))
         hidden = codes(machine, shown, self._shown_lengths)
-        fit = (machine.hidden_field(asked) * hidden).sum(axis=1) - machine.visible.self_energy(
-            asked
-        )
-        surprise = words_and_harmony(machine, hidden)[1] - fit
+        coupling = (machine.hidden_field(asked) * hidden).sum(axis=1)
+        energy = machine.visible.self_energy(asked) - coupling
+        surprise = np.asarray(energy + words_and_harmony(machine, hidden)[1])
         with np.errstate(over="ignore"):
             return float(np.exp(np.average(surprise, weights=self.weights)))
 

@@ -66,7 +66,8 @@ def enumerate_states(machine: Machine) -> Enumerated:
         machine.backend.states(layout.states(np.arange(block.start, block.stop)))
         for block in blocks(int(layout.n_states), machine.n_visible)
     )
-    return Enumerated(np.concatenate([words_and_harmony(machine, part)[1] for part in states]))
+    harmonies = [np.asarray(words_and_harmony(machine, part)[1]) for part in states]
+    return Enumerated(np.concatenate(harmonies))
 
 
 def anneal(machine: Machine, n_temperatures: int, n_chains: int, key: Key) -> Annealed:
@@ -78,7 +79,7 @@ def anneal(machine: Machine, n_temperatures: int, n_chains: int, key: Key) -> An
     log_weights = np.full(n_chains, machine.n_hidden * np.log(2))
     estimates = np.full((_N_GROUPS, n_temperatures), log_weights[0])
     for step, (old, new) in enumerate(pairwise(lengths), start=1):
-        log_weights += (new - old) * chains.harmony
+        log_weights += (new - old) * np.asarray(chains.harmony)
         estimates[:, step] = _pooled(log_weights.reshape(_N_GROUPS, -1), axis=1)
         accepted = flips.move(chains, backend.array(np.array([new])), boldness, fold(key, step))
         boldness = adapted(boldness, float(accepted.mean()), _ADAPTATION)

@@ -42,7 +42,7 @@ class Scouts:
         spent = excess + _HOPE * gains <= 0
         starts = _corners(machine.parameters(), int(spent.sum()), key)
         self._hidden[spent] = machine.backend.array(starts)
-        return Phases(words, stood, _PUSH * (excess / _RAMP).clip(0, 1))
+        return Phases(words, stood, _PUSH * np.asarray(excess / _RAMP).clip(0, 1))
 
     def saved(self) -> Saved:
         return {"scouts": np.array(self._hidden)}

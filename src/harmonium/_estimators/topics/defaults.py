@@ -12,7 +12,6 @@ from harmonium._estimators.settings import resolved
 _BATCH_SIZE = 128
 _RATE = 0.02
 _PRIOR_PRECISION = 8.0  # of the Gaussian prior on each weight
-_EPS = 0.1
 
 
 def resolve_recipe(model: Any, corpus: Corpus, n_documents: int) -> Recipe:
@@ -32,7 +31,7 @@ def resolve_recipe(model: Any, corpus: Corpus, n_documents: int) -> Recipe:
         batch_size=batch_size,
         centered=True,
         # A tenth of the gradient from one sighting of a word.
-        epsilon=_EPS / (batch_size * corpus.typical_variety),
+        epsilon=0.1 / (batch_size * corpus.typical_variety),
     )
 
 
