@@ -1,54 +1,81 @@
-"""From a file of documents to word counts. The vocabulary lives in the model's feature names."""
+"""What the commands do for a topic model. Its vocabulary lives in its feature names."""
 
 import unicodedata
 from pathlib import Path
 from typing import Any
 
 from harmonium._cli import terminal
-from harmonium._cli.matching import matched
+from harmonium._cli.options import Reader, Sources
 
-MOST_WORDS = 2000
+_MOST_WORDS = 2000
 _WORD = r"\b[^\W\d_]\w+"  # a letter first, so that a table of numbers does not pass for text
 
 
-def counts_to_train(path: Path, most_words: int = MOST_WORDS) -> Any:
-    """Text gives a sparse DataFrame with a column for each word, so that `fit` keeps the words."""
+def applies(model: Any) -> bool:
+    return hasattr(model, "top_words")
+
+
+def inputs(model: Any, sources: Sources) -> tuple[Any, Any, dict[str, Any]]:
+    corpus, words = _read(sources.data, sources.read), None
+    if isinstance(corpus, list):
+        corpus, words = _learn_words(corpus, sources.data)
+    others = {}
+    if sources.validation:
+        held_out = _counts_over(words, corpus.shape[1], sources.validation, sources.read)
+        others["X_val"] = _named(held_out, words)
+    return _named(corpus, words), None, others
+
+
+def summary(model: Any, counts: Any, y: None) -> dict[str, Any]:
+    return {"rows": counts.shape[0], **_sizes(model), "perplexity": model.perplexity(counts)}
+
+
+def describe(model: Any) -> dict[str, Any]:
+    named = {"kind": type(model).__name__, **_sizes(model), "feature_names": model._names}
+    return named | {"seed": model.random_state, **model._resolved}
+
+
+def _sizes(model: Any) -> dict[str, Any]:
+    n_hidden, n_words = model.components_.shape
+    return {"words": n_words, "hidden_units": n_hidden, "epochs": model.n_iter_}
+
+
+def counts_for(model: Any, path: Path, read: Reader) -> Any:
+    """A row for each line, and a column for each of the model's words. Others are left out."""
+    return _counts_over(model._names, model.n_features_in_, path, read)
+
+
+def _read(path: Path, read: Reader) -> Any:
     from harmonium._files.documents import read_corpus
 
-    corpus = read_corpus(path)
-    if not isinstance(corpus, list):
-        return corpus
-    counter = _counter(stop_words="english", min_df=2, max_features=most_words)
+    for name, value in vars(read).items():
+        if value != getattr(Reader, name):
+            raise ValueError(f"--{name} does not apply to documents. Leave it out.")
+    return read_corpus(path)
+
+
+def _learn_words(lines: list[str], path: Path) -> tuple[Any, Any]:
+    counter = _counter(stop_words="english", min_df=2, max_features=_MOST_WORDS)
     try:
-        counts = counter.fit_transform(corpus)
+        return counter.fit_transform(lines), counter.get_feature_names_out()
     except ValueError:
         raise ValueError(
             f"No word is in two lines of {path}, other than English stop words. Give one document "
             "a line, or give word counts as .npz or .npy."
         ) from None
-    return _named(counts, counter.get_feature_names_out())
 
 
-def counts_like(training: Any, path: Path) -> Any:
-    """With the columns of what `counts_to_train` gave: for validation."""
-    words = getattr(training, "columns", None)
-    counts = _counts_over(words, training.shape[1], path)
-    return counts if words is None else _named(counts, words)
-
-
-def counts_for(model: Any, path: Path) -> Any:
-    """A row for each line, and a column for each of the model's words. Others are left out."""
-    return _counts_over(model._names, model.n_features_in_, path)
-
-
-def _counts_over(words: Any, n_words: int, path: Path) -> Any:
+def _counts_over(words: Any, n_words: int, path: Path, read: Reader) -> Any:
     import numpy as np
 
-    from harmonium._files.documents import read_corpus
-
-    corpus = read_corpus(path)
+    corpus = _read(path, read)
     if not isinstance(corpus, list):
-        return matched(corpus, path, None, n_words)
+        if corpus.shape[1] != n_words:
+            raise ValueError(
+                f"{path} has {corpus.shape[1]:,} columns, but the model has {n_words:,} words. "
+                "Give counts of the same words."
+            )
+        return corpus
     if words is None:
         raise ValueError(
             f"{path} is text, but the model learns from counts and has no vocabulary. Give counts "
@@ -76,8 +103,11 @@ def _plain(text: str) -> str:
 
 
 def _named(counts: Any, words: Any) -> Any:
+    """With a column for each word, if they are known, so that `fit` keeps them."""
     import pandas as pd
     from scipy import sparse
 
+    if words is None:
+        return counts
     frame = pd.DataFrame.sparse.from_spmatrix(sparse.csc_array(counts), columns=words)
     return frame if counts.dtype.kind != "f" else frame.fillna(0)  # pandas leaves floats as NaN

@@ -1,12 +1,11 @@
 """`harmonium topics`."""
 
-import sys
 from pathlib import Path
 from typing import Annotated
 
 from typer import Option
 
-from harmonium._cli import outputs, terminal
+from harmonium._cli import outputs
 from harmonium._cli.matching import load_for
 from harmonium._cli.options import Force, ModelFile
 
@@ -27,11 +26,7 @@ def topics(
     """Give the words that each hidden unit of a topic model most favours."""
     import numpy as np
 
-    from harmonium._files.writing import check_format, write_rows
-
-    if out:
-        check_format(out)
-        outputs.check_file(out, [model_file, vocabulary], force)
+    outputs.check_rows(out, [model_file, *filter(None, [vocabulary])], force, pictures=False)
     model = load_for(model_file, "top_words", "list topics")
     words = _read_words(vocabulary, model.n_features_in_) if vocabulary else model._names
     if words is None:
@@ -39,12 +34,8 @@ def topics(
             f"{model_file} was trained on counts, so it has no words. Give them with --vocabulary."
         )
     top = np.array(model.top_words(words, n_words), dtype=object)
-    write_rows(
-        np.column_stack([model.get_feature_names_out(), top]),
-        out,
-        columns=["topic", *(f"word{rank + 1}" for rank in range(top.shape[1]))],
-        spell=terminal.printable if sys.stdout.isatty() else str,
-    )
+    names = ["topic", *(f"word{rank + 1}" for rank in range(top.shape[1]))]
+    outputs.write(np.column_stack([model.get_feature_names_out(), top]), out, names)
 
 
 def _read_words(path: Path, n_columns: int) -> list[str]:

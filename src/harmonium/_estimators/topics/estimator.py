@@ -144,7 +144,7 @@ class RBMTopicModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator
             data = with_words(documents_for(self, X, reset=True), "X", sample_weight)
             check_weights(self.n_components * data.rows.width)
             if X_val is not None:
-                X_val = with_words(self._more_rows(X_val, "X_val"), "X_val")
+                X_val = with_words(documents_for(self, X_val, "X_val"), "X_val")
             fitting.fit(self, data, X_val, callback, checkpoint)
         return self
 
@@ -161,15 +161,14 @@ class RBMTopicModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator
         -------
         ndarray of shape (n_documents, n_components)
         """
-        check_is_fitted(self)
-        documents = self._more_rows(X, "X")
+        documents = self._rows(X)
         return self._map_documents(documents, codes, documents.dtype)
 
     def perplexity(self, X: ArrayLike, *, n_temperatures: int | None = None) -> float:
         """Give `exp(-score(X))`. Lower is better; guessing uniformly gives the number of words.
 
-        It is exact with up to 16 hidden units, and otherwise a repeatable estimate by AIS, with a
-        warning if that is unreliable.
+        By default it is exact with up to 16 hidden units, and otherwise a repeatable estimate by
+        AIS, with a warning if that is unreliable.
 
         Parameters
         ----------
@@ -223,13 +222,13 @@ class RBMTopicModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator
         return [[words[column] for column in columns] for columns in ranked]
 
     def _score(self, X: Any, n_temperatures: int) -> float:
-        check_is_fitted(self)
-        documents = self._more_rows(X, "X")
+        documents = self._rows(X)
         counts = documents.counts[with_words(documents, "X").members]
         return scoring.mean_log_probability(self, Documents(counts), n_temperatures)
 
-    def _more_rows(self, X: Any, name: str, **_: Any) -> Documents:
-        return documents_for(self, X, name)
+    def _rows(self, X: Any, *, strict: bool = False) -> Documents:
+        check_is_fitted(self)
+        return documents_for(self, X)
 
     def _map_documents(
         self, documents: Documents, compute: Callable[..., np.ndarray], dtype: type
