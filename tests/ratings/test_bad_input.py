@@ -13,12 +13,11 @@ def named(*columns):
 @pytest.mark.parametrize(
     ("ratings", "params", "message"),
     [
-        ("ratings.csv", {}, "not a str"),
+        (None, {}, "not a NoneType"),
         ([], {}, "is empty"),
         ([1, 2, 3], {}, "no column of items"),
         (np.ones((5, 9)), {}, "not all of a user's"),
         (named("id", "critic", "movie", "rating"), {}, "which column holds the users"),
-        ([(1, 2, 964982703)], {}, "looks like times"),
         ([(1, 2, 3), (None, 2, 3)], {}, "Row 1 of ratings has no user"),
         ([(1, 2, 3), (1, 3, np.nan)], {}, "Row 1 .* needs no row"),
         ([(1, 2, np.inf)], {}, "finite numbers"),
@@ -79,3 +78,8 @@ def test_exchanged_users_and_items_get_a_warning(train, quick):
     train["item"] += 100
     with pytest.warns(UserWarning, match="the other way round"):
         quick().fit(train).predict_ratings(train.item, train.user)
+
+
+def test_ratings_of_strangers_only_get_a_warning(gaussian):
+    with pytest.warns(UserWarning, match="knows none of the users"):
+        gaussian.score([("x", 1, 3)])

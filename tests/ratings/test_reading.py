@@ -15,7 +15,8 @@ BARE = CLEAN.partition("\n")[2]
 def read(tmp_path):
     def read(text, **options):
         (tmp_path / "ratings").write_bytes(text if isinstance(text, bytes) else text.encode())
-        return read_ratings(tmp_path / "ratings", **options).to_numpy(object).tolist()
+        columns = read_ratings(tmp_path / "ratings", **options)[:3]
+        return list(map(list, zip(*(c.tolist() for c in columns if c is not None), strict=True)))
 
     return read
 
@@ -55,8 +56,12 @@ def test_long_ids_keep_every_digit(read):
 
 
 def test_flags_choose_the_columns(read):
-    assert read(CLEAN, implicit=True) == read(BARE, columns=[0, 1]) == [row[:2] for row in ROWS]
+    assert read(CLEAN, n_roles=2) == read(BARE, columns=[0, 1]) == [row[:2] for row in ROWS]
     assert read("a,b,c,d\n2.5,x,31,1\n", columns=["d", "C", "a"]) == ROWS[:1]
+
+
+def test_times_are_no_ratings(read):
+    assert read("1,31,964982703\n") == read("user,item,date\n1,31,May\n") == [[1, 31]]
 
 
 def test_lines_past_those_guessed_from_are_read_and_numbered(read):
@@ -77,7 +82,6 @@ def test_lines_past_those_guessed_from_are_read_and_numbered(read):
         (CLEAN + "3,NULL,1,1\n", "line 5, column 2 .* no item"),
         (CLEAN + CLEAN, "line 5"),
         ("1,31,2,5\n1,47,4,0\n", "--columns"),
-        ("1,31,964982703\n", "--implicit"),
         ("user;item;plays\n1;2;1.234\n", "--decimal"),
         ("ann,up\nbob,jaws\n", "--no-header"),
         (b"user,item\nZo\xeb,1\n", "line 2 is not UTF-8"),

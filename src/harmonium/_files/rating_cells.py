@@ -58,8 +58,7 @@ class Spellings:
         self._refuse(
             lambda cell: (value := values[cell]) is None or not math.isfinite(value),
             f"is not a rating: a finite number, with {mark!r} as its decimal mark. Correct it, or "
-            "name the right columns with columns (--columns), or use implicit=True (--implicit) "
-            "if there are no ratings.",
+            "name the right columns with --columns USER,ITEM[,RATING].",
         )
         return self._spread(np.array(list(values.values()), np.float64))
 
@@ -70,7 +69,7 @@ class Spellings:
         if not clear and (mark == "," or separator == ";"):
             self._refuse(
                 marked.__contains__,
-                f"may be a fraction or thousands. Use decimal={mark!r} (--decimal {mark}) for a "
+                f"may be a fraction or thousands. Use --decimal {mark} for a "
                 "fraction, or save the file without thousands separators.",
             )
         return mark

@@ -4,9 +4,10 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 
-from harmonium._files.cells import folded, is_number, shown, to_number
+from harmonium._files.cells import folded, is_number, to_number
 
 ROLES = ("user", "item", "rating")
 # Where several columns fit a role, the earlier word wins.
@@ -23,11 +24,11 @@ _TIMESTAMPS = (1e8, 1e19)  # from 1973 in seconds, to 2286 in nanoseconds
 _ROWS_TO_GUESS_FROM = 100
 
 
-class Fixes(NamedTuple):
-    """How the caller's user names the columns, and asks for implicit feedback."""
-
-    columns: str
-    implicit: str
+class Triples(NamedTuple):
+    users: pd.Series
+    items: pd.Series
+    values: np.ndarray | None
+    names: Sequence[str] = ()  # of those two or three columns, if they had any
 
 
 def is_known_name(name: str) -> bool:
@@ -35,40 +36,37 @@ def is_known_name(name: str) -> bool:
 
 
 def find_columns(
-    names: Sequence[str], table: pd.DataFrame, fixes: Fixes, *, implicit: bool = False
+    names: Sequence[str], table: pd.DataFrame, known: Sequence[str], fix: str, n_roles: int = 3
 ) -> list[int]:
-    """The positions of the users, the items and, if there are any, the ratings.
+    """The positions of the users, the items and, if there are any and `n_roles` is 3, the ratings.
 
-    Roles that no name claims go to the other columns in order. A column with no name has "".
+    The names `known` from training come first, then the usual ones. Roles that no name claims go to
+    the other columns in order. A column with no name has "".
     """
     found = {role: _named(role, names) for role in _WORDS}
+    spelt = list(map(folded, names))
+    own = [spelt.index(name) for name in map(folded, known) if name and name in spelt]
+    if len(set(own)) >= 2 and all(folded(name) in spelt for name in known[:2]):
+        found = {role: None if at in own else at for role, at in found.items()}
+        found |= zip(ROLES, own, strict=False)
     is_indexed = len(names) > 2 and all(names[1:]) and names[0] in ("", "Unnamed: 0", "index")
     free = [at for at in range(is_indexed, len(names)) if at not in found.values()]
     times = [at for at in free if _are_times(table.iloc[:_ROWS_TO_GUESS_FROM, at])]
     unnamed = [role for role in ROLES[:2] if found[role] is None]
     if unnamed and found["rating"] is not None and len(free) - len(times) > len(unnamed):
-        raise ValueError(f"it is not clear which column holds the {unnamed[0]}s. {fixes.columns}.")
+        raise ValueError(f"it is not clear which column holds the {unnamed[0]}s. {fix}.")
     for role in unnamed:
         if not free:
-            raise ValueError(f"there is no column of {role}s. {fixes.columns}.")
-        found[role] = free.pop(0)
-    positions = [at for role in ROLES[: 3 - implicit] if (at := found[role]) is not None]
-    if implicit or len(positions) == 3:
+            raise ValueError(f"there is no column of {role}s. {fix}.")
+        found[role] = free.pop(0)  # even if it looks like times, as long IDs do
+    positions = [at for role in ROLES[:n_roles] if (at := found[role]) is not None]
+    if len(positions) == n_roles:
         return positions
-
-    times = [at for at in times if at in free]  # long IDs look like times
     free = [at for at in free if at not in times]
-    times += [at for at in [found["time"]] if at is not None]
     if len(free) > 1:
         raise ValueError(
             f"there are {len(names):,} columns, and it is not clear which holds the ratings. Each "
-            f"row must be one rating, not all of a user's. {fixes.columns}."
-        )
-    if times and not free:
-        column = shown(names[times[0]]) if names[times[0]] else times[0] + 1
-        raise ValueError(
-            f"column {column} looks like times, and no other holds ratings. If each row just shows "
-            f"a liking, {fixes.implicit}."
+            f"row must be one rating, not all of a user's. {fix}."
         )
     return positions + free
 

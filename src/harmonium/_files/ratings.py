@@ -12,7 +12,7 @@ import pandas as pd
 from harmonium._files.cells import is_number, is_text
 from harmonium._files.columns import Column, position_of
 from harmonium._files.rating_cells import Spellings
-from harmonium._files.rating_columns import ROLES, Fixes, find_columns, is_known_name
+from harmonium._files.rating_columns import ROLES, Triples, find_columns, is_known_name
 from harmonium._files.reading import _SEPARATOR_NAMES, _check_options, _opened
 from harmonium._files.text_header import _without_title, cells_at
 from harmonium._files.text_rows import (
@@ -28,11 +28,7 @@ from harmonium._files.text_rows import (
 _COLONS = "::"  # as in MovieLens 1M and 10M
 _LINES_TO_GUESS_FROM = 1000
 _LINES_AT_ONCE = 2**13
-_FIXES = Fixes(
-    columns="Name the columns of users, items and ratings with columns (--columns), by name or by "
-    "position from 0",
-    implicit="use implicit=True (--implicit)",
-)
+_FIX = "Name the columns with --columns USER,ITEM[,RATING], by name or by position from 0"
 
 
 def read_ratings(
@@ -42,24 +38,22 @@ def read_ratings(
     separator: str = "auto",
     decimal: str = "auto",
     columns: Sequence[Column] | None = None,
-    implicit: bool = False,
-) -> pd.DataFrame:
-    """The columns "user", "item" and, if the file has ratings, "rating", in the file's order.
+    known: Sequence[str] = (),
+    n_roles: int = 3,
+) -> Triples:
+    """In the file's order.
 
     `header`, `separator` and `decimal` are as in `read_data`, and the separator may be "::".
-    `columns` gives the names or positions of those two or three. With `implicit`, which also serves
-    for pairs to predict, only users and items are read.
+    `columns` gives the names or positions of the users, the items and perhaps the ratings. `known`
+    and `n_roles` are as in `find_columns`.
     """
     separator = _SEPARATOR_NAMES.get(separator, separator)
     _check_options(header, "\t" if separator == _COLONS else separator, decimal)
-    if columns is not None and (isinstance(columns, str) or len(columns) not in (2, 3)):
-        raise ValueError(
-            "columns (--columns) must name the users, the items and perhaps the ratings, "
-            f"not {columns!r}."
-        )
+    if columns is not None and len(columns) not in (2, 3):
+        raise ValueError(f"--columns takes two or three columns, not {len(columns)}. {_FIX}.")
     with _opened(path) as stream, io.TextIOWrapper(stream, encoding="utf-8-sig") as text:
         lines, separator = _separated(numbered_lines(text), separator, decimal)
-        top, rows = _first_rows(lines, separator, header, columns or ())
+        top, rows = _first_rows(lines, separator, header, [*(columns or ()), *known])
         first, width = top or rows[0], top.width if top else max(row.width for row in rows)
         width = min(width, len(first.cells))
         names = [cell.strip() for cell in top.cells[:width]] if top else []
@@ -67,9 +61,9 @@ def read_ratings(
             check_width(row, width, first.line, separator)
         if columns is None:
             table = pd.DataFrame([row.cells[:width] for row in rows])
-            positions = find_columns(names or [""] * width, table, _FIXES, implicit=implicit)
+            positions = find_columns(names or [""] * width, table, known, _FIX, n_roles)
         else:
-            positions = _positions_of(columns[: 3 - implicit], width, names)
+            positions = _positions_of(columns[:n_roles], width, names)
         kept = [
             Spellings(role, at, names[at] if names else None)
             for role, at in zip(ROLES, positions, strict=False)
@@ -79,9 +73,9 @@ def read_ratings(
         ):
             for column in kept:
                 column.add(cells[column.position :: width], numbers)
-        ratings = [column.as_ratings(decimal, separator) for column in kept[2:]]
-        values = kept[0].as_ids(), kept[1].as_ids(), *ratings
-    return pd.DataFrame(dict(zip(ROLES, values, strict=False)), copy=False)
+        values = kept[2].as_ratings(decimal, separator) if len(kept) == 3 else None
+        users, items = (pd.Series(column.as_ids(), copy=False) for column in kept[:2])
+    return Triples(users, items, values, [names[at] for at in positions if names])
 
 
 def _separated(lines: Iterator[Line], separator: str, decimal: str) -> tuple[Iterator[Line], str]:
@@ -110,7 +104,7 @@ def _first_rows(
     if top and not rows:
         raise ValueError(
             f"there are no ratings below the header on line {top.line}. "
-            "If that line is data, use header=False (--no-header)."
+            "If that line is data, use --no-header."
         )
     return top, rows
 
@@ -132,15 +126,15 @@ def _is_header(rows: list[Row], columns: Sequence[Column]) -> bool:
         if not below or any(name in cells or re.search(r"\d", name) for name, cells in pairs):
             return False
     raise ValueError(
-        f"line {top.line} may be a header or data. Use header=True (--header) if it names the "
-        "columns, or header=False (--no-header) if it is data."
+        f"line {top.line} may be a header or data. Use --header if it names the "
+        "columns, or --no-header if it is data."
     )
 
 
 def _positions_of(columns: Sequence[Column], width: int, names: list[str]) -> list[int]:
-    positions = [position_of(column, width, names, "columns (--columns)") for column in columns]
+    positions = [position_of(column, width, names, "--columns") for column in columns]
     if len(set(positions)) < len(positions):
-        raise ValueError("columns (--columns) names one column twice. Name different ones.")
+        raise ValueError("--columns names one column twice. Name different ones.")
     return positions
 
 

@@ -108,14 +108,14 @@ class RBMRecommender(Estimator):
 
         Parameters
         ----------
-        ratings : DataFrame, array-like or sparse matrix
+        ratings : DataFrame, array-like, sparse matrix or path
             (user, item, rating) rows, or (user, item) rows for implicit feedback. IDs may be text
             or numbers. A DataFrame's columns may come in any order if they have such names as
             "userId", "movie" and "rating". A sparse matrix is users by items, and each of its
-            stored values is a rating.
+            stored values is a rating. A text file is read as the command reads it.
         y : array-like of shape (n_ratings,), optional
             The ratings, if the rows have only users and items.
-        X_val : DataFrame, array-like or sparse matrix, optional
+        X_val : DataFrame, array-like, sparse matrix or path, optional
             Ratings to score after each epoch. They are never an input.
         callback : callable, optional
             Called with the model after each epoch. A true result stops the run.
@@ -128,7 +128,7 @@ class RBMRecommender(Estimator):
         """
         self._check_params()
         allow.check("callback", callback, allow.NONE | allow.CALLABLE)
-        triples = inputs.triples_of(ratings, y)
+        triples = inputs.triples_of(ratings, y, "ratings")
         visible = fitting.resolve_visible(self.visible, triples.values)
         implicit = visible == "implicit"
         with self._unchanged_on_error():
@@ -222,7 +222,7 @@ class RBMRecommender(Estimator):
         return measured if implicit else -measured
 
     def _to_score(self, ratings: Any, y: Any, name: str, implicit: bool) -> Ratings:
-        triples = inputs.triples_of(ratings, y, name)
+        triples = inputs.triples_of(ratings, y, name, self._encoding.names)
         return inputs.to_score(triples, self._encoding, implicit=implicit, name=name)
 
     def _knows_user(self, user: Hashable) -> bool:
@@ -258,7 +258,7 @@ class RBMRecommender(Estimator):
         self, predictor: Predictor, history: History, learning_rate: float, weight_decay: float
     ) -> None:
         self._predictor, self.visible_ = predictor, predictor.form.name
-        self.users_, self.items_ = (ids.index.to_numpy() for ids in self._encoding)
+        self.users_, self.items_ = (ids.index.to_numpy() for ids in self._encoding[:2])
         self.learning_rate_, self.weight_decay_ = learning_rate, weight_decay
         self.history_, self.n_iter_ = history, len(next(iter(history.values()), ()))
         counts = np.bincount(predictor.seen.indices, minlength=len(self.items_))

@@ -48,7 +48,7 @@ def resolve_visible(visible: str, values: np.ndarray | None) -> str:
         warn(
             f"The rating {farthest:g} is far from the others, whose median is "
             f"{np.median(values):g}. Remove it if it is a mistake or stands for 'unrated'. If "
-            "these are counts, such as plays, use visible='implicit' (--implicit)."
+            "these are counts, such as plays, use visible='implicit' (--visible implicit)."
         )
     return "gaussian"
 

@@ -1,5 +1,6 @@
 """Users' own IDs, and the numbers that stand for them in the model."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -60,13 +61,14 @@ class Ids:
 class Catalogue(NamedTuple):
     users: Ids
     items: Ids
+    names: Sequence[str]  # of the columns of users, items and perhaps ratings
 
     def record(self) -> Record:
-        return {"users": self.users.record(), "items": self.items.record()}
+        return {"users": self.users.record(), "items": self.items.record(), "names": self.names}
 
     @classmethod
     def from_record(cls, record: Record) -> "Catalogue":
-        return cls(Ids.from_record(record["users"]), Ids.from_record(record["items"]))
+        return cls(Ids.from_record(record["users"]), Ids.from_record(record["items"]), record["names"])
 
 
 def _as_index(names: Any) -> pd.Index:

@@ -1,7 +1,8 @@
 """Checking users' ratings, whatever holds them."""
 
-from collections.abc import Iterable, Mapping
-from typing import Any, NamedTuple
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,42 +11,53 @@ from scipy import sparse
 from harmonium._engine.ratings.data import Ratings
 from harmonium._estimators.notices import warn
 from harmonium._estimators.recommender.ids import Catalogue, Ids
-from harmonium._files.rating_columns import Fixes, find_columns
+from harmonium._files.rating_columns import Triples, find_columns
+from harmonium._files.ratings import read_ratings
 
-_FIXES = Fixes(
-    columns="Give just the columns user, item and rating, in that order",
-    implicit="give just the users and the items",
-)
+_FIX = "Give just the columns user, item and rating, in that order"
 _FEW_LEVELS = 21  # of a rating scale
 _FEW_PAIRS = 20
 
 
-class Triples(NamedTuple):
-    users: pd.Series
-    items: pd.Series
-    values: np.ndarray | None
+def triples_of(ratings: Any, y: Any, name: str, known: Sequence[str] = ()) -> Triples:
+    """`known` are the names that the columns had in training."""
+    if isinstance(ratings, str | os.PathLike):
+        triples = _read(ratings, known)
+    else:
+        triples = ratings if isinstance(ratings, Triples) else _from_table(ratings, name, known)
+    if y is None:
+        return triples
+    if triples.values is not None or np.shape(y) != (len(triples.users),):
+        raise ValueError(
+            f"y must be left out, or hold one rating for each (user, item) row of {name}."
+        )
+    return triples._replace(values=_as_numbers(pd.Series(np.asarray(y)), "y"))
 
 
-def triples_of(ratings: Any, y: Any = None, name: str = "ratings") -> Triples:
-    table = _as_table(ratings, name)
+def _read(path: Any, known: Sequence[str]) -> Triples:
     try:
-        names = [label if isinstance(label, str) else "" for label in table.columns]
-        positions = find_columns(names, table, _FIXES)
+        return read_ratings(path, known=known)
+    except ValueError as error:
+        if " --" in str(error):
+            error.add_note("The flags are the command's. Here, read the file with pandas instead.")
+        raise
+
+
+def _from_table(ratings: Any, name: str, known: Sequence[str]) -> Triples:
+    table = _as_table(ratings, name)
+    names = [label if isinstance(label, str) else "" for label in table.columns]
+    try:
+        positions = find_columns(names, table, known, _FIX)
     except ValueError as error:
         raise ValueError(f"Cannot use {name}: {error}") from None
     users, items, *rest = (table.iloc[:, position] for position in positions)
-    if y is not None:
-        if rest or np.shape(y) != (len(table),):
-            raise ValueError(
-                f"y must be left out, or hold one rating for each (user, item) row of {name}."
-            )
-        rest = [pd.Series(np.asarray(y))]
     for role, column in ("user", users), ("item", items):
         if (missing := column.isna().to_numpy()).any():
             raise ValueError(
                 f"Row {missing.argmax()} of {name} has no {role}. Drop such rows, as with dropna()."
             )
-    return Triples(users, items, _as_numbers(rest[0], name) if rest else None)
+    values = _as_numbers(rest[0], name) if rest else None
+    return Triples(users, items, values, [names[position] for position in positions])
 
 
 def _as_table(ratings: Any, name: str) -> pd.DataFrame:
@@ -57,12 +69,12 @@ def _as_table(ratings: Any, name: str) -> pd.DataFrame:
         table = pd.DataFrame(columns, copy=False)
     elif isinstance(ratings, pd.DataFrame):
         table = ratings
-    elif isinstance(ratings, Iterable) and not isinstance(ratings, str | bytes):
+    elif isinstance(ratings, Iterable) and not isinstance(ratings, bytes):
         table = pd.DataFrame(ratings)
     else:
         raise ValueError(
-            f"{name} must be (user, item, rating) rows, (user, item) rows or a sparse matrix of "
-            f"users by items, not a {type(ratings).__name__}. Read a file with pandas.read_csv."
+            f"{name} must be (user, item, rating) rows, (user, item) rows, a sparse matrix of "
+            f"users by items or the path of a file, not a {type(ratings).__name__}."
         )
     if not len(table):
         raise ValueError(f"{name} is empty. Give at least one (user, item, rating) row.")
@@ -88,16 +100,16 @@ def _at(column: pd.Series, row: int) -> Any:
 
 def as_feedback(triples: Triples) -> Triples:
     """Implicit feedback: every row counts alike, except that a zero is no feedback."""
-    users, items, values = triples
+    users, items, values, names = triples
     if values is None:
-        return Triples(users, items, np.ones(len(users)))
+        return Triples(users, items, np.ones(len(users)), names)
     if values.min() < 0 or not values.any():
         raise ValueError(
             f"Implicit feedback must be counts, some above zero, but the lowest is {values.min():g}"
             ". Keep only the rows that show a liking, or fit them as ratings."
         )
     kept = values > 0
-    return Triples(users[kept], items[kept], np.ones(kept.sum()))
+    return Triples(users[kept], items[kept], np.ones(kept.sum()), names)
 
 
 def to_learn(triples: Triples) -> tuple[Catalogue, Ratings]:
@@ -111,7 +123,7 @@ def to_learn(triples: Triples) -> tuple[Catalogue, Ratings]:
     if len(clashes):
         raise _clash(triples, int(clashes.min()), len(clashes), min(len(user_ids), len(item_ids)))
     ratings = Ratings(users, items, triples.values, (len(user_ids), len(item_ids)))
-    return Catalogue(user_ids, item_ids), ratings.take(order[np.append(True, ~repeats)])
+    return Catalogue(user_ids, item_ids, triples.names), ratings.take(order[np.append(True, ~repeats)])
 
 
 def _clash(triples: Triples, row: int, n_clashes: int, n_ids: int) -> ValueError:
@@ -136,6 +148,8 @@ def to_score(triples: Triples, catalogue: Catalogue, *, implicit: bool, name: st
         )
     assert triples.values is not None
     users, items = numbered_pairs(triples.users, triples.items, catalogue)
+    if users.min() >= len(catalogue.users) or items.min() >= len(catalogue.items):
+        warn(f"The model knows none of the users, or none of the items, in {name}. Check the IDs.")
     shape = max(users.max() + 1, len(catalogue.users)), max(items.max() + 1, len(catalogue.items))
     return Ratings(users, items, triples.values, shape)
 
