@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from harmonium._estimators.imputer import RBMImputer
     from harmonium._estimators.loading import load
     from harmonium._estimators.rbm import RBM
+    from harmonium._estimators.recommender.estimator import RBMRecommender
     from harmonium._files.reading import read_data
 
 __version__ = "0.1.0"
@@ -23,6 +24,7 @@ __all__ = [
     "DeepAutoencoder",
     "RBMClassifier",
     "RBMImputer",
+    "RBMRecommender",
     "load",
     "read_data",
 ]

@@ -123,7 +123,9 @@ def test_a_path_is_read_and_its_columns_are_later_found_by_name(train, quick, tm
     table = train.set_axis(["who", "what", "verdict"], axis=1)
     table.to_csv(tmp_path / "ratings.csv", index=False)
     model = quick().fit(tmp_path / "ratings.csv")
-    assert model.score(table.iloc[:, ::-1].rename(columns=str.upper)) == quick().fit(train).score(train)
+    assert model.score(table.iloc[:, ::-1].rename(columns=str.upper)) == quick().fit(train).score(
+        train
+    )
 
 
 def test_a_number_and_its_spelling_are_one_id(gaussian):

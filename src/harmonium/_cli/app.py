@@ -13,6 +13,7 @@ from harmonium._cli.commands.demo import demo
 from harmonium._cli.commands.impute import impute
 from harmonium._cli.commands.info import info
 from harmonium._cli.commands.plot import plot
+from harmonium._cli.commands.recommend import recommend
 from harmonium._cli.commands.rows import predict, reconstruct, sample, transform
 from harmonium._cli.commands.score import score
 from harmonium._cli.commands.train import train
@@ -26,7 +27,19 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in demo, train, transform, reconstruct, predict, impute, sample, score, plot, info:
+for command in (
+    demo,
+    train,
+    transform,
+    reconstruct,
+    predict,
+    impute,
+    recommend,
+    sample,
+    score,
+    plot,
+    info,
+):
     app.command()(command)
 
 

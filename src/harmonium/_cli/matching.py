@@ -11,9 +11,10 @@ from harmonium._files.cells import folded, meaning
 from harmonium._files.request import Known
 
 
-def load_for(path: Path, method: str, action: str) -> Any:
+def load_for(path: Path, method: str | tuple[str, ...], action: str) -> Any:
+    """The model, if it has `method`, or one of several."""
     model = harmonium.load(path)
-    if not hasattr(model, method):
+    if not any(hasattr(model, name) for name in ([method] if isinstance(method, str) else method)):
         generative = method == "sample" and hasattr(model, "fine_tune")
         fix = "Train it with --fine-tune wake_sleep." if generative else "See 'harmonium train -h'."
         raise ValueError(

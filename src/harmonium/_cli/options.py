@@ -110,6 +110,7 @@ class Sources:
     targets: list[str]
     validation: Path | None
     unlabeled: Path | None
+    columns: str | None
 
 
 def reads_data(command: Callable[..., None]) -> Callable[..., None]:

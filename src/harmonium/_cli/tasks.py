@@ -5,7 +5,7 @@ from enum import StrEnum
 from typing import Any, NamedTuple
 
 import harmonium
-from harmonium._cli import tables
+from harmonium._cli import ratings, tables
 from harmonium._cli.options import Sources
 
 
@@ -16,6 +16,7 @@ class Task(StrEnum):
     classify = "classify"
     regress = "regress"
     impute = "impute"
+    recommend = "recommend"
 
 
 class Job(NamedTuple):
@@ -33,6 +34,7 @@ JOBS = {
     Task.classify: Job("DBNClassifier"),
     Task.regress: Job("DBNRegressor"),
     Task.impute: Job("RBMImputer"),
+    Task.recommend: Job("RBMRecommender", ratings.inputs, ratings.summary),
 }
 _FOR_THE_TEMPLATE = ("algorithm", "visible", "input_range", "batch_size", "rbm__n_iter")
 _FLAGS = {"rbm__n_iter": "pretrain-epochs"}
@@ -70,6 +72,10 @@ def build(task: Task, hidden: Any, sources: Sources, **flags: Any) -> Any:
 
 def _check_sources(task: Task, sources: Sources) -> None:
     targets = sources.targets
+    if sources.columns and task != "recommend":
+        raise ValueError("--columns needs --task recommend. To leave a column out, use --drop.")
+    if targets and task == "recommend":
+        raise ValueError("--target does not apply to ratings. To choose columns, use --columns.")
     if task in ("classify", "regress") and not targets:
         raise ValueError(f"--task {task} needs the column to predict. Name it with --target.")
     if task == "classify" and len(targets) > 1:

@@ -28,6 +28,10 @@ def plot(
     from harmonium._estimators.imputer import rbm_if_imputer
 
     model = rbm_if_imputer(harmonium.load(model_file))
+    if hasattr(model, "recommend"):
+        raise ValueError(
+            f"{model_file} holds a recommender, which has no pictures. See 'harmonium info'."
+        )
     rows: Any = None  # read once the output is known to be free
     y = None
     drawers = {

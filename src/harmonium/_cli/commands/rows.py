@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from typer import Option
 
 import harmonium
-from harmonium._cli import outputs, pictures
+from harmonium._cli import outputs, pictures, ratings
 from harmonium._cli.matching import load_for, read_for
 from harmonium._cli.options import (
     DataFile,
@@ -71,15 +71,21 @@ def predict(
     probabilities: Annotated[
         bool, Option("--probabilities", help="Give each class's probability instead.")
     ] = False,
+    columns: ratings.Columns = None,
     force: Force = False,
 ) -> None:
-    """Give each row's class or value."""
+    """Give each row's class or value, or each (user, item) pair's rating."""
     outputs.check_rows(out, [model_file, data], force, pictures=False)
     if probabilities:
         model = load_for(model_file, "predict_proba", "give probabilities")
+    else:
+        model = load_for(model_file, ("predict", "predict_ratings"), "predict")
+    if ratings.applies(model, columns):
+        ratings.predict(model, data, read, columns, out)
+        return
+    if probabilities:
         method, names = model.predict_proba, list(map(str, model.classes_))
     else:
-        model = load_for(model_file, "predict", "predict")
         method, names = model.predict, model._target_names
     rows, _ = read_for(model, data, read)
     outputs.write(

@@ -5,7 +5,7 @@ from typing import Annotated
 from typer import Option
 
 import harmonium
-from harmonium._cli import facts, tables, terminal
+from harmonium._cli import facts, ratings, tables, terminal
 from harmonium._cli.matching import matched_targets, read_for
 from harmonium._cli.options import DataFile, Json, ModelFile, Reader, Target, reads_data
 
@@ -16,6 +16,7 @@ def score(
     data: DataFile,
     read: Reader,
     target: Target = None,
+    columns: ratings.Columns = None,
     method: Annotated[
         str,
         Option(
@@ -27,6 +28,11 @@ def score(
 ) -> None:
     """Give the mean log-likelihood in nats a row, or the task's own metric."""
     model = harmonium.load(model_file)
+    if ratings.applies(model, columns):
+        if target or method != "auto":
+            raise ValueError("--target and --method do not apply to a recommender. Leave them out.")
+        terminal.show_facts(ratings.scores(model, data, read, columns), as_json=as_json)
+        return
     rows, y = read_for(model, data, read, target)
     if hasattr(model, "predict"):
         if y is None:

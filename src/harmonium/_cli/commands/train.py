@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from typer import Exit, Option
 
-from harmonium._cli import outputs, tasks, terminal
+from harmonium._cli import outputs, ratings, tasks, terminal
 from harmonium._cli.options import (
     DataFile,
     Force,
@@ -28,6 +28,7 @@ def train(
         tasks.Task | None, Option(help="By default rbm, or dbn for several hidden layers.")
     ] = None,
     target: Target = None,
+    columns: ratings.Columns = None,
     hidden: Annotated[
         Any, Option(parser=sizes, metavar="N[,N...]", help="The units of each hidden layer.")
     ] = None,
@@ -66,7 +67,10 @@ def train(
     batch_size: Annotated[int | None, Option(min=1, metavar="N", help="Rows an update.")] = None,
     visible: Annotated[
         str | None,
-        Option(metavar="bernoulli|spin|gaussian|categorical", help="The family of the columns."),
+        Option(
+            metavar="bernoulli|spin|gaussian|categorical",
+            help="The family of the columns. For ratings: gaussian, softmax or implicit.",
+        ),
     ] = None,
     input_range: Annotated[
         Any,
@@ -94,7 +98,10 @@ def train(
         outputs.check_file(checkpoint, [data, validation, unlabeled], force=True)  # `fit` guards it
 
     task = task or tasks.default(hidden)
-    job, sources = tasks.JOBS[task], Sources(data, read, target or [], validation, unlabeled)
+    job, sources = (
+        tasks.JOBS[task],
+        Sources(data, read, target or [], validation, unlabeled, columns),
+    )
     model = tasks.build(
         task,
         hidden,

@@ -68,7 +68,9 @@ class Catalogue(NamedTuple):
 
     @classmethod
     def from_record(cls, record: Record) -> "Catalogue":
-        return cls(Ids.from_record(record["users"]), Ids.from_record(record["items"]), record["names"])
+        return cls(
+            Ids.from_record(record["users"]), Ids.from_record(record["items"]), record["names"]
+        )
 
 
 def _as_index(names: Any) -> pd.Index:

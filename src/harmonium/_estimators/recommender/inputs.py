@@ -123,7 +123,9 @@ def to_learn(triples: Triples) -> tuple[Catalogue, Ratings]:
     if len(clashes):
         raise _clash(triples, int(clashes.min()), len(clashes), min(len(user_ids), len(item_ids)))
     ratings = Ratings(users, items, triples.values, (len(user_ids), len(item_ids)))
-    return Catalogue(user_ids, item_ids, triples.names), ratings.take(order[np.append(True, ~repeats)])
+    return Catalogue(user_ids, item_ids, triples.names), ratings.take(
+        order[np.append(True, ~repeats)]
+    )
 
 
 def _clash(triples: Triples, row: int, n_clashes: int, n_ids: int) -> ValueError:
