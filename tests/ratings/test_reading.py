@@ -34,6 +34,7 @@ SAME = {
     "quoted": '"user","item","rating"\n"1","31","2.5"\n"1","47","4"\n"2","31","0.5"',
     "title": "Ratings, May\n\n" + CLEAN,
     "another order": " RATING ,Movie ID,user_id\n2.5,31,1\n4,47,1\n0.5,31,2\n",
+    "a note": "note,Book title,customer,stars\nx,31,1,2.5\nx,47,1,4\nx,31,2,0.5\n",
     "other names": "who,what,verdict\n1,31,2.5\n1,47,4\n2,31,0.5\n",
     "pandas": ",a,b,c\n0,1.0,31.0,2.5\n1,1.0,47.0,4\n2,2.0,31.0,0.5\n",
     "dates": "1,31,2024-01-02,2.5\n1,47,2024-01-02,4\n2,31,2024-01-03,0.5\n",
@@ -48,6 +49,12 @@ def test_variants_give_the_clean_result(read, text):
 def test_text_ids_stay_as_spelt(read):
     text = 'user,isbn,rating\n007,"Up, up",1\n7,034545104X,0\n'
     assert read(text) == [["007", "Up, up", 1], ["7", "034545104X", 0]]
+
+
+@pytest.mark.parametrize(("item", "other"), [("1.246", "31"), ("NA", "Up")])
+def test_a_doubtful_id_gets_a_warning(read, item, other):
+    with pytest.warns(UserWarning, match="line 2, column 2"):
+        assert read(f"user;item;rating\n1;{item};4\n1;{other};3\n")[0] == [1, item, 4]
 
 
 def test_long_ids_keep_every_digit(read):

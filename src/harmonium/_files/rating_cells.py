@@ -14,6 +14,7 @@ from harmonium._files.cells import is_missing, shown, to_number, unescape_cell
 # As str() writes a whole number or numpy.savetxt a float. Others, such as 007, are text.
 _WHOLE = re.compile(r"(0|-?[1-9]\d{0,17})([.,]0)?|\d\.\d{18}e\+(0\d|1[0-4])")
 _MAYBE_THOUSANDS = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
+_GROUPED = re.compile(r"[1-9]\d{0,2}([.,\s]\d{3})+")
 
 
 class Spellings:
@@ -40,15 +41,13 @@ class Spellings:
         self._refuse(lambda cell: not cell, f"has no {self._role}. Fill it in or remove the line.")
         self._refuse(lambda cell: cell == self._name, "repeats the header. Remove the line.")
         wholes = list(map(_as_whole, self._numbers))
-        if all(is_missing(x) for x, n in zip(self._numbers, wholes, strict=True) if n is None):
+        texts = [x for x, n in zip(self._numbers, wholes, strict=True) if n is None]
+        if all(map(is_missing, texts)):
             self._refuse(is_missing, f"has no {self._role}. Fill it in or remove the line.")
             return self._spread(np.array(wholes, np.int64))
-        if place := self._place_of(is_missing):
-            warnings.warn(
-                f"In the ratings, {place} was read as the name of one {self._role}. If it stands "
-                "for a missing one, remove those lines.",
-                stacklevel=5,
-            )
+        self._doubt(is_missing, "If it stands for a missing one, remove those lines.")
+        if all(map(_GROUPED.fullmatch, texts)):
+            self._doubt(set(texts).__contains__, "If it is a number, remove the thousands separators.")
         return self._spread(np.array(list(map(unescape_cell, self._numbers)), object))
 
     def as_ratings(self, decimal: str, separator: str) -> np.ndarray:
@@ -82,6 +81,11 @@ class Spellings:
             if is_wanted(cell):
                 return f"line {line}, column {self.position + 1} ({shown(cell)})"
         return None
+
+    def _doubt(self, is_odd: Callable[[str], bool], fix: str) -> None:
+        if place := self._place_of(is_odd):
+            message = f"In the ratings, {place} was read as the name of one {self._role}. {fix}"
+            warnings.warn(message, stacklevel=2)
 
     def _refuse(self, is_wrong: Callable[[str], bool], problem: str) -> None:
         if place := self._place_of(is_wrong):

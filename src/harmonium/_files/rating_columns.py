@@ -18,7 +18,7 @@ _WORDS = {
     "rating": ("rating", "bookrating", "userrating", "stars", "score", "overall"),
     "time": ("timestamp", "time", "date", "datetime", "ts", "ratedat", "createdat"),
 }  # fmt: skip
-_ENDING = re.compile(r"(?<=...)(id|idx|name)$")
+_ENDING = re.compile(r"(?<=...)(id|idx|name|title)$")
 _DATE = re.compile(r"\d{1,4}[-/.]\w{1,3}[-/.]\d{1,4}\b")
 _TIMESTAMPS = (1e8, 1e19)  # from 1973 in seconds, to 2286 in nanoseconds
 _ROWS_TO_GUESS_FROM = 100
