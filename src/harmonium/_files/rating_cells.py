@@ -47,7 +47,9 @@ class Spellings:
             return self._spread(np.array(wholes, np.int64))
         self._doubt(is_missing, "If it stands for a missing one, remove those lines.")
         if all(map(_GROUPED.fullmatch, texts)):
-            self._doubt(set(texts).__contains__, "If it is a number, remove the thousands separators.")
+            self._doubt(
+                set(texts).__contains__, "If it is a number, remove the thousands separators."
+            )
         return self._spread(np.array(list(map(unescape_cell, self._numbers)), object))
 
     def as_ratings(self, decimal: str, separator: str) -> np.ndarray:
