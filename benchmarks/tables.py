@@ -15,7 +15,7 @@ HIDDEN_SHARE = 0.2
 N_SAMPLES = 10_000
 
 
-def by_peer(imputer, table, numbers):
+def by_peer(imputer, table, numbers, drop_first):
     """Numbers are standardised, and a category is the largest of its one-hot columns."""
     means, spreads = table[numbers].mean(), table[numbers].std()
     parts = {
@@ -25,8 +25,12 @@ def by_peer(imputer, table, numbers):
         for name, column in table.items()
     }
     wide = pd.concat(parts, axis=1)
+    implied = [(name, parts[name].columns[0]) for name in table if drop_first and name not in numbers]
+    given = wide.drop(columns=implied)
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        filled = pd.DataFrame(imputer.fit_transform(wide.to_numpy()), columns=wide.columns)
+        filled = pd.DataFrame(imputer.fit_transform(given.to_numpy()), columns=given.columns)
+    for name, first in implied:
+        filled[name, first] = 1 - filled[name].sum(axis=1)
     return pd.DataFrame(
         {
             name: filled[name][name] * spreads[name] + means[name]
@@ -46,12 +50,20 @@ def scores(filled, truth, hidden, numbers):
     return rmse, right.to_numpy()[hidden[others]].mean()
 
 
-def impute(folder, validate):
+def by_peers(table, numbers):
     peers = {
         "mean and mode": SimpleImputer(),
         "KNNImputer": KNNImputer(),
         "IterativeImputer": IterativeImputer(random_state=0),
     }
+    # A regression that sees all of a category's other columns just repeats their starting guess.
+    return {
+        label: by_peer(peer, table, numbers, drop_first=isinstance(peer, IterativeImputer))
+        for label, peer in peers.items()
+    }
+
+
+def impute(folder, validate):
     for name in "penguins", "titanic":
         truth = read_data(folder / "tables" / f"{name}.csv")
         numbers = truth.select_dtypes("number").columns
@@ -61,7 +73,7 @@ def impute(folder, validate):
                 np.random.default_rng(seed).random(truth.shape) < HIDDEN_SHARE
             )
             table = truth.mask(hidden)
-            fills = {label: by_peer(peer, table, numbers) for label, peer in peers.items()}
+            fills = by_peers(table, numbers)
             fills["RBMImputer"] = RBMImputer(random_state=0).fit_transform(table)
             for label, filled in fills.items():
                 results.setdefault(label, []).append(scores(filled, truth, hidden, numbers))

@@ -29,6 +29,15 @@ def test_a_deep_model_opens(kind):
     assert model.history_ == expected["history"]
 
 
+def test_an_imputer_opens():
+    """Gaps in discrete columns are summed over, so the answers follow no random stream."""
+    model, expected = harmonium.load(FOLDER / "imputer-1.safetensors"), EXPECTED["imputer"]
+    X = table()[:8].assign(home=None)
+    assert model.transform(X)["home"].tolist() == expected["answers"]
+    assert model.score(X) == pytest.approx(expected["score"], rel=1e-9)
+    assert model.sample(X.assign(grams=None), 1)[0]["grams"].between(2000, 6000).all()
+
+
 @pytest.mark.parametrize("kind", ["rbm", "backprop", "wake_sleep"])
 def test_a_checkpoint_written_after_five_epochs_resumes(kind, tmp_path):
     path = shutil.copy(FOLDER / f"{kind}-checkpoint-1.safetensors", tmp_path)

@@ -26,7 +26,6 @@ def spoilt(value):
 @pytest.mark.parametrize(
     ("value", "message"),
     [
-        (np.nan, "NaN in row 5, column 3"),
         (-np.inf, "-inf in row 5, column 3"),
         (16, r"16 in row 5, column 3, outside .* input_range=\(0, 16\)"),
         (-0.5, "-0.5 in row 5, column 3, outside"),

@@ -123,5 +123,5 @@ def test_a_column_that_does_not_suit_its_family_is_named(visible, frame, message
 
 
 def test_an_unseen_category_is_named(mixed):
-    with pytest.raises(ValueError, match="'home' of X has 'east' in row 0"):
+    with pytest.warns(UserWarning, match="'home' of X has 'east' in row 0"):
         mixed.transform(TABLE.assign(home="east"))

@@ -62,6 +62,9 @@ def test_the_container_of_the_gaps_does_not_matter():
 
 def test_a_rows_result_does_not_depend_on_the_others(animals):
     X = hidden(table(30, seed=1), 0.4)
+    assert 0 < X.isna().any(axis=1).sum() < len(X)
+    singly = pd.concat(animals.complete(X[row : row + 1]) for row in range(len(X)))
+    pd.testing.assert_frame_equal(singly, animals.complete(X))
     for method in animals.transform, animals.score_samples:
         alone = np.concatenate([method(X[row : row + 1]) for row in range(len(X))])
         assert_allclose(alone, method(X), atol=1e-5)
@@ -100,6 +103,17 @@ def test_an_unseen_category_counts_as_missing_and_is_kept(animals):
         features, completed = animals.transform(X), animals.complete(X)
     assert_array_equal(features, animals.transform(X.replace("moon", nan)))
     assert completed["home"].equals(X["home"])
+
+
+def test_spins_with_gaps_are_learnt_filled_and_drawn():
+    truth = 2 * clusters() - 1
+    X = hidden(truth)
+    model = quick().fit(X)
+    assert model.visible_ == "spin"
+    assert (np.sign(model.complete(X)) == truth)[np.isnan(X)].mean() > 0.85
+    samples = model.sample(100, given={0: -1}, random_state=0)
+    assert (samples[:, 0] == -1).all()
+    assert set(samples.ravel()) == {-1, 1}
 
 
 def test_reconstruction_error_counts_the_observed_cells():
@@ -156,10 +170,11 @@ def test_a_huge_model_is_refused(model):
         model.fit(clusters())
 
 
+LONGER = {"dbn": {"rbm__n_iter": 90}}  # the quick one underfits, even without gaps
 VARIANTS = [("backprop", {"pretrain": False}), ("hybrid", {"objective": "discriminative"})]
 
 
-@pytest.mark.parametrize(("kind", "params"), [*((kind, {}) for kind in DEEP), *VARIANTS])
+@pytest.mark.parametrize(("kind", "params"), [*((kind, LONGER.get(kind, {})) for kind in DEEP), *VARIANTS])
 def test_every_deep_model_learns_and_answers_with_gaps(kind, params):
     X, y = data_for(kind)
     model = quick_deep(kind, **params).fit(hidden(X), y)

@@ -35,7 +35,8 @@ class RBMImputer(OneToOneFeatureMixin, TransformerMixin, Stacked):
     n_components : int, default=128
         Number of hidden units.
     visible, input_range, n_iter, weight_decay, early_stopping
-        As in `RBM`, except that "auto" finds a column of 0 and 1 among other numbers too.
+        As in `RBM`, except that "auto" finds a column of 0 and 1 among other numbers too, and
+        runs fewer epochs.
     device, n_threads, random_state, verbose
         As in `RBM`.
 
@@ -161,7 +162,7 @@ class RBMImputer(OneToOneFeatureMixin, TransformerMixin, Stacked):
 
     def _train(self, examples: Examples, stages: Stages, backend: Backend) -> None:
         plan = fitting.Plan(examples.train, examples.validation)
-        pretraining.train_only_layer(self, plan, stages)
+        pretraining.train_only_layer(self, plan, stages, brief=True)
 
     def _state(self) -> Record:
         return super()._state() | {"ranges": self._ranges}

@@ -58,7 +58,7 @@ def pretrain(
     return whole
 
 
-def train_only_layer(model: Any, plan: fitting.Plan, stages: Stages) -> None:
+def train_only_layer(model: Any, plan: fitting.Plan, stages: Stages, *, brief: bool = False) -> None:
     """For a model that is one RBM, and so is usable as soon as that is."""
 
     def publish() -> None:
@@ -75,7 +75,8 @@ def train_only_layer(model: Any, plan: fitting.Plan, stages: Stages) -> None:
 
     callback, write = map(after_publishing, [stages.callback, stages.writer(0)])
     try:
-        train_layer(model, 0, replace(plan, callback=callback, write_checkpoint=write), stages)
+        plan = replace(plan, callback=callback, write_checkpoint=write)
+        train_layer(model, 0, plan, stages, brief=brief)
     finally:
         if model.layers_ and model.layers_[0].__sklearn_is_fitted__():
             publish()
@@ -101,7 +102,7 @@ def _new_layer(model: Any, depth: int, plan: fitting.Plan, brief: bool) -> RBM:
     if layout.families[0] != "bernoulli":
         rbm.set_params(sparsity_target=None)
     if brief and is_auto(rbm.n_iter):
-        # Features are good long before the likelihood is.
+        # Features and filled gaps are good long before the likelihood is.
         n_updates = np.clip(30 * math.sqrt(len(plan.data)), 1000, 20_000)
         per_epoch = math.ceil(len(plan.data) / defaults.batch_size(rbm))
         rbm.set_params(n_iter=math.ceil(n_updates / per_epoch))
