@@ -6,7 +6,7 @@ therefore cannot change a draw, and a checkpoint needs no generator state.
 
 import hashlib
 import zlib
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,8 +22,17 @@ MIX_32 = (0xED5AD4BB, 0xAC4C1B51, 0x31848BAB)
 _LOW_64 = 2**64 - 1
 
 
+class HeldKey(NamedTuple):
+    """The key `seeds ^ salt`, in a step that a device replays with new seeds each time."""
+
+    seeds: Any  # on the device
+    salt: int
+
+
 def fold(key: Key, label: int | str) -> Key:
     """A new key, independent of `key` and of every other label's."""
+    if type(key) is HeldKey:
+        return HeldKey(key.seeds, fold(key.salt, label))
     counter = zlib.crc32(label.encode()) << 32 if isinstance(label, str) else label + 1
     # 63 bits, so that every back end can hold a key in a signed integer.
     return _scramble(key + (counter * GOLDEN_64 & _LOW_64) & _LOW_64) >> 1

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from harmonium._engine.backends.protocol import Backend, States
+from harmonium._engine.backends.protocol import Array, Backend, States
 from harmonium._engine.keys import Key
+from harmonium._engine.team import team
 from harmonium._engine.units.layout import Layout
 
 BLOCK_CELLS = 2**22
@@ -23,6 +24,12 @@ def block_length(width: int) -> int:
 def blocks(n_rows: int, width: int) -> Iterator[slice]:
     length = block_length(width)
     return (slice(first, min(first + length, n_rows)) for first in range(0, n_rows, length))
+
+
+def own_blocks(n_rows: int, width: int) -> Iterator[slice]:
+    """Those of this process's share of the rows."""
+    own = team().share(n_rows)
+    return (slice(own.start + x.start, own.start + x.stop) for x in blocks(len(own), width))
 
 
 def positions(which: slice | np.ndarray, n_rows: int) -> np.ndarray:
@@ -78,11 +85,45 @@ class Rows:
 
     def draw(self, backend: Backend, which: np.ndarray, key: Key) -> States:
         """States for some rows, with each grey Bernoulli value taken as a chance of being on."""
-        return self.layout.settle(backend, self.read_dense(which), key)
+        return self.layout.settle(backend, self.fetch(which), key)
+
+    def fetch(self, which: np.ndarray) -> Array:
+        """`read_dense`, or the same from a device."""
+        return self.read_dense(which)
+
+    def kept_on(self, backend: Backend, span: range) -> "Rows":
+        """For training on the rows in `span`, from a copy on the back end's device if that pays."""
+        return self
+
+
+class FixedRows(Rows):
+    """Rows that are the same at each reading."""
+
+    def kept_on(self, backend: Backend, span: range) -> Rows:
+        if not backend.has_room(4 * len(span) * self.width):
+            return self
+        copy = backend.empty(len(span), self.width)
+        for block in blocks(len(span), self.width):
+            copy[block] = self.read_dense(slice(span[block].start, span[block].stop))
+        return _Kept(self, copy, span.start)
 
 
 @dataclass(frozen=True)
-class Chances(Rows):
+class _Kept(Rows):
+    source: Rows
+    copy: Array
+    first: int
+
+    @property
+    def layout(self) -> Layout:
+        return self.source.layout
+
+    def fetch(self, which: np.ndarray) -> Array:
+        return self.copy[which - self.first]
+
+
+@dataclass(frozen=True)
+class Chances(FixedRows):
     """An array (perhaps memory-mapped) or CSR matrix whose `low` means off and `high` on."""
 
     values: Any
@@ -184,6 +225,12 @@ class Beside(Rows):
 
     def read(self, which: slice | np.ndarray, dtype: Any = np.float32) -> np.ndarray:
         return np.hstack([side.read_dense(which, dtype) for side in (self.left, self.right)])
+
+    def fetch(self, which: np.ndarray) -> Array:
+        return np.hstack([side.fetch(which) for side in (self.left, self.right)])
+
+    def kept_on(self, backend: Backend, span: range) -> Rows:
+        return Beside(*(side.kept_on(backend, span) for side in (self.left, self.right)))
 
 
 def inferred_in(values: Any) -> type:

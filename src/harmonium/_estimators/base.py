@@ -14,11 +14,13 @@ from harmonium._engine.backends.protocol import Backend
 from harmonium._engine.keys import Key, fold
 from harmonium._engine.likelihood.completions import Completions
 from harmonium._engine.rows import Rows, blocks, gather
+from harmonium._engine.team import team, working_as
 from harmonium._estimators import inputs, settings
+from harmonium._estimators.checkpoint import NO_PART_OF_A_RUN
 from harmonium._estimators.encoding import Encoding
 from harmonium._estimators.families import learn_encoding
 from harmonium._estimators.gaps import GapModel
-from harmonium._estimators.runtime import backend_for
+from harmonium._estimators.runtime import backend_for, is_usable, launched_rank, team_for
 from harmonium._estimators.table import Table, table_for
 from harmonium._files.model_file import Record, write_record
 
@@ -31,14 +33,16 @@ class Estimator(BaseEstimator):
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fitted model to a file, which `harmonium.load` reads.
 
-        An existing file is replaced only once the new one is complete.
+        An existing file is replaced only once the new one is complete. Under torchrun, only
+        rank 0 writes.
 
         Parameters
         ----------
         path : str or path-like
         """
         check_is_fitted(self)
-        write_record(path, self._record())
+        if not launched_rank():
+            write_record(path, self._record())
 
     def _learn_columns(
         self, X: Any, visible: Any, input_range: Any, X_unlabeled: Any = None
@@ -85,7 +89,7 @@ class Estimator(BaseEstimator):
     @contextmanager
     def _engine(self, dtype: Any = np.float32) -> Iterator[Any]:
         check_is_fitted(self)
-        with backend_for(dtype, self.n_threads) as backend:
+        with backend_for(self, dtype) as backend:
             yield self._on(backend)
 
     def _blocks(self, rows: Rows) -> Iterator[slice]:
@@ -121,7 +125,7 @@ class Estimator(BaseEstimator):
         of_gappy: Callable[[Completions], np.ndarray],
         key: Key | None = None,
     ) -> np.ndarray:
-        with self._gap_model().completer(rows.dtype, self.n_threads) as completer:
+        with self._gap_model().completer(self, rows.dtype) as completer:
             parts = (
                 completer.map(
                     rows.read_dense(block, rows.dtype),
@@ -201,20 +205,37 @@ class Estimator(BaseEstimator):
 
     @classmethod
     def _params_from(cls, plain: Record) -> Record:
-        return {name: _from_plain(value) for name, value in plain.items()}
+        params = {name: _from_plain(value) for name, value in plain.items()}
+        return params if is_usable(params["device"]) else params | {"device": "cpu"}
 
     def _check_params(self) -> None:
         settings.check_all(self.get_params(deep=False), self._allowed)
 
     @contextmanager
     def _unchanged_on_error(self) -> Iterator[None]:
-        """Attributes must be rebound, not changed in place, for this to restore them."""
+        """Train as one of torchrun's team, if there is one, and leave no trace after an error.
+
+        Attributes must be rebound, not changed in place, for this to restore them.
+        """
         before = dict(vars(self))
         try:
-            yield
+            with working_as(team_for(self.device)):
+                self._check_agreement()
+                yield
         except Exception:
             self.__dict__ = before
             raise
+
+    def _check_agreement(self) -> None:
+        if team().size > 1:
+            params = self._plain_params()
+            for theirs in team().gather(params):
+                for name in sorted(params.keys() - NO_PART_OF_A_RUN):
+                    if theirs.get(name) != params[name]:
+                        raise ValueError(
+                            f"The processes of this run differ in {name}. Give each the same "
+                            "model, or set HARMONIUM_DISTRIBUTED=0 to let each train its own."
+                        )
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

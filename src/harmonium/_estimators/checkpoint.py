@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from harmonium._engine.rows import blocks
+from harmonium._engine.rows import own_blocks
+from harmonium._engine.team import team
 from harmonium._engine.training.batches import Dataset
 from harmonium._files.model_file import Record, read_record, write_record
 
-_NO_PART_OF_A_RUN = ("device", "n_threads", "verbose")
+NO_PART_OF_A_RUN = ("device", "n_threads", "verbose")
 
 
 class Checkpoint:
@@ -22,15 +23,18 @@ class Checkpoint:
 
     def read(self) -> Record | None:
         """The file's record, if there is a file. One from another run is refused."""
-        if not Path(self._path).exists():
+        # Only the first process need see the file.
+        is_there = team().rank == 0 and Path(self._path).exists()
+        if (record := team().lead(read_record(self._path) if is_there else None)) is None:
             return None
-        record = read_record(self._path)
         if difference := self._difference(record):
             raise self.refusal(difference)
         return record
 
     def write(self, run: Record) -> None:
-        write_record(self._path, {**self._model._record(), "data": self._data, "run": run})
+        if team().rank == 0:
+            whole = {"data": self._data, "run": run, "n_processes": team().size}
+            write_record(self._path, self._model._record() | whole)
 
     def refusal(self, difference: str) -> ValueError:
         return ValueError(
@@ -43,10 +47,12 @@ class Checkpoint:
             return "it is a saved model"
         if record["kind"] != type(self._model).__name__:
             return f"it holds a {record['kind']!r}"
+        if (n_processes := record.get("n_processes", 1)) != team().size:
+            return f"the number of its processes is {n_processes}, not {team().size}"
         params = json.loads(_as_text(self._model._plain_params()))
         for name, value in params.items():
             theirs = record["params"].get(name, value)
-            if name not in _NO_PART_OF_A_RUN and theirs != value:
+            if name not in NO_PART_OF_A_RUN and theirs != value:
                 return f"it has {name}={theirs!r}, not {value!r}"
         for name, digest in self._data.items():
             if record["data"].get(name) != digest:
@@ -66,9 +72,9 @@ def digest_of_rows(data: Dataset | None) -> str:
         return ""
     rows = data.rows
     digest = hashlib.sha256(f"{len(rows)} x {rows.width}".encode())
-    for block in blocks(len(rows), rows.width):
+    for block in own_blocks(len(rows), rows.width):
         digest.update(rows.read_dense(block).data)
-    return digest.hexdigest()
+    return " ".join(team().gather(digest.hexdigest()))
 
 
 def digest_of_record(record: Record) -> str:

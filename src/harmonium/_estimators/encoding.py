@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from harmonium._engine.rows import Chances, Rows, inferred_in
+from harmonium._engine.rows import Chances, FixedRows, Rows, inferred_in
 from harmonium._engine.units.layout import Layout
 from harmonium._estimators.table import Table
 from harmonium._files.model_file import Record
@@ -148,7 +148,7 @@ class Encoding:
 
 
 @dataclass(frozen=True)
-class _Encoded(Rows):
+class _Encoded(FixedRows):
     table: Table
     encoding: Encoding
 

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from harmonium._engine.rows import block_length, blocks
+from harmonium._engine.rows import block_length
 from harmonium._estimators.doubtful import refuse_doubtful_text, warn_of_numbered_ids
 from harmonium._estimators.encoding import Encoding
 from harmonium._estimators.settings import is_auto
@@ -74,14 +74,13 @@ def resolve_range(table: Table | None, input_range: Any) -> tuple[float, float]:
 
 def standardising(table: Table) -> Encoding:
     """Gaussian columns. A constant one keeps its scale."""
-    n_rows, width = table.values.shape
+    width = table.values.shape[1]
     table.refuse(lambda x: np.abs(x) > np.float64(1e150), "Its square overflows: rescale it.")
-    parts = list(blocks(n_rows, width))
     # Measured from one of its values, a constant column has exactly no spread.
     some = table.column_ranges()[0]
-    counts = sum(np.count_nonzero(~np.isnan(table.dense(p)), axis=0) for p in parts)
-    means = some + sum(np.nansum(table.dense(p) - some, axis=0) for p in parts) / counts
-    spread = np.sqrt(sum(np.nansum((table.dense(p) - means) ** 2, axis=0) for p in parts) / counts)
+    counts = table.total(lambda x: np.count_nonzero(~np.isnan(x), axis=0))
+    means = some + table.total(lambda x: np.nansum(x - some, axis=0)) / counts
+    spread = np.sqrt(table.total(lambda x: np.nansum((x - means) ** 2, axis=0)) / counts)
     return Encoding(["gaussian"] * width, means, np.where(spread > 0, spread, 1))
 
 

@@ -31,8 +31,8 @@ class GapModel(NamedTuple):
         return Machine.on(backend, self.parameters, self.layouts)
 
     @contextmanager
-    def completer(self, dtype: Any, n_threads: int | None) -> Iterator[Completer]:
-        with backend_for(dtype, n_threads) as own, backend_for(np.float32, n_threads) as fast:
+    def completer(self, model: Any, dtype: Any) -> Iterator[Completer]:
+        with backend_for(model, dtype) as own, backend_for(model) as fast:
             yield Completer(self.on(own), self.on(fast), self.base)
 
 

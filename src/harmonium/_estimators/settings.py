@@ -1,6 +1,7 @@
 """Checking constructor arguments, with one clear message for a bad one."""
 
 import math
+import re
 from collections.abc import Callable, Mapping
 from numbers import Integral, Real
 from typing import Any, NamedTuple
@@ -56,6 +57,10 @@ VISIBLE = FAMILY | Allowed(
     "a dict from columns to those",
     lambda x: isinstance(x, Mapping) and all(map(FAMILY.accepts, x.values())),
 )
+DEVICE = Allowed(
+    "'cpu', 'cuda', 'cuda:N', 'mps' or 'torch:cpu'",
+    lambda x: isinstance(x, str) and bool(re.fullmatch("(torch:)?cpu|cuda(:[0-9]+)?|mps", x)),
+)
 CALLABLE = Allowed("a function", callable)
 RANDOM_STATE = (
     NONE
@@ -68,7 +73,7 @@ RANDOM_STATE = (
 
 # What every estimator takes.
 COMMON = {
-    "device": one_of("cpu"),
+    "device": DEVICE,
     "n_threads": NONE | whole(1),
     "random_state": RANDOM_STATE,
     "verbose": whole(0) | FLAG,

@@ -9,6 +9,7 @@ from typing import Any, Protocol
 from tqdm.auto import tqdm
 
 from harmonium._engine.keys import Key
+from harmonium._engine.team import ALONE, team, working_as
 from harmonium._engine.training import loop
 from harmonium._engine.training.batches import Batch, Batches
 from harmonium._files.model_file import Record
@@ -77,7 +78,7 @@ class Supervisor:
             self.job.publish(self.job.parameters(), self.history)
             write_checkpoint(self.run.record())
 
-        if self.verbose:
+        if self.verbose and team().rank == 0:
             total = self.n_epochs * self.batches.per_epoch
             self._bar = tqdm(
                 desc=self.title,
@@ -102,7 +103,7 @@ class Supervisor:
         self.job.step(batch, number, key, ends_epoch)
         if self._bar is not None:
             self._bar.update()
-        return not ends_epoch or self._end_epoch(self.job.measure())
+        return not ends_epoch or self._end_epoch(team().lead(self.job.measure()))
 
     def _end_epoch(self, metrics: dict[str, float]) -> bool:
         n_before = len(next(iter(self.history.values()), ()))
@@ -118,7 +119,9 @@ class Supervisor:
         self.run.finished = stalled or epoch == self.n_epochs
         if self.callback is not None:
             self.job.publish(self.job.parameters(), self.history)
-            if self.callback():
+            with working_as(ALONE):
+                wants_to_stop = bool(self.callback())
+            if any(team().gather(wants_to_stop)):
                 return False
         return not self.run.finished
 

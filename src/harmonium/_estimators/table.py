@@ -1,6 +1,6 @@
 """Users' data as checked numbers, with a way to name a bad cell."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -8,7 +8,8 @@ import pandas as pd
 from scipy import sparse
 from sklearn.utils.validation import check_array, validate_data
 
-from harmonium._engine.rows import blocks
+from harmonium._engine.rows import own_blocks
+from harmonium._engine.team import team
 from harmonium._estimators.notices import warn
 from harmonium._files.limits import check_columns
 
@@ -31,7 +32,8 @@ class Table:
             values = values.copy()
             values.sum_duplicates()
         self.values, self._name, self._columns = values, name, columns
-        self.lowest, self.highest = float(values.min()), float(values.max())
+        extremes = np.array(self._gather_extremes())
+        self.lowest, self.highest = float(extremes.min()), float(extremes.max())
         self.has_gaps = bool(np.isnan(self.lowest))
         if self.has_gaps:
             if not gaps:
@@ -41,13 +43,34 @@ class Table:
         if np.isinf([self.lowest, self.highest]).any():
             self.refuse(np.isinf, "Replace it with a finite number, or drop the row.")
 
+    def _gather_extremes(self) -> list[float]:
+        values, members = self.values, team()
+        if len(set(members.gather(values.shape))) > 1:
+            raise ValueError(
+                f"The processes of this run were given {self._name} in different shapes. Give "
+                "each the whole of it: each reads only its own share."
+            )
+        if members.size > 1:
+            own = members.share(values.shape[0])
+            values = values[own.start : own.stop]
+        found = [float(values.min()), float(values.max())] if values.shape[0] else []
+        return [extreme for each in members.gather(found) for extreme in each]
+
+    def total(self, per_column: Callable[[np.ndarray], np.ndarray]) -> Any:
+        """The sum of a function's results on all blocks of rows."""
+        return sum(team().gather(sum(map(per_column, self._own_blocks()))))
+
+    def _own_blocks(self) -> Iterator[np.ndarray]:
+        return map(self.dense, own_blocks(*self.values.shape))
+
     def column_ranges(self) -> np.ndarray:
         """The least and greatest values, shape (2, columns); NaN for a column without any."""
         lows, highs = ranges = np.full((2, self.values.shape[1]), np.nan)
-        for values in map(self.dense, blocks(*self.values.shape)):
+        for values in self._own_blocks():
             np.fmin(lows, np.fmin.reduce(values), out=lows)
             np.fmax(highs, np.fmax.reduce(values), out=highs)
-        return ranges
+        everyone = np.array(team().gather(ranges))
+        return np.array([np.fmin.reduce(everyone[:, 0]), np.fmax.reduce(everyone[:, 1])])
 
     def dense(self, which: slice | np.ndarray) -> np.ndarray:
         values = self.values[which]
@@ -60,7 +83,10 @@ class Table:
         return self._first(is_bad)
 
     def _first(self, is_bad: Callable[[np.ndarray], np.ndarray]) -> str | None:
-        for block in blocks(*self.values.shape):
+        return next(filter(None, team().gather(self._first_own(is_bad))), None)
+
+    def _first_own(self, is_bad: Callable[[np.ndarray], np.ndarray]) -> str | None:
+        for block in own_blocks(*self.values.shape):
             values = self.dense(block)
             if (bad := is_bad(values)).any():
                 row, column = np.unravel_index(bad.argmax(), bad.shape)

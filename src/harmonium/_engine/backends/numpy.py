@@ -1,5 +1,6 @@
 """The plain NumPy back end: the reference for the others, and the route for float64."""
 
+from collections.abc import Callable
 from itertools import cycle, pairwise
 from typing import Any
 
@@ -14,6 +15,7 @@ from harmonium._engine.backends.protocol import (
     Rule,
     Sides,
     States,
+    Step,
     Weights,
 )
 from harmonium._engine.keys import Key, uniforms
@@ -51,6 +53,15 @@ class NumpyBackend:
     def weights(self, values: np.ndarray, *, both_ways: bool = True) -> Weights:
         up = self.matrix(values)
         return Weights(up, up.T if both_ways else None, up.shape)
+
+    def has_room(self, n_bytes: int) -> bool:
+        return False
+
+    def empty(self, *shape: int) -> Array:
+        return np.empty(shape, self.dtype)
+
+    def repeat(self, step: Step, changed: Callable[[], list[Any]] = list) -> Step:
+        return step
 
     def project(self, states: States, matrix: Matrix, bias: Array) -> Array:
         field = states @ matrix
@@ -145,15 +156,19 @@ class NumpyBackend:
         return step
 
     def correlate(self, phases: Phases, offsets: Sides) -> tuple[Array, Sides]:
-        """The gradients of the weights and of the biases."""
         pulls = phases.row_weights[:, None] * (phases.hidden - offsets.hidden)
         sums = Sides(phases.row_weights @ phases.visible, pulls.sum(axis=0))
         return phases.visible.T @ pulls - np.outer(offsets.visible, sums.hidden), sums
+
+    def move(
+        self, weights: Weights, gradient: Array, moments: Moments, rule: Rule, offsets: Sides
+    ) -> Sides:
+        step = self.update(weights.up, gradient, moments, rule)
+        return Sides(step @ offsets.hidden, offsets.visible @ step)
 
     def ascend(
         self, weights: Weights, moments: Moments, rule: Rule, phases: Phases, offsets: Sides | None
     ) -> tuple[Sides, Sides]:
         offsets = offsets or Sides(*(np.zeros(n, self.dtype) for n in weights.shape))
         gradient, sums = self.correlate(phases, offsets)
-        step = self.update(weights.up, gradient, moments, rule)
-        return sums, Sides(step @ offsets.hidden, offsets.visible @ step)
+        return sums, self.move(weights, gradient, moments, rule, offsets)

@@ -1,5 +1,6 @@
 """What a back end provides. It owns the layout of weights and states, and knows no model."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
@@ -7,9 +8,10 @@ import numpy as np
 
 from harmonium._engine.keys import Key
 
-Array = Any  # a dense array of the back end's; supports arithmetic operators and indexing
+Array = Any  # dense, and perhaps on a device; it answers to NumPy's operators and functions
 States = Any  # one state a row, in any layout; supports only `len` and indexing by rows
 Matrix = Any  # one direction of the weights, or an optimiser moment, in any layout
+Step = Callable[..., tuple]  # takes arrays, states and numbers, then a key
 
 
 @dataclass(frozen=True)
@@ -67,7 +69,7 @@ class Backend(Protocol):
     def states(self, rows: Any) -> States:
         """The values of an array or CSR matrix, as states."""
 
-    def states_to_numpy(self, states: States, n_units: int) -> np.ndarray: ...
+    def states_to_numpy(self, states: States, n_units: int) -> Array: ...
 
     def stack(self, parts: list[States]) -> States: ...
 
@@ -76,6 +78,18 @@ class Backend(Protocol):
     def matrix_to_numpy(self, matrix: Matrix, shape: tuple[int, int]) -> np.ndarray: ...
 
     def weights(self, values: np.ndarray, *, both_ways: bool = True) -> Weights: ...
+
+    def has_room(self, n_bytes: int) -> bool:
+        """Whether a copy of this much data, in an array of the back end's, would fit and pay."""
+
+    def empty(self, *shape: int) -> Array: ...
+
+    def repeat(self, step: Step, changed: Callable[[], list[Any]] = list) -> Step:
+        """`step`, to be called many times. It may then be replayed without running its Python.
+
+        So it must branch on nothing that varies, and give its key only to the back end. It may
+        change in place the arrays and matrices that `changed` lists, and nothing else.
+        """
 
     def project(self, states: States, matrix: Matrix, bias: Array) -> Array:
         """`bias + states @ matrix`."""
@@ -129,6 +143,14 @@ class Backend(Protocol):
 
     def update(self, parameter: Array, gradient: Array, moments: Moments, rule: Rule) -> Array:
         """Apply `rule` to a dense parameter and its moments in place, and return the step."""
+
+    def correlate(self, phases: Phases, offsets: Sides) -> tuple[Array, Sides]:
+        """The first half of `ascend`: the gradient of the weights, in any layout, and the sums."""
+
+    def move(
+        self, weights: Weights, gradient: Array, moments: Moments, rule: Rule, offsets: Sides
+    ) -> Sides:
+        """The second half of `ascend`."""
 
     def ascend(
         self, weights: Weights, moments: Moments, rule: Rule, phases: Phases, offsets: Sides | None

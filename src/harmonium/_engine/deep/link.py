@@ -10,6 +10,7 @@ from harmonium._engine.backends.protocol import Array, Backend, Phases, Sides, S
 from harmonium._engine.keys import Key, fold
 from harmonium._engine.machine import Parameters
 from harmonium._engine.rows import Rows
+from harmonium._engine.team import team
 from harmonium._engine.training.optimizers import Optimizer, Saved
 from harmonium._engine.training.recipe import Ascent
 from harmonium._engine.units.layer import Layer
@@ -91,7 +92,14 @@ class Features(Rows):
         return self.link.layer.layout
 
     def read(self, which: slice | np.ndarray, dtype: Any = np.float32) -> np.ndarray:
-        return self.link.mean(self.link.layer.backend.states(self.source.read(which, dtype)))
+        below = self.link.layer.backend.states(self.source.read(which, dtype))
+        return np.asarray(self.link.mean(below))
+
+    def fetch(self, which: np.ndarray) -> Array:
+        return self.link.mean(self.link.layer.backend.states(self.source.fetch(which)))
+
+    def kept_on(self, backend: Backend, span: range) -> Rows:
+        return Features(self.source.kept_on(backend, span), self.link)
 
     def draw(self, backend: Backend, which: np.ndarray, key: Key) -> States:
         return self.link.draw(self.source.draw(backend, which, fold(key, "below")), key)
@@ -112,8 +120,10 @@ class LinkOptimizer(Optimizer):
             latest = self._backend.weighted_sum(
                 source, phases.row_weights / phases.row_weights.sum()
             )
-            centre = self._centres.setdefault(f"centre_{name}", latest)
-            centre += (1 - _CENTRE_MEMORY) * (latest - centre)
+            if f"centre_{name}" not in self._centres:
+                self._centres[f"centre_{name}"] = self._backend.array(team().lead(np.array(latest)))
+            centre = self._centres[f"centre_{name}"]
+            self.track(centre, latest, _CENTRE_MEMORY)
             offsets = Sides(centre, 0 * link.layer.bias)
         sums, shifts = self.move_weights(f"{name}_weights", link.weights, phases, offsets)
         bias = link.layer.bias

@@ -12,6 +12,7 @@ from harmonium._engine.backends.protocol import Array, Phases, States
 from harmonium._engine.deep.belief import Belief
 from harmonium._engine.deep.link import Link, LinkOptimizer, pass_draws
 from harmonium._engine.keys import Key, fold
+from harmonium._engine.team import team
 from harmonium._engine.training.batches import Batch
 from harmonium._engine.training.contrastive import ContrastiveLearner
 from harmonium._engine.training.optimizers import Saved
@@ -30,7 +31,7 @@ class WakeSleepLearner:
     def step(self, batch: Batch, rate_factor: float, key: Key) -> None:
         model, backend = self.model, self.model.backend
         data_layout, below_top = model.down[0].layer.layout, model.up[-1].layer
-        values, labels = np.split(batch.states, [data_layout.width], axis=1)
+        values, labels = batch.states[:, : data_layout.width], batch.states[:, data_layout.width :]
         data = data_layout.settle(backend, backend.states(values), fold(key, "settle"))
         awake = pass_draws(model.up, data, fold(key, "wake"))
         states = np.hstack([below_top.dense(awake[-1]), labels]) if labels.size else awake[-1]
@@ -43,7 +44,7 @@ class WakeSleepLearner:
         self._optimizer.begin(rate_factor)
         shares, even = (
             backend.array(batch.weights),
-            backend.array(np.full(len(start), 1 / len(start))),
+            backend.array(np.full(len(start), 1 / len(start) / team().size)),
         )
         for depth, (up, down) in enumerate(zip(model.up, model.down, strict=True)):
             self._fit(f"down_{depth}", down, awake[depth + 1], awake[depth], shares, spread=True)
@@ -55,10 +56,12 @@ class WakeSleepLearner:
         """Ascend `log p(target | source)`; with `spread`, in the target's precision too."""
         layer, field = link.layer, link.field(source)
         values, means = layer.dense(target), layer.mean(field)
-        self._optimizer.move_link(name, link, Phases(source, values - means, shares))
+        squares = None
         if spread and layer.precision is not None:
             excess = values**2 - means**2 - layer.variance(field, means)
-            squares = layer.backend.weighted_sum(excess, shares)
+            squares = self._optimizer.pooled(layer.backend.weighted_sum(excess, shares))
+        self._optimizer.move_link(name, link, Phases(source, values - means, shares))
+        if squares is not None:
             self._optimizer.move_precision(f"{name}_precision", layer, squares)
 
     def saved(self) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from scipy.special import logsumexp
 
 from harmonium._engine.keys import Key, fold, row_keys
 from harmonium._engine.likelihood.partition import LogPartition
-from harmonium._engine.sampling.jumps import advance
+from harmonium._engine.sampling.jumps import Annealing
 from harmonium._engine.sampling.path import Path, Walkers, annealing_betas
 
 _ROWS_AT_ONCE = 128
@@ -48,8 +48,8 @@ def reverse_ais_log_likelihood(
 
 def anneal(path: Path, walkers: Walkers, betas: np.ndarray, key: Key) -> tuple[np.ndarray, Walkers]:
     """Each walker's float64 log importance weight, and where it is after the last of `betas`."""
-    log_weights = np.zeros(len(walkers.field))
+    annealing, log_weights = Annealing(path), 0.0
     for step, (old, new) in enumerate(pairwise(betas)):
-        log_weights += path.log_ratio(walkers, old, new)
-        walkers = advance(path, walkers, new, step, fold(key, step))
-    return log_weights, walkers
+        gain, walkers = annealing.advance(walkers, old, new, step, fold(key, step))
+        log_weights = log_weights + gain
+    return np.asarray(log_weights, np.float64), walkers

@@ -49,7 +49,8 @@ def _log_marginals(machine: Machine) -> Iterator[np.ndarray]:
     """`-F(v)` for every visible state, in the order of their codes."""
     # Short blocks keep the fields in cache.
     for block in blocks(int(machine.visible.layout.n_states), 16 * machine.n_hidden):
-        yield -machine.free_energy(_decode(machine, np.arange(block.start, block.stop)))
+        states = _decode(machine, np.arange(block.start, block.stop))
+        yield -np.asarray(machine.free_energy(states))
 
 
 def _decode(machine: Machine, codes: np.ndarray) -> States:

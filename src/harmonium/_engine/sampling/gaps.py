@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from harmonium._engine.backends.protocol import Array, States
+from harmonium._engine.backends.protocol import Array, States, Step
 from harmonium._engine.keys import Key, fold
 from harmonium._engine.machine import Machine
 from harmonium._engine.rows import Rows, positions
@@ -29,6 +29,9 @@ class GapPath(Path):
         means = self._base.mean(self._base.bias[None])
         self._held = self._backend.array(np.where(self._free, means, values))
         self._anchor = machine.hidden_field(self._held)
+
+    def repeat(self, step: Step) -> Step:
+        return step  # too few steps to be worth recording
 
     def merged(self, values: Array) -> Array:
         return np.where(self._free, values, self._held)

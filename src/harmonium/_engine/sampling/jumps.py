@@ -7,7 +7,7 @@ distribution as it is; good ones give each mode its true weight.
 
 import numpy as np
 
-from harmonium._engine.backends.protocol import States
+from harmonium._engine.backends.protocol import Array, States
 from harmonium._engine.keys import Key, fold, uniforms
 from harmonium._engine.machine import Machine
 from harmonium._engine.sampling.gibbs import gibbs
@@ -35,16 +35,30 @@ def jump(path: Path, hidden: States, beta: float, key: Key) -> tuple[States, np.
     proposal = largest + np.log(np.exp(np.maximum(terms - largest[:, None], -60)).sum(axis=1))
 
     excess = target - proposal
-    moved = np.log(verdict) < excess[n_rows:] - excess[:n_rows]
+    moved = np.log(verdict) < np.asarray(excess[n_rows:] - excess[:n_rows])
     return both[np.arange(n_rows) + n_rows * moved], moved
 
 
-def advance(path: Path, walkers: Walkers, beta: float, step: int, key: Key) -> Walkers:
-    """One step of annealing: a sweep, now and then with a jump. Either is its own reverse."""
-    if path.landmarks is None or step % _STEPS_A_JUMP or beta < _WARMEST_JUMP:
-        return path.sweep(walkers, beta, key)
-    hidden, _ = jump(path, path.sample_h(walkers, beta, fold(key, 0)), beta, key)
-    return path.sample_v(hidden, beta, fold(key, 1))
+class Annealing:
+    """Steps along a path: a sweep, now and then with a jump. Either is its own reverse."""
+
+    def __init__(self, path: Path) -> None:
+        self._path, self._repeated = path, path.repeat(self._sweep)
+
+    def advance(
+        self, walkers: Walkers, old: float, new: float, step: int, key: Key
+    ) -> tuple[Array, Walkers]:
+        """What each walker's log-weight gains from one beta to the next, and where it then goes."""
+        path = self._path
+        if path.landmarks is None or step % _STEPS_A_JUMP or new < _WARMEST_JUMP:
+            gain, *moved = self._repeated(*walkers, old, new, key)
+            return gain, Walkers(*moved)
+        hidden, _ = jump(path, path.sample_h(walkers, new, fold(key, 0)), new, key)
+        return path.log_ratio(walkers, old, new), path.sample_v(hidden, new, fold(key, 1))
+
+    def _sweep(self, visible: States, field: Array, old: Array, new: Array, key: Key) -> tuple:
+        walkers = Walkers(visible, field)
+        return self._path.log_ratio(walkers, old, new), *self._path.sweep(walkers, new, key)
 
 
 def jump_coldest(path: Path, hidden: States, n_cold: int, key: Key) -> tuple[States, np.ndarray]:

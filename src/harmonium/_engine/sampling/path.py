@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from harmonium._engine.backends.protocol import Array, States
+from harmonium._engine.backends.protocol import Array, States, Step
 from harmonium._engine.keys import Key, fold
 from harmonium._engine.machine import Machine
 from harmonium._engine.units.layer import Layer
@@ -33,6 +33,9 @@ class Path:
         self._backend = backend = machine.backend
         self._base = Layer.on(backend, machine.visible.layout, base)
         self._hidden_base = backend.array(np.zeros(machine.n_hidden))
+
+    def repeat(self, step: Step) -> Step:
+        return self._backend.repeat(step)
 
     def log_base_partition(self) -> float:
         visible = self._base.log_normalizer(self._base.bias[None])
@@ -77,7 +80,9 @@ class Path:
         return self.sample_v(self.sample_h(walkers, beta, fold(key, 0)), beta, fold(key, 1))
 
     def _temper(self, field: Array, base: Array, beta: Array) -> Array:
-        return self._backend.temper(field, base, self._backend.array(np.full(len(field), beta)))
+        betas = self._backend.empty(len(field))
+        betas[:] = beta
+        return self._backend.temper(field, base, betas)
 
 
 def annealing_betas(n_temperatures: int) -> np.ndarray:

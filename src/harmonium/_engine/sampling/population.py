@@ -12,7 +12,7 @@ from scipy.special import softmax
 
 from harmonium._engine.keys import Key, fold, generator
 from harmonium._engine.machine import Machine
-from harmonium._engine.sampling.jumps import advance
+from harmonium._engine.sampling.jumps import Annealing
 from harmonium._engine.sampling.path import Path, Walkers, annealing_betas
 
 _RESAMPLE_BELOW = 0.8  # effective share of the population
@@ -33,12 +33,11 @@ class Stage(NamedTuple):
 def cool(path: Path, n_walkers: int, n_temperatures: int, key: Key) -> Iterator[Stage]:
     """The population at each beta from 0 to 1."""
     walkers = path.draw_base(n_walkers, fold(key, "base"))
-    log_weights = np.zeros(n_walkers)
+    annealing, log_weights = Annealing(path), np.zeros(n_walkers)
     yield Stage(0.0, walkers, softmax(log_weights), 0.0)
     for step, (old, new) in enumerate(pairwise(annealing_betas(n_temperatures))):
-        gain = path.log_ratio(walkers, old, new)
+        gain, walkers = annealing.advance(walkers, old, new, step, fold(key, step))
         log_weights += gain
-        walkers = advance(path, walkers, new, step, fold(key, step))
         stage = Stage(new, walkers, softmax(log_weights), float(gain.std()))
         yield stage
         if 1 / np.square(stage.weights).sum() < _RESAMPLE_BELOW * n_walkers:

@@ -28,7 +28,7 @@ def swap(
     partner[colder], partner[warmer] = warmer, colder
 
     own = row_betas(betas, n_rows)
-    gain = path.log_ratio(walkers, own, own[partner])
+    gain = np.asarray(path.log_ratio(walkers, own, own[partner]))
     chance = np.exp(np.minimum(gain[colder] + gain[warmer], 0))
     refused = uniforms(key, 1, chance.size).reshape(chance.shape) >= chance
     for side in (colder[refused], warmer[refused]):

@@ -9,7 +9,8 @@ import numpy as np
 
 from harmonium._engine.backends.protocol import Backend, States
 from harmonium._engine.keys import Key, fold, generator
-from harmonium._engine.rows import Rows, block_length, blocks
+from harmonium._engine.rows import Rows, block_length, own_blocks
+from harmonium._engine.team import team
 
 # Data larger than this is shuffled in runs of neighbouring rows, then again within each block. A
 # run is one short read from disk, and a block still mixes about a thousand places in the file.
@@ -20,7 +21,7 @@ _MOST_RUNS = 2**22
 
 class Batch(NamedTuple):
     states: States
-    weights: np.ndarray  # on average they sum to 1
+    weights: np.ndarray  # on average they sum to 1, over the whole team
     positions: Any = None  # in the data set's `rows`
     has_gaps: bool = False
 
@@ -47,6 +48,20 @@ class Dataset:
         chosen = generator(key).choice(len(self), min(n_rows, len(self)), replace=False)
         return self.positions(np.sort(chosen))
 
+    def read_sample(self, positions: np.ndarray) -> np.ndarray:
+        """The rows at what `pick` gave. Each is read by the process whose share it is in."""
+        own = self.own_span()
+        is_own = (own.start <= positions) & (positions < own.stop)
+        values = self.rows.read_dense(positions[is_own]) if is_own.any() else None
+        return np.concatenate([part for part in team().gather(values) if part is not None])
+
+    def own_span(self) -> range:
+        """The stretch of `rows` from this process's first row to the next one's."""
+        own = team().share(len(self))
+        if self.members is None:
+            return own
+        return range(*np.append(self.members, len(self.rows))[[own.start, own.stop]].tolist())
+
     def split(self, n_held_out: int, key: Key) -> tuple["Dataset", "Dataset"]:
         held_out = self.pick(n_held_out, key)
         kept = np.setdiff1d(self.positions(np.arange(len(self))), held_out, assume_unique=True)
@@ -67,13 +82,14 @@ class Dataset:
     def means(self) -> np.ndarray:
         """Of the observed cells."""
         total, absent = np.zeros((2, self.rows.width))
-        for block in blocks(len(self), self.rows.width):
+        for block in own_blocks(len(self), self.rows.width):
             which = block if self.members is None else self.members[block]
             values = self.rows.read_dense(which)
             if self.rows.has_gaps:
                 absent += self._sum(np.isnan(values), which)
                 values = np.nan_to_num(values)
             total += self._sum(values, which)
+        total, absent = np.sum(team().gather([total, absent]), axis=0)
         return total / np.maximum(self.total_weight - absent, 1e-9 * self.total_weight)
 
     def with_means(self, values: np.ndarray) -> np.ndarray:
@@ -91,35 +107,46 @@ class Dataset:
 class Batches:
     """Batch sizes differ by at most one, so there is no short last batch to unbalance a step.
 
-    Unless `drawn` and free of gaps, a batch holds the rows' dense values in place of states.
+    Unless `drawn` and free of gaps, a batch holds the rows' dense values in place of states. In a
+    team, each process gets the part of every batch that lies in its share of the rows.
     """
 
     def __init__(
         self, data: Dataset, batch_size: int, backend: Backend, *, drawn: bool = True
     ) -> None:
         self._data, self._drawn = data, drawn and not data.rows.has_gaps
-        self._backend = backend
+        self._backend, self._team = backend, team()
         self.per_epoch = -(-len(data) // batch_size)
         self._per_block = max(1, block_length(data.rows.width) // batch_size)
+        if len(data) // self._team.size < self.per_epoch:
+            raise ValueError(
+                f"Batches of {batch_size} rows cannot be shared among {self._team.size} "
+                "processes. Start fewer, or raise batch_size."
+            )
+        self._own, span = self._team.share(len(data)), data.own_span()
+        # A repeated row may be the last of this share and the first of the next.
+        last = int(data.positions(np.array(self._own[-1])))
+        self._rows = data.rows.kept_on(backend, range(span.start, max(span.stop, last + 1)))
 
     def epoch(self, key: Key, first_batch: int = 0) -> Iterator[Batch]:
-        data = self._data
-        order = _Shuffle(len(data), data.rows.width, fold(key, "order"))
+        data, own, key = self._data, self._own, self._team.own(key)
+        order = _Shuffle(len(own), data.rows.width, fold(key, "order"))
         mean_weight = data.total_weight / len(data)
+        lengths = np.diff(np.arange(self._team.size + 1) * len(data) // self._team.size)
         first_block = first_batch - first_batch % self._per_block
         for first in range(first_block, self.per_epoch, self._per_block):
-            numbers = range(first, min(first + self._per_block, self.per_epoch) + 1)
-            edges = [number * len(data) // self.per_epoch for number in numbers]
-            positions = data.positions(order.between(edges[0], edges[-1]))
+            numbers = np.arange(first, min(first + self._per_block, self.per_epoch) + 1)
+            all_edges = numbers[:, None] * lengths // self.per_epoch
+            edges, sizes = all_edges[:, self._team.rank].tolist(), np.diff(all_edges.sum(axis=1))
+            positions = data.positions(own.start + order.between(edges[0], edges[-1]))
             if self._drawn:
-                states = data.rows.draw(self._backend, positions, fold(key, first))
+                states = self._rows.draw(self._backend, positions, fold(key, first))
             else:
-                states = self._backend.states(data.rows.read_dense(positions))
-            weights = data.weights_at(positions) / mean_weight
+                states = self._backend.states(self._rows.fetch(positions))
+            weights = data.weights_at(positions) / mean_weight / sizes.repeat(np.diff(edges))
             for index in range(max(first_batch - first, 0), len(edges) - 1):
                 rows = slice(edges[index] - edges[0], edges[index + 1] - edges[0])
-                shares = weights[rows] / (rows.stop - rows.start)
-                yield Batch(states[rows], shares, positions[rows], data.rows.has_gaps)
+                yield Batch(states[rows], weights[rows], positions[rows], data.rows.has_gaps)
 
 
 class _Shuffle:

@@ -5,15 +5,19 @@ Centring (Melchior, Fischer and Wiskott 2016) takes the step in the model
 plain biases. States stay sparse, and there is one kind of model.
 """
 
+from dataclasses import replace
+from typing import Any
+
 import numpy as np
 
 from harmonium._engine.backends.protocol import Array, Phases, Sides, States
 from harmonium._engine.keys import Key, fold
 from harmonium._engine.machine import Machine
 from harmonium._engine.sampling.gaps import fill_quickly
+from harmonium._engine.team import team
 from harmonium._engine.training.batches import Batch
 from harmonium._engine.training.coupling import CouplingLimit
-from harmonium._engine.training.negative import negative_phase
+from harmonium._engine.training.negative import negative_phase, of_all_members, of_this_member
 from harmonium._engine.training.optimizers import Optimizer, Saved
 from harmonium._engine.training.recipe import Recipe
 
@@ -25,13 +29,16 @@ _SPARSITY_COST = 5.0
 class ContrastiveLearner:
     """Trains `machine` in place. `saved` is what an earlier learner's `saved()` returned."""
 
+    _stays_on_device = True  # whether `phases` of a batch without gaps does
+
     def __init__(
         self, machine: Machine, recipe: Recipe, means: np.ndarray, base: np.ndarray, saved: Saved
     ) -> None:
         self.machine = machine
+        recipe = replace(recipe, n_chains=max(1, len(team().share(recipe.n_chains))))
         self._recipe, self._base = recipe, base
         self._backend = backend = machine.backend
-        self._negative = negative_phase(machine, recipe, base, saved)
+        self._negative = negative_phase(machine, recipe, base, of_this_member(saved))
         self._means = backend.array(means)
         self._activity = backend.array(
             saved["activity"]
@@ -42,11 +49,34 @@ class ContrastiveLearner:
         both_continuous = all(layout.continuous for layout in machine.layouts)
         self._limit = CouplingLimit(machine, saved) if both_continuous else None
         self.fantasies: States = None  # the model's samples in the latest step
+        self._repeated = None
+        if self._stays_on_device and not both_continuous and team().size == 1:
+            self._repeated = backend.repeat(self._routine_step, self._changed_by_a_step)
 
     def step(self, batch: Batch, rate_factor: float, key: Key) -> None:
-        machine, optimizer = self.machine, self._optimizer
-        phases = self.phases(batch, key)
-        optimizer.begin(rate_factor)
+        pace = self._optimizer.begin(rate_factor)
+        if self._negative.begin() and self._repeated and not batch.has_gaps:
+            (self.fantasies,) = self._repeated(batch.states, batch.weights, *pace, key)
+        else:
+            self._ascend(self.phases(batch, key))
+
+    def _routine_step(
+        self, states: States, weights: Array, rate: Any, epsilon: Any, key: Key
+    ) -> tuple[States]:
+        self._optimizer.set_pace(rate, epsilon)
+        self._ascend(self.phases(Batch(states, weights), key))
+        return (self.fantasies,)
+
+    def _changed_by_a_step(self) -> list[Any]:
+        visible, hidden = self.machine.visible, self.machine.hidden
+        parameters = self.machine.weights.up, visible.bias, visible.precision, hidden.bias
+        return [*parameters, self._activity, self._negative.states, *self._optimizer.moments()]
+
+    def _ascend(self, phases: Phases) -> None:
+        machine, optimizer, squares = self.machine, self._optimizer, None
+        if machine.visible.precision is not None:
+            squares = self._backend.weighted_sum(phases.visible**2, phases.row_weights)
+            optimizer.pooled(squares)
         offsets = Sides(self._means, self._activity) if self._recipe.centered else None
         sums, shifts = optimizer.move_weights("weights", machine.weights, phases, offsets)
         for name, layer, gradient, shift in zip(
@@ -55,8 +85,7 @@ class ContrastiveLearner:
             bias = layer.bias
             optimizer.move(name, bias, gradient)
             bias -= shift
-        if machine.visible.precision is not None:
-            squares = self._backend.weighted_sum(phases.visible**2, phases.row_weights)
+        if squares is not None:
             optimizer.move_precision("precision", machine.visible, squares)
         if self._limit is not None:
             self._limit.enforce()
@@ -75,8 +104,7 @@ class ContrastiveLearner:
         hidden, drawn = machine.mean_and_sample_h_from_v(visible, fold(key, 1))
         self._negative.keep(drawn[n_data:])
 
-        mass = float(batch.weights.sum())
-        row_weights = np.empty(len(visible))
+        mass, row_weights = batch.weights.sum(), backend.empty(len(visible))
         row_weights[:n_data] = batch.weights
         # A chain that starts at a row stands in for that row, and so shares its weight.
         paired = recipe.algorithm == "cd"
@@ -86,17 +114,17 @@ class ContrastiveLearner:
             self._track_activity(hidden[:n_data], batch.weights / mass)
         if recipe.sparsity_target is not None:
             hidden[:n_data] += _SPARSITY_COST * (recipe.sparsity_target - self._activity)
-        return Phases(visible, hidden, backend.array(row_weights))
+        return Phases(visible, hidden, row_weights)
 
     def _track_activity(self, hidden: Array, shares: np.ndarray) -> None:
         memory = _ACTIVITY_MEMORY if self._recipe.sparsity_target is None else _SPARSITY_MEMORY
         latest = self._backend.weighted_sum(hidden, self._backend.array(shares))
-        self._activity += (1 - memory) * (latest - self._activity)
+        self._optimizer.track(self._activity, latest, memory)
 
     def swap_rates(self) -> np.ndarray:
         return self._negative.saved()["swap_rates"]
 
     def saved(self) -> Saved:
-        saved = self._negative.saved() | self._optimizer.saved()
+        saved = of_all_members(self._negative.saved()) | self._optimizer.saved()
         saved["activity"] = np.array(self._activity)
         return saved | (self._limit.saved() if self._limit else {})

@@ -24,6 +24,8 @@ class Objective(NamedTuple):
 class LabelledLearner(ContrastiveLearner):
     """Its batches hold dense values. An unknown label has no unit on."""
 
+    _stays_on_device = False
+
     def __init__(self, *arguments: Any, objective: Objective) -> None:
         super().__init__(*arguments)
         self._objective = objective

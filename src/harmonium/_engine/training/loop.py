@@ -9,10 +9,12 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from harmonium._engine.keys import Key, fold
+from harmonium._engine.team import team
 from harmonium._engine.training.batches import Batch, Batches
 
 _LEAST_SAVE_INTERVAL = 1.0  # seconds
 _WORK_PER_SAVE = 30  # so that saving takes about 3% of the time
+_STEPS_A_POLL = 32  # between a team's agreements on whether to save or stop
 
 
 class Trainee(Protocol):
@@ -42,7 +44,8 @@ def train(
     """
     next_save = _timed(save)
     first_epoch, first_batch = divmod(position.step, batches.per_epoch)
-    step_key = fold(position.key, "step")
+    members = team()
+    step_key = members.own(fold(position.key, "step"))
     upcoming = (
         batch
         for epoch in range(first_epoch, n_epochs)
@@ -56,9 +59,16 @@ def train(
                 ends_epoch = position.step % batches.per_epoch == 0
                 if not trainee.step(batch, number, fold(step_key, number), ends_epoch):
                     break
-                if interrupted.is_set():
+                must_stop, must_save = interrupted.is_set(), time.monotonic() >= next_save
+                if members.size > 1:
+                    if position.step % _STEPS_A_POLL:
+                        continue
+                    votes = members.gather((must_stop, must_save))
+                    must_stop, must_save = map(any, zip(*votes, strict=True))
+                if must_stop:
+                    interrupted.set()
                     break
-                if time.monotonic() >= next_save:
+                if must_save:
                     next_save = _timed(save)
         except KeyboardInterrupt:  # raised by a callback, which runs between updates
             interrupted.set()

@@ -23,7 +23,7 @@ class Sample:
 
     def __init__(self, data: Dataset, n_rows: int, key: Key) -> None:
         self.positions = data.pick(min(n_rows, block_length(data.rows.width)), key)
-        self._given = data.rows.read_dense(self.positions)
+        self._given = data.read_sample(self.positions)
         self._observed = ~np.isnan(self._given)
         self._data, self._key = data, key
         self._hold(data.with_means(self._given))
@@ -42,7 +42,7 @@ class Sample:
             self._hold(fill_quickly(machine, base, self._given, key, n_ignored))
 
     def average(self, per_row: np.ndarray) -> float:
-        return float((per_row * self._weights).sum() / self._weights.sum())
+        return float((np.asarray(per_row) * self._weights).sum() / self._weights.sum())
 
     @property
     def means(self) -> np.ndarray:

@@ -14,6 +14,7 @@ from harmonium._engine.sampling.gibbs import gibbs
 from harmonium._engine.sampling.jumps import jump_coldest
 from harmonium._engine.sampling.path import Path
 from harmonium._engine.sampling.tempering import respaced, row_betas, swap
+from harmonium._engine.team import team
 from harmonium._engine.training.optimizers import Saved
 from harmonium._engine.training.recipe import Recipe
 
@@ -24,6 +25,11 @@ _MOST_LANDMARKS = 256
 
 
 class NegativePhase(Protocol):
+    states: States  # the chains, if any; they change in place
+
+    def begin(self) -> bool:
+        """Start an update. Gives whether its draw is routine, and so can be replayed."""
+
     def draw(self, data: States, key: Key) -> States:
         """Visible states from the model."""
 
@@ -40,15 +46,33 @@ def negative_phase(
     if recipe.algorithm == "cd":
         return _FromData(machine, recipe)
     if recipe.algorithm == "pcd":
-        return _Persistent(machine, recipe, base, saved)
+        return _Persistent(machine, recipe, base, recipe.n_chains, saved)
     return _Tempered(machine, recipe, base, saved)
+
+
+def of_all_members(own: Saved) -> Saved:
+    """What each process's negative phase saved; the first one's under the plain names."""
+    first, *others = team().gather(own)
+    return first | {
+        f"{n}@{rank}": x for rank, each in enumerate(others, 1) for n, x in each.items()
+    }
+
+
+def of_this_member(saved: Saved) -> Saved:
+    ending = f"@{team().rank}"
+    return saved | {n.removesuffix(ending): x for n, x in saved.items() if n.endswith(ending)}
 
 
 class _FromData:
     """Contrastive divergence: chains start afresh at the batch."""
 
+    states = None
+
     def __init__(self, machine: Machine, recipe: Recipe) -> None:
         self._machine, self._n_steps = machine, recipe.n_gibbs_steps
+
+    def begin(self) -> bool:
+        return True
 
     def draw(self, data: States, key: Key) -> States:
         return gibbs(self._machine, data, self._n_steps, key)
@@ -73,18 +97,21 @@ class _Chains:
     ) -> None:
         self._machine, self._recipe, self._base, self._n_rows = machine, recipe, base, n_rows
         self._gap, self._wait = saved.get("jump_timer", np.array([_JUMP_GAPS[0]] * 2)).tolist()
-        self.states = None
+        self.states: States = None
         if len(saved.get("chains", ())) == n_rows:
-            self.states = machine.hidden.layout.pack(machine.backend, saved["chains"])
+            self.states = machine.hidden.layout.pack(machine.backend, saved["chains"].copy())
+
+    def begin(self) -> bool:
+        self._wait -= self._recipe.jumps
+        return self.states is not None and self._wait > 0
 
     def current(self, data: States, key: Key) -> States:
         if self.states is None:
             starts = data[np.arange(self._n_rows) % len(data)]
             self.states = self._machine.sample_h_from_v(starts, fold(key, "start"))
-        self._wait -= self._recipe.jumps
-        if self._wait == 0:
+        if self._wait <= 0:
             path = Path(self._machine, self._base, landmarks=data[:_MOST_LANDMARKS])
-            self.states, moved = jump_coldest(
+            self.states[:], moved = jump_coldest(
                 path, self.states, self._recipe.n_chains, fold(key, "jump")
             )
             self._gap = _JUMP_GAPS[0] if moved.any() else min(2 * self._gap, _JUMP_GAPS[1])
@@ -95,50 +122,46 @@ class _Chains:
         if self.states is None:
             return {}
         hidden = self._machine.hidden
-        values = hidden.dense(self.states).astype(np.uint8 if hidden.layout.binary else np.float32)
+        values = np.array(hidden.dense(self.states), "uint8" if hidden.layout.binary else "float32")
         return {"chains": values, "jump_timer": np.array([self._gap, self._wait])}
 
 
-class _Persistent:
+class _Persistent(_Chains):
     """Persistent contrastive divergence (Tieleman 2008)."""
 
-    def __init__(self, machine: Machine, recipe: Recipe, base: np.ndarray, saved: Saved) -> None:
-        self._machine, self._n_steps = machine, recipe.n_gibbs_steps
-        self._chains = _Chains(machine, recipe, base, recipe.n_chains, saved)
-
     def draw(self, data: States, key: Key) -> States:
-        visible = self._machine.sample_v_from_h(self._chains.current(data, key), fold(key, "down"))
-        return gibbs(self._machine, visible, self._n_steps - 1, key)
+        visible = self._machine.sample_v_from_h(self.current(data, key), fold(key, "down"))
+        return gibbs(self._machine, visible, self._recipe.n_gibbs_steps - 1, key)
 
     def keep(self, hidden: States) -> None:
-        self._chains.states = hidden
-
-    def saved(self) -> Saved:
-        return self._chains.saved()
+        self.states[:] = hidden
 
 
-class _Tempered:
+class _Tempered(_Chains):
     """Parallel tempering (Desjardins et al. 2010), on a ladder that evens out its swap rates."""
 
     def __init__(self, machine: Machine, recipe: Recipe, base: np.ndarray, saved: Saved) -> None:
-        self._machine, self._recipe, self._base = machine, recipe, base
         # The distance from the base to a trained model grows as the root of the width.
         n_rungs = int(np.clip(1.2 * np.sqrt(machine.n_visible), 8, 40))
         self._betas = saved.get("betas", np.linspace(1, 0, n_rungs))
         self._swap_rates = saved.get("swap_rates", np.ones(n_rungs - 1)).copy()
         self._turn = int(saved.get("turn", 0))
-        self._chains = _Chains(machine, recipe, base, recipe.n_chains * len(self._betas), saved)
+        super().__init__(machine, recipe, base, recipe.n_chains * len(self._betas), saved)
+
+    def begin(self) -> bool:
+        super().begin()
+        return False  # swaps are decided on the host
 
     def draw(self, data: States, key: Key) -> States:
         path = Path(self._machine, self._base)
-        hidden = self._chains.current(data, key)
+        hidden = self.current(data, key)
         for step in range(self._recipe.n_gibbs_steps):
             own = row_betas(self._betas, len(hidden))
             walkers = path.sample_v(hidden, own, fold(key, 3 * step))
             walkers, chances = swap(path, walkers, self._betas, self._turn, fold(key, 3 * step + 1))
             hidden = path.sample_h(walkers, own, fold(key, 3 * step + 2))
             self._adapt(chances)
-        self._chains.states = hidden
+        self.states = hidden
         return walkers.visible[: self._recipe.n_chains]
 
     def _adapt(self, chances: np.ndarray) -> None:
@@ -153,4 +176,4 @@ class _Tempered:
 
     def saved(self) -> Saved:
         ladder = {"betas": self._betas, "swap_rates": self._swap_rates.copy()}
-        return {**self._chains.saved(), **ladder, "turn": np.array(self._turn)}
+        return {**super().saved(), **ladder, "turn": np.array(self._turn)}

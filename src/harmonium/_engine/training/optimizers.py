@@ -14,6 +14,7 @@ from harmonium._engine.backends.protocol import (
     Sides,
     Weights,
 )
+from harmonium._engine.team import team
 from harmonium._engine.training.recipe import Ascent
 from harmonium._engine.units.layer import Layer
 
@@ -46,20 +47,50 @@ class Optimizer:
         self._saved = {n: x for n, x in saved.items() if same_kind and n.startswith("optimizer_")}
         self._n_updates = int(self._saved.get("optimizer_updates", 0))
         self._moments: dict[str, tuple[Moments, tuple[int, ...]]] = {}
+        self._team = team()
+        self._pooled: list[Array] = []
+        self._tracked: list[tuple[Array, Array, float]] = []
 
-    def begin(self, rate_factor: float) -> None:
-        """Start an update, at this share of the full rate."""
+    def begin(self, rate_factor: float) -> tuple[float, float]:
+        """Start an update, at this share of the full rate. Gives the arguments of `set_pace`."""
         self._n_updates += 1
         ascent = self._ascent
         self._rule = rule_for(ascent, ascent.learning_rate * rate_factor, self._n_updates)
-        self._penalised = self._rule._replace(l2=ascent.weight_decay, l1=ascent.l1)
+        return self._rule.rate, self._rule.epsilon
+
+    def set_pace(self, rate: Any, epsilon: Any) -> None:
+        """The two numbers that vary between updates, which a replayed step must get as inputs."""
+        self._rule = Rule(rate, self._rule.momentum, self._rule.memory, epsilon)
+
+    def pooled(self, own_sum: Array) -> Array:
+        """The same array, which the next `move_weights` turns into the sum over the team."""
+        if self._team.size > 1:
+            self._pooled.append(own_sum)
+        return own_sum
+
+    def track(self, average: Array, latest: Array, memory: float) -> None:
+        """Update a running average: at once, or in a team with the next `move_weights`."""
+        if self._team.size > 1:
+            self._tracked.append((average, self.pooled(latest / self._team.size), memory))
+        else:
+            average += (1 - memory) * (latest - average)
 
     def move_weights(
         self, name: str, weights: Weights, phases: Phases, offsets: Sides | None = None
     ) -> tuple[Sides, Sides]:
-        """See `Backend.ascend`."""
-        moments = self._moments_of(name, weights.shape)
-        return self._backend.ascend(weights, moments, self._penalised, phases, offsets)
+        """See `Backend.ascend`. In a team, the gradient is the sum of the members'."""
+        backend, moments = self._backend, self._moments_of(name, weights.shape)
+        rule = Rule(*self._rule[:4], self._ascent.weight_decay, self._ascent.l1)
+        if self._team.size == 1:
+            return backend.ascend(weights, moments, rule, phases, offsets)
+        offsets = offsets or Sides(*(backend.array(np.zeros(n)) for n in weights.shape))
+        gradient, sums = backend.correlate(phases, offsets)
+        self._team.add_up([gradient, *sums, *self._pooled])
+        shifts = backend.move(weights, gradient, moments, rule, offsets)
+        for average, latest, memory in self._tracked:
+            average += (1 - memory) * (latest - average)
+        self._pooled, self._tracked = [], []
+        return sums, shifts
 
     def move(self, name: str, vector: Array, gradient: Array) -> Array:
         moments = self._moments_of(name, vector.shape)
@@ -70,6 +101,9 @@ class Optimizer:
         precision: Array = layer.precision
         precision *= np.exp(self.move(name, 0 * precision, -precision * excess_squares / 2))
         precision[:] = precision.clip(*_PRECISIONS) * (precision > 0)
+
+    def moments(self) -> list[Moments]:
+        return [moments for moments, _ in self._moments.values()]
 
     def saved(self) -> Saved:
         saved = self._saved | {"optimizer_moments": self._in_use}

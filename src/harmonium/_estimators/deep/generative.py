@@ -70,7 +70,7 @@ def top_of(model: Any) -> RBM:
     """The top RBM as it now stands."""
     top = copy.copy(model.layers_[-1])
     top._set_parameters(Parameters(*model._tuned[2]))
-    top._known, top.n_threads = model._known, model.n_threads
+    top._known, top.device, top.n_threads = model._known, model.device, model.n_threads
     return top
 
 
@@ -91,7 +91,7 @@ def sample(model: Any, n_samples: int, label: int | None, random_state: Any) -> 
     with model._engine() as belief:
         width = (belief.up[-1].layer.layout if belief.up else model._encoding.layout).width
         rows = belief.generate(belief.backend.array(units[:, :width]), fold(key, "down"))
-    return model._for_user(rows, drawn=True)
+    return model._for_user(np.asarray(rows), drawn=True)
 
 
 def _recipe(model: Any, data: Any) -> Recipe:

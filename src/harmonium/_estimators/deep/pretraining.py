@@ -12,6 +12,7 @@ from harmonium._engine.deep.belief import BeliefParameters
 from harmonium._engine.deep.link import Link, LinkParameters
 from harmonium._engine.training.labelled import Objective
 from harmonium._engine.units.layout import Layout
+from harmonium._estimators.checkpoint import NO_PART_OF_A_RUN
 from harmonium._estimators.deep.examples import Examples
 from harmonium._estimators.deep.stages import Stages
 from harmonium._estimators.deep.tuning import RESOLVED
@@ -90,14 +91,14 @@ def train_layer(
     resumed = stages.is_resumed(depth)
     if not resumed:
         model.layers_ = [*model.layers_, _new_layer(model, depth, plan, brief)]
-    rbm = model.layers_[depth].set_params(n_threads=model.n_threads, verbose=model.verbose)
+    rbm = model.layers_[depth].set_params(**{x: getattr(model, x) for x in NO_PART_OF_A_RUN})
     fitting.train(rbm, plan, stages.run(depth), afresh=not resumed)
 
 
 def _new_layer(model: Any, depth: int, plan: fitting.Plan, brief: bool) -> RBM:
     layout = model._hidden_layouts[depth]
     rbm = clone(model._template()).set_params(
-        n_components=layout.width, hidden=str(layout.families[0]), device=model.device
+        n_components=layout.width, hidden=str(layout.families[0])
     )
     if layout.families[0] != "bernoulli":
         rbm.set_params(sparsity_target=None)

@@ -102,9 +102,7 @@ def _novelty(data: Dataset) -> float:
     """
     positions = data.pick(min(500, block_length(data.rows.width)), 0)
     counts: defaultdict[bytes, float] = defaultdict(float)
-    for row, weight in zip(
-        data.rows.read_dense(positions), data.weights_at(positions), strict=True
-    ):
+    for row, weight in zip(data.read_sample(positions), data.weights_at(positions), strict=True):
         counts[row.tobytes()] += weight
     seen_once = sum(count for count in counts.values() if count < 2) / sum(counts.values())
     return max(seen_once, min(len(counts) / _FEW_PATTERNS, 1))
@@ -118,7 +116,7 @@ def _erasing_decay(data: Dataset) -> float:
     """
     positions = data.pick(min(500, block_length(data.rows.width)), 0)
     shares = data.weights_at(positions) / data.weights_at(positions).sum()
-    values = data.with_means(data.rows.read_dense(positions))
+    values = data.with_means(data.read_sample(positions))
     values = values - np.einsum("r,ru->u", shares, values).astype(np.float32)
     values *= np.sqrt(shares, dtype=np.float32)[:, None]
     variances = np.square(values).sum(axis=0)

@@ -35,7 +35,7 @@ def draw_units(
             f"Tempering mixed poorly (lowest swap rate {rates.min():.2g}), so modes may have "
             "the wrong weights. A model trained with more weight_decay mixes better."
         )
-    return machine.visible.dense(states), rates
+    return np.asarray(machine.visible.dense(states)), rates
 
 
 def draw_given(

@@ -84,9 +84,10 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         the best weights. Without `X_val`, a tenth of the rows (at most 2,000) is held out.
     warm_start : bool, default=False
         Whether `fit` goes on from the present weights.
-    device : {"cpu"}, default="cpu"
+    device : {"cpu", "cuda", "cuda:N", "mps", "torch:cpu"}, default="cpu"
+        All but the first need PyTorch. Results are NumPy arrays on any device.
     n_threads : int, optional
-        By default, all cores. It does not change the trained model.
+        By default, all cores. On "cpu", it does not change the trained model.
     random_state : int, Generator or RandomState, optional
         Seeds training. Methods that draw take their own.
     verbose : int, default=0

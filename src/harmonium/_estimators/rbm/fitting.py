@@ -94,7 +94,7 @@ def train(model: Any, plan: Plan, run: Run, *, afresh: bool) -> None:
         if plan.labelled
         else Monitor(data, validation, fold(key, "monitor"))
     )
-    with backend_for(np.float32, model.n_threads) as backend:
+    with backend_for(model) as backend:
         batches = Batches(data, recipe.batch_size, backend, drawn=plan.objective is None)
         n_epochs = defaults.resolve_epochs(model, data, batches.per_epoch)
         start, n_steps = _start(model, memory, recipe, afresh), n_epochs * batches.per_epoch
@@ -127,7 +127,7 @@ def partial_fit(model: Any, chunk: Dataset, *, afresh: bool) -> None:
     key = fold(fold(memory.key, "chunk"), memory.n_updates)
     recipe = defaults.resolve_recipe(model, chunk, memory.n_observations, streaming=True)
     monitor = Monitor(chunk, None, fold(key, "monitor"))
-    with backend_for(np.float32, model.n_threads) as backend:
+    with backend_for(model) as backend:
         batches = Batches(chunk, recipe.batch_size, backend)
         fullness = len(chunk) / batches.per_epoch / recipe.batch_size
         scale = defaults.rate_scale(recipe.optimizer, fullness)

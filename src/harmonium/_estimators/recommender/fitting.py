@@ -77,7 +77,7 @@ def fit(
         ratings, validation = trials.hold_out(ratings, fold(key, "hold out"))
 
     problem = Problem(model, visible, ratings)
-    with backend_for(np.float32, model.n_threads) as backend:
+    with backend_for(model) as backend:
         verdict = (
             trials.Verdict(**standing["verdict"])
             if standing

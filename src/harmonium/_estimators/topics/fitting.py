@@ -91,7 +91,7 @@ def fit(
         start = initial_parameters(corpus, model.n_components, fold(key, "weights"))
         saved, history = {}, {}
 
-    with backend_for(np.float32, model.n_threads) as backend:
+    with backend_for(model) as backend:
         learner = TopicLearner(one_word_machine(backend, start), recipe, corpus, saved)
         batches = Batches(data, recipe.batch_size, backend, drawn=False)
         n_epochs = defaults.resolve_epochs(model, len(data), batches.per_epoch)

@@ -159,6 +159,21 @@ class NumbaBackend(NumpyBackend):
         pointwise.draw_from_rows(threads, _read_only(chances), rows, key, words)
         return words
 
+    def correlate(self, phases: Phases, offsets: Sides) -> tuple[Array, Sides]:
+        """The fused kernel gives the gradient as a plain step from zero."""
+        shape = len(offsets.visible), len(offsets.hidden)
+        zeros = self.weights(np.zeros(shape, np.float32), both_ways=False)
+        return zeros.up, self.ascend(zeros, Moments(None, None), Rule(1.0), phases, offsets)[0]
+
+    def move(
+        self, weights: Weights, gradient: Array, moments: Moments, rule: Rule, offsets: Sides
+    ) -> Sides:
+        step = layout.from_tiles(self.update(weights.up, gradient, moments, rule), weights.shape)
+        if weights.down is not None:
+            weights.down[:] = layout.transposed(weights.up)
+        visible = np.einsum("vh,h->v", step, offsets.hidden)
+        return Sides(visible, self.weighted_sum(step, offsets.visible))
+
     def ascend(
         self, weights: Weights, moments: Moments, rule: Rule, phases: Phases, offsets: Sides | None
     ) -> tuple[Sides, Sides]:

@@ -1,0 +1,55 @@
+"""A team on `torch.distributed`: NCCL for arrays on GPUs, and Gloo for everything else."""
+
+import atexit
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+from torch import distributed
+
+from harmonium._engine.backends.protocol import Array
+from harmonium._engine.backends.torch.array import DeviceArray
+from harmonium._engine.team import Team
+
+
+class Ranks(Team):
+    def __init__(self, device: torch.device) -> None:
+        """Joins the program's process group, or else the one that torchrun's variables describe."""
+        self._device = device
+        if device.type == "cuda":
+            torch.cuda.set_device(device)
+        if not distributed.is_initialized():
+            with _reporting_loss():
+                has_nccl = torch.cuda.is_available() and distributed.is_nccl_available()
+                distributed.init_process_group("cpu:gloo,cuda:nccl" if has_nccl else "gloo")
+            atexit.register(
+                lambda: distributed.is_initialized() and distributed.destroy_process_group()
+            )
+        self.rank, self.size = distributed.get_rank(), distributed.get_world_size()
+
+    def gather(self, own: Any) -> list[Any]:
+        values = [None] * self.size
+        with _reporting_loss():
+            distributed.all_gather_object(values, own)
+        return values
+
+    def add_up(self, arrays: list[Array]) -> None:
+        tensors = [x.tensor if isinstance(x, DeviceArray) else torch.from_numpy(x) for x in arrays]
+        place = self._device if self._device.type == "cuda" else "cpu"
+        joined = torch.cat([tensor.reshape(-1).to(place) for tensor in tensors])
+        with _reporting_loss():
+            distributed.all_reduce(joined)
+        for tensor, total in zip(tensors, joined.split([x.size for x in arrays]), strict=True):
+            tensor.copy_(total.view(tensor.shape))
+
+
+@contextmanager
+def _reporting_loss() -> Iterator[None]:
+    try:
+        yield
+    except RuntimeError as error:
+        raise ConnectionError(
+            "Another process of this run has stopped or cannot be reached: see its own message. "
+            "Start the run again; with a checkpoint, it goes on from there."
+        ) from error

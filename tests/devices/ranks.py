@@ -1,0 +1,103 @@
+"""What each of two ranks does in `test_ranks.py`. It leaves its findings in a folder."""
+
+import os
+import pickle
+import signal
+import sys
+import warnings
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from samples import DEEP, PLAIN, answers, clusters, data_for, hidden, quick, quick_deep, table
+
+from harmonium._engine.machine import Machine, Parameters
+from harmonium._engine.rows import Chances
+from harmonium._engine.team import working_as
+from harmonium._engine.training import loop
+from harmonium._engine.training.batches import Batches, Dataset
+from harmonium._engine.training.contrastive import ContrastiveLearner
+from harmonium._estimators.runtime import backend_for, team_for
+
+UNEVEN = clusters(203)
+# Sorted, so that the ranks' shares differ.
+REAL = np.sort(np.random.default_rng(0).normal(5, 2, (101, 3)), axis=0)
+START = Parameters(np.random.default_rng(0).normal(size=(12, 3)), np.zeros(12), np.zeros(3))
+
+
+def one_step(device):
+    """The batch, the model's samples and the parameters after a plain step from `START`."""
+    model = quick(device=device)
+    with working_as(team_for(device)), backend_for(model) as backend:
+        machine, recipe = Machine.on(backend, START), replace(PLAIN, algorithm="cd")
+        batch = next(Batches(Dataset(Chances(UNEVEN)), 41, backend).epoch(0))
+        learner = ContrastiveLearner(machine, recipe, UNEVEN.mean(axis=0), np.zeros(12), {})
+        learner.step(batch, 1.0, int(os.environ["RANK"]))
+        states = (np.array(machine.visible.dense(x)) for x in (batch.states, learner.fantasies))
+        return *states, machine.parameters()
+
+
+@contextmanager
+def counted_all_reduces():
+    from torch import distributed
+
+    calls, usual = [], distributed.all_reduce
+    distributed.all_reduce = lambda tensor: calls.append(usual(tensor))
+    yield calls
+    distributed.all_reduce = usual
+
+
+def refusal(model, X):
+    try:
+        model.fit(X)
+    except ValueError as error:
+        return str(error)
+
+
+def survey(folder, rank):
+    found = {"steps": {device: one_step(device) for device in ("cpu", "torch:cpu")}}
+    # Whatever read the other rank's share would meet an infinity, and be refused.
+    own = np.where((np.arange(203) >= 101)[:, None] == rank, UNEVEN, np.inf)
+    np.save(folder / f"{rank}.npy", own)
+    mapped = np.load(folder / f"{rank}.npy", mmap_mode="r")
+    found["uneven"] = [quick(n_iter=60, random_state=seed).fit(mapped) for seed in range(3)]
+    found["torch"] = quick(device="torch:cpu", n_gibbs_steps=1, random_state=None).fit(mapped)
+    with counted_all_reduces() as calls:
+        found["real"] = quick(n_iter=5, early_stopping=True).fit(REAL)
+    found["n_all_reduces"] = len(calls)
+    found["global"] = quick(n_iter=1).fit(REAL)
+    found["gaps"] = quick(n_iter=2).fit(hidden(table(), 0.05))
+    for kind in DEEP:
+        X, y = data_for(kind)
+        model = quick_deep(kind).fit(X, y)
+        found[kind] = model.score(X, y), answers(model, X)
+    found["refusals"] = [
+        refusal(quick(6 + rank), UNEVEN),
+        refusal(quick(), UNEVEN[rank:]),
+        refusal(quick(batch_size=1), UNEVEN),
+        refusal(quick(visible="bernoulli"), np.vstack([UNEVEN, 7 + UNEVEN[:1]])),
+    ]
+    found["uneven"][0].save(folder / f"model-{rank}")
+    return found
+
+
+def until_killed(folder, rank):
+    """The second rank dies on the first attempt. A later one also trains without a break."""
+
+    def die(model):
+        if rank == 1 and model.n_iter_ == 9 and not (folder / "died").exists():
+            (folder / "died").touch()
+            os.kill(os.getpid(), signal.SIGKILL)
+        epochs.append(model.n_iter_)
+
+    epochs = []
+    loop._LEAST_SAVE_INTERVAL = loop._WORK_PER_SAVE = 0
+    resumed = quick().fit(UNEVEN, checkpoint=folder / "run", callback=die)
+    return {"resumed": resumed, "epochs": epochs, "unbroken": quick().fit(UNEVEN)}
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore")
+    task, folder, rank = globals()[sys.argv[1]], Path(sys.argv[2]), int(os.environ["RANK"])
+    (folder / f"found-{rank}").write_bytes(pickle.dumps(task(folder, rank)))
