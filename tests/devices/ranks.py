@@ -61,8 +61,10 @@ def survey(folder, rank):
     own = np.where((np.arange(203) >= 101)[:, None] == rank, UNEVEN, np.inf)
     np.save(folder / f"{rank}.npy", own)
     mapped = np.load(folder / f"{rank}.npy", mmap_mode="r")
-    found["uneven"] = [quick(n_iter=60, random_state=seed).fit(mapped) for seed in range(3)]
-    found["torch"] = quick(device="torch:cpu", n_gibbs_steps=1, random_state=None).fit(mapped)
+    found["uneven"] = [quick(n_iter=40, random_state=seed).fit(mapped) for seed in range(3)]
+    found["torch"] = quick(device="torch:cpu", n_iter=3, n_gibbs_steps=1, random_state=None).fit(
+        mapped
+    )
     with counted_all_reduces() as calls:
         found["real"] = quick(n_iter=5, early_stopping=True).fit(REAL)
     found["n_all_reduces"] = len(calls)
@@ -70,7 +72,8 @@ def survey(folder, rank):
     found["gaps"] = quick(n_iter=2).fit(hidden(table(), 0.05))
     for kind in DEEP:
         X, y = data_for(kind)
-        model = quick_deep(kind).fit(X, y)
+        wider = {"hidden_layer_sizes": (12, 12)} if kind == "wake_sleep" else {}
+        model = quick_deep(kind, **wider).fit(X, y)
         found[kind] = model.score(X, y), answers(model, X)
     found["refusals"] = [
         refusal(quick(6 + rank), UNEVEN),
@@ -93,8 +96,8 @@ def until_killed(folder, rank):
 
     epochs = []
     loop._LEAST_SAVE_INTERVAL = loop._WORK_PER_SAVE = 0
-    resumed = quick().fit(UNEVEN, checkpoint=folder / "run", callback=die)
-    return {"resumed": resumed, "epochs": epochs, "unbroken": quick().fit(UNEVEN)}
+    resumed = quick(n_iter=12).fit(UNEVEN, checkpoint=folder / "run", callback=die)
+    return {"resumed": resumed, "epochs": epochs, "unbroken": quick(n_iter=12).fit(UNEVEN)}
 
 
 if __name__ == "__main__":

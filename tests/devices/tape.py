@@ -1,7 +1,8 @@
-"""A stand-in for a CUDA graph: recording changes nothing, and a replay runs no Python of the step."""
+"""A stand-in for a CUDA graph: recording changes nothing, and a replay skips the step's Python."""
 
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_map_only
 
 
 class Tape(TorchDispatchMode):
@@ -11,11 +12,14 @@ class Tape(TorchDispatchMode):
 
     def __torch_dispatch__(self, operation, types, arguments=(), options=None):
         assert operation is not torch.ops.aten._local_scalar_dense.default, "a read by the host"
+        if operation.is_view or torch.Tag.inplace_view in operation.tags:
+            return operation(*arguments, **options or {})
         if operation._schema.is_mutable:
-            self.overwritten.append((arguments[0], arguments[0].clone()))
+            self.overwritten.append((arguments[0].detach(), arguments[0].clone()))
         result = operation(*arguments, **options or {})
-        if not operation.is_view:
-            self.calls.append((operation, arguments, options or {}, result))
+        # Aliases keep their shapes, whatever is done to the originals.
+        aliases = tree_map_only(torch.Tensor, torch.detach, (arguments, options or {}, result))
+        self.calls.append((operation, *aliases))
         return result
 
     def replay(self):

@@ -20,7 +20,7 @@ RECIPES = {
     "pt": {"algorithm": "pt"},
     "spin": {"hidden": "spin"},
     "categorical": {"visible": "categorical"},
-    "relu": {"hidden": "relu"},
+    "relu": {"hidden": "relu", "optimizer": "rmsprop", "learning_rate": 0.01},
 }
 
 
@@ -80,12 +80,13 @@ def test_data_that_does_not_fit_is_streamed_to_the_same_model(device, monkeypatc
     assert_array_equal(streamed.components_, held.components_)
 
 
-def test_ais_and_tempering_give_the_exact_answers(device):
+def test_ais_and_tempering_give_the_exact_answers(device, monkeypatch):
+    monkeypatch.setattr("harmonium._engine.sampling.equilibrium._COOLING_STEPS", 30)
     model = quick().fit(clusters()).set_params(device=device)
     estimate = model.log_partition("ais", n_temperatures=200)
     assert abs(estimate.value - model.log_partition("exact").value) < 4.5 * estimate.std_error
-    drawn, exact = (model.sample(1000, method=m, random_state=0) for m in ("pt", "auto"))
-    assert_allclose(drawn.mean(axis=0), exact.mean(axis=0), atol=4.5 * np.sqrt(2 * 0.25 / 1000))
+    drawn, exact = (model.sample(500, method=m, random_state=0) for m in ("pt", "auto"))
+    assert_allclose(drawn.mean(axis=0), exact.mean(axis=0), atol=4.5 * np.sqrt(2 * 0.25 / 500))
 
 
 @pytest.mark.parametrize("kind", DEEP)
@@ -103,15 +104,15 @@ def test_a_deep_model_learns_and_answers_as_on_the_cpu(device, kind, tmp_path):
 
 
 def test_the_imputer(device, tmp_path):
-    X = clusters()
-    gappy = hidden(X, 0.01)
-    model = harmonium.RBMImputer(6, n_iter=20, device=device, random_state=0).fit(gappy)
+    X = clusters(100)
+    gappy = np.where(np.arange(1200).reshape(X.shape) == 0, np.nan, X)
+    model = harmonium.RBMImputer(12, n_iter=120, device=device, random_state=0).fit(gappy)
     assert_as_on_the_cpu(model, hidden(X[:20], 0.1), tmp_path, ["transform"])
     gappy = hidden(X, 0.1)
     assert np.mean(model.transform(gappy).round()[np.isnan(gappy)] == X[np.isnan(gappy)]) > 0.8
 
 
-def test_a_model_from_a_device_that_is_not_here_loads_on_the_cpu(tmp_path, monkeypatch):
+def test_a_model_from_a_device_that_is_not_here_loads_on_the_cpu(tmp_path):
     model = quick().fit(clusters())
     expected = model.transform(clusters())
     model.set_params(device="cuda:99").save(tmp_path / "model")

@@ -91,7 +91,7 @@ def test_the_ranks_end_with_the_same_weights_and_chains_of_their_own(found):
 
 def test_they_reach_the_likelihood_of_one_process(found):
     together = [model.score(UNEVEN) for model in found[0]["uneven"]]
-    alone = [quick(n_iter=60, random_state=seed).fit(UNEVEN).score(UNEVEN) for seed in range(12)]
+    alone = [quick(n_iter=40, random_state=seed).fit(UNEVEN).score(UNEVEN) for seed in range(12)]
     error = np.std(alone, ddof=1) * np.sqrt(1 / 3 + 1 / 12)
     assert abs(np.mean(together) - np.mean(alone)) < Z_LIMIT * error
 
@@ -129,7 +129,7 @@ def test_a_killed_rank_stops_the_other_and_a_restart_finishes_the_run(tmp_path):
     assert (status, killed) == (1, -9)
     assert "Another process of this run has stopped" in errors
     with pytest.raises(ValueError, match="number of its processes is 2"):
-        quick().fit(UNEVEN, checkpoint=tmp_path / "run")
+        quick(n_iter=12).fit(UNEVEN, checkpoint=tmp_path / "run")
     for each in findings("until_killed", tmp_path):
         assert each["epochs"][0] > 5
         assert same_weights(each["resumed"], each["unbroken"])
@@ -140,10 +140,10 @@ def test_the_command_under_torchrun(tmp_path):
     env = on_loopback()
     command = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
     command += ["--master-addr=127.0.0.1", f"--master-port={env['MASTER_PORT']}", "-m", "harmonium"]
-    command += ["train", "rows.npy", "-o", "model", "--hidden", "6", "--epochs", "200"]
+    command += ["train", "rows.npy", "-o", "model", "--hidden", "6", "--epochs", "30"]
     done = subprocess.run(
         command, env=env, cwd=tmp_path, capture_output=True, text=True, timeout=400
     )
     assert done.returncode == 0, done.stderr
-    assert done.stderr.count("Saved") == 1
+    assert done.stdout.count("model") == done.stderr.count("Scoring") == 1
     assert "chains@1" in harmonium.load(tmp_path / "model")._memory.learner

@@ -11,6 +11,7 @@ torch = pytest.importorskip("torch")
 from harmonium._engine.backends.torch import devices, kernels, tuning  # noqa: E402
 from harmonium._engine.backends.torch.checked import Checked  # noqa: E402
 from harmonium._engine.backends.torch.tuning import Tuning  # noqa: E402
+from harmonium._estimators.rbm.scoring import known  # noqa: E402
 
 from .tape import recorder  # noqa: E402
 
@@ -48,7 +49,7 @@ def test_replayed_training_equals_eager_training(train, params):
 
 def test_replayed_annealing_equals_eager_annealing(train):
     def estimates(model):
-        model._known.ais_size = 50, 16
+        known(model).ais_size = 50, 16
         return [model.log_partition("ais").value, *model.score_samples(X, method="reverse_ais")]
 
     tapes, X = [], clusters(3)

@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any
 
+from harmonium._estimators.checkpoint import NO_PART_OF_A_RUN
 from harmonium._files.model_file import Record, read_record, write_record
 
 
@@ -20,4 +21,4 @@ def is_of_run(path: Path, checkpoint: Path) -> bool:
 
 def _run_in(checkpoint: Path) -> Record:
     record = read_record(checkpoint)
-    return record["params"] | {"data": record.get("data"), "n_threads": None, "verbose": None}
+    return record["params"] | {"data": record.get("data")} | dict.fromkeys(NO_PART_OF_A_RUN)

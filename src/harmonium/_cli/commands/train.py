@@ -80,6 +80,9 @@ def train(
             help="The values that mean off and on.",
         ),
     ] = None,
+    device: Annotated[
+        str | None, Option(metavar="cpu|cuda|cuda:N|mps", help="A GPU needs PyTorch.")
+    ] = None,
     threads: Annotated[
         int | None, Option(min=1, metavar="N", help="By default, one for each core.")
     ] = None,
@@ -91,6 +94,7 @@ def train(
     Settings that are left out are chosen from the data.
     """
     from harmonium._cli import unfinished
+    from harmonium._estimators.runtime import launched_rank
 
     resuming = checkpoint is not None and unfinished.is_of_run(out, checkpoint)
     outputs.check_file(out, [data, validation, unlabeled, checkpoint], force or resuming)
@@ -117,6 +121,7 @@ def train(
         batch_size=batch_size,
         visible=visible,
         input_range=input_range,
+        device=device,
         n_threads=threads,
         verbose=int(not quiet),
     )
@@ -124,12 +129,15 @@ def train(
 
     try:
         model.fit(rows, y, checkpoint=checkpoint, **others)
+        if launched_rank():  # rank 0 reports and saves for all
+            return
         if not quiet:
             terminal.say("Scoring the training rows.")
         summary = job.summary(model, rows, y)
         model.save(out)
     except KeyboardInterrupt:
-        _save_interrupted(model, out, checkpoint)
+        if not launched_rank():
+            _save_interrupted(model, out, checkpoint)
         raise Exit(130) from None
     if not quiet:
         terminal.show_facts({**summary, "model": out})

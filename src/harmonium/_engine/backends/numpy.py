@@ -54,6 +54,9 @@ class NumpyBackend:
         up = self.matrix(values)
         return Weights(up, up.T if both_ways else None, up.shape)
 
+    def copy_of(self, weights: Weights) -> Array:
+        return self.matrix_to_numpy(weights.up, weights.shape)
+
     def has_room(self, n_bytes: int) -> bool:
         return False
 

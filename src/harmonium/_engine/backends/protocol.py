@@ -77,6 +77,9 @@ class Backend(Protocol):
 
     def matrix_to_numpy(self, matrix: Matrix, shape: tuple[int, int]) -> np.ndarray: ...
 
+    def copy_of(self, weights: Weights) -> Array:
+        """As a visible x hidden array, which stays on the device."""
+
     def weights(self, values: np.ndarray, *, both_ways: bool = True) -> Weights: ...
 
     def has_room(self, n_bytes: int) -> bool:

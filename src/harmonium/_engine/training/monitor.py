@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from harmonium._engine.backends.numpy import NumpyBackend
+from harmonium._engine.backends.protocol import Array
 from harmonium._engine.keys import Key, fold, generator
 from harmonium._engine.labels import classify, count_classes
 from harmonium._engine.likelihood.pseudo import sampled_pseudo_log_likelihood, spread_columns
@@ -78,7 +79,7 @@ class Probe(Sample):
     def free_energy(self, machine: Machine) -> float:
         return self.average(machine.free_energy(machine.backend.states(self.states)))
 
-    def measure(self, machine: Machine, weights: np.ndarray) -> dict[str, float]:
+    def measure(self, machine: Machine, weights: Array) -> dict[str, float]:
         self.fill(machine)
         hidden = machine.mean_h_from_v(machine.backend.states(self.values))
         metrics = {"reconstruction_error": self.squared_error(machine.mean_v_from_h(hidden))}
@@ -104,7 +105,7 @@ class Monitor:
         self.train = Probe(train, n_rows, n_terms[0], fold(key, "train"))
 
     def measure(
-        self, machine: Machine, weights: np.ndarray, previous_weights: np.ndarray
+        self, machine: Machine, weights: Array, previous_weights: Array
     ) -> dict[str, float]:
         """The metrics, given the weights after and before the latest update."""
         metrics = self.train.measure(machine, weights)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.special import logit
 
-from harmonium._engine.backends.protocol import Backend
+from harmonium._engine.backends.protocol import Array, Backend
 from harmonium._engine.keys import Key, generator
 from harmonium._engine.machine import Machine, Parameters
 from harmonium._engine.training.batches import Batch
@@ -88,7 +88,7 @@ class RBMJob:
 
     def step(self, batch: Batch, number: int, key: Key, ends_epoch: bool) -> None:
         if ends_epoch:
-            self._previous_weights = self.parameters().weights
+            self._previous_weights = self._weights()
         step = self._n_updates if self._n_steps is None else number
         factor = rate_factor(self._recipe.schedule, step, self._n_steps)
         self._learner.step(batch, factor * self._rate_scale, key)
@@ -100,11 +100,17 @@ class RBMJob:
         return parameters
 
     def measure(self) -> dict[str, float]:
-        weights = self.parameters().weights
-        metrics = self._monitor.measure(self._learner.machine, weights, self._previous_weights)
+        machine = self._learner.machine
+        metrics = self._monitor.measure(machine, self._weights(), self._previous_weights)
         if self._recipe.algorithm == "pt":
             metrics["swap_rate"] = float(self._learner.swap_rates().mean())
         return metrics
+
+    def _weights(self) -> Array:
+        machine = self._learner.machine
+        weights = machine.backend.copy_of(machine.weights)
+        health.refuse_overflow([weights, machine.visible.bias, machine.hidden.bias], self._recipe)
+        return weights
 
     def publish(self, parameters: Any, history: History) -> None:
         model, saved = self._model, self._learner.saved()

@@ -99,6 +99,9 @@ class DeviceArray(NDArrayOperatorsMixin):
     def sum(self, axis: int | None = None, dtype: Any = None, out: None = None) -> "DeviceArray":
         return DeviceArray(self._beside(self, dtype).sum(axis))
 
+    def max(self, axis: Any = ()) -> "DeviceArray":
+        return DeviceArray(self.tensor.amax(axis))
+
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         # A copy even on the CPU, so that tests there show what a GPU would do.
         next(transfers)

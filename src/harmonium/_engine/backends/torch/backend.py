@@ -77,6 +77,9 @@ class TorchBackend:
         down = Matrix(full.T, None if up.short is None else up.short.T)
         return Weights(up, down, values.shape)
 
+    def copy_of(self, weights: Weights) -> Array:
+        return DeviceArray(weights.up.full).copy()
+
     def has_room(self, n_bytes: int) -> bool:
         if self.device.type == "cuda":
             return n_bytes < _SHARE_FOR_DATA * torch.cuda.mem_get_info(self.device)[0]
