@@ -157,3 +157,48 @@ def test_ascend(rule, n_rows, n_visible, n_hidden, density, centred, dense, rng)
         return [*sums, *shifts, *kept, b.matrix_to_numpy(weights.down, matrix.T.shape)]
 
     agree(compute, atol=1e-4)
+
+
+@pytest.fixture
+def round_any(monkeypatch):
+    monkeypatch.setattr("harmonium._engine.backends.numba.backend._FEWEST_ROUNDED", 0)
+
+
+@pytest.mark.parametrize("shape", [(3, 1, 7), (65, 130, 300), (257, 300, 64)])
+@pytest.mark.parametrize("density", [0.02, 0.5, 1.0])
+@pytest.mark.parametrize("spread", [0.0, 1e-3, 30.0])
+def test_rounded_products_are_exact_sums_that_never_overflow(round_any, shape, density, spread):
+    rng, (n_rows, n_in, n_out) = np.random.default_rng(0), shape
+    bits, matrix = rng.random((n_rows, n_in)) < density, rng.normal(-1, spread, (n_in, n_out))
+    for b in SERIAL, THREADED:
+        for side in b.weights(matrix, rough=True).up, b.weights(matrix.T, rough=True).down:
+            scale = float(np.float32(side.whole.scale))
+            assert 1700 < scale * np.abs(matrix).max() < 2047.5
+            field = b.project(packed(b, bits), side, b.array(np.zeros(n_out)))
+            expected = bits @ np.rint(matrix.astype(np.float32).astype(float) * scale)
+            assert_allclose(
+                field * scale, expected, rtol=1e-6, atol=1.01
+            )  # a tie may go either way
+            exact = b.project(b.states(bits), side, b.array(np.zeros(n_out)))
+            assert_allclose(exact, bits @ matrix, rtol=1e-4, atol=1e-3)
+
+
+@pytest.mark.parametrize("rule", [Rule(0.01), Rule(30.0, l2=0.01)], ids=["small", "rescaling"])
+@pytest.mark.parametrize(("centred", "heaviest"), [(False, 1), (True, 1), (True, 1000)])
+def test_a_rounded_update_is_near_the_exact_one(round_any, rule, centred, heaviest):
+    rng = np.random.default_rng(0)
+    bits, hidden = rng.random((99, 130)) < np.linspace(0, 1, 130) ** 3, rng.random((99, 70))
+    row_weights, matrix = np.append(heaviest, rng.choice([-1, 1], 98)), rng.normal(size=(130, 70))
+    offsets, results = (rng.random(130), rng.random(70)), []
+    for b in REFERENCE, SERIAL, THREADED:
+        weights = b.weights(matrix, rough=True)
+        phases = Phases(packed(b, bits), b.array(hidden), b.array(row_weights / 99))
+        centres = Sides(*map(b.array, offsets)) if centred else None
+        b.ascend(weights, Moments(None, None), rule, phases, centres)
+        results.append(b.copy_of(weights))
+    assert_allclose(results[1], results[0], rtol=1e-5, atol=rule.rate * 0.5 / 2047)
+    assert_array_equal(results[2], results[1])
+    # A resumed run rounds afresh, and must find the same copies.
+    afresh = THREADED.weights(results[2], rough=True)
+    for side in "up", "down":
+        assert getattr(weights, side).copy.tobytes() == getattr(afresh, side).copy.tobytes()

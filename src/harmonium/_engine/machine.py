@@ -34,14 +34,20 @@ class Machine:
 
     @classmethod
     def on(
-        cls, backend: Backend, parameters: Parameters, layouts: tuple[Layout, Layout] | None = None
+        cls,
+        backend: Backend,
+        parameters: Parameters,
+        layouts: tuple[Layout, Layout] | None = None,
+        *,
+        to_train: bool = False,
     ) -> "Machine":
         """A machine with its own copy of `parameters`. Without layouts, all units are Bernoulli."""
         weights, visible_bias, hidden_bias, precision = parameters
         visible, hidden = layouts or (Layout.uniform("bernoulli", n) for n in weights.shape)
         return cls(
             backend,
-            backend.weights(weights),
+            # Sampling noise hides rounding from training, but not from a likelihood.
+            backend.weights(weights, rough=to_train and visible.binary and hidden.binary),
             Layer.on(backend, visible, visible_bias, precision),
             Layer.on(backend, hidden, hidden_bias),
         )

@@ -50,7 +50,9 @@ class NumpyBackend:
     def matrix_to_numpy(self, matrix: Matrix, shape: tuple[int, int]) -> np.ndarray:
         return matrix.copy()
 
-    def weights(self, values: np.ndarray, *, both_ways: bool = True) -> Weights:
+    def weights(
+        self, values: np.ndarray, *, both_ways: bool = True, rough: bool = False
+    ) -> Weights:
         up = self.matrix(values)
         return Weights(up, up.T if both_ways else None, up.shape)
 

@@ -80,7 +80,10 @@ class Backend(Protocol):
     def copy_of(self, weights: Weights) -> Array:
         """As a visible x hidden array, which stays on the device."""
 
-    def weights(self, values: np.ndarray, *, both_ways: bool = True) -> Weights: ...
+    def weights(
+        self, values: np.ndarray, *, both_ways: bool = True, rough: bool = False
+    ) -> Weights:
+        """If `rough`, binary states may multiply a copy that has about 12 bits of precision."""
 
     def has_room(self, n_bytes: int) -> bool:
         """Whether a copy of this much data, in an array of the back end's, would fit and pay."""

@@ -78,7 +78,7 @@ class RBMJob:
         self._n_steps, self._rate_scale = n_steps, rate_scale
         self._n_updates = memory.n_updates
         self.shown, self.merit = monitor.shown, monitor.merit
-        machine = Machine.on(backend, start, model._layouts)
+        machine = Machine.on(backend, start, model._layouts, to_train=True)
         given = machine, recipe, memory.means, memory.base(machine.visible.layout), memory.learner
         self._learner = (
             LabelledLearner(*given, objective=objective)

@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 from numba import prange, uint64
 
+from harmonium._engine.backends.numba import rounded, shorts
 from harmonium._engine.backends.numba import vector as v
 from harmonium._engine.backends.numba.dense import add_products
-from harmonium._engine.backends.numba.launch import Kernel, inlined, inner, share
+from harmonium._engine.backends.numba.launch import Kernel, compiled, inlined, inner, share
 from harmonium._engine.backends.numba.layout import aligned
 from harmonium._engine.backends.numba.listing import list_bits, transposed_bits
 from harmonium._engine.backends.numpy import FLOOR
@@ -30,6 +31,18 @@ def _weigh_rows(
         v.store(pulls, (row, 0), pull)
         total += pull
     v.store(pulls, (len(hidden), 0), total)
+
+
+@inner
+def _round_rows(pulls: np.ndarray, copies: np.ndarray) -> np.float32:
+    """All rows but the last. Gives the unit of their sums."""
+    peaks = v.splat(1e-20)
+    for row in range(len(pulls) - 1):
+        peaks = v.maximum(peaks, v.absolute(v.load(pulls, (row, 0))))
+    scale = rounded.MOST_UNITS / v.largest(peaks)
+    for row in range(len(pulls) - 1):
+        shorts.store(copies, row, rounded.nearest(v.load(pulls, (row, 0)), scale))
+    return np.float32(1 / (scale * shorts.WIDENING))
 
 
 @inner
@@ -69,6 +82,7 @@ def _ascend_blocks(
     first: int,
     last: int,
     matrices: Any,
+    copies: Any,
     rule: Any,
     words: np.ndarray | None,
     dense: np.ndarray | None,
@@ -90,12 +104,17 @@ def _ascend_blocks(
         starts, rows_on = list_bits(transposed_bits(words))
     if dense is not None:
         columns, gradients = aligned(1, len(dense))[0], aligned(1, LANES)[0]
+    if copies is not None:
+        short_up, short_down, peaks, scale = copies
+        short_pulls, pull_unit = rounded.empty(1, len(hidden))[0], np.float32(0)
     pulls = aligned(1, len(hidden) + 1)[0]
     for block in range(first, last):
         tile, word = block // n_words, block % n_words
         sums_visible = tile == word % len(up)  # spreads that work over the threads
         if word == 0 or block == first:
             _weigh_rows(hidden, row_weights, hidden_offset, tile, pulls)
+            if copies is not None:
+                pull_unit, short_tile = _round_rows(pulls, short_pulls), short_up[tile]
         if word == 0:
             v.write(hidden_sum, (tile * LANES,), v.load(pulls, (len(hidden), 0)))
         if dense is not None:
@@ -125,8 +144,12 @@ def _ascend_blocks(
                     visible_sum[unit] = weight_on
                 if not (len(entries) or moves_without_gradient):
                     continue
-                for entry in entries:
-                    gradient += v.load(pulls, (rows_on[entry], 0))
+                if copies is None:
+                    for entry in entries:
+                        gradient += v.load(pulls, (rows_on[entry], 0))
+                if copies is not None:
+                    on = rounded.sum_of(short_pulls, rows_on, entries.start, entries.stop)
+                    gradient += on * pull_unit
             if listed is not None:
                 ends, rows, values = listed
                 cells = range(uint64(ends[unit]), uint64(ends[unit + uint64(1)]))
@@ -139,7 +162,11 @@ def _ascend_blocks(
                     gradient += v.load(pulls, (rows[cell], 0)) * values[cell]
             weights = v.load(up, at)
             step = _step(gradient, weights, at, velocity, mean_square, rule)
-            v.store(up, at, weights + step)
+            weights += step
+            v.store(up, at, weights)
+            if copies is not None:
+                shorts.store(short_tile, unit, rounded.nearest(weights, scale))
+                peaks[tile, unit] = v.largest(v.absolute(weights))
             if centred:
                 hidden_shift += step * visible_offset[unit]
                 centre = v.read(hidden_offset, (tile * LANES,), 0.0)
@@ -148,6 +175,8 @@ def _ascend_blocks(
             v.write(hidden_shifts, (word, tile * LANES), hidden_shift)
         if len(down):
             v.transpose(up, (tile, word * LANES, 0), down, (word, tile * LANES, 0))
+        if copies is not None:
+            shorts.transpose(short_up, (tile, word * LANES, 0), short_down, (word, tile * LANES, 0))
 
 
 @inner
@@ -159,10 +188,19 @@ def _add_up(parts: np.ndarray, total: np.ndarray) -> None:
         v.write(total, (unit,), lanes)
 
 
+@compiled
+def unevenness(row_weights: np.ndarray) -> float:
+    largest = total = 0.0
+    for weight in row_weights:
+        largest, total = max(largest, abs(weight)), total + abs(weight)
+    return largest * len(row_weights) / total
+
+
 @Kernel
 def ascend(
     n_parts: int,
     matrices: Any,
+    copies: Any,
     rule: Any,
     words: np.ndarray | None,
     dense: np.ndarray | None,
@@ -175,7 +213,8 @@ def ascend(
 ) -> None:
     """See `Backend.ascend`. Each output holds the layer's sum, then its shift.
 
-    `matrices` is (up, down, velocity, mean square), of which all but the first may be empty. The
+    `matrices` is (up, down, velocity, mean square), of which all but the first may be empty.
+    `copies` is None, or the up, down, peaks and scale of a `Rounding`. The
     visible states are `words`, `dense` or `listed`, which is the arrays of a CSC matrix. Empty
     offsets mean no centring.
     """
@@ -190,6 +229,7 @@ def ascend(
             first,
             last,
             matrices,
+            copies,
             rule,
             words,
             dense,

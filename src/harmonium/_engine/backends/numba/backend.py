@@ -5,7 +5,15 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from harmonium._engine.backends.numba import ascend, dense, groups, layout, pointwise, project
+from harmonium._engine.backends.numba import (
+    ascend,
+    dense,
+    groups,
+    layout,
+    pointwise,
+    project,
+    rounded,
+)
 from harmonium._engine.backends.numpy import NumpyBackend
 from harmonium._engine.backends.protocol import (
     Array,
@@ -25,6 +33,8 @@ _NO_OFFSETS = (np.empty(0, np.float32),) * 2
 _THREADED_PRODUCT = 500_000  # rows x weights
 _SMALL_PRODUCT = 2_000_000
 _THREADED_POINTWISE = 8_000  # rows x units
+_FEWEST_ROUNDED = 2**15  # weights; a smaller model's time goes elsewhere
+_MOST_UNEVEN = 8  # the heaviest row's weight over the mean, beyond which rounding would lose rows
 
 
 class NumbaBackend(NumpyBackend):
@@ -49,18 +59,27 @@ class NumbaBackend(NumpyBackend):
         return layout.to_tiles(self.array(values))
 
     def matrix_to_numpy(self, matrix: Matrix, shape: tuple[int, int]) -> np.ndarray:
-        return layout.from_tiles(matrix, shape)
+        return layout.from_tiles(rounded.exact(matrix), shape)
 
-    def weights(self, values: np.ndarray, *, both_ways: bool = True) -> Weights:
+    def weights(
+        self, values: np.ndarray, *, both_ways: bool = True, rough: bool = False
+    ) -> Weights:
         up = self.matrix(values)
+        if rough and values.size >= _FEWEST_ROUNDED:
+            whole = rounded.Rounding(up)
+            return Weights(
+                *(rounded.Rounded(whole, x) for x in (whole.up, whole.down)), values.shape
+            )
         return Weights(up, layout.transposed(up) if both_ways else None, values.shape)
 
     def project(self, states: States, matrix: Matrix, bias: Array) -> Array:
         field = np.empty((states.shape[0], len(bias)), np.float32)
         threads = self._threads(len(field) * matrix.size, _THREADED_PRODUCT)
         if layout.is_packed(states):
-            project.from_bits(threads, states, matrix, bias, field)
-        elif sparse.issparse(states):
+            project.from_bits(threads, states, *rounded.for_bits(matrix), bias, field)
+            return field
+        matrix = rounded.exact(matrix)
+        if sparse.issparse(states):
             rows = states if states.has_sorted_indices else states.sorted_indices()
             project.from_csr(threads, *_listed(rows), matrix, bias, field)
         elif _is_crowded(states):
@@ -78,14 +97,17 @@ class NumbaBackend(NumpyBackend):
     def activate(
         self, states: States, matrix: Matrix, bias: Array, key: Key | None, with_means: bool
     ) -> tuple[Array | None, States | None]:
-        if _is_by_row(key) or not layout.is_packed(states):
+        if not layout.is_packed(states):
             return super().activate(states, matrix, bias, key, with_means)
         n_rows = len(states)
         means = np.empty((n_rows * with_means, len(bias)), np.float32)
         # Drawn transposed, so that two threads do not write to one cache line.
-        words = np.empty((len(matrix) * (key is not None), n_rows), np.uint64)
+        words = np.empty((layout.n_words(len(bias)) * (key is not None), n_rows), np.uint64)
         threads = self._threads(n_rows * matrix.size, _THREADED_PRODUCT)
-        project.activate(threads, states, matrix, bias, key or 0, means, words)
+        tiles, unit = rounded.for_bits(matrix)
+        project.activate(
+            threads, states, tiles, unit, bias, 0 if key is None else key, means, words
+        )
         return means if with_means else None, None if key is None else words.T.copy()
 
     def alternate(self, states: States, weights: Weights, biases: Sides, keys: list[Key]) -> States:
@@ -93,7 +115,8 @@ class NumbaBackend(NumpyBackend):
         small = len(states) * weights.up.size < _SMALL_PRODUCT
         if not (small and layout.is_packed(states)):
             return super().alternate(states, weights, biases, keys)
-        return project.alternate(states, (weights.up, weights.down), biases[::-1], np.array(keys))
+        tiles, (unit, _) = zip(*map(rounded.for_bits, (weights.up, weights.down)), strict=True)
+        return project.alternate(states, tiles, unit, biases[::-1], np.array(keys))
 
     def dot(self, states: States, vector: Array) -> Array:
         if layout.is_packed(states):
@@ -116,8 +139,6 @@ class NumbaBackend(NumpyBackend):
         return sums
 
     def draw_from_field(self, field: Array, key: Key) -> States:
-        if _is_by_row(key):
-            return super().draw_from_field(field, key)
         words = np.empty((len(field), layout.n_words(field.shape[1])), np.uint64)
         pointwise.draw_from_field(self._threads(field.size), field, key, words)
         return words
@@ -139,8 +160,6 @@ class NumbaBackend(NumpyBackend):
         return self._noise(key, n_rows, n_units, normal=True)
 
     def _noise(self, key: Key, n_rows: int, n_units: int, *, normal: bool) -> Array:
-        if _is_by_row(key):
-            return (super().normals if normal else super().uniforms)(key, n_rows, n_units)
         values = np.empty((n_rows, n_units), np.float32)
         pointwise.noise(self._threads(values.size), key, normal, values)
         return values
@@ -168,21 +187,29 @@ class NumbaBackend(NumpyBackend):
     def move(
         self, weights: Weights, gradient: Array, moments: Moments, rule: Rule, offsets: Sides
     ) -> Sides:
-        step = layout.from_tiles(self.update(weights.up, gradient, moments, rule), weights.shape)
-        if weights.down is not None:
-            weights.down[:] = layout.transposed(weights.up)
+        tiles = rounded.exact(weights.up)
+        step = layout.from_tiles(self.update(tiles, gradient, moments, rule), weights.shape)
+        if isinstance(weights.up, rounded.Rounded):
+            weights.up.whole.refresh()
+        elif weights.down is not None:
+            weights.down[:] = layout.transposed(tiles)
         visible = np.einsum("vh,h->v", step, offsets.hidden)
         return Sides(visible, self.weighted_sum(step, offsets.visible))
 
     def ascend(
         self, weights: Weights, moments: Moments, rule: Rule, phases: Phases, offsets: Sides | None
     ) -> tuple[Sides, Sides]:
-        kept = (_NO_MATRIX if matrix is None else matrix for matrix in (weights.down, *moments))
-        states = phases.visible
+        states, up, down, whole, copies = phases.visible, weights.up, weights.down, None, None
+        if isinstance(up, rounded.Rounded):
+            whole, up, down = up.whole, up.whole.tiles, None
+            if layout.is_packed(states) and ascend.unevenness(phases.row_weights) < _MOST_UNEVEN:
+                copies = whole.up, whole.down, whole.peaks, whole.scale
+        kept = (_NO_MATRIX if matrix is None else matrix for matrix in (down, *moments))
         visible, hidden = (np.zeros((2, n_units), np.float32) for n_units in weights.shape)
         ascend.ascend(
-            self._threads(len(phases.hidden) * weights.up.size, _THREADED_PRODUCT),
-            (weights.up, *kept),
+            self._threads(len(phases.hidden) * up.size, _THREADED_PRODUCT),
+            (up, *kept),
+            copies,
             tuple(map(np.float32, rule)),
             *_by_layout(states),
             phases.hidden,
@@ -191,6 +218,8 @@ class NumbaBackend(NumpyBackend):
             visible,
             hidden,
         )
+        if whole:
+            whole.rescale() if copies else whole.refresh()
         return Sides(visible[0], hidden[0]), Sides(visible[1], hidden[1])
 
 
@@ -205,11 +234,6 @@ def _by_layout(states: States) -> tuple[Any, Any, Any]:
     if sparse.issparse(states):
         return None, None, _listed(states.tocsc())
     return (states, None, None) if layout.is_packed(states) else (None, _read_only(states), None)
-
-
-def _is_by_row(key: Key) -> bool:
-    """Only scoring has a key for each row, so the reference code serves."""
-    return isinstance(key, np.ndarray)
 
 
 def _is_crowded(states: np.ndarray) -> bool:

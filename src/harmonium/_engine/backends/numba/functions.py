@@ -9,13 +9,13 @@ from harmonium._engine.backends.numba.launch import inlined
 from harmonium._engine.keys import GOLDEN_64, MIX_64, Key
 
 SATURATED = 40.0  # beyond this a sigmoid is 0 or 1, and going on would only make slow denormals
-_ROUNDER = 1.5 * 2**23  # adding and subtracting this rounds a float32 to a whole number
+ROUNDER = 1.5 * 2**23  # adding and subtracting this rounds a float32 to a whole number
 
 
 @inlined
 def exp(x: Any) -> Any:
     """e**x for x within ±40, to about 2e-7. Numba's own `exp` does not vectorise."""
-    whole = (x * 1.442695041 + _ROUNDER) - _ROUNDER
+    whole = (x * 1.442695041 + ROUNDER) - ROUNDER
     rest = (x - whole * 0.693359375) + whole * 2.12194440e-4  # ln 2, in two parts
     series = ((rest * 8.29031e-3 + 4.189793e-2) * rest + 0.16667636) * rest + 0.4999915
     return ((series * rest + 0.9999997) * rest + 1.0) * v.power_of_two(whole)
@@ -36,7 +36,7 @@ def _log_ratio(z: Any) -> Any:
 
 @inlined
 def _log(x: Any) -> Any:
-    whole = ((v.raw_bits(x) * 2.0**-23 - 127.0) + _ROUNDER) - _ROUNDER
+    whole = ((v.raw_bits(x) * 2.0**-23 - 127.0) + ROUNDER) - ROUNDER
     rest = x * v.power_of_two(0.0 - whole)
     return whole * 0.693147181 + _log_ratio((rest - 1.0) / (rest + 1.0))
 

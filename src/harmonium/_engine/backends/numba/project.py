@@ -14,7 +14,8 @@ from harmonium._engine.backends.numba import vector as v
 from harmonium._engine.backends.numba.launch import Kernel, compiled, inner, share
 from harmonium._engine.backends.numba.layout import aligned
 from harmonium._engine.backends.numba.listing import list_bits, list_values
-from harmonium._engine.keys import LANES
+from harmonium._engine.backends.numba.rounded import sum_of
+from harmonium._engine.keys import LANES, Key
 
 _ROWS_IN_A_BAND = 256
 # All rows visit one block of weight rows while it is in the first-level cache (128 rows are 32 KB).
@@ -62,31 +63,58 @@ def _add_rows(
 
 
 @inner
+def _sum_tile(
+    starts: np.ndarray,
+    units: np.ndarray,
+    values: np.ndarray | None,
+    tiles: np.ndarray,
+    unit: float | None,
+    tile: int,
+    bias: np.ndarray,
+    sums: np.ndarray,
+) -> None:
+    """With a `unit`, the tiles are rounded ones, and the states binary."""
+    if unit is None:
+        _add_rows(starts, units, values, tiles, tile, bias, sums)
+    if unit is not None:  # not `else`, as Numba drops only a branch that tests for None
+        rows = tiles[tile]
+        for row in range(len(sums)):
+            total = sum_of(rows, units, starts[row], starts[row + 1]) * unit
+            v.store(sums, (row, 0), total + v.read(bias, (tile * LANES,), -f.SATURATED))
+
+
+@inner
 def _write_field(
     starts: np.ndarray,
     units: np.ndarray,
     values: np.ndarray | None,
     tiles: np.ndarray,
+    unit: float | None,
     bias: np.ndarray,
     out: np.ndarray,
 ) -> None:
     sums = aligned(1, len(out))[0]
     for tile in range(len(tiles)):
-        _add_rows(starts, units, values, tiles, tile, bias, sums)
+        _sum_tile(starts, units, values, tiles, unit, tile, bias, sums)
         for row in range(len(out)):
             v.write(out, (row, tile * LANES), v.load(sums, (row, 0)))
 
 
 @Kernel
 def from_bits(
-    n_parts: int, words: np.ndarray, tiles: np.ndarray, bias: np.ndarray, out: np.ndarray
+    n_parts: int,
+    words: np.ndarray,
+    tiles: np.ndarray,
+    unit: float | None,
+    bias: np.ndarray,
+    out: np.ndarray,
 ) -> None:
     for part in prange(n_parts):
         first, last = share(len(out), part, n_parts)
         for top in range(first, last, _ROWS_IN_A_BAND):
             bottom = min(top + _ROWS_IN_A_BAND, last)
             starts, units = list_bits(words[top:bottom])
-            _write_field(starts, units, None, tiles, bias, out[top:bottom])
+            _write_field(starts, units, None, tiles, unit, bias, out[top:bottom])
 
 
 @Kernel
@@ -98,7 +126,7 @@ def from_dense(
         for top in range(first, last, _ROWS_IN_A_BAND):
             bottom = min(top + _ROWS_IN_A_BAND, last)
             starts, units, values = list_values(dense[top:bottom])
-            _write_field(starts, units, values, tiles, bias, out[top:bottom])
+            _write_field(starts, units, values, tiles, None, bias, out[top:bottom])
 
 
 @Kernel
@@ -115,7 +143,7 @@ def from_csr(
         first, last = share(len(out), part, n_parts)
         for top in range(first, last, _ROWS_IN_A_BAND):
             bottom = min(top + _ROWS_IN_A_BAND, last)
-            _write_field(starts[top:], units, values, tiles, bias, out[top:bottom])
+            _write_field(starts[top:], units, values, tiles, None, bias, out[top:bottom])
 
 
 @Kernel
@@ -143,8 +171,9 @@ def _activate_share(
     last: int,
     words: np.ndarray,
     tiles: np.ndarray,
+    unit: float | None,
     bias: np.ndarray,
-    key: int,
+    key: Key,
     means: np.ndarray,
     drawn: np.ndarray,
 ) -> None:
@@ -160,7 +189,7 @@ def _activate_share(
             item = top * n_tiles + tile * n_rows
             begin, end = max(first - item, 0), min(last - item, n_rows)
             if begin < end:
-                _add_rows(starts[begin:], units, None, tiles, tile, bias, sums[begin:end])
+                _sum_tile(starts[begin:], units, None, tiles, unit, tile, bias, sums[begin:end])
             for row in range(top + begin, top + end):
                 if len(means):
                     v.write(means, (row, tile * LANES), f.sigmoid(v.load(sums, (row - top, 0))))
@@ -173,8 +202,9 @@ def activate(
     n_parts: int,
     words: np.ndarray,
     tiles: np.ndarray,
+    unit: float | None,
     bias: np.ndarray,
-    key: int,
+    key: Key,
     means: np.ndarray,
     drawn: np.ndarray,
 ) -> None:
@@ -185,7 +215,7 @@ def activate(
     """
     for part in prange(n_parts):
         first, last = share(len(words) * len(tiles), part, n_parts)
-        _activate_share(first, last, words, tiles, bias, key, means, drawn)
+        _activate_share(first, last, words, tiles, unit, bias, key, means, drawn)
 
 
 @compiled
@@ -200,14 +230,16 @@ def dot_bits(words: np.ndarray, vector: np.ndarray) -> np.ndarray:
 
 
 @compiled
-def alternate(words: np.ndarray, tiles: Any, biases: Any, keys: np.ndarray) -> np.ndarray:
+def alternate(
+    words: np.ndarray, tiles: Any, unit: float | None, biases: Any, keys: np.ndarray
+) -> np.ndarray:
     """A half-step for each key, through each of two matrices in turn."""
     no_means = np.empty((0, 0), np.float32)
     for step, key in enumerate(keys):
         side = step % 2
         drawn = np.empty((len(tiles[side]), len(words)), np.uint64)
         _activate_share(
-            np.int64(0), drawn.size, words, tiles[side], biases[side], key, no_means, drawn
+            np.int64(0), drawn.size, words, tiles[side], unit, biases[side], key, no_means, drawn
         )
         words = np.empty((len(words), len(drawn)), np.uint64)
         for word in range(len(drawn)):

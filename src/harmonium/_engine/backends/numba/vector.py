@@ -19,7 +19,7 @@ _I32, _I64 = ir.IntType(32), ir.IntType(64)
 _FLOATS = ir.VectorType(ir.FloatType(), LANES)
 _INTS = ir.VectorType(_I32, LANES)
 _FLAGS = ir.VectorType(ir.IntType(1), LANES)
-_SQUARE = 8  # side of the squares that `transpose` shuffles in registers
+SQUARE = 8  # side of the squares that `transpose` shuffles in registers
 
 
 class _VectorType(types.Type):
@@ -36,7 +36,7 @@ class _VectorModel(models.PrimitiveModel):
 Vector = _VectorType()
 
 
-def _constants(values: Any) -> Any:
+def constants(values: Any) -> Any:
     values = list(values)
     return ir.Constant(ir.VectorType(_I32, len(values)), values)
 
@@ -44,7 +44,7 @@ def _constants(values: Any) -> Any:
 def _broadcast(builder: Any, scalar: Any, n_lanes: int = LANES) -> Any:
     blank = ir.Constant(ir.VectorType(scalar.type, n_lanes), ir.Undefined)
     first = builder.insert_element(blank, scalar, _I32(0))
-    return builder.shuffle_vector(first, blank, _constants([0] * n_lanes))
+    return builder.shuffle_vector(first, blank, constants([0] * n_lanes))
 
 
 def _call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
@@ -88,7 +88,7 @@ less = _lanewise(types.uint64, lambda b, x, y: b.bitcast(b.fcmp_ordered("<", x, 
 differs = _lanewise(types.uint64, lambda b, x, y: b.bitcast(b.fcmp_unordered("!=", x, y), _I64))
 
 
-def _unary(result: Any, operand: Any, emit: Callable[[Any, Any], Any]) -> Any:
+def unary(result: Any, operand: Any, emit: Callable[[Any, Any], Any]) -> Any:
     @intrinsic
     def instruction(_typing: Any, _operand: Any) -> Any:
         return result(operand), lambda _context, builder, _signature, args: emit(builder, args[0])
@@ -96,30 +96,33 @@ def _unary(result: Any, operand: Any, emit: Callable[[Any, Any], Any]) -> Any:
     return instruction
 
 
-def _emit_total(builder: Any, x: Any) -> Any:
-    while (half := x.type.count // 2) > 0:
-        low = builder.shuffle_vector(x, x, _constants(range(half)))
-        x = builder.fadd(low, builder.shuffle_vector(x, x, _constants(range(half, 2 * half))))
-    return builder.extract_element(x, _I32(0))
+def _reduction(join: Callable[[Any, Any, Any], Any]) -> Any:
+    def emit(builder: Any, x: Any) -> Any:
+        while (half := x.type.count // 2) > 0:
+            parts = (constants(range(first, first + half)) for first in (0, half))
+            x = join(builder, *(builder.shuffle_vector(x, x, part) for part in parts))
+        return builder.extract_element(x, _I32(0))
+
+    return unary(types.float32, Vector, emit)
 
 
 def _emit_power_of_two(builder: Any, exponent: Any) -> Any:
-    biased = builder.add(builder.fptosi(exponent, _INTS), _constants([127] * LANES))
-    return builder.bitcast(builder.shl(biased, _constants([23] * LANES)), _FLOATS)
+    biased = builder.add(builder.fptosi(exponent, _INTS), constants([127] * LANES))
+    return builder.bitcast(builder.shl(biased, constants([23] * LANES)), _FLOATS)
 
 
 def _emit_uniforms(builder: Any, seed: Any) -> Any:
     """The lane hash of `keys.uniforms`."""
 
     def each(number: int) -> Any:
-        return _constants([number] * LANES)
+        return constants([number] * LANES)
 
     def fold_down(x: Any, shift: int) -> Any:
         return builder.xor(x, builder.lshr(x, each(shift)))
 
     low = _broadcast(builder, builder.trunc(seed, _I32))
     high = _broadcast(builder, builder.trunc(builder.lshr(seed, _I64(32)), _I32))
-    x = builder.add(_constants(lane * GOLDEN_32 % 2**32 for lane in range(LANES)), low)
+    x = builder.add(constants(lane * GOLDEN_32 % 2**32 for lane in range(LANES)), low)
     x = builder.mul(fold_down(x, 17), each(MIX_32[0]))
     x = builder.mul(builder.add(fold_down(x, 11), high), each(MIX_32[1]))
     x = builder.mul(fold_down(x, 15), each(MIX_32[2]))
@@ -127,16 +130,17 @@ def _emit_uniforms(builder: Any, seed: Any) -> Any:
     return builder.fmul(odd, ir.Constant(_FLOATS, [2.0**-24] * LANES))
 
 
-splat = _unary(Vector, types.float32, _broadcast)
-sqrt = _unary(Vector, Vector, lambda b, x: _call(b, "llvm.sqrt.v64f32", _FLOATS, x))
-absolute = _unary(Vector, Vector, lambda b, x: _call(b, "llvm.fabs.v64f32", _FLOATS, x))
-total = _unary(types.float32, Vector, _emit_total)
-power_of_two = _unary(Vector, Vector, _emit_power_of_two)  # of whole numbers within ±126
+splat = unary(Vector, types.float32, _broadcast)
+sqrt = unary(Vector, Vector, lambda b, x: _call(b, "llvm.sqrt.v64f32", _FLOATS, x))
+absolute = unary(Vector, Vector, lambda b, x: _call(b, "llvm.fabs.v64f32", _FLOATS, x))
+total = _reduction(lambda b, x, y: b.fadd(x, y))
+largest = _reduction(lambda b, x, y: b.select(b.fcmp_ordered("<", x, y), y, x))
+power_of_two = unary(Vector, Vector, _emit_power_of_two)  # of whole numbers within ±126
 # A float's bits as a whole number, which is about 2**23 * (127 + log2(x)).
-raw_bits = _unary(Vector, Vector, lambda b, x: b.sitofp(b.bitcast(x, _INTS), _FLOATS))
-uniforms = _unary(Vector, types.uint64, _emit_uniforms)
-from_bits = _unary(Vector, types.uint64, lambda b, x: b.uitofp(b.bitcast(x, _FLAGS), _FLOATS))
-count_bits = _unary(types.int64, types.uint64, lambda b, x: b.ctpop(x))
+raw_bits = unary(Vector, Vector, lambda b, x: b.sitofp(b.bitcast(x, _INTS), _FLOATS))
+uniforms = unary(Vector, types.uint64, _emit_uniforms)
+from_bits = unary(Vector, types.uint64, lambda b, x: b.uitofp(b.bitcast(x, _FLAGS), _FLOATS))
+count_bits = unary(types.int64, types.uint64, lambda b, x: b.ctpop(x))
 
 
 def _locate(context: Any, builder: Any, signature: Any, arguments: Any) -> tuple[Any, Any]:
@@ -203,14 +207,14 @@ def copy_eight(_typing: Any, source: Any, at: Any, target: Any, to: Any, offset:
     """Copy eight uint32 from `source[at]` on to `target[to]` on, adding `offset`."""
 
     def codegen(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        origin, goal = _two_places(context, builder, signature, arguments, ir.VectorType(_I32, 8))
+        origin, goal = two_places(context, builder, signature, arguments, ir.VectorType(_I32, 8))
         offsets = _broadcast(builder, arguments[4], 8)
         builder.store(builder.add(builder.load(origin, align=4), offsets), goal, align=4)
 
     return types.void(source, at, target, to, types.uint32), codegen
 
 
-def _two_places(context: Any, builder: Any, signature: Any, arguments: Any, kind: Any) -> Any:
+def two_places(context: Any, builder: Any, signature: Any, arguments: Any, kind: Any) -> Any:
     """Pointers for the arguments (source, index, target, index)."""
     for first in (0, 2):
         place = _locate(context, builder, types.void(*signature.args[first:]), arguments[first:])
@@ -219,7 +223,7 @@ def _two_places(context: Any, builder: Any, signature: Any, arguments: Any, kind
 
 def _lanes_below(builder: Any, count: Any) -> Any:
     limit = _broadcast(builder, builder.trunc(count, _I32))
-    return builder.icmp_signed("<", _constants(range(LANES)), limit)
+    return builder.icmp_signed("<", constants(range(LANES)), limit)
 
 
 @intrinsic
@@ -258,7 +262,7 @@ def write(_typing: Any, array: Any, index: Any, value: Any) -> Any:
     return (types.void(array, index, Vector), codegen) if _holds_lanes(array) else None
 
 
-def _transposed(builder: Any, rows: list[Any]) -> list[Any]:
+def transposed_square(builder: Any, rows: list[Any]) -> list[Any]:
     """Transpose an 8 x 8 square with the shuffles that x86 and Arm do in one instruction."""
     stages = (
         (1, (0, 8, 1, 9, 4, 12, 5, 13), (2, 10, 3, 11, 6, 14, 7, 15)),
@@ -266,10 +270,10 @@ def _transposed(builder: Any, rows: list[Any]) -> list[Any]:
         (4, (0, 1, 2, 3, 8, 9, 10, 11), (4, 5, 6, 7, 12, 13, 14, 15)),
     )
     for gap, low, high in stages:
-        for first in (row for row in range(_SQUARE) if not row & gap):
+        for first in (row for row in range(SQUARE) if not row & gap):
             pair = rows[first], rows[first + gap]
-            rows[first] = builder.shuffle_vector(*pair, _constants(low))
-            rows[first + gap] = builder.shuffle_vector(*pair, _constants(high))
+            rows[first] = builder.shuffle_vector(*pair, constants(low))
+            rows[first + gap] = builder.shuffle_vector(*pair, constants(high))
     return [rows[row] for row in (0, 2, 1, 3, 4, 6, 5, 7)]
 
 
@@ -278,18 +282,20 @@ def transpose(_typing: Any, source: Any, source_index: Any, target: Any, target_
     """Copy the contiguous 64 x 64 block at one index to the other, transposed."""
 
     def codegen(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        strip = ir.VectorType(ir.FloatType(), _SQUARE)
-        per_row = LANES // _SQUARE
-        origin, goal = _two_places(context, builder, signature, arguments, strip)
+        strip = ir.VectorType(ir.FloatType(), SQUARE)
+        per_row = LANES // SQUARE
+        origin, goal = two_places(context, builder, signature, arguments, strip)
 
         def strips(block: Any, down: Any, across: Any) -> list[Any]:
             corner = builder.add(builder.mul(down, _I64(LANES)), across)
-            offsets = (builder.add(corner, _I64(row * per_row)) for row in range(_SQUARE))
+            offsets = (builder.add(corner, _I64(row * per_row)) for row in range(SQUARE))
             return [builder.gep(block, [offset]) for offset in offsets]
 
         with cgutils.loop_nest(builder, [_I64(per_row)] * 2, _I64) as (outer, inner):
             rows = [builder.load(at, align=4) for at in strips(origin, inner, outer)]
-            for row, at in zip(_transposed(builder, rows), strips(goal, outer, inner), strict=True):
+            for row, at in zip(
+                transposed_square(builder, rows), strips(goal, outer, inner), strict=True
+            ):
                 builder.store(row, at, align=4)
 
     signature = types.void(source, source_index, target, target_index)

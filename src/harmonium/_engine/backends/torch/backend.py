@@ -71,7 +71,9 @@ class TorchBackend:
     def matrix_to_numpy(self, matrix: Matrix, shape: tuple[int, int]) -> np.ndarray:
         return np.array(DeviceArray(matrix.full))
 
-    def weights(self, values: np.ndarray, *, both_ways: bool = True) -> Weights:
+    def weights(
+        self, values: np.ndarray, *, both_ways: bool = True, rough: bool = False
+    ) -> Weights:
         full = self._tensor(values)
         up = Matrix(full, full.half() if self._tuning.short_product else None)
         down = Matrix(full.T, None if up.short is None else up.short.T)

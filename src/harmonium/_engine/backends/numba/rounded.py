@@ -1,0 +1,121 @@
+"""Weights with copies in 16 bits, which halve the loads and additions of training.
+
+The copies are whole multiples of one unit, and small enough for sixteen to add up without overflow.
+The float32 weights take the updates, and the copies are a pure function of them.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from numba import uint64
+
+from harmonium._engine.backends.numba import functions as f
+from harmonium._engine.backends.numba import layout, shorts
+from harmonium._engine.backends.numba import vector as v
+from harmonium._engine.backends.numba.launch import compiled, inlined, inner
+from harmonium._engine.keys import LANES
+
+_TERMS = 16
+MOST_UNITS = 2**15 // _TERMS - 1
+_SCALES_AN_OCTAVE = 4  # few, as a change of scale rounds all of the weights again
+_TINY = 1e-20
+
+
+@inlined
+def nearest(values: Any, scale: float) -> Any:
+    return shorts.low_bits(values * scale + f.ROUNDER)
+
+
+@inlined
+def sum_of(rows: np.ndarray, listed: np.ndarray, start: int, stop: int) -> Any:
+    """Of the rows in `listed[start:stop]`, times `shorts.WIDENING`."""
+    total, at, end = v.splat(0.0), uint64(start), uint64(stop)
+    while at + uint64(_TERMS) <= end:
+        part = shorts.load(rows, listed[at])
+        for term in range(1, _TERMS):
+            part = shorts.add(part, shorts.load(rows, listed[at + uint64(term)]))
+        total += shorts.widened(part)
+        at += uint64(_TERMS)
+    part = shorts.low_bits(v.splat(0.0))
+    while at < end:
+        part = shorts.add(part, shorts.load(rows, listed[at]))
+        at += uint64(1)
+    return total + shorts.widened(part)
+
+
+@inner
+def empty(n_tiles: int, n_rows: int) -> np.ndarray:
+    return layout.aligned(n_tiles, -(-n_rows // 2)).reshape(n_tiles, -1, shorts.WORDS)
+
+
+@compiled
+def _allocate(tiles: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    n_tiles, n_rows, _ = tiles.shape
+    return empty(n_tiles, n_rows), empty(n_rows // LANES, n_tiles * LANES)
+
+
+@compiled
+def _find_peaks(tiles: np.ndarray, peaks: np.ndarray) -> None:
+    for tile in range(len(tiles)):
+        for row in range(tiles.shape[1]):
+            peaks[tile, row] = v.largest(v.absolute(v.load(tiles, (tile, row, 0))))
+
+
+@compiled
+def _round(tiles: np.ndarray, up: np.ndarray, down: np.ndarray, scale: float) -> None:
+    for tile in range(len(tiles)):
+        for word in range(len(down)):
+            for row in range(word * LANES, (word + 1) * LANES):
+                shorts.store(up[tile], row, nearest(v.load(tiles, (tile, row, 0)), scale))
+            shorts.transpose(up, (tile, word * LANES, 0), down, (word, tile * LANES, 0))
+
+
+class Rounding:
+    """The float32 `tiles`, and their copies for each direction, which are `scale` times them."""
+
+    def __init__(self, tiles: np.ndarray) -> None:
+        self.tiles, (self.up, self.down) = tiles, _allocate(tiles)
+        self.peaks = np.empty(tiles.shape[:2], np.float32)  # of each row of each tile
+        self.refresh()
+
+    def refresh(self) -> None:
+        """After a change to `tiles` alone."""
+        _find_peaks(self.tiles, self.peaks)
+        self.scale = math.nan
+        self.rescale()
+
+    def rescale(self) -> None:
+        """After a change to all of the arrays, at the old scale."""
+        peak = float(self.peaks.max())
+        octaves = math.log2(MOST_UNITS / (peak + _TINY)) if math.isfinite(peak) else 0
+        scale = 2 ** (math.floor(octaves * _SCALES_AN_OCTAVE) / _SCALES_AN_OCTAVE)
+        if scale != self.scale:
+            self.scale = scale
+            _round(self.tiles, self.up, self.down, scale)
+
+
+class Rounded(NamedTuple):
+    """One direction, as a `Matrix`."""
+
+    whole: Rounding
+    copy: np.ndarray
+
+    @property
+    def size(self) -> int:
+        return self.whole.tiles.size
+
+
+def exact(matrix: Any) -> np.ndarray:
+    """The float32 tiles of any matrix."""
+    if not isinstance(matrix, Rounded):
+        return matrix
+    tiles = matrix.whole.tiles
+    return tiles if matrix.copy is matrix.whole.up else layout.transposed(tiles)
+
+
+def for_bits(matrix: Any) -> tuple[np.ndarray, float | None]:
+    """The tiles that binary states multiply; and if they are rounded, their sums' unit."""
+    if isinstance(matrix, Rounded):
+        return matrix.copy, 1 / (matrix.whole.scale * shorts.WIDENING)
+    return matrix, None
