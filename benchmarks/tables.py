@@ -25,7 +25,9 @@ def by_peer(imputer, table, numbers, drop_first):
         for name, column in table.items()
     }
     wide = pd.concat(parts, axis=1)
-    implied = [(name, parts[name].columns[0]) for name in table if drop_first and name not in numbers]
+    implied = [
+        (name, parts[name].columns[0]) for name in table if drop_first and name not in numbers
+    ]
     given = wide.drop(columns=implied)
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         filled = pd.DataFrame(imputer.fit_transform(given.to_numpy()), columns=given.columns)

@@ -2,7 +2,11 @@ import os
 from pathlib import Path
 
 import pytest
+from hardware import TORCH_DEVICES, torch_backend
 from hypothesis import settings
+
+from harmonium._engine.backends.numba.backend import NumbaBackend
+from harmonium._engine.backends.numpy import NumpyBackend
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
@@ -14,3 +18,9 @@ def data_folder():
     if not folder:
         pytest.skip("needs the public data sets: set HARMONIUM_DATA to their folder")
     return Path(folder)
+
+
+@pytest.fixture(params=["numpy", "numba", *TORCH_DEVICES])
+def backend(request):
+    own = {"numpy": NumpyBackend, "numba": NumbaBackend}
+    return own[request.param]() if request.param in own else torch_backend(request.param)

@@ -114,3 +114,26 @@ def answers(model, X):
     """The numbers that a model of any kind gives for rows."""
     method = next(filter(partial(hasattr, model), ["predict_proba", "predict", "transform"]))
     return getattr(model, method)(X)
+
+
+def documents():
+    """Counts of 24 words, and each document's subject. A subject favours its own 8 words."""
+    rng = np.random.default_rng(0)
+    subjects = rng.integers(3, size=300)
+    chances = np.where(np.arange(24) // 8 == subjects[:, None], 0.9 / 8, 0.1 / 16)
+    counts = rng.multinomial(rng.integers(10, 60, size=300), chances)
+    counts.flags.writeable = False
+    return counts, subjects
+
+
+def tastes(visible="gaussian"):
+    """Ratings to train on and to test. Even users like even items, and odd users odd ones."""
+    rng = np.random.default_rng(0)
+    users, items = np.nonzero(rng.random((80, 40)) < 0.5)
+    stars = np.where((users + items) % 2, 2, 4) + rng.normal(0, 0.5, len(users))
+    table = pd.DataFrame({"user": users, "item": items, "rating": stars.round().clip(1, 5)})
+    is_test = rng.random(len(table)) < 0.15
+    parts = table[~is_test], table[is_test]
+    return (
+        [x.loc[x.rating > 3, ["user", "item"]] for x in parts] if visible == "implicit" else parts
+    )

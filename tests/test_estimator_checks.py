@@ -9,6 +9,7 @@ from harmonium import (
     DeepAutoencoder,
     RBMClassifier,
     RBMImputer,
+    RBMTopicModel,
 )
 
 BRIEF = RBM(n_iter=3, n_gibbs_steps=1)
@@ -26,6 +27,7 @@ TRANSFORMERS = [
     DBN((4, 3), rbm=BRIEF, n_wake_sleep_iter=2),
     DeepAutoencoder((4, 2), rbm=BRIEF, n_iter=2),
     RBMImputer(4, n_iter=3),
+    RBMTopicModel(4, n_iter=3),
 ]
 PREDICTORS = [
     DBNClassifier((8,), rbm=BRIEF, **TUNED),

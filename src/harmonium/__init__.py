@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from harmonium._estimators.loading import load
     from harmonium._estimators.rbm import RBM
     from harmonium._estimators.recommender.estimator import RBMRecommender
+    from harmonium._estimators.topics.estimator import RBMTopicModel
     from harmonium._files.reading import read_data
 
 __version__ = "0.1.0"
@@ -25,6 +26,7 @@ __all__ = [
     "RBMClassifier",
     "RBMImputer",
     "RBMRecommender",
+    "RBMTopicModel",
     "load",
     "read_data",
 ]

@@ -10,8 +10,21 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from samples import DEEP, PLAIN, answers, clusters, data_for, hidden, quick, quick_deep, table
+from samples import (
+    DEEP,
+    PLAIN,
+    answers,
+    clusters,
+    data_for,
+    documents,
+    hidden,
+    quick,
+    quick_deep,
+    table,
+    tastes,
+)
 
+from harmonium import RBMRecommender, RBMTopicModel
 from harmonium._engine.machine import Machine, Parameters
 from harmonium._engine.rows import Chances
 from harmonium._engine.team import working_as
@@ -75,6 +88,8 @@ def survey(folder, rank):
         wider = {"hidden_layer_sizes": (12, 12)} if kind == "wake_sleep" else {}
         model = quick_deep(kind, **wider).fit(X, y)
         found[kind] = model.score(X, y), answers(model, X)
+    found["topics"] = RBMTopicModel(6, n_iter=40, random_state=0).fit(documents()[0])
+    found["ratings"] = RBMRecommender(8, random_state=0).fit(tastes()[0])
     found["refusals"] = [
         refusal(quick(6 + rank), UNEVEN),
         refusal(quick(), UNEVEN[rank:]),

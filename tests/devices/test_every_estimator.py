@@ -4,7 +4,18 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from samples import DEEP, clusters, data_for, hidden, independent_score, quick, quick_deep, table
+from samples import (
+    DEEP,
+    clusters,
+    data_for,
+    documents,
+    hidden,
+    independent_score,
+    quick,
+    quick_deep,
+    table,
+    tastes,
+)
 from scipy import sparse
 
 import harmonium
@@ -110,6 +121,22 @@ def test_the_imputer(device, tmp_path):
     assert_as_on_the_cpu(model, hidden(X[:20], 0.1), tmp_path, ["transform"])
     gappy = hidden(X, 0.1)
     assert np.mean(model.transform(gappy).round()[np.isnan(gappy)] == X[np.isnan(gappy)]) > 0.8
+
+
+@pytest.mark.parametrize("visible", ["gaussian", "softmax", "implicit"])
+def test_the_recommender(device, visible, tmp_path):
+    train, test = tastes(visible)
+    settings = {"n_iter": 10, "learning_rate": 0.05, "weight_decay": 0.05, "random_state": 0}
+    model = harmonium.RBMRecommender(4, visible=visible, device=device, **settings).fit(train)
+    assert_as_on_the_cpu(model, test, tmp_path, ["score"])
+    assert np.mean([(model.recommend(user, 3) + user) % 2 == 0 for user in range(80)]) > 0.9
+
+
+def test_the_topic_model(device, tmp_path):
+    counts, _ = documents()
+    model = harmonium.RBMTopicModel(6, n_iter=40, device=device, random_state=0).fit(counts)
+    assert_as_on_the_cpu(model, counts[:20], tmp_path, ["transform", "perplexity"])
+    assert model.perplexity(counts) < 16  # word frequencies alone give 24
 
 
 def test_a_model_from_a_device_that_is_not_here_loads_on_the_cpu(tmp_path):

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from oracle import Z_LIMIT
-from samples import DEEP, quick, same_weights
+from samples import DEEP, documents, quick, same_weights, tastes
 from scipy.special import expit
 
 import harmonium
@@ -112,6 +112,13 @@ def test_there_is_one_all_reduce_a_step(found):
 def test_deep_models_learn_together(found, kind):
     assert found[0][kind][0] > {"dbn": -7.2, "autoencoder": -0.8}.get(kind, 0.9)
     assert_array_equal(found[0][kind][1], found[1][kind][1])
+
+
+def test_topics_and_ratings_are_learnt_together(found):
+    assert_array_equal(found[0]["topics"].components_, found[1]["topics"].components_)
+    assert found[0]["topics"].perplexity(documents()[0]) < 16
+    first, second = (each["ratings"].score(tastes()[1]) for each in found)
+    assert first == second > -0.75
 
 
 def test_a_mistake_is_refused_on_every_rank(found):

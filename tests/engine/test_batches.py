@@ -46,5 +46,5 @@ def test_shuffling_in_runs_mixes_a_sorted_file():
 
 def test_grey_values_are_drawn_afresh_as_chances(backend):
     source = Batches(Dataset(Chances(np.array([[0, 51, 204, 255]]), 0, 255)), 1, backend)
-    draws = [backend.states_to_numpy(next(source.epoch(key)).states, 4)[0] for key in range(1000)]
+    draws = [backend.dense(next(source.epoch(key)).states, 4)[0] for key in range(1000)]
     assert has_mean(draws, [0, 0.2, 0.8, 1])

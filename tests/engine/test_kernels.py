@@ -67,7 +67,7 @@ def test_groups(n_rows, sizes, rng):
     field = 5 * rng.normal(size=(n_rows, edges[-1]))
     agree(lambda b: b.softmax(b.array(field), edges))
     means = SERIAL.softmax(SERIAL.array(field), edges)[0]
-    agree(lambda b: [b.states_to_numpy(b.draw_from_groups(means, edges, 3), edges[-1])])
+    agree(lambda b: [b.dense(b.draw_from_groups(means, edges, 3), edges[-1])])
 
 
 @given(heights, widths)
@@ -107,7 +107,7 @@ def test_draws_follow_the_reference_stream(n_rows, width, key_for_each_row, rng)
     key = rng.integers(2**63, size=n_rows, dtype=np.uint64) if key_for_each_row else 2**62 + 5
     margin = REFERENCE.sigmoid(field) - uniforms(key, n_rows, width)
     for backend in (SERIAL, THREADED):
-        drawn = backend.states_to_numpy(backend.draw_from_field(field, key), 64 * -(-width // 64))
+        drawn = backend.dense(backend.draw_from_field(field, key), 64 * -(-width // 64))
         assert ((drawn[:, :width] == (margin > 0)) | (np.abs(margin) < 1e-6)).all()
         assert not drawn[:, width:].any()
 
@@ -116,7 +116,7 @@ def test_draws_follow_the_reference_stream(n_rows, width, key_for_each_row, rng)
 def test_draws_from_grey_rows(n_rows, width, container, rng):
     chances = rng.uniform(-1, 2, (n_rows, width)).clip(0, 1).astype(np.float32)
     rows = rng.permutation(n_rows)
-    agree(lambda b: [b.states_to_numpy(b.draw_from_rows(container(chances), rows, 9), width)])
+    agree(lambda b: [b.dense(b.draw_from_rows(container(chances), rows, 9), width)])
 
 
 @given(heights, widths, widths, densities, rngs)

@@ -35,7 +35,7 @@ def pack(backend, rows):
 
 def test_gibbs_keeps_the_distribution(backend, path):
     start = ORACLE.draw(N)
-    end = backend.states_to_numpy(gibbs(path.machine, pack(backend, start), 3, key=1), 4)
+    end = backend.dense(gibbs(path.machine, pack(backend, start), 3, key=1), 4)
     assert follows(end, ORACLE.p_v)
     assert (end != start).any(axis=1).mean() > 0.2
 
@@ -47,7 +47,7 @@ def test_jumps_keep_the_distribution_whatever_the_landmarks(backend, path, beta)
     hidden = pack(backend, np.random.default_rng(0).choice(rung.h, N, p=rung.p_h))
     for step in range(3):
         hidden, moved = jump(path, hidden, beta, fold(5, step))
-    assert follows(backend.states_to_numpy(hidden, 3), rung.p_h)
+    assert follows(backend.dense(hidden, 3), rung.p_h)
     assert 0.1 < moved.mean() < 0.95
 
 
@@ -59,7 +59,7 @@ def test_the_check_can_fail():
 def test_exact_draws_from_either_layer(backend, shape):
     oracle = Oracle.random(*shape)
     states = sample_exactly(Machine.on(backend, Parameters(*oracle.parameters)), N, key=2)
-    assert follows(backend.states_to_numpy(states, shape[0]), oracle.p_v)
+    assert follows(backend.dense(states, shape[0]), oracle.p_v)
 
 
 def test_tempering_keeps_the_distribution_of_every_rung(backend, path):
@@ -71,7 +71,7 @@ def test_tempering_keeps_the_distribution_of_every_rung(backend, path):
         walkers = path.sweep(walkers, row_betas(betas, len(start)), fold(3, turn))
         walkers, chances = swap(path, walkers, betas, turn, fold(4, turn))
         assert ((chances > 0.3) & (chances < 1)).all()
-    end = backend.states_to_numpy(walkers.visible, 4).reshape(len(betas), N, 4)
+    end = backend.dense(walkers.visible, 4).reshape(len(betas), N, 4)
     assert all(follows(states, rung.p_v) for states, rung in zip(end, rungs, strict=True))
 
 
@@ -84,7 +84,7 @@ def test_rungs_move_towards_the_pair_that_swaps_least():
 def test_a_cooled_population_has_the_right_means(backend, path):
     def estimate(key):
         *_, last = cool(path, 2000, 6, key)
-        return backend.states_to_numpy(last.draw(500, key).visible, 4).mean(axis=0)
+        return backend.dense(last.draw(500, key).visible, 4).mean(axis=0)
 
     assert has_mean([estimate(fold(5, run)) for run in range(30)], ORACLE.p_v @ ORACLE.v)
 

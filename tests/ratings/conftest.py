@@ -1,32 +1,14 @@
 from functools import cache
 
-import numpy as np
-import pandas as pd
 import pytest
+from samples import tastes
 
 from harmonium import RBMRecommender
 
 
 @cache
-def _tastes():
-    """Even users like even items, and odd users odd ones. Each has rated half of the items."""
-    rng = np.random.default_rng(0)
-    users, items = np.nonzero(rng.random((80, 40)) < 0.5)
-    stars = np.where((users + items) % 2, 2, 4) + rng.normal(0, 0.5, len(users))
-    table = pd.DataFrame({"user": users, "item": items, "rating": stars.round().clip(1, 5)})
-    is_test = rng.random(len(table)) < 0.15
-    return table[~is_test], table[is_test]
-
-
-def _split_for(visible):
-    if visible == "implicit":
-        return [part.loc[part.rating > 3, ["user", "item"]] for part in _tastes()]
-    return _tastes()
-
-
-@cache
 def _fitted(visible):
-    return RBMRecommender(16, visible=visible, random_state=0).fit(_split_for(visible)[0])
+    return RBMRecommender(16, visible=visible, random_state=0).fit(tastes(visible)[0])
 
 
 @pytest.fixture(params=["gaussian", "softmax", "implicit"])
@@ -36,7 +18,7 @@ def visible(request):
 
 @pytest.fixture
 def split(visible):
-    return _split_for(visible)
+    return tastes(visible)
 
 
 @pytest.fixture
@@ -57,7 +39,7 @@ def implicit():
 
 @pytest.fixture
 def train():
-    return _tastes()[0].copy()
+    return tastes()[0].copy()
 
 
 @pytest.fixture

@@ -3,14 +3,11 @@
 from itertools import product
 
 import numpy as np
-import pytest
 from numpy.testing import assert_allclose
 from oracle import Z_LIMIT, has_mean
 from scipy import optimize
 from scipy.special import logsumexp, softmax
 
-from harmonium._engine.backends.numba.backend import NumbaBackend
-from harmonium._engine.backends.numpy import NumpyBackend
 from harmonium._engine.ratings.biases import Biases
 from harmonium._engine.ratings.data import Ratings
 from harmonium._engine.ratings.machine import SparseLearner, SparseMachine
@@ -54,7 +51,6 @@ def hidden_means(values, weights, hidden_bias):
     return softmax([values @ weights @ h + hidden_bias @ h for h in spins]) @ spins
 
 
-@pytest.mark.parametrize("backend", [NumpyBackend(), NumbaBackend(1)], ids=["numpy", "numba"])
 def test_the_mean_step_is_the_gradient_of_the_likelihood(visible, backend):
     ratings = TINY if visible != "implicit" else Ratings(TINY.users, TINY.items, np.ones(6), (3, 4))
     form = FORMS[visible].of(ratings)

@@ -174,7 +174,9 @@ LONGER = {"dbn": {"rbm__n_iter": 90}}  # the quick one underfits, even without g
 VARIANTS = [("backprop", {"pretrain": False}), ("hybrid", {"objective": "discriminative"})]
 
 
-@pytest.mark.parametrize(("kind", "params"), [*((kind, LONGER.get(kind, {})) for kind in DEEP), *VARIANTS])
+@pytest.mark.parametrize(
+    ("kind", "params"), [*((kind, LONGER.get(kind, {})) for kind in DEEP), *VARIANTS]
+)
 def test_every_deep_model_learns_and_answers_with_gaps(kind, params):
     X, y = data_for(kind)
     model = quick_deep(kind, **params).fit(hidden(X), y)

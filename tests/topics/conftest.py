@@ -1,18 +1,12 @@
-import numpy as np
 import pytest
+from samples import documents
 
 from harmonium import RBMTopicModel
 
 
 @pytest.fixture(scope="session")
 def corpus():
-    """Counts of 24 words, and each document's subject. A subject favours its own 8 words."""
-    rng = np.random.default_rng(0)
-    subjects = rng.integers(3, size=300)
-    chances = np.where(np.arange(24) // 8 == subjects[:, None], 0.9 / 8, 0.1 / 16)
-    counts = rng.multinomial(rng.integers(10, 60, size=300), chances)
-    counts.flags.writeable = False
-    return counts, subjects
+    return documents()
 
 
 @pytest.fixture(scope="session")

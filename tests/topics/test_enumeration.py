@@ -105,7 +105,6 @@ def test_too_short_an_ais_run_is_noticed():
         model_of(drawn(3, 30)).perplexity(TINY * 10, n_temperatures=2)
 
 
-@pytest.mark.parametrize("backend", [NumpyBackend(), NumbaBackend()], ids=["numpy", "numba"])
 def test_flips_and_swaps_keep_the_exact_distribution(backend):
     parameters, rng = drawn(3, 3, spread=0.4), np.random.default_rng(1)
     chances = {length: hidden_chances(parameters, length) for length in (1, 3, 6)}
@@ -114,10 +113,10 @@ def test_flips_and_swaps_keep_the_exact_distribution(backend):
     flips = Flips(one_word_machine(backend, parameters))
     chains = flips.chains_at(backend.array(bits(3)[start]))
     for key in range(0, 10, 2):
-        chains = chains.take(learner._swapped(chains.harmony, lengths, key))
+        chains = chains.take(learner._swapped(np.asarray(chains.harmony), lengths, key))
         moved = flips.move(chains, backend.array(lengths), backend.array([0.8]), key + 1)
-    assert 0.5 < moved.mean() < 1
-    end = (chains.hidden @ [4, 2, 1]).astype(int)
+    assert 0.5 < np.asarray(moved).mean() < 1
+    end = (np.asarray(chains.hidden) @ [4, 2, 1]).astype(int)
     for length, p in chances.items():
         assert chisquare(np.bincount(end[lengths == length]), 10_000 * p).pvalue > 1e-3
 

@@ -16,6 +16,7 @@ from harmonium._cli.commands.plot import plot
 from harmonium._cli.commands.recommend import recommend
 from harmonium._cli.commands.rows import predict, reconstruct, sample, transform
 from harmonium._cli.commands.score import score
+from harmonium._cli.commands.topics import topics
 from harmonium._cli.commands.train import train
 
 # Click's class. Newer Typers carry their own copy of Click, and do not export it.
@@ -35,6 +36,7 @@ for command in (
     predict,
     impute,
     recommend,
+    topics,
     sample,
     score,
     plot,

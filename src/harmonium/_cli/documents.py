@@ -35,6 +35,11 @@ def describe(model: Any) -> dict[str, Any]:
     return named | {"seed": model.random_state, **model._resolved}
 
 
+def scores(model: Any, path: Path, read: Reader) -> dict[str, Any]:
+    counts = counts_for(model, path, read)
+    return {"perplexity": model.perplexity(counts), "rows": counts.shape[0]}
+
+
 def _sizes(model: Any) -> dict[str, Any]:
     n_hidden, n_words = model.components_.shape
     return {"words": n_words, "hidden_units": n_hidden, "epochs": model.n_iter_}

@@ -5,7 +5,7 @@ from enum import StrEnum
 from typing import Any, NamedTuple
 
 import harmonium
-from harmonium._cli import ratings, tables
+from harmonium._cli import documents, ratings, tables
 from harmonium._cli.options import Sources
 
 
@@ -17,6 +17,7 @@ class Task(StrEnum):
     regress = "regress"
     impute = "impute"
     recommend = "recommend"
+    topics = "topics"
 
 
 class Job(NamedTuple):
@@ -35,6 +36,7 @@ JOBS = {
     Task.regress: Job("DBNRegressor"),
     Task.impute: Job("RBMImputer"),
     Task.recommend: Job("RBMRecommender", ratings.inputs, ratings.summary),
+    Task.topics: Job("RBMTopicModel", documents.inputs, documents.summary),
 }
 _FOR_THE_TEMPLATE = ("algorithm", "visible", "input_range", "batch_size", "rbm__n_iter")
 _FLAGS = {"rbm__n_iter": "pretrain-epochs"}

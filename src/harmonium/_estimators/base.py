@@ -161,7 +161,7 @@ class Estimator(BaseEstimator):
             return np.nansum(np.square((guesses - given) * rows.scales), axis=1)
 
         def of_block(engine: Any, states: Any) -> np.ndarray:
-            given = engine.backend.states_to_numpy(states, rows.width)
+            given = engine.backend.dense(states, rows.width)
             return errors(engine.reconstruct(states), given)
 
         if not rows.has_gaps:
@@ -212,7 +212,7 @@ class Estimator(BaseEstimator):
         settings.check_all(self.get_params(deep=False), self._allowed)
 
     @contextmanager
-    def _unchanged_on_error(self) -> Iterator[None]:
+    def _fitting(self) -> Iterator[None]:
         """Train as one of torchrun's team, if there is one, and leave no trace after an error.
 
         Attributes must be rebound, not changed in place, for this to restore them.

@@ -3,7 +3,7 @@
 from typing import Any
 
 import harmonium
-from harmonium._cli import facts, ratings, terminal
+from harmonium._cli import documents, facts, ratings, terminal
 from harmonium._cli.options import Json, ModelFile
 
 
@@ -12,8 +12,9 @@ def info(model_file: ModelFile, as_json: Json = False) -> None:
     from harmonium._estimators.imputer import rbm_if_imputer
 
     model = harmonium.load(model_file)
-    if hasattr(model, "recommend"):
-        terminal.show_facts(ratings.describe(model), as_json=as_json)
+    if hasattr(model, "recommend") or documents.applies(model):
+        job = documents if documents.applies(model) else ratings
+        terminal.show_facts(job.describe(model), as_json=as_json)
         return
     described = {
         "kind": type(model).__name__,

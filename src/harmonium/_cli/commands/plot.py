@@ -28,9 +28,10 @@ def plot(
     from harmonium._estimators.imputer import rbm_if_imputer
 
     model = rbm_if_imputer(harmonium.load(model_file))
-    if hasattr(model, "recommend"):
+    if hasattr(model, "recommend") or hasattr(model, "top_words"):
         raise ValueError(
-            f"{model_file} holds a recommender, which has no pictures. See 'harmonium info'."
+            f"{model_file} holds an {type(model).__name__}, which has no pictures. See "
+            "'harmonium info'."
         )
     rows: Any = None  # read once the output is known to be free
     y = None

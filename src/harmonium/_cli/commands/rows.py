@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from typer import Option
 
 import harmonium
-from harmonium._cli import outputs, pictures, ratings
+from harmonium._cli import documents, outputs, pictures, ratings
 from harmonium._cli.matching import load_for, read_for
 from harmonium._cli.options import (
     DataFile,
@@ -35,12 +35,14 @@ def transform(
     model = load_for(model_file, "transform", "give features")
     if isinstance(model, harmonium.RBMImputer):
         raise ValueError(f"{model_file} holds an imputer. To fill gaps, use 'harmonium impute'.")
-    rows, _ = read_for(model, data, read)
+    is_corpus = documents.applies(model)
+    rows = documents.counts_for(model, data, read) if is_corpus else read_for(model, data, read)[0]
     if out and pictures.is_picture(out):
         pictures.save(_draw_hidden(model, rows, shape), out)
     else:
         names = list(model.get_feature_names_out()) if model._names else None
-        outputs.write(_in_blocks(model, model.transform, rows), out, names)
+        codes = model.transform(rows) if is_corpus else _in_blocks(model, model.transform, rows)
+        outputs.write(codes, out, names)
 
 
 @reads_data

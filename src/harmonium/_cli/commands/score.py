@@ -5,7 +5,7 @@ from typing import Annotated
 from typer import Option
 
 import harmonium
-from harmonium._cli import facts, ratings, tables, terminal
+from harmonium._cli import documents, facts, ratings, tables, terminal
 from harmonium._cli.matching import matched_targets, read_for
 from harmonium._cli.options import DataFile, Json, ModelFile, Reader, Target, reads_data
 
@@ -28,10 +28,16 @@ def score(
 ) -> None:
     """Give the mean log-likelihood in nats a row, or the task's own metric."""
     model = harmonium.load(model_file)
-    if ratings.applies(model, columns):
+    is_recommender = ratings.applies(model, columns)
+    if is_recommender or documents.applies(model):
         if target or method != "auto":
-            raise ValueError("--target and --method do not apply to a recommender. Leave them out.")
-        terminal.show_facts(ratings.scores(model, data, read, columns), as_json=as_json)
+            kind = type(model).__name__
+            raise ValueError(f"--target and --method do not apply to an {kind}. Leave them out.")
+        if is_recommender:
+            scores = ratings.scores(model, data, read, columns)
+        else:
+            scores = documents.scores(model, data, read)
+        terminal.show_facts(scores, as_json=as_json)
         return
     rows, y = read_for(model, data, read, target)
     if hasattr(model, "predict"):

@@ -38,7 +38,7 @@ class NumpyBackend:
             return rows.astype(self.dtype, copy=False)
         return np.ascontiguousarray(rows, dtype=self.dtype)
 
-    def states_to_numpy(self, states: States, n_units: int) -> np.ndarray:
+    def dense(self, states: States, n_units: int) -> np.ndarray:
         return states.toarray() if sparse.issparse(states) else states
 
     def stack(self, parts: list[States]) -> States:
@@ -142,7 +142,7 @@ class NumpyBackend:
         return special.ndtri(self.uniforms(key, n_rows, n_units))
 
     def draw_from_rows(self, chances: Any, rows: np.ndarray, key: Key) -> States:
-        chosen = self.states_to_numpy(chances[rows], chances.shape[1])
+        chosen = self.dense(chances[rows], chances.shape[1])
         return (uniforms(key, *chosen.shape) < chosen).astype(self.dtype)
 
     def update(self, parameter: Array, gradient: Array, moments: Moments, rule: Rule) -> Array:

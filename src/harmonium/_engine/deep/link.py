@@ -116,7 +116,7 @@ class LinkOptimizer(Optimizer):
         """`phases.hidden` is the gradient with respect to the link's field."""
         offsets = None
         if self._ascent.centered:
-            source = self._backend.states_to_numpy(phases.visible, link.weights.shape[0])
+            source = self._backend.dense(phases.visible, link.weights.shape[0])
             latest = self._backend.weighted_sum(
                 source, phases.row_weights / phases.row_weights.sum()
             )

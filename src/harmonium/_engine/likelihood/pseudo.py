@@ -14,7 +14,7 @@ from harmonium._engine.units.layout import FAMILIES, Layout
 
 def pseudo_log_likelihood(machine: Machine, visible: States) -> np.ndarray:
     """`Σ_i log p(v_i | the rest)` for each row; a cross-entropy where `v_i` is grey."""
-    values = machine.backend.states_to_numpy(visible, machine.n_visible)
+    values = machine.backend.dense(visible, machine.n_visible)
     weights = machine.parameters().weights
     # Short blocks keep the fields in cache.
     parts = [values[block] for block in blocks(len(values), 64 * machine.n_hidden)]

@@ -67,7 +67,7 @@ class SparseMachine:
             owners = batch.positions.repeat(np.diff(present.indptr) // size)
             field = field.reshape(-1, size) + backend.array(row_bias[owners])
         units = family(backend, np.array([0, field.shape[1]]), backend.array(np.ones(1)))
-        drawn = backend.states_to_numpy(units.draw(field, key), field.shape[1])
+        drawn = backend.dense(units.draw(field, key), field.shape[1])
         return backend.refill(cells, drawn.reshape(-1))
 
 

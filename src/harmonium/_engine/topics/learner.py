@@ -18,6 +18,7 @@ from harmonium._engine.topics.flips import FROZEN, MOST_BOLDNESS, Chains, Flips,
 from harmonium._engine.topics.model import codes
 from harmonium._engine.topics.peaks import Scouts
 from harmonium._engine.training.batches import Batch
+from harmonium._engine.training.negative import of_all_members, of_this_member
 from harmonium._engine.training.optimizers import Optimizer, Saved
 from harmonium._engine.training.recipe import Recipe
 
@@ -45,6 +46,7 @@ class TopicLearner:
     def __init__(self, machine: Machine, recipe: Recipe, corpus: Corpus, saved: Saved) -> None:
         self.machine, self._recipe, self._corpus = machine, recipe, corpus
         self._backend = backend = machine.backend
+        saved = of_this_member(saved)
         self._optimizer = Optimizer(backend, recipe, saved)
         self._scouts = Scouts(machine, saved)
         self._lengths, self._shares = _ladder(corpus, recipe.n_chains)
@@ -78,7 +80,7 @@ class TopicLearner:
         backend, mass = self._backend, float(batch.weights.sum())
         hidden = codes(self.machine, batch.states, self._corpus.documents.lengths[batch.positions])
         latest = backend.weighted_sum(hidden, backend.array(batch.weights / mass))
-        self._activity += (1 - _ACTIVITY_MEMORY) * (latest - self._activity)
+        self._optimizer.track(self._activity, latest, _ACTIVITY_MEMORY)
         counted = np.flatnonzero(self._shares)
         chains = self._advance(fold(key, "chains")).take(counted)
         peaks = self._scouts.advance(_ceiling(chains, self._lengths[counted]), fold(key, "scouts"))
@@ -105,7 +107,7 @@ class TopicLearner:
     def saved(self) -> Saved:
         own = {"chains": self._hidden, "boldness": self._boldness, "activity": self._activity}
         copies = {name: np.array(values) for name, values in own.items()}
-        return copies | self._optimizer.saved() | self._scouts.saved()
+        return of_all_members(copies | self._scouts.saved()) | self._optimizer.saved()
 
 
 def _ceiling(chains: Chains, lengths: np.ndarray) -> float:

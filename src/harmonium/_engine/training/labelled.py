@@ -77,4 +77,4 @@ class LabelledLearner(ContrastiveLearner):
     def _draw_labels(self, chances: np.ndarray, key: Key) -> np.ndarray:
         backend, n_classes = self._backend, chances.shape[1]
         drawn = backend.draw_from_groups(backend.array(chances), np.array([0, n_classes]), key)
-        return backend.states_to_numpy(drawn, n_classes)
+        return backend.dense(drawn, n_classes)

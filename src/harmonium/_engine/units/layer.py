@@ -37,7 +37,7 @@ class Layer:
         return replace(self, precision=1 + betas * (self.precision - 1))
 
     def dense(self, states: States) -> Array:
-        return self.backend.states_to_numpy(states, self.layout.width)
+        return self.backend.dense(states, self.layout.width)
 
     def self_energy(self, states: States) -> Array:
         """`U(x)` for each row."""
@@ -72,7 +72,7 @@ class Layer:
 
         def draw_block(family: Family, part: Array) -> Array:
             drawn = family.draw(part, fold(key, type(family).__name__))
-            return self.backend.states_to_numpy(drawn, part.shape[1])
+            return self.backend.dense(drawn, part.shape[1])
 
         return self.layout.pack(self.backend, self._joined(draw_block, field))
 

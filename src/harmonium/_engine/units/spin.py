@@ -17,7 +17,7 @@ class Spin(Family):
 
     def draw(self, field: Array, key: Key) -> States:
         bits = self.backend.draw_from_field(2 * field, key)
-        return 2 * self.backend.states_to_numpy(bits, field.shape[1]) - 1
+        return 2 * self.backend.dense(bits, field.shape[1]) - 1
 
     def log_normalizer(self, field: Array) -> Array:
         return self.backend.softplus_sum(2 * field) - field.sum(axis=1, dtype=np.float64)

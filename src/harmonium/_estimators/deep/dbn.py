@@ -125,7 +125,7 @@ class DBN(Unsupervised):
         log_z = generative.top_of(self).log_partition().value
 
         def bound(belief: Belief, visible: Any) -> np.ndarray:
-            dense = belief.backend.states_to_numpy(visible, rows.width)
+            dense = belief.backend.dense(visible, rows.width)
             return belief.bound(dense, _FIXED_KEY) - log_z
 
         return self._map(rows, bound, Completions.marginal) - self._log_jacobians(rows)

@@ -76,9 +76,7 @@ def top_of(model: Any) -> RBM:
 
 def log_posteriors(belief: Belief, features: Any) -> np.ndarray:
     width = belief.top.n_visible - count_classes(belief.top)
-    return classify(
-        belief.top, belief.backend.states_to_numpy(pass_means(belief.up, features), width)
-    )
+    return classify(belief.top, belief.backend.dense(pass_means(belief.up, features), width))
 
 
 def sample(model: Any, n_samples: int, label: int | None, random_state: Any) -> Any:

@@ -59,7 +59,9 @@ def pretrain(
     return whole
 
 
-def train_only_layer(model: Any, plan: fitting.Plan, stages: Stages, *, brief: bool = False) -> None:
+def train_only_layer(
+    model: Any, plan: fitting.Plan, stages: Stages, *, brief: bool = False
+) -> None:
     """For a model that is one RBM, and so is usable as soon as that is."""
 
     def publish() -> None:

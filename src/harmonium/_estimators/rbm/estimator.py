@@ -271,7 +271,7 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         self._check_params()
         allow.check("callback", callback, allow.NONE | allow.CALLABLE)
         afresh = not (self.warm_start and self.__sklearn_is_fitted__())
-        with self._unchanged_on_error():
+        with self._fitting():
             data = fitting.training_data(self, X, sample_weight, afresh=afresh)
             validation = None if X_val is None else Dataset(self._more_rows(X_val, "X_val"))
             fitting.fit(self, data, validation, callback, checkpoint, afresh=afresh)
@@ -298,7 +298,7 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         """
         self._check_params()
         afresh = not self.__sklearn_is_fitted__()
-        with self._unchanged_on_error():
+        with self._fitting():
             chunk = fitting.training_data(self, X, sample_weight, afresh=afresh)
             fitting.partial_fit(self, chunk, afresh=afresh)
         return self
@@ -655,7 +655,7 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
                 draw(machine, backend.states(read(block)), fold(key, block.start))
                 for block in self._blocks(rows)
             )
-            dense = (backend.states_to_numpy(part, width) for part in parts)
+            dense = (backend.dense(part, width) for part in parts)
             return gather(dense, len(rows), rows.dtype)
 
     @property

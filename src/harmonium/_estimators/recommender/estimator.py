@@ -131,7 +131,7 @@ class RBMRecommender(Estimator):
         triples = inputs.triples_of(ratings, y, "ratings")
         visible = fitting.resolve_visible(self.visible, triples.values)
         implicit = visible == "implicit"
-        with self._unchanged_on_error():
+        with self._fitting():
             self._encoding, known = inputs.to_learn(
                 inputs.as_feedback(triples) if implicit else triples
             )

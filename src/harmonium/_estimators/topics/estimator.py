@@ -140,7 +140,7 @@ class RBMTopicModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator
         """
         self._check_params()
         allow.check("callback", callback, allow.NONE | allow.CALLABLE)
-        with self._unchanged_on_error():
+        with self._fitting():
             data = with_words(documents_for(self, X, reset=True), "X", sample_weight)
             check_weights(self.n_components * data.rows.width)
             if X_val is not None:

@@ -50,10 +50,10 @@ class NumbaBackend(NumpyBackend):
     def _threads(self, work: int, worthwhile: int = _THREADED_POINTWISE) -> int:
         return self.n_threads if work >= worthwhile else 1
 
-    def states_to_numpy(self, states: States, n_units: int) -> np.ndarray:
+    def dense(self, states: States, n_units: int) -> np.ndarray:
         if layout.is_packed(states):
             return layout.unpack(states, n_units)
-        return super().states_to_numpy(states, n_units)
+        return super().dense(states, n_units)
 
     def matrix(self, values: np.ndarray) -> Matrix:
         return layout.to_tiles(self.array(values))
@@ -67,9 +67,8 @@ class NumbaBackend(NumpyBackend):
         up = self.matrix(values)
         if rough and values.size >= _FEWEST_ROUNDED:
             whole = rounded.Rounding(up)
-            return Weights(
-                *(rounded.Rounded(whole, x) for x in (whole.up, whole.down)), values.shape
-            )
+            up, down = (rounded.Rounded(whole, copy) for copy in (whole.up, whole.down))
+            return Weights(up, down, values.shape)
         return Weights(up, layout.transposed(up) if both_ways else None, values.shape)
 
     def project(self, states: States, matrix: Matrix, bias: Array) -> Array:
@@ -171,7 +170,7 @@ class NumbaBackend(NumpyBackend):
             or chances.dtype != self.dtype
             or not chances.flags.c_contiguous
         ):
-            chances = self.states_to_numpy(self.states(chances[rows]), n_units)
+            chances = self.dense(self.states(chances[rows]), n_units)
             rows = np.arange(len(rows))
         words = np.empty((len(rows), layout.n_words(n_units)), np.uint64)
         threads = self._threads(len(rows) * n_units)

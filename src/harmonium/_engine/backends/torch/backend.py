@@ -55,11 +55,11 @@ class TorchBackend:
             return Cells.of(rows, self.device, self.dtype)
         return DeviceArray(self._tensor(rows))
 
-    def states_to_numpy(self, states: States, n_units: int) -> Array:
+    def dense(self, states: States, n_units: int) -> Array:
         return DeviceArray(self._tensor(states))
 
     def stack(self, parts: list[States]) -> States:
-        if isinstance(parts[0], Cells):
+        if all(isinstance(part, Cells) for part in parts):
             return Cells.stacked(parts)
         if all(map(_is_short, parts)):
             return DeviceArray(torch.cat([part.tensor for part in parts]))
