@@ -1,65 +1,128 @@
-"""Time the whole `fit` beside scikit-learn's BernoulliRBM: PCD-1, plain SGD, float32, all cores."""
+"""Time the whole `fit` beside peers: plain SGD, float32, all cores.
+
+learnergy and rbms need `pip install torch learnergy rbms`, and Fashion-MNIST the Debian package
+dataset-fashion-mnist.
+"""
 
 import warnings
+from functools import partial
+from pathlib import Path
 
 import common
 import numpy as np
+from scipy import sparse
 from sklearn.neural_network import BernoulliRBM
 
-from harmonium import RBM
+from harmonium import RBM, read_data
 
-# Data, hidden units, batch size, epochs.
-CASES = [
-    ("MNIST", 500, 100, 4),
-    ("MNIST", 100, 128, 8),
-    ("MNIST", 500, 10, 2),
-    ("random bits", 500, 100, 1),
-]
-RATE = 0.01
+SHAPES = [(500, 100, 4), (100, 128, 8), (500, 10, 2)]  # hidden units, batch size, epochs
+RATE, N_TURNS = 0.01, 3
+FASHION = Path("/usr/share/datasets/fashion-mnist/train-images-idx3-ubyte.gz")
 
 
-def compare(X, test, n_hidden, batch_size, n_iter, repeats):
-    X = X[: len(X) // batch_size * batch_size]  # the peer mis-scales a short last batch
-    shared = {"learning_rate": RATE, "batch_size": batch_size, "n_iter": n_iter, "random_state": 0}
-    models = [
-        BernoulliRBM(n_hidden, **shared),
-        RBM(n_hidden, centered=False, **shared),
-        RBM(n_hidden, centered=True, **shared),
-    ]
-    RBM(n_hidden, **shared).fit(X[:2000])  # compiles
-    # Taking turns spreads a noisy machine's slow spells over all three.
-    seconds = np.array(
-        [[common.timed(model.fit, X)[0] for model in models] for _ in range(repeats)]
-    )
-    rates = len(X) * n_iter / np.median(seconds, axis=0)
-    ratios = seconds[:, :1] / seconds[:, 1:]
-    cells = [f"{rates[0]:,.0f}", f"{rates[1]:,.0f}"]
-    cells += [f"{np.median(r):.1f}x ({r.min():.1f} to {r.max():.1f})" for r in ratios.T]
-    if test is not None:
-        scored = [common.as_ours(models[0]), *models[1:]]
-        cells.append(" / ".join(f"{model.score(test):.1f}" for model in scored))
-    return cells
+def race(*contestants):
+    """Seconds, by turn and contestant. Turns spread a noisy machine's slow spells over all."""
+    return np.array([[common.timed(run)[0] for run in contestants] for _ in range(N_TURNS)])
 
 
-def main():
-    parser = common.parser(__doc__)
-    parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("--no-scores", action="store_true", help="skip the likelihoods")
-    options = parser.parse_args()
-    warnings.filterwarnings("ignore", ".*independent columns")  # true of the random bits
-    common.print_machine()
+def ratio(theirs, ours):
+    ratios = theirs / ours
+    return f"{np.median(ratios):.1f}x ({ratios.min():.1f} to {ratios.max():.1f})"
 
-    digits = common.binarised(common.mnist(options.data))
-    data = {"MNIST": digits, "random bits": common.binarised(np.full(digits.shape, 0.5))}
-    test = None if options.no_scores else common.reference_test_set(options.data)
+
+def settings(batch_size, n_iter):
+    return {"learning_rate": RATE, "batch_size": batch_size, "n_iter": n_iter, "random_state": 0}
+
+
+def whole_batches(X, batch_size):
+    """scikit-learn mis-scales a short last batch."""
+    return X[: X.shape[0] // batch_size * batch_size]
+
+
+def beside_scikit_learn(name, X, n_hidden, batch_size, n_iter):
+    """Gives the ratio by the peer's algorithm; then the peer's model, ours and ours centred."""
+    X, shared = whole_batches(X, batch_size), settings(batch_size, n_iter)
+    ours = [RBM(n_hidden, centered=centred, **shared) for centred in (False, True)]
+    models = [BernoulliRBM(n_hidden, **shared), *ours]
+    ours[1].fit(X[:2000])  # compiles
+    peer, plain, centred = race(*(partial(model.fit, X) for model in models)).T
+    rates = (X.shape[0] * n_iter / np.median(seconds) for seconds in (peer, plain))
     print(
-        "case | peer rows/s | our rows/s | ratio | ratio, centred | test nats (peer, ours, centred)"
+        f"{name}, {n_hidden} hidden, batch {batch_size}:",
+        "{:,.0f} rows/s against our {:,.0f},".format(*rates),
+        f"{ratio(peer, plain)}; centred {ratio(peer, centred)}",
     )
-    for name, n_hidden, batch_size, n_iter in CASES:
-        scored_on = test if name == "MNIST" else None
-        cells = compare(data[name], scored_on, n_hidden, batch_size, n_iter, options.repeats)
-        print(f"{name}, {n_hidden} hidden, batch {batch_size}", *cells, sep=" | ", flush=True)
+    return np.median(peer / plain), models
+
+
+def mnist(folder, scores):
+    digits, ratios = common.binarised(common.mnist(folder)), []
+    for shape in SHAPES:
+        gain, (peer, *ours) = beside_scikit_learn("MNIST", digits, *shape)
+        ratios.append(gain)
+        if scores:
+            test = common.reference_test_set(folder)
+            found = (f"{model.score(test):.1f}" for model in (common.as_ours(peer), *ours))
+            print("  test likelihood: peer {}, ours {}, centred {}".format(*found))
+    print(f"geometric mean: {np.exp(np.log(ratios).mean()):.1f}x")
+
+
+def libraries(folder, scores):
+    import peers
+
+    digits, others = common.binarised(common.mnist(folder)), peers.installed()
+    for n_hidden, batch_size, _ in SHAPES:
+        for k in 1, 25:
+            X = whole_batches(digits[: None if k == 1 else 200 * batch_size], batch_size)
+            model = RBM(n_hidden, centered=False, n_gibbs_steps=k, **settings(batch_size, 1))
+            model.fit(X[:2000])
+            runs = (partial(peer, X, n_hidden, batch_size, k, 1, "cpu") for peer in others)
+            ours, *theirs = race(partial(model.fit, X), *runs).T
+            cells = (
+                f"{peer.__name__} {len(X) / np.median(seconds):,.0f}, {ratio(seconds, ours)}"
+                for peer, seconds in zip(others, theirs, strict=True)
+            )
+            shape = f"{n_hidden} hidden, batch {batch_size}, k = {k}"
+            print(f"{shape}: ours {len(X) / np.median(ours):,.0f} rows/s", *cells, sep="; ")
+
+
+def fashion(folder, scores):
+    beside_scikit_learn("Fashion-MNIST", read_data(FASHION).astype(np.float32) / 255, 500, 100, 2)
+
+
+def random_bits(folder, scores):
+    bits = common.binarised(np.full((60_000, 784), 0.5, np.float32))
+    beside_scikit_learn("Half-dense random bits", bits, 500, 100, 1)
+
+
+def wide(folder, scores):
+    shape, random = (20_000, 20_000), np.random.default_rng(0)
+    X = sparse.random_array(shape, density=0.01, format="csr", dtype=np.float32, rng=random).sign()
+    beside_scikit_learn("20,000 columns at 1%", X, 500, 100, 1)
+
+
+def transform(folder, scores):
+    digits = common.mnist(folder)
+    ours = RBM(500, **settings(100, 1)).fit(digits)
+    peer = BernoulliRBM(500, **settings(100, 1)).fit(digits[:1000])
+    for name, X in ("binarised", common.binarised(digits)), ("grey", digits):
+        ours.transform(X)
+        seconds = race(partial(peer.transform, X), partial(ours.transform, X))
+        print(f"transform, {name} MNIST: {ratio(*seconds.T)}")
+
+
+def more_rows(folder, scores):
+    digits = common.binarised(common.mnist(folder))
+    model, copies = RBM(500, centered=False, **settings(100, 1)), np.tile(digits, (10, 1))
+    model.fit(digits)
+    few, many = race(partial(model.fit, digits), partial(model.fit, copies)).T
+    print(f"ten times the rows take {ratio(many, few)} the time")
 
 
 if __name__ == "__main__":
-    main()
+    warnings.filterwarnings("ignore", ".*independent columns")  # true of the random data
+    common.run_cases(
+        __doc__,
+        *(mnist, libraries, fashion, random_bits, wide, transform, more_rows),
+        scores="also give the likelihoods of the MNIST models",
+    )

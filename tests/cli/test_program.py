@@ -9,15 +9,8 @@ import harmonium
 
 PROGRAM = [sys.executable, "-m", "harmonium"]
 COMMANDS = [
-    "demo",
-    "train",
-    "transform",
-    "reconstruct",
-    "predict",
-    "sample",
-    "score",
-    "plot",
-    "info",
+    *("demo", "train", "transform", "reconstruct", "predict", "impute", "recommend", "topics"),
+    *("sample", "score", "plot", "info"),
 ]
 
 
@@ -34,7 +27,7 @@ def test_help_lists_the_commands_and_imports_no_numerical_library():
 def test_the_commands_that_read_data_share_their_flags(run, command):
     text = run(f"{command} --help").out
     flags = {flag in text for flag in ["--drop", "--no-header", "--separator", "--decimal"]}
-    assert flags == {command not in ("demo", "sample", "info")}
+    assert flags == {command not in ("demo", "topics", "sample", "info")}
 
 
 def test_version_and_no_arguments(run):

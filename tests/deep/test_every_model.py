@@ -73,7 +73,7 @@ def test_a_run_interrupted_in_every_stage_ends_like_an_unbroken_one(kind, model,
         updates.append(None)
         if len(updates) % 101 == 0:
             signal.raise_signal(signal.SIGINT)
-        begin(*arguments)
+        return begin(*arguments)
 
     usual = signal.signal(signal.SIGINT, signal.default_int_handler)
     with pytest.MonkeyPatch.context() as patch:

@@ -152,5 +152,5 @@ def test_the_command_under_torchrun(tmp_path):
         command, env=env, cwd=tmp_path, capture_output=True, text=True, timeout=400
     )
     assert done.returncode == 0, done.stderr
-    assert done.stdout.count("model") == done.stderr.count("Scoring") == 1
+    assert done.stdout.count("log_likelihood") == done.stderr.count("Scoring") == 1
     assert "chains@1" in harmonium.load(tmp_path / "model")._memory.learner

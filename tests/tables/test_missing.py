@@ -64,7 +64,7 @@ def test_a_rows_result_does_not_depend_on_the_others(animals):
     X = hidden(table(30, seed=1), 0.4)
     assert 0 < X.isna().any(axis=1).sum() < len(X)
     singly = pd.concat(animals.complete(X[row : row + 1]) for row in range(len(X)))
-    pd.testing.assert_frame_equal(singly, animals.complete(X))
+    pd.testing.assert_frame_equal(singly.infer_objects(), animals.complete(X))
     for method in animals.transform, animals.score_samples:
         alone = np.concatenate([method(X[row : row + 1]) for row in range(len(X))])
         assert_allclose(alone, method(X), atol=1e-5)
@@ -108,9 +108,9 @@ def test_an_unseen_category_counts_as_missing_and_is_kept(animals):
 def test_spins_with_gaps_are_learnt_filled_and_drawn():
     truth = 2 * clusters() - 1
     X = hidden(truth)
-    model = quick().fit(X)
+    model = quick(n_iter=100, n_gibbs_steps=2).fit(X)
     assert model.visible_ == "spin"
-    assert (np.sign(model.complete(X)) == truth)[np.isnan(X)].mean() > 0.85
+    assert (np.sign(model.complete(X)) == truth)[np.isnan(X)].mean() > 0.9  # at best 0.94
     samples = model.sample(100, given={0: -1}, random_state=0)
     assert (samples[:, 0] == -1).all()
     assert set(samples.ravel()) == {-1, 1}

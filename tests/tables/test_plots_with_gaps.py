@@ -16,11 +16,13 @@ def closed_afterwards():
 
 def test_gaps_are_blank_in_the_originals_and_filled_in_their_reconstructions():
     model = quick(2).fit(X)
-    blanks = [
+    one_gap = clusters()[:5]
+    one_gap[0, 0] = np.nan
+    none, one, all_of_them = (
         plot.reconstructions(model, rows, image_shape=(3, 4)).images[0].get_array().mask.sum()
-        for rows in (X[:5], clusters()[:5])
-    ]
-    assert blanks[0] - blanks[1] == np.isnan(X[:5]).sum()
+        for rows in (clusters()[:5], one_gap, X[:5])
+    )
+    assert all_of_them - none == np.isnan(X[:5]).sum() * (one - none) > 0
     assert len(plot.codes(model, X).collections[0].get_offsets()) == len(X)
 
 

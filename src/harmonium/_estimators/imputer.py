@@ -143,7 +143,10 @@ class RBMImputer(OneToOneFeatureMixin, TransformerMixin, Stacked):
 
     def _imputed(self, X: Any, rows: Rows, key: Key | None) -> Any:
         values = self._encoding.decode(self._filled(rows, key))
-        return with_gaps_filled(X, values.clip(*self._ranges, out=values), self._encoding)
+        filled = with_gaps_filled(X, values.clip(*self._ranges, out=values), self._encoding)
+        # Names that `fit` did not see would contradict `get_feature_names_out`.
+        has_names = isinstance(next(iter(getattr(filled, "columns", [0]))), str)
+        return filled.to_numpy() if has_names and not self._names else filled
 
     def _learn_columns(
         self, X: Any, visible: Any, input_range: Any, X_unlabeled: Any = None

@@ -148,7 +148,7 @@ def table_of(values: Any, name: str, width: int | None = None) -> Table:
 def as_frame(X: Any) -> pd.DataFrame:
     if isinstance(X, pd.DataFrame):
         return X
-    values = X.toarray() if sparse.issparse(X) else X
+    values = X.toarray() if sparse.issparse(X) else X if isinstance(X, list) else np.asarray(X)
     if np.ndim(values) != 2:
         raise ValueError(f"X must have one sample a row, but its shape is {np.shape(values)}.")
     return pd.DataFrame(values)
