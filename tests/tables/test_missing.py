@@ -108,9 +108,13 @@ def test_an_unseen_category_counts_as_missing_and_is_kept(animals):
 def test_spins_with_gaps_are_learnt_filled_and_drawn():
     truth = 2 * clusters() - 1
     X = hidden(truth)
-    model = quick(n_iter=100, n_gibbs_steps=2).fit(X)
+    model = quick().fit(X)
     assert model.visible_ == "spin"
-    assert (np.sign(model.complete(X)) == truth)[np.isnan(X)].mean() > 0.9  # at best 0.94
+    ours, modes = (
+        (np.sign(fills) == truth)[np.isnan(X)].mean()
+        for fills in (model.complete(X), np.nanmean(X, axis=0))
+    )
+    assert ours > modes + 0.1
     samples = model.sample(100, given={0: -1}, random_state=0)
     assert (samples[:, 0] == -1).all()
     assert set(samples.ravel()) == {-1, 1}

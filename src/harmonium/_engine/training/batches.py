@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from harmonium._engine.backends.protocol import Backend, States
 from harmonium._engine.keys import Key, fold, generator
@@ -84,7 +85,7 @@ class Dataset:
         total, absent = np.zeros((2, self.rows.width))
         for block in own_blocks(len(self), self.rows.width):
             which = block if self.members is None else self.members[block]
-            values = self.rows.read_dense(which)
+            values = (self.rows.read_dense if self.rows.has_gaps else self.rows.read)(which)
             if self.rows.has_gaps:
                 absent += self._sum(np.isnan(values), which)
                 values = np.nan_to_num(values)
@@ -99,9 +100,13 @@ class Dataset:
         return np.where(np.isnan(values), self.means.astype(values.dtype), values)
 
     def _sum(self, values: np.ndarray, which: slice | np.ndarray) -> np.ndarray:
+        """Row by row in float64, so that sparse and dense rows give the same bits."""
+        if sparse.issparse(values) and self.weights is None:
+            return np.bincount(values.indices, values.data, values.shape[1])
         if self.weights is None:
             return values.sum(axis=0, dtype=np.float64)
-        return np.einsum("r,ru->u", self.weights[which], values)
+        dense = values.toarray() if sparse.issparse(values) else values
+        return np.einsum("r,ru->u", self.weights[which], dense)
 
 
 class Batches:

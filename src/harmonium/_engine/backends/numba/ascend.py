@@ -101,12 +101,12 @@ def _ascend_blocks(
     centred = len(visible_offset) > 0
     moves_without_gradient = centred or len(velocity) or len(mean_square) or rule[4] or rule[5]
     if words is not None:
-        starts, rows_on = list_bits(transposed_bits(words))
+        starts, rows_on = list_bits(transposed_bits(words), np.bool_(copies is not None))
     if dense is not None:
         columns, gradients = aligned(1, len(dense))[0], aligned(1, LANES)[0]
     if copies is not None:
         short_up, short_down, peaks, scale = copies
-        short_pulls, pull_unit = rounded.empty(1, len(hidden))[0], np.float32(0)
+        short_pulls, pull_unit = rounded.empty(1, -(-len(hidden) // LANES))[0], np.float32(0)
     pulls = aligned(1, len(hidden) + 1)[0]
     for block in range(first, last):
         tile, word = block // n_words, block % n_words
@@ -124,6 +124,11 @@ def _ascend_blocks(
                 for row in range(len(dense)):
                     total += v.load(columns, (row, 0)) * row_weights[row]
                 v.write(visible_sum, (word * LANES,), total)
+        if words is not None and sums_visible:
+            total = v.splat(0.0)
+            for row in range(len(words)):
+                total += v.from_bits(words[row, word]) * row_weights[row]
+            v.write(visible_sum, (word * LANES,), total)
         hidden_shift = v.splat(0.0)
         for lane in range(min(LANES, len(visible_sum) - word * LANES)):
             unit = uint64(word * LANES + lane)
@@ -137,11 +142,6 @@ def _ascend_blocks(
                 gradient += v.load(gradients, (lane, 0))
             if words is not None:
                 entries = range(uint64(starts[unit]), uint64(starts[unit + uint64(1)]))
-                if sums_visible:
-                    weight_on = 0.0
-                    for entry in entries:
-                        weight_on += row_weights[rows_on[entry]]
-                    visible_sum[unit] = weight_on
                 if not (len(entries) or moves_without_gradient):
                     continue
                 if copies is None:
@@ -186,6 +186,26 @@ def _add_up(parts: np.ndarray, total: np.ndarray) -> None:
         for part in range(len(parts)):
             lanes += v.read(parts, (part, unit), 0.0)
         v.write(total, (unit,), lanes)
+
+
+@compiled
+def update(
+    parameter: np.ndarray, gradient: np.ndarray, velocity: np.ndarray, squares: np.ndarray, rule: Any
+) -> np.ndarray:
+    """See `Backend.update`. All are flat, and a moment that is not in use is empty."""
+    steps, kept = np.empty_like(parameter), np.empty((2, LANES), np.float32)
+    own_velocity, own_squares = kept[0, : min(len(velocity), LANES)], kept[1, : min(len(squares), LANES)]
+    for first in range(0, len(parameter), LANES):
+        at = (first,)
+        v.store(kept, (0, 0), v.read(velocity, at, 0.0))
+        v.store(kept, (1, 0), v.read(squares, at, 0.0))
+        values = v.read(parameter, at, 0.0)
+        step = _step(v.read(gradient, at, 0.0), values, (0,), own_velocity, own_squares, rule)
+        v.write(steps, at, step)
+        v.write(parameter, at, values + step)
+        v.write(velocity, at, v.load(kept, (0, 0)))
+        v.write(squares, at, v.load(kept, (1, 0)))
+    return steps
 
 
 @compiled

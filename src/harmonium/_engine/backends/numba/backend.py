@@ -28,7 +28,8 @@ from harmonium._engine.backends.protocol import (
 from harmonium._engine.keys import Key
 
 _NO_MATRIX = np.empty((0, 0, 0), np.float32)
-_NO_OFFSETS = (np.empty(0, np.float32),) * 2
+_NO_VECTOR = np.empty(0, np.float32)
+_NO_OFFSETS = _NO_VECTOR, _NO_VECTOR
 # Below these sizes, waking threads costs more than it saves.
 _THREADED_PRODUCT = 500_000  # rows x weights
 _SMALL_PRODUCT = 2_000_000
@@ -165,17 +166,22 @@ class NumbaBackend(NumpyBackend):
 
     def draw_from_rows(self, chances: Any, rows: np.ndarray, key: Key) -> States:
         n_units = chances.shape[1]
-        if (
-            sparse.issparse(chances)
-            or chances.dtype != self.dtype
-            or not chances.flags.c_contiguous
-        ):
-            chances = self.dense(self.states(chances[rows]), n_units)
-            rows = np.arange(len(rows))
         words = np.empty((len(rows), layout.n_words(n_units)), np.uint64)
+        if sparse.issparse(chances):
+            pointwise.draw_from_csr(*_listed(chances[rows]), key, words)
+            return words
+        if chances.dtype != self.dtype or not chances.flags.c_contiguous:
+            chances, rows = self.states(chances[rows]), np.arange(len(rows))
         threads = self._threads(len(rows) * n_units)
         pointwise.draw_from_rows(threads, _read_only(chances), rows, key, words)
         return words
+
+    def update(self, parameter: Array, gradient: Array, moments: Moments, rule: Rule) -> Array:
+        if parameter.ndim > 1:
+            return super().update(parameter, gradient, moments, rule)
+        kept = (_NO_VECTOR if moment is None else moment for moment in moments)
+        gradient = np.ascontiguousarray(gradient, np.float32)
+        return ascend.update(parameter, gradient, *kept, tuple(map(float, rule)))
 
     def correlate(self, phases: Phases, offsets: Sides) -> tuple[Array, Sides]:
         """The fused kernel gives the gradient as a plain step from zero."""
@@ -209,7 +215,7 @@ class NumbaBackend(NumpyBackend):
             self._threads(len(phases.hidden) * up.size, _THREADED_PRODUCT),
             (up, *kept),
             copies,
-            tuple(map(np.float32, rule)),
+            tuple(map(float, rule)),
             *_by_layout(states),
             phases.hidden,
             phases.row_weights,

@@ -22,7 +22,7 @@ def exp(x: Any) -> Any:
 
 
 @inlined
-def _odds_against(field: Any) -> Any:
+def odds_against(field: Any) -> Any:
     return exp(v.minimum(v.maximum(0.0 - field, -SATURATED), SATURATED))
 
 
@@ -71,10 +71,10 @@ def uniforms(key: Key, row: int, word: int) -> Any:
 
 @inlined
 def sigmoid(field: Any) -> Any:
-    return 1.0 / (1.0 + _odds_against(field))
+    return 1.0 / (1.0 + odds_against(field))
 
 
 @inlined
-def draw(field: Any, key: Key, row: int, word: int) -> Any:
-    """The bits of `u < sigmoid(field)`, without the division. A saturated lane never turns on."""
-    return v.less(uniforms(key, row, word) * (1.0 + _odds_against(field)), 1.0)
+def draw(odds: Any, key: Key, row: int, word: int) -> Any:
+    """The bits of `u < 1 / (1 + odds)`, without the division. A saturated lane never turns on."""
+    return v.less(uniforms(key, row, word) * (1.0 + odds), 1.0)

@@ -15,12 +15,12 @@ import numba
 _SOURCES = sorted(resources.files(__package__).iterdir(), key=lambda source: source.name)
 _DIGEST = zlib.crc32(b"".join(s.read_bytes() for s in _SOURCES if s.name.endswith(".py")))
 
+_UNWRAPPED = {"error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 # For functions that only kernels call.
-inner = numba.njit(error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)
-# For the same, on the vector type or in a hot loop, where a call would spill the registers.
-inlined = numba.njit(
-    error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=True
-)
+inner = numba.njit(**_UNWRAPPED)
+# For the same, on the vector type or in a hot loop, where a call would spill the registers. That
+# goes for Numba's calls that count references too, so these functions may not allocate.
+inlined = numba.njit(**_UNWRAPPED, forceinline=True, _nrt=False)
 
 # Held while Numba's threads are in use: its workqueue layer aborts on concurrent launches.
 _pool = threading.Lock()

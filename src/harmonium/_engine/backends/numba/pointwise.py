@@ -1,11 +1,13 @@
 """Kernels that treat each unit alone: sigmoid, softplus, draws, noise and tempering."""
 
+from typing import Any
+
 import numpy as np
 from numba import prange
 
 from harmonium._engine.backends.numba import functions as f
 from harmonium._engine.backends.numba import vector as v
-from harmonium._engine.backends.numba.launch import Kernel, share
+from harmonium._engine.backends.numba.launch import Kernel, compiled, inlined, share
 from harmonium._engine.keys import LANES, Key
 
 
@@ -36,7 +38,14 @@ def draw_from_field(n_parts: int, field: np.ndarray, key: Key, words: np.ndarray
         for row in range(first, last):
             for word in range(words.shape[1]):
                 lanes = v.read(field, (row, word * LANES), -f.SATURATED)
-                words[row, word] = f.draw(lanes, key, row, word)
+                words[row, word] = f.draw(f.odds_against(lanes), key, row, word)
+
+
+@inlined
+def _draw_by_chance(chance: Any, key: Key, row: int, word: int) -> int:
+    on = v.less(0.0, chance)
+    # Only grey values need random numbers.
+    return v.less(f.uniforms(key, row, word), chance) if on & v.less(chance, 1.0) else on
 
 
 @Kernel
@@ -50,10 +59,20 @@ def draw_from_rows(
             for word in range(words.shape[1]):
                 v.prefetch(chances, (upcoming, word * LANES))
                 chance = v.read(chances, (rows[row], word * LANES), 0.0)
-                on = v.less(0.0, chance)
-                if on & v.less(chance, 1.0):  # only grey values need random numbers
-                    on = v.less(f.uniforms(key, row, word), chance)
-                words[row, word] = on
+                words[row, word] = _draw_by_chance(chance, key, row, word)
+
+
+@compiled
+def draw_from_csr(
+    starts: np.ndarray, units: np.ndarray, chances: np.ndarray, key: Key, words: np.ndarray
+) -> None:
+    spread = np.zeros(words.shape[1] * LANES, np.float32)
+    for row in range(len(words)):
+        for at in range(starts[row], starts[row + 1]):
+            spread[units[at]] += chances[at]
+        for word in range(words.shape[1]):
+            words[row, word] = _draw_by_chance(v.load(spread, (word * LANES,)), key, row, word)
+            v.store(spread, (word * LANES,), v.splat(0.0))
 
 
 @Kernel

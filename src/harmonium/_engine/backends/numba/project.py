@@ -113,7 +113,7 @@ def from_bits(
         first, last = share(len(out), part, n_parts)
         for top in range(first, last, _ROWS_IN_A_BAND):
             bottom = min(top + _ROWS_IN_A_BAND, last)
-            starts, units = list_bits(words[top:bottom])
+            starts, units = list_bits(words[top:bottom], np.bool_(unit is not None))
             _write_field(starts, units, None, tiles, unit, bias, out[top:bottom])
 
 
@@ -184,17 +184,18 @@ def _activate_share(
         if top * n_tiles >= last:
             break
         n_rows = min(len(sums), len(words) - top)
-        starts, units = list_bits(words[top : top + n_rows])
+        starts, units = list_bits(words[top : top + n_rows], np.bool_(unit is not None))
         for tile in range(n_tiles):
             item = top * n_tiles + tile * n_rows
             begin, end = max(first - item, 0), min(last - item, n_rows)
             if begin < end:
                 _sum_tile(starts[begin:], units, None, tiles, unit, tile, bias, sums[begin:end])
             for row in range(top + begin, top + end):
+                odds = f.odds_against(v.load(sums, (row - top, 0)))
                 if len(means):
-                    v.write(means, (row, tile * LANES), f.sigmoid(v.load(sums, (row - top, 0))))
+                    v.write(means, (row, tile * LANES), 1.0 / (1.0 + odds))
                 if len(drawn):
-                    drawn[tile, row] = f.draw(v.load(sums, (row - top, 0)), key, row, tile)
+                    drawn[tile, row] = f.draw(odds, key, row, tile)
 
 
 @Kernel

@@ -14,9 +14,10 @@ from harmonium._engine.backends.numba import functions as f
 from harmonium._engine.backends.numba import layout, shorts
 from harmonium._engine.backends.numba import vector as v
 from harmonium._engine.backends.numba.launch import compiled, inlined, inner
+from harmonium._engine.backends.numba.listing import GROUP
 from harmonium._engine.keys import LANES
 
-_TERMS = 16
+_TERMS = 2 * GROUP
 MOST_UNITS = 2**15 // _TERMS - 1
 _SCALES_AN_OCTAVE = 4  # few, as a change of scale rounds all of the weights again
 _TINY = 1e-20
@@ -28,31 +29,37 @@ def nearest(values: Any, scale: float) -> Any:
 
 
 @inlined
+def _group(rows: np.ndarray, listed: np.ndarray, at: int) -> Any:
+    total = shorts.load(rows, listed[at])
+    for term in range(1, GROUP):
+        total = shorts.add(total, shorts.load(rows, listed[at + uint64(term)]))
+    return total
+
+
+@inlined
 def sum_of(rows: np.ndarray, listed: np.ndarray, start: int, stop: int) -> Any:
-    """Of the rows in `listed[start:stop]`, times `shorts.WIDENING`."""
+    """Of the rows in the padded list `listed[start:stop]`, times `shorts.WIDENING`."""
     total, at, end = v.splat(0.0), uint64(start), uint64(stop)
     while at + uint64(_TERMS) <= end:
-        part = shorts.load(rows, listed[at])
-        for term in range(1, _TERMS):
-            part = shorts.add(part, shorts.load(rows, listed[at + uint64(term)]))
-        total += shorts.widened(part)
+        first, second = _group(rows, listed, at), _group(rows, listed, at + uint64(GROUP))
+        total += shorts.widened(shorts.add(first, second))
         at += uint64(_TERMS)
-    part = shorts.low_bits(v.splat(0.0))
-    while at < end:
-        part = shorts.add(part, shorts.load(rows, listed[at]))
-        at += uint64(1)
-    return total + shorts.widened(part)
+    return total + shorts.widened(_group(rows, listed, at)) if at < end else total
 
 
 @inner
-def empty(n_tiles: int, n_rows: int) -> np.ndarray:
-    return layout.aligned(n_tiles, -(-n_rows // 2)).reshape(n_tiles, -1, shorts.WORDS)
+def empty(n_tiles: int, n_words: int) -> np.ndarray:
+    """Room for the rows of `n_words` words; then a row of zeros, for lists to be padded with."""
+    tiles = layout.aligned(n_tiles, n_words * shorts.WORDS + 1)
+    for tile in range(n_tiles):
+        v.store(tiles, (tile, n_words * shorts.WORDS, 0), v.splat(0.0))
+    return tiles.reshape(n_tiles, -1, shorts.WORDS)
 
 
 @compiled
 def _allocate(tiles: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    n_tiles, n_rows, _ = tiles.shape
-    return empty(n_tiles, n_rows), empty(n_rows // LANES, n_tiles * LANES)
+    n_words = tiles.shape[1] // LANES
+    return empty(len(tiles), n_words), empty(n_words, len(tiles))
 
 
 @compiled
@@ -71,6 +78,15 @@ def _round(tiles: np.ndarray, up: np.ndarray, down: np.ndarray, scale: float) ->
             shorts.transpose(up, (tile, word * LANES, 0), down, (word, tile * LANES, 0))
 
 
+@compiled
+def _scale_for(peaks: np.ndarray) -> float:
+    lanes = v.splat(_TINY)
+    for first in range(0, len(peaks), LANES):
+        lanes = v.maximum(lanes, v.load(peaks, (first,)))
+    octaves = math.log2(MOST_UNITS / min(v.largest(lanes), 1 / _TINY))
+    return 2 ** (math.floor(octaves * _SCALES_AN_OCTAVE) / _SCALES_AN_OCTAVE)
+
+
 class Rounding:
     """The float32 `tiles`, and their copies for each direction, which are `scale` times them."""
 
@@ -87,10 +103,7 @@ class Rounding:
 
     def rescale(self) -> None:
         """After a change to all of the arrays, at the old scale."""
-        peak = float(self.peaks.max())
-        octaves = math.log2(MOST_UNITS / (peak + _TINY)) if math.isfinite(peak) else 0
-        scale = 2 ** (math.floor(octaves * _SCALES_AN_OCTAVE) / _SCALES_AN_OCTAVE)
-        if scale != self.scale:
+        if (scale := _scale_for(self.peaks.ravel())) != self.scale:
             self.scale = scale
             _round(self.tiles, self.up, self.down, scale)
 
