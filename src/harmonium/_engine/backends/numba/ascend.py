@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numba import prange, uint64
 
-from harmonium._engine.backends.numba import rounded, shorts
+from harmonium._engine.backends.numba import rounded, short_lists, shorts
 from harmonium._engine.backends.numba import vector as v
 from harmonium._engine.backends.numba.dense import add_products
 from harmonium._engine.backends.numba.launch import Kernel, compiled, inlined, inner, share
@@ -101,7 +101,11 @@ def _ascend_blocks(
     centred = len(visible_offset) > 0
     moves_without_gradient = centred or len(velocity) or len(mean_square) or rule[4] or rule[5]
     if words is not None:
-        starts, rows_on = list_bits(transposed_bits(words), np.bool_(copies is not None))
+        by_unit = transposed_bits(words)
+        if copies is None:
+            starts, rows_on = list_bits(by_unit)
+        if copies is not None:
+            starts, loads = short_lists.of_bits(by_unit, by_unit.shape[1])
     if dense is not None:
         columns, gradients = aligned(1, len(dense))[0], aligned(1, LANES)[0]
     if copies is not None:
@@ -148,7 +152,7 @@ def _ascend_blocks(
                     for entry in entries:
                         gradient += v.load(pulls, (rows_on[entry], 0))
                 if copies is not None:
-                    on = rounded.sum_of(short_pulls, rows_on, entries.start, entries.stop)
+                    on = short_lists.sum_of(short_pulls, loads, entries.start, entries.stop)
                     gradient += on * pull_unit
             if listed is not None:
                 ends, rows, values = listed
@@ -190,11 +194,18 @@ def _add_up(parts: np.ndarray, total: np.ndarray) -> None:
 
 @compiled
 def update(
-    parameter: np.ndarray, gradient: np.ndarray, velocity: np.ndarray, squares: np.ndarray, rule: Any
+    parameter: np.ndarray,
+    gradient: np.ndarray,
+    velocity: np.ndarray,
+    squares: np.ndarray,
+    rule: Any,
 ) -> np.ndarray:
     """See `Backend.update`. All are flat, and a moment that is not in use is empty."""
     steps, kept = np.empty_like(parameter), np.empty((2, LANES), np.float32)
-    own_velocity, own_squares = kept[0, : min(len(velocity), LANES)], kept[1, : min(len(squares), LANES)]
+    own_velocity, own_squares = (
+        kept[0, : min(len(velocity), LANES)],
+        kept[1, : min(len(squares), LANES)],
+    )
     for first in range(0, len(parameter), LANES):
         at = (first,)
         v.store(kept, (0, 0), v.read(velocity, at, 0.0))

@@ -7,6 +7,7 @@ from scipy import sparse
 
 from harmonium._engine.backends.numba import (
     ascend,
+    binary,
     dense,
     groups,
     layout,
@@ -14,6 +15,7 @@ from harmonium._engine.backends.numba import (
     project,
     rounded,
 )
+from harmonium._engine.backends.numba.short_lists import LONGEST_ROW
 from harmonium._engine.backends.numpy import NumpyBackend
 from harmonium._engine.backends.protocol import (
     Array,
@@ -28,6 +30,7 @@ from harmonium._engine.backends.protocol import (
 from harmonium._engine.keys import Key
 
 _NO_MATRIX = np.empty((0, 0, 0), np.float32)
+_NO_ROWS = np.empty((0, 0), np.float32)
 _NO_VECTOR = np.empty(0, np.float32)
 _NO_OFFSETS = _NO_VECTOR, _NO_VECTOR
 # Below these sizes, waking threads costs more than it saves.
@@ -66,7 +69,7 @@ class NumbaBackend(NumpyBackend):
         self, values: np.ndarray, *, both_ways: bool = True, rough: bool = False
     ) -> Weights:
         up = self.matrix(values)
-        if rough and values.size >= _FEWEST_ROUNDED:
+        if rough and values.size >= _FEWEST_ROUNDED and max(values.shape) <= LONGEST_ROW:
             whole = rounded.Rounding(up)
             up, down = (rounded.Rounded(whole, copy) for copy in (whole.up, whole.down))
             return Weights(up, down, values.shape)
@@ -76,7 +79,9 @@ class NumbaBackend(NumpyBackend):
         field = np.empty((states.shape[0], len(bias)), np.float32)
         threads = self._threads(len(field) * matrix.size, _THREADED_PRODUCT)
         if layout.is_packed(states):
-            project.from_bits(threads, states, *rounded.for_bits(matrix), bias, field)
+            binary.respond(
+                threads, states, *rounded.for_bits(matrix), bias, 0, False, field, _NO_ROWS
+            )
             return field
         matrix = rounded.exact(matrix)
         if sparse.issparse(states):
@@ -99,28 +104,25 @@ class NumbaBackend(NumpyBackend):
     ) -> tuple[Array | None, States | None]:
         if not layout.is_packed(states):
             return super().activate(states, matrix, bias, key, with_means)
-        n_rows = len(states)
-        means = np.empty((n_rows * with_means, len(bias)), np.float32)
-        # Drawn transposed, so that two threads do not write to one cache line.
-        words = np.empty((layout.n_words(len(bias)) * (key is not None), n_rows), np.uint64)
-        threads = self._threads(n_rows * matrix.size, _THREADED_PRODUCT)
-        tiles, unit = rounded.for_bits(matrix)
-        project.activate(
-            threads, states, tiles, unit, bias, 0 if key is None else key, means, words
+        means = np.empty((len(states), len(bias)), np.float32) if with_means else _NO_ROWS
+        threads, draws = (
+            self._threads(len(states) * matrix.size, _THREADED_PRODUCT),
+            key is not None,
         )
-        return means if with_means else None, None if key is None else words.T.copy()
+        given = states, *rounded.for_bits(matrix), bias, key if draws else 0, draws
+        words = binary.respond(threads, *given, _NO_ROWS, means)
+        return means if with_means else None, words if draws else None
 
     def alternate(self, states: States, weights: Weights, biases: Sides, keys: list[Key]) -> States:
         # A small model's half-step takes less time than the call that starts it.
         small = len(states) * weights.up.size < _SMALL_PRODUCT
-        if not (small and layout.is_packed(states)):
+        if not (small and layout.is_packed(states)) or isinstance(weights.up, rounded.Rounded):
             return super().alternate(states, weights, biases, keys)
-        tiles, (unit, _) = zip(*map(rounded.for_bits, (weights.up, weights.down)), strict=True)
-        return project.alternate(states, tiles, unit, biases[::-1], np.array(keys))
+        return binary.alternate(states, (weights.up, weights.down), biases[::-1], np.array(keys))
 
     def dot(self, states: States, vector: Array) -> Array:
         if layout.is_packed(states):
-            return project.dot_bits(states, vector)
+            return binary.dot(states, vector)
         return super().dot(states, vector)
 
     def temper(self, field: Array, base: Array, betas: Array) -> Array:
@@ -207,7 +209,8 @@ class NumbaBackend(NumpyBackend):
         states, up, down, whole, copies = phases.visible, weights.up, weights.down, None, None
         if isinstance(up, rounded.Rounded):
             whole, up, down = up.whole, up.whole.tiles, None
-            if layout.is_packed(states) and ascend.unevenness(phases.row_weights) < _MOST_UNEVEN:
+            is_listable = layout.is_packed(states) and len(states) <= LONGEST_ROW
+            if is_listable and ascend.unevenness(phases.row_weights) < _MOST_UNEVEN:
                 copies = whole.up, whole.down, whole.peaks, whole.scale
         kept = (_NO_MATRIX if matrix is None else matrix for matrix in (down, *moments))
         visible, hidden = (np.zeros((2, n_units), np.float32) for n_units in weights.shape)

@@ -4,15 +4,12 @@ Each sum runs in the order of the units, as in `project`, so both give the same 
 promise that for every thread count.
 """
 
-import platform
-
 import numpy as np
-from llvmlite import binding
-from numba import config, prange, uint64
+from numba import prange, uint64
 
 from harmonium._engine.backends.numba import functions as f
 from harmonium._engine.backends.numba import vector as v
-from harmonium._engine.backends.numba.launch import Kernel, inner, share
+from harmonium._engine.backends.numba.launch import Kernel, cpu_has, inner, share
 from harmonium._engine.backends.numba.layout import aligned
 from harmonium._engine.keys import LANES
 
@@ -20,14 +17,8 @@ _ROWS_IN_A_BAND = 256
 _BLOCK = 64  # rows of `right`, which stay in the first-level cache while all of `left` visits
 
 
-def _has_room_for_four_sums() -> bool:
-    """Only AVX-512 has the registers. Elsewhere four would spill, and one keeps the CPU busy."""
-    if platform.machine().lower() not in ("x86_64", "amd64") or config.CPU_NAME == "generic":
-        return False
-    return "+avx512f" in (config.CPU_FEATURES or binding.get_host_cpu_features().flatten())
-
-
-_FOUR_AT_ONCE = _has_room_for_four_sums()
+# Only AVX-512 has the registers. Elsewhere four would spill, and one keeps the CPU busy.
+_FOUR_AT_ONCE = cpu_has("avx512f")
 
 
 @inner

@@ -9,6 +9,7 @@ from types import FunctionType
 from typing import Any
 
 import numba
+from llvmlite import binding
 
 # Numba's cache watches only a kernel's own file. Naming kernels after all of the sources makes a
 # change to a shared instruction recompile its users too.
@@ -41,6 +42,14 @@ if hasattr(os, "register_at_fork"):
 
 def pool_size() -> int:
     return int(numba.config.NUMBA_NUM_THREADS)
+
+
+def cpu_has(feature: str) -> bool:
+    """Of the CPU that Numba compiles for, which the user may have set."""
+    features = numba.config.CPU_FEATURES
+    if features is None:
+        features = binding.get_host_cpu_features().flatten()
+    return f"+{feature}" in features.split(",")
 
 
 def compiled(function: Any, *, parallel: bool = False) -> Callable[..., Any]:

@@ -7,25 +7,21 @@ from harmonium._engine.backends.numba import vector as v
 from harmonium._engine.backends.numba.launch import inner
 from harmonium._engine.keys import LANES
 
-GROUP = 8
-_NOUGHTS = np.zeros(GROUP, np.uint32)
 # For each byte, the positions of its set bits, then filler.
-_POSITIONS = np.argsort(~np.arange(256)[:, None] >> np.arange(8) & 1, kind="stable").astype("u4")
+POSITIONS = np.argsort(~np.arange(256)[:, None] >> np.arange(8) & 1, kind="stable").astype("u4")
 
 
 @inner
-def list_bits(words: np.ndarray, padded: bool) -> tuple[np.ndarray, np.ndarray]:
-    """If `padded`, each row is filled up to a multiple of `GROUP` with the unit past the last."""
+def list_bits(words: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     starts = np.empty(len(words) + 1, np.int64)
     starts[0] = n_on = 0
     for row in range(len(words)):
         for word in range(words.shape[1]):
             n_on += v.count_bits(words[row, word])
-        n_on += -n_on % GROUP * padded
         starts[row + 1] = n_on
-    units = np.empty(n_on + GROUP, np.uint32)
+    units = np.empty(n_on + 8, np.uint32)
+    at = 0
     for row in range(len(words)):
-        at = starts[row]
         for word in range(words.shape[1]):
             bits = words[row, word]
             if bits == 0:
@@ -33,9 +29,8 @@ def list_bits(words: np.ndarray, padded: bool) -> tuple[np.ndarray, np.ndarray]:
             # A byte at a time, as a loop over the set bits would mispredict its end in every word.
             for shift in range(0, LANES, 8):
                 byte = bits >> uint64(shift) & uint64(255)
-                v.copy_eight(_POSITIONS, (byte, 0), units, (at,), word * LANES + shift)
+                v.copy_eight(POSITIONS, (byte, 0), units, (at,), word * LANES + shift)
                 at += v.count_bits(byte)
-        v.copy_eight(_NOUGHTS, (0,), units, (at,), words.shape[1] * LANES)
     return starts, units
 
 
@@ -45,7 +40,7 @@ def list_values(dense: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     for row in range(len(dense)):
         for word in range(words.shape[1]):
             words[row, word] = v.differs(v.read(dense, (row, word * LANES), 0.0), 0.0)
-    starts, units = list_bits(words, np.bool_(False))
+    starts, units = list_bits(words)
     values = np.empty(len(units), np.float32)
     for row in range(len(dense)):
         for at in range(uint64(starts[row]), uint64(starts[row + 1])):

@@ -8,17 +8,15 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import uint64
 
 from harmonium._engine.backends.numba import functions as f
 from harmonium._engine.backends.numba import layout, shorts
 from harmonium._engine.backends.numba import vector as v
 from harmonium._engine.backends.numba.launch import compiled, inlined, inner
-from harmonium._engine.backends.numba.listing import GROUP
+from harmonium._engine.backends.numba.short_lists import MOST_TERMS
 from harmonium._engine.keys import LANES
 
-_TERMS = 2 * GROUP
-MOST_UNITS = 2**15 // _TERMS - 1
+MOST_UNITS = 2**15 // MOST_TERMS - 1
 _SCALES_AN_OCTAVE = 4  # few, as a change of scale rounds all of the weights again
 _TINY = 1e-20
 
@@ -26,25 +24,6 @@ _TINY = 1e-20
 @inlined
 def nearest(values: Any, scale: float) -> Any:
     return shorts.low_bits(values * scale + f.ROUNDER)
-
-
-@inlined
-def _group(rows: np.ndarray, listed: np.ndarray, at: int) -> Any:
-    total = shorts.load(rows, listed[at])
-    for term in range(1, GROUP):
-        total = shorts.add(total, shorts.load(rows, listed[at + uint64(term)]))
-    return total
-
-
-@inlined
-def sum_of(rows: np.ndarray, listed: np.ndarray, start: int, stop: int) -> Any:
-    """Of the rows in the padded list `listed[start:stop]`, times `shorts.WIDENING`."""
-    total, at, end = v.splat(0.0), uint64(start), uint64(stop)
-    while at + uint64(_TERMS) <= end:
-        first, second = _group(rows, listed, at), _group(rows, listed, at + uint64(GROUP))
-        total += shorts.widened(shorts.add(first, second))
-        at += uint64(_TERMS)
-    return total + shorts.widened(_group(rows, listed, at)) if at < end else total
 
 
 @inner
@@ -127,8 +106,8 @@ def exact(matrix: Any) -> np.ndarray:
     return tiles if matrix.copy is matrix.whole.up else layout.transposed(tiles)
 
 
-def for_bits(matrix: Any) -> tuple[np.ndarray, float | None]:
-    """The tiles that binary states multiply; and if they are rounded, their sums' unit."""
+def for_bits(matrix: Any) -> tuple[Any, Any]:
+    """The `tiles` and the `copy` of `binary.respond`."""
     if isinstance(matrix, Rounded):
-        return matrix.copy, 1 / (matrix.whole.scale * shorts.WIDENING)
+        return None, (matrix.copy, 1 / (matrix.whole.scale * shorts.WIDENING))
     return matrix, None

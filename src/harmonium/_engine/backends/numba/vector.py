@@ -41,13 +41,13 @@ def constants(values: Any) -> Any:
     return ir.Constant(ir.VectorType(_I32, len(values)), values)
 
 
-def _broadcast(builder: Any, scalar: Any, n_lanes: int = LANES) -> Any:
+def broadcast(builder: Any, scalar: Any, n_lanes: int = LANES) -> Any:
     blank = ir.Constant(ir.VectorType(scalar.type, n_lanes), ir.Undefined)
     first = builder.insert_element(blank, scalar, _I32(0))
     return builder.shuffle_vector(first, blank, constants([0] * n_lanes))
 
 
-def _call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
+def call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
     signature = ir.FunctionType(result, [argument.type for argument in arguments])
     return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), arguments)
 
@@ -58,7 +58,7 @@ def _lanewise(result: Any, emit: Callable[..., Any]) -> Any:
     @intrinsic
     def instruction(_typing: Any, left: Any, right: Any) -> Any:
         def codegen(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
-            operands = [x if x.type == _FLOATS else _broadcast(builder, x) for x in arguments]
+            operands = [x if x.type == _FLOATS else broadcast(builder, x) for x in arguments]
             return emit(builder, *operands)
 
         return result(*(x if x == Vector else types.float32 for x in (left, right))), codegen
@@ -120,8 +120,8 @@ def _emit_uniforms(builder: Any, seed: Any) -> Any:
     def fold_down(x: Any, shift: int) -> Any:
         return builder.xor(x, builder.lshr(x, each(shift)))
 
-    low = _broadcast(builder, builder.trunc(seed, _I32))
-    high = _broadcast(builder, builder.trunc(builder.lshr(seed, _I64(32)), _I32))
+    low = broadcast(builder, builder.trunc(seed, _I32))
+    high = broadcast(builder, builder.trunc(builder.lshr(seed, _I64(32)), _I32))
     x = builder.add(constants(lane * GOLDEN_32 % 2**32 for lane in range(LANES)), low)
     x = builder.mul(fold_down(x, 17), each(MIX_32[0]))
     x = builder.mul(builder.add(fold_down(x, 11), high), each(MIX_32[1]))
@@ -130,9 +130,9 @@ def _emit_uniforms(builder: Any, seed: Any) -> Any:
     return builder.fmul(odd, ir.Constant(_FLOATS, [2.0**-24] * LANES))
 
 
-splat = unary(Vector, types.float32, _broadcast)
-sqrt = unary(Vector, Vector, lambda b, x: _call(b, "llvm.sqrt.v64f32", _FLOATS, x))
-absolute = unary(Vector, Vector, lambda b, x: _call(b, "llvm.fabs.v64f32", _FLOATS, x))
+splat = unary(Vector, types.float32, broadcast)
+sqrt = unary(Vector, Vector, lambda b, x: call(b, "llvm.sqrt.v64f32", _FLOATS, x))
+absolute = unary(Vector, Vector, lambda b, x: call(b, "llvm.fabs.v64f32", _FLOATS, x))
 total = _reduction(lambda b, x, y: b.fadd(x, y))
 largest = _reduction(lambda b, x, y: b.select(b.fcmp_ordered("<", x, y), y, x))
 power_of_two = unary(Vector, Vector, _emit_power_of_two)  # of whole numbers within ±126
@@ -143,7 +143,7 @@ from_bits = unary(Vector, types.uint64, lambda b, x: b.uitofp(b.bitcast(x, _FLAG
 count_bits = unary(types.int64, types.uint64, lambda b, x: b.ctpop(x))
 
 
-def _locate(context: Any, builder: Any, signature: Any, arguments: Any) -> tuple[Any, Any]:
+def locate(context: Any, builder: Any, signature: Any, arguments: Any) -> tuple[Any, Any]:
     """A pointer to `array[index]`, and how many elements its row has from there on."""
     array_type, index_type = signature.args[:2]
     array = context.make_array(array_type)(context, builder, arguments[0])
@@ -167,7 +167,7 @@ def load(_typing: Any, array: Any, index: Any) -> Any:
     """The 64 elements from `array[index]` on, unchecked."""
 
     def codegen(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.load(_locate(context, builder, signature, arguments)[0], align=4)
+        return builder.load(locate(context, builder, signature, arguments)[0], align=4)
 
     return (Vector(array, index), codegen) if _holds_lanes(array) else None
 
@@ -177,7 +177,7 @@ def store(_typing: Any, array: Any, index: Any, value: Any) -> Any:
     """Write 64 elements from `array[index]` on, unchecked."""
 
     def codegen(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        builder.store(arguments[2], _locate(context, builder, signature, arguments)[0], align=4)
+        builder.store(arguments[2], locate(context, builder, signature, arguments)[0], align=4)
 
     return (types.void(array, index, Vector), codegen) if _holds_lanes(array) else None
 
@@ -186,12 +186,12 @@ def _prefetch(*, to_write: bool) -> Any:
     @intrinsic
     def instruction(_typing: Any, array: Any, index: Any) -> Any:
         def codegen(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-            start = _locate(context, builder, signature, arguments)[0]
+            start = locate(context, builder, signature, arguments)[0]
             octets = builder.bitcast(start, cgutils.voidptr_t)
             for line in range(0, 4 * LANES, 64):
                 hints = _I32(int(to_write)), _I32(2), _I32(1)  # second-level data cache
                 at = builder.gep(octets, [_I64(line)])
-                _call(builder, "llvm.prefetch.p0", ir.VoidType(), at, *hints)
+                call(builder, "llvm.prefetch.p0", ir.VoidType(), at, *hints)
 
         return types.void(array, index), codegen
 
@@ -204,25 +204,25 @@ prefetch, prefetch_to_write = _prefetch(to_write=False), _prefetch(to_write=True
 
 @intrinsic
 def copy_eight(_typing: Any, source: Any, at: Any, target: Any, to: Any, offset: Any) -> Any:
-    """Copy eight uint32 from `source[at]` on to `target[to]` on, adding `offset`."""
+    """Copy eight whole numbers from `source[at]` on to `target[to]` on, adding `offset`."""
 
     def codegen(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        origin, goal = two_places(context, builder, signature, arguments, ir.VectorType(_I32, 8))
-        offsets = _broadcast(builder, arguments[4], 8)
-        builder.store(builder.add(builder.load(origin, align=4), offsets), goal, align=4)
+        offsets = broadcast(builder, arguments[4], 8)
+        origin, goal = two_places(context, builder, signature, arguments, offsets.type)
+        builder.store(builder.add(builder.load(origin, align=2), offsets), goal, align=2)
 
-    return types.void(source, at, target, to, types.uint32), codegen
+    return types.void(source, at, target, to, target.dtype), codegen
 
 
 def two_places(context: Any, builder: Any, signature: Any, arguments: Any, kind: Any) -> Any:
     """Pointers for the arguments (source, index, target, index)."""
     for first in (0, 2):
-        place = _locate(context, builder, types.void(*signature.args[first:]), arguments[first:])
+        place = locate(context, builder, types.void(*signature.args[first:]), arguments[first:])
         yield builder.bitcast(place[0], kind.as_pointer())
 
 
 def _lanes_below(builder: Any, count: Any) -> Any:
-    limit = _broadcast(builder, builder.trunc(count, _I32))
+    limit = broadcast(builder, builder.trunc(count, _I32))
     return builder.icmp_signed("<", constants(range(LANES)), limit)
 
 
@@ -231,15 +231,15 @@ def read(_typing: Any, array: Any, index: Any, beyond: Any) -> Any:
     """Like `load`, but lanes past the end of the row hold `beyond`."""
 
     def codegen(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        pointer, left = _locate(context, builder, signature, arguments)
+        pointer, left = locate(context, builder, signature, arguments)
         result = cgutils.alloca_once(builder, _FLOATS)
         with builder.if_else(builder.icmp_signed(">=", left, left.type(LANES))) as (whole, tail):
             with whole:
                 builder.store(builder.load(pointer, align=4), result)
             with tail:
                 masked = (pointer, _I32(4), _lanes_below(builder, left))
-                fill = _broadcast(builder, arguments[2])
-                value = _call(builder, "llvm.masked.load.v64f32.p0", _FLOATS, *masked, fill)
+                fill = broadcast(builder, arguments[2])
+                value = call(builder, "llvm.masked.load.v64f32.p0", _FLOATS, *masked, fill)
                 builder.store(value, result)
         return builder.load(result)
 
@@ -251,13 +251,13 @@ def write(_typing: Any, array: Any, index: Any, value: Any) -> Any:
     """Like `store`, but lanes past the end of the row are dropped."""
 
     def codegen(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        pointer, left = _locate(context, builder, signature, arguments)
+        pointer, left = locate(context, builder, signature, arguments)
         with builder.if_else(builder.icmp_signed(">=", left, left.type(LANES))) as (whole, tail):
             with whole:
                 builder.store(arguments[2], pointer, align=4)
             with tail:
                 masked = (pointer, _I32(4), _lanes_below(builder, left))
-                _call(builder, "llvm.masked.store.v64f32.p0", ir.VoidType(), arguments[2], *masked)
+                call(builder, "llvm.masked.store.v64f32.p0", ir.VoidType(), arguments[2], *masked)
 
     return (types.void(array, index, Vector), codegen) if _holds_lanes(array) else None
 
