@@ -98,7 +98,7 @@ def random_bits(folder, scores):
 def wide(folder, scores):
     shape, random = (20_000, 20_000), np.random.default_rng(0)
     X = sparse.random_array(shape, density=0.01, format="csr", dtype=np.float32, rng=random).sign()
-    beside_scikit_learn("20,000 columns at 1%", X, 500, 100, 1)
+    beside_scikit_learn("20,000 columns at 1%", X, 500, 100, 2)
 
 
 def transform(folder, scores):

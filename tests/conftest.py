@@ -5,9 +5,11 @@ import pytest
 from hardware import TORCH_DEVICES, torch_backend
 from hypothesis import settings
 
+from harmonium._engine.backends.numba import launch
 from harmonium._engine.backends.numba.backend import NumbaBackend
 from harmonium._engine.backends.numpy import NumpyBackend
 
+launch._Notice.is_given = True  # or it would be in the output of whichever test came first
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
 

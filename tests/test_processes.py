@@ -77,6 +77,17 @@ def test_kernels_compile_where_no_cache_folder_is_writable():
     assert run(script) == "0.5"
 
 
+def test_a_first_run_says_that_it_compiles_and_a_second_compiles_nothing(tmp_path):
+    script = """
+    import sys
+    sys.stderr = sys.stdout
+    harmonium.RBM.from_parameters([[1, 1]], [0, 0], [-1]).transform(np.float32([[1, 0]]))
+    """
+    first, second = (run(script, NUMBA_CACHE_DIR=str(tmp_path)) for _ in range(2))
+    assert (first.count("compiling"), second) == (1, "")
+    assert not list(tmp_path.rglob("ascend*"))
+
+
 def test_a_saved_model_gives_the_same_samples_in_a_new_process(tmp_path):
     model = quick().fit(clusters())
     model.save(tmp_path / "model")

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 from harmonium._engine.backends.numba.backend import NumbaBackend
-from harmonium._engine.backends.numba.launch import pool_size
+from harmonium._engine.backends.numba.launch import POOL_SIZE
 from harmonium._engine.backends.numpy import NumpyBackend
 from harmonium._engine.backends.protocol import Moments, Phases, Rule, Sides
 from harmonium._engine.keys import uniforms
@@ -16,7 +16,7 @@ from harmonium._engine.keys import uniforms
 
 class Threaded(NumbaBackend):
     def _threads(self, *_):
-        return pool_size()
+        return POOL_SIZE
 
 
 REFERENCE, SERIAL, THREADED = NumpyBackend(), NumbaBackend(), Threaded()
@@ -159,12 +159,36 @@ def test_ascend(rule, n_rows, n_visible, n_hidden, density, centred, dense, rng)
     agree(compute, atol=1e-4)
 
 
+@given(widths, st.booleans(), st.booleans(), rngs)
+def test_the_update_of_a_vector(width, has_velocity, has_squares, rng):
+    start, gradient, velocity = rng.normal(size=(3, width))
+
+    def compute(b):
+        vector = b.array(start)
+        moments = Moments(
+            b.array(velocity) if has_velocity else None,
+            b.array(velocity**2) if has_squares else None,
+        )
+        step = b.update(vector, b.array(gradient), moments, Rule(0.1, 0.5, 0.9, 1e-2, 0.1, 0.05))
+        return [vector, step, *(moment for moment in moments if moment is not None)]
+
+    agree(compute)
+
+
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
+def test_only_binary_rows_are_packed(container):
+    values = (np.random.default_rng(0).random((9, 70)) < 0.3).astype(np.float32)
+    assert_array_equal(SERIAL.dense(SERIAL.packed(container(values)), 70), values)
+    values[-1, -1] = 0.999
+    assert SERIAL.packed(container(values)) is None
+
+
 @pytest.fixture
 def round_any(monkeypatch):
     monkeypatch.setattr("harmonium._engine.backends.numba.backend._FEWEST_ROUNDED", 0)
 
 
-@pytest.mark.parametrize("shape", [(3, 1, 7), (65, 130, 300), (257, 300, 64)])
+@pytest.mark.parametrize("shape", [(3, 1, 7), (65, 130, 300), (257, 600, 64)])
 @pytest.mark.parametrize("density", [0.02, 0.5, 1.0])
 @pytest.mark.parametrize("spread", [0.0, 1e-3, 30.0])
 def test_rounded_products_are_exact_sums_that_never_overflow(round_any, shape, density, spread):

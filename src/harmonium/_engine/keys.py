@@ -6,6 +6,7 @@ therefore cannot change a draw, and a checkpoint needs no generator state.
 
 import hashlib
 import zlib
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -33,9 +34,14 @@ def fold(key: Key, label: int | str) -> Key:
     """A new key, independent of `key` and of every other label's."""
     if type(key) is HeldKey:
         return HeldKey(key.seeds, fold(key.salt, label))
-    counter = zlib.crc32(label.encode()) << 32 if isinstance(label, str) else label + 1
     # 63 bits, so that every back end can hold a key in a signed integer.
-    return _scramble(key + (counter * GOLDEN_64 & _LOW_64) & _LOW_64) >> 1
+    return _scramble(key + _offset(label) & _LOW_64) >> 1
+
+
+@lru_cache(256)
+def _offset(label: int | str) -> int:
+    counter = zlib.crc32(label.encode()) << 32 if isinstance(label, str) else label + 1
+    return counter * GOLDEN_64 & _LOW_64
 
 
 def row_keys(key: Key, rows: np.ndarray) -> Key:

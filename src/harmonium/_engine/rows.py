@@ -14,6 +14,7 @@ from harmonium._engine.team import team
 from harmonium._engine.units.layout import Layout
 
 BLOCK_CELLS = 2**22
+_MOST_PACKED = 2**28  # cells, of a bit each
 
 
 def block_length(width: int) -> int:
@@ -123,6 +124,17 @@ class _Kept(Rows):
 
 
 @dataclass(frozen=True)
+class _Packed(_Kept):
+    """Binary rows, which then need neither reading nor drawing in each epoch."""
+
+    def fetch(self, which: np.ndarray) -> Array:
+        return self.source.fetch(which)
+
+    def draw(self, backend: Backend, which: np.ndarray, key: Key) -> States:
+        return self.copy.take(which - self.first, axis=0)
+
+
+@dataclass(frozen=True)
 class Chances(FixedRows):
     """An array (perhaps memory-mapped) or CSR matrix whose `low` means off and `high` on."""
 
@@ -166,6 +178,16 @@ class Chances(FixedRows):
         if (self.low, self.high) == (0, 1):
             return backend.draw_from_rows(self.values, which, key)
         return super().draw(backend, which, key)
+
+    def kept_on(self, backend: Backend, span: range) -> Rows:
+        if len(span) * max(self.width, 64) > _MOST_PACKED:
+            return super().kept_on(backend, span)
+        parts = []
+        for block in blocks(len(span), self.width):
+            parts.append(backend.packed(self.read(slice(span[block].start, span[block].stop))))
+            if parts[-1] is None:
+                return super().kept_on(backend, span)
+        return _Packed(self, backend.stack(parts), span.start)
 
 
 @dataclass(frozen=True)

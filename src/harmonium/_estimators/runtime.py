@@ -45,9 +45,9 @@ def backend_for(model: Any, dtype: Any = np.float32) -> Iterator[Backend]:
         return
     # Imported here, so that loading a model or inferring in float64 does not wait for Numba.
     from harmonium._engine.backends.numba.backend import NumbaBackend
-    from harmonium._engine.backends.numba.launch import pool_size
+    from harmonium._engine.backends.numba.launch import POOL_SIZE
 
-    yield NumbaBackend(min(n_threads or _n_cores(), pool_size()))
+    yield NumbaBackend(min(n_threads or _n_cores(), POOL_SIZE))
 
 
 def is_usable(device: str) -> bool:

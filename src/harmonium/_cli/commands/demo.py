@@ -34,7 +34,7 @@ def demo(
     }
     outputs.check_folder(out, [*drawers, _MODEL_NAME], [], force)
 
-    terminal.say("Training 100 hidden units on 5,000 digits. A first run compiles for a while.")
+    terminal.say("Training 100 hidden units on 5,000 digits.")
     model.fit(digits)
     terminal.say("Sampling and drawing.")
     pictures.save_all(drawers, out)

@@ -145,6 +145,9 @@ class NumpyBackend:
         chosen = self.dense(chances[rows], chances.shape[1])
         return (uniforms(key, *chosen.shape) < chosen).astype(self.dtype)
 
+    def packed(self, values: Any) -> States | None:
+        return None
+
     def update(self, parameter: Array, gradient: Array, moments: Moments, rule: Rule) -> Array:
         velocity, mean_square = moments
         if rule.l2 or rule.l1:

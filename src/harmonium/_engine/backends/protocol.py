@@ -147,6 +147,9 @@ class Backend(Protocol):
     def draw_from_rows(self, chances: Any, rows: np.ndarray, key: Key) -> States:
         """Binary states, on with the probabilities in some rows of an array or CSR matrix."""
 
+    def packed(self, values: Any) -> States | None:
+        """An array or CSR matrix as bits; None if a value is grey, or if bits are of no use."""
+
     def update(self, parameter: Array, gradient: Array, moments: Moments, rule: Rule) -> Array:
         """Apply `rule` to a dense parameter and its moments in place, and return the step."""
 

@@ -39,7 +39,12 @@ class Belief:
 
     @classmethod
     def on(
-        cls, backend: Backend, parameters: Any, layouts: list[tuple[Layout, Layout]]
+        cls,
+        backend: Backend,
+        parameters: Any,
+        layouts: list[tuple[Layout, Layout]],
+        *,
+        to_train: bool = False,
     ) -> "Belief":
         """`layouts` are those of the stacked RBMs."""
         up, down, top = parameters
@@ -47,7 +52,7 @@ class Belief:
             backend,
             [Link.on(backend, link, pair[1]) for link, pair in zip(up, layouts, strict=False)],
             [Link.on(backend, link, pair[0]) for link, pair in zip(down, layouts, strict=False)],
-            Machine.on(backend, Parameters(*top), layouts[-1]),
+            Machine.on(backend, Parameters(*top), layouts[-1], to_train=to_train),
         )
 
     def parameters(self) -> BeliefParameters:

@@ -79,12 +79,12 @@ class ContrastiveLearner:
             optimizer.pooled(squares)
         offsets = Sides(self._means, self._activity) if self._recipe.centered else None
         sums, shifts = optimizer.move_weights("weights", machine.weights, phases, offsets)
-        for name, layer, gradient, shift in zip(
-            Sides._fields, (machine.visible, machine.hidden), sums, shifts, strict=True
-        ):
-            bias = layer.bias
-            optimizer.move(name, bias, gradient)
-            bias -= shift
+        visible_bias, hidden_bias = machine.visible.bias, machine.hidden.bias
+        optimizer.move("visible", visible_bias, sums.visible)
+        optimizer.move("hidden", hidden_bias, sums.hidden)
+        if offsets:
+            visible_bias -= shifts.visible
+            hidden_bias -= shifts.hidden
         if squares is not None:
             optimizer.move_precision("precision", machine.visible, squares)
         if self._limit is not None:

@@ -107,7 +107,9 @@ class DBN(Unsupervised):
         check_is_fitted(self)
         return generative.sample(self, n_samples, None, random_state)
 
-    def log_likelihood_bound(self, X: ArrayLike) -> np.ndarray:
+    def log_likelihood_bound(
+        self, X: ArrayLike, *, n_temperatures: int | None = None
+    ) -> np.ndarray:
         """Give the variational lower bound on each row's log-likelihood, in nats.
 
         The top RBM's log Z is found as in `RBM.log_partition`. Unless the network is tiny, the
@@ -116,13 +118,15 @@ class DBN(Unsupervised):
         Parameters
         ----------
         X : {array-like, sparse matrix} of shape (n_samples, n_features)
+        n_temperatures : int, optional
+            Of the AIS run. One that is longer than any before is kept, and `score` then uses it.
 
         Returns
         -------
         ndarray of shape (n_samples,)
         """
         rows = self._rows(X, strict=True)
-        log_z = generative.top_of(self).log_partition().value
+        log_z = generative.top_of(self).log_partition(n_temperatures=n_temperatures).value
 
         def bound(belief: Belief, visible: Any) -> np.ndarray:
             dense = belief.backend.dense(visible, rows.width)

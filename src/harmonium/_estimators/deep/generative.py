@@ -62,8 +62,9 @@ def fit(model: Any, examples: Examples, stages: Stages, backend: Backend, n_iter
         health.warn_if_useless(monitor, belief, labels, data, recipe.learning_rate)
 
 
-def belief_on(model: Any, backend: Backend, parameters: Any = None) -> Belief:
-    return Belief.on(backend, parameters or model._tuned, [rbm._layouts for rbm in model.layers_])
+def belief_on(model: Any, backend: Backend, parameters: Any = None, **options: bool) -> Belief:
+    layouts = [rbm._layouts for rbm in model.layers_]
+    return Belief.on(backend, parameters or model._tuned, layouts, **options)
 
 
 def top_of(model: Any) -> RBM:
@@ -109,7 +110,7 @@ def _recipe(model: Any, data: Any) -> Recipe:
 def _learner(
     model: Any, backend: Backend, recipe: Recipe, objective: Objective | None, stages: Stages
 ) -> WakeSleepLearner:
-    belief, memory = belief_on(model, backend), model.layers_[-1]._memory
+    belief, memory = belief_on(model, backend, to_train=True), model.layers_[-1]._memory
     saved = stages.saved_learner(len(model.layers_)) or {"top": memory.learner, "links": {}}
     given = belief.top, recipe, memory.means, memory.base(belief.top.visible.layout), saved["top"]
     top = LabelledLearner(*given, objective=objective) if objective else ContrastiveLearner(*given)

@@ -110,7 +110,9 @@ def _ascend_blocks(
         columns, gradients = aligned(1, len(dense))[0], aligned(1, LANES)[0]
     if copies is not None:
         short_up, short_down, peaks, scale = copies
-        short_pulls, pull_unit = rounded.empty(1, -(-len(hidden) // LANES))[0], np.float32(0)
+        room = aligned(1, -(-len(hidden) // LANES) * shorts.WORDS + 1)[0]
+        v.store(room, (len(room) - 1, 0), v.splat(0.0))  # what the lists are padded with
+        short_pulls, pull_unit = room.reshape(-1, shorts.WORDS), np.float32(0)
     pulls = aligned(1, len(hidden) + 1)[0]
     for block in range(first, last):
         tile, word = block // n_words, block % n_words

@@ -60,7 +60,7 @@ class NumbaBackend(NumpyBackend):
         return super().dense(states, n_units)
 
     def matrix(self, values: np.ndarray) -> Matrix:
-        return layout.to_tiles(self.array(values))
+        return layout.to_tiles(np.asarray(values))
 
     def matrix_to_numpy(self, matrix: Matrix, shape: tuple[int, int]) -> np.ndarray:
         return layout.from_tiles(rounded.exact(matrix), shape)
@@ -178,12 +178,24 @@ class NumbaBackend(NumpyBackend):
         pointwise.draw_from_rows(threads, _read_only(chances), rows, key, words)
         return words
 
+    def packed(self, values: Any) -> States | None:
+        if sparse.issparse(values):
+            rows = np.arange(values.shape[0])
+            return self.draw_from_rows(values, rows, 0) if (values.data == 1).all() else None
+        words = np.empty((len(values), layout.n_words(values.shape[1])), np.uint64)
+        return words if pointwise.pack(_read_only(self.states(values)), words) else None
+
     def update(self, parameter: Array, gradient: Array, moments: Moments, rule: Rule) -> Array:
         if parameter.ndim > 1:
             return super().update(parameter, gradient, moments, rule)
-        kept = (_NO_VECTOR if moment is None else moment for moment in moments)
-        gradient = np.ascontiguousarray(gradient, np.float32)
-        return ascend.update(parameter, gradient, *kept, tuple(map(float, rule)))
+        velocity, squares = moments
+        return ascend.update(
+            parameter,
+            np.ascontiguousarray(gradient, np.float32),
+            _NO_VECTOR if velocity is None else velocity,
+            _NO_VECTOR if squares is None else squares,
+            tuple(map(float, rule)),
+        )
 
     def correlate(self, phases: Phases, offsets: Sides) -> tuple[Array, Sides]:
         """The fused kernel gives the gradient as a plain step from zero."""
@@ -206,29 +218,36 @@ class NumbaBackend(NumpyBackend):
     def ascend(
         self, weights: Weights, moments: Moments, rule: Rule, phases: Phases, offsets: Sides | None
     ) -> tuple[Sides, Sides]:
-        states, up, down, whole, copies = phases.visible, weights.up, weights.down, None, None
+        (states, means, row_weights), up, down = phases, weights.up, weights.down
+        whole = copies = None
         if isinstance(up, rounded.Rounded):
             whole, up, down = up.whole, up.whole.tiles, None
             is_listable = layout.is_packed(states) and len(states) <= LONGEST_ROW
-            if is_listable and ascend.unevenness(phases.row_weights) < _MOST_UNEVEN:
+            if is_listable and ascend.unevenness(row_weights) < _MOST_UNEVEN:
                 copies = whole.up, whole.down, whole.peaks, whole.scale
-        kept = (_NO_MATRIX if matrix is None else matrix for matrix in (down, *moments))
-        visible, hidden = (np.zeros((2, n_units), np.float32) for n_units in weights.shape)
+        visible = np.zeros((2, weights.shape[0]), np.float32)
+        hidden = np.zeros((2, weights.shape[1]), np.float32)
         ascend.ascend(
-            self._threads(len(phases.hidden) * up.size, _THREADED_PRODUCT),
-            (up, *kept),
+            self._threads(len(means) * up.size, _THREADED_PRODUCT),
+            (up, _or_empty(down), _or_empty(moments[0]), _or_empty(moments[1])),
             copies,
             tuple(map(float, rule)),
             *_by_layout(states),
-            phases.hidden,
-            phases.row_weights,
+            means,
+            row_weights,
             tuple(offsets or _NO_OFFSETS),
             visible,
             hidden,
         )
-        if whole:
-            whole.rescale() if copies else whole.refresh()
+        if whole and copies:
+            whole.rescale()
+        elif whole:
+            whole.refresh()
         return Sides(visible[0], hidden[0]), Sides(visible[1], hidden[1])
+
+
+def _or_empty(matrix: Matrix | None) -> Matrix:
+    return _NO_MATRIX if matrix is None else matrix
 
 
 def _listed(compressed: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -239,9 +258,11 @@ def _listed(compressed: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
 def _by_layout(states: States) -> tuple[Any, Any, Any]:
     """The states as words, as a dense array or listed by unit. The other two are None."""
+    if layout.is_packed(states):
+        return states, None, None
     if sparse.issparse(states):
         return None, None, _listed(states.tocsc())
-    return (states, None, None) if layout.is_packed(states) else (None, _read_only(states), None)
+    return None, _read_only(states), None
 
 
 def _is_crowded(states: np.ndarray) -> bool:

@@ -1,6 +1,7 @@
 """Compiling kernels, and running them on threads safely."""
 
 import os
+import sys
 import threading
 import zlib
 from collections.abc import Callable
@@ -10,6 +11,8 @@ from typing import Any
 
 import numba
 from llvmlite import binding
+from numba.core import event
+from tqdm import tqdm
 
 # Numba's cache watches only a kernel's own file. Naming kernels after all of the sources makes a
 # change to a shared instruction recompile its users too.
@@ -23,6 +26,7 @@ inner = numba.njit(**_UNWRAPPED)
 # goes for Numba's calls that count references too, so these functions may not allocate.
 inlined = numba.njit(**_UNWRAPPED, forceinline=True, _nrt=False)
 
+POOL_SIZE = int(numba.config.NUMBA_NUM_THREADS)
 # Held while Numba's threads are in use: its workqueue layer aborts on concurrent launches.
 _pool = threading.Lock()
 
@@ -40,8 +44,23 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_retire_pool_after_fork)
 
 
-def pool_size() -> int:
-    return int(numba.config.NUMBA_NUM_THREADS)
+class _Notice(event.Listener):
+    """Explains the wait, once a process. A kernel that comes from the cache raises no event."""
+
+    is_given = False
+
+    def on_start(self, started: Any) -> None:
+        if not self.is_given and started.data["dispatcher"].__module__.startswith(__package__):
+            self.is_given = True
+            tqdm.write(
+                "harmonium: compiling kernels for this CPU, to keep for later runs.", sys.stderr
+            )
+
+    def on_end(self, ended: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _Notice())
 
 
 def cpu_has(feature: str) -> bool:
@@ -82,7 +101,7 @@ class Kernel:
         if n_threads == 1 or not _pool.acquire(blocking=False):
             return self._serial(1, *arguments)
         try:
-            if n_threads == pool_size():
+            if n_threads == POOL_SIZE:
                 return self._parallel(n_threads, *arguments)
             # The setting belongs to the calling thread, and is put back at once.
             usual = numba.get_num_threads()

@@ -11,6 +11,8 @@ from harmonium._engine.backends.numba import vector as v
 from harmonium._engine.backends.numba.launch import compiled, inner
 from harmonium._engine.keys import LANES
 
+_WORD = np.dtype(np.uint64)
+
 
 def n_words(n_units: int) -> int:
     return -(-n_units // LANES)
@@ -25,33 +27,42 @@ def aligned(n_tiles: int, n_rows: int) -> np.ndarray:
     return raw[start : start + size].reshape(n_tiles, n_rows, LANES)
 
 
-@compiled
+def allocate(n_tiles: int, n_rows: int) -> np.ndarray:
+    """`aligned`, from NumPy, which asks for huge pages: a large model is much faster on those."""
+    return aligned.py_func(n_tiles, n_rows)
+
+
 def to_tiles(matrix: np.ndarray) -> np.ndarray:
     n_rows, n_columns = matrix.shape
-    tiles = aligned(-(-n_columns // LANES), -(-n_rows // LANES) * LANES)
-    for row in range(tiles.shape[1]):
-        for tile in range(len(tiles)):
-            lanes = v.read(matrix, (row, tile * LANES), 0.0) if row < n_rows else v.splat(0.0)
-            v.store(tiles, (tile, row, 0), lanes)
+    tiles = allocate(n_words(n_columns), n_words(n_rows) * LANES)
+    tiles[:, n_rows:] = tiles[-1:] = 0
+    for tile, first in zip(tiles, range(0, n_columns, LANES), strict=True):
+        tile[:n_rows, : n_columns - first] = matrix[:, first : first + LANES]
     return tiles
 
 
 def from_tiles(tiles: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
-    padded = tiles.transpose(1, 0, 2).reshape(tiles.shape[1], -1)
-    return padded[: shape[0], : shape[1]].copy()
+    matrix = np.empty(shape, np.float32)
+    for tile, first in zip(tiles, range(0, shape[1], LANES), strict=True):
+        matrix[:, first : first + LANES] = tile[: shape[0], : shape[1] - first]
+    return matrix
 
 
-@compiled
 def transposed(tiles: np.ndarray) -> np.ndarray:
-    result = aligned(tiles.shape[1] // LANES, len(tiles) * LANES)
-    for tile in range(len(tiles)):
-        for other in range(len(result)):
-            v.transpose(tiles, (tile, other * LANES, 0), result, (other, tile * LANES, 0))
+    result = allocate(tiles.shape[1] // LANES, len(tiles) * LANES)
+    _transpose(tiles, result)
     return result
 
 
+@compiled
+def _transpose(tiles: np.ndarray, result: np.ndarray) -> None:
+    for tile in range(len(tiles)):
+        for other in range(len(result)):
+            v.transpose(tiles, (tile, other * LANES, 0), result, (other, tile * LANES, 0))
+
+
 def is_packed(states: np.ndarray) -> bool:
-    return states.dtype == np.uint64
+    return states.dtype == _WORD
 
 
 def unpack(words: np.ndarray, n_units: int) -> np.ndarray:

@@ -1,7 +1,11 @@
 """Listing the units that are not zero, in CSR form: where each row starts, and its units."""
 
+from typing import Any
+
 import numpy as np
-from numba import uint64
+from llvmlite import ir
+from numba import types, uint64
+from numba.extending import intrinsic
 
 from harmonium._engine.backends.numba import vector as v
 from harmonium._engine.backends.numba.launch import inner
@@ -48,6 +52,31 @@ def list_values(dense: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     return starts, units, values
 
 
+@intrinsic
+def _transpose_square(_typing: Any, square: Any) -> Any:
+    """Of 64 x 64 bits: exchange the off-diagonal quarters, then their quarters, and so on."""
+
+    def codegen(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        whole, half = (ir.VectorType(ir.IntType(64), n) for n in (LANES, LANES // 2))
+        data = context.make_array(square)(context, builder, arguments[0]).data
+        place = builder.bitcast(data, whole.as_pointer())
+        words = builder.load(place, align=8)
+        for gap in 32, 16, 8, 4, 2, 1:
+            order = np.argsort(np.arange(LANES) & gap, kind="stable")
+            upper, lower = (
+                builder.shuffle_vector(words, words, v.constants(part.tolist()))
+                for part in np.split(order, 2)
+            )
+            low_bits = sum(1 << bit for bit in range(LANES) if not bit & gap)
+            shift, mask = (ir.Constant(half, [x] * half.count) for x in (gap, low_bits))
+            moved = builder.and_(builder.xor(builder.lshr(upper, shift), lower), mask)
+            upper, lower = builder.xor(upper, builder.shl(moved, shift)), builder.xor(lower, moved)
+            words = builder.shuffle_vector(upper, lower, v.constants(np.argsort(order).tolist()))
+        builder.store(words, place, align=8)
+
+    return types.void(square), codegen
+
+
 @inner
 def transposed_bits(words: np.ndarray) -> np.ndarray:
     """For each unit, the rows in which it is on, packed in the same way."""
@@ -59,16 +88,7 @@ def transposed_bits(words: np.ndarray) -> np.ndarray:
             for lane in range(LANES):
                 row = band * LANES + lane
                 square[lane] = words[uint64(row), word] if row < n_rows else uint64(0)
-            # Exchange the off-diagonal quarters, then the quarters of those, and so on.
-            gap, low_half = uint64(32), uint64(0xFFFFFFFF)
-            while gap:
-                for pair in range(uint64(32)):
-                    lane = pair + (pair & ~(gap - uint64(1)))
-                    moved = (square[lane] >> gap ^ square[lane + gap]) & low_half
-                    square[lane] ^= moved << gap
-                    square[lane + gap] ^= moved
-                gap >>= uint64(1)
-                low_half ^= low_half << gap
+            _transpose_square(square)
             for lane in range(LANES):
                 result[uint64(word * LANES + lane), band] = square[lane]
     return result

@@ -63,6 +63,18 @@ def draw_from_rows(
 
 
 @compiled
+def pack(values: np.ndarray, words: np.ndarray) -> bool:
+    """Gives whether every value was 0 or 1."""
+    for row in range(len(values)):
+        for word in range(words.shape[1]):
+            lanes = v.read(values, (row, word * LANES), 0.0)
+            words[row, word] = on = v.differs(lanes, 0.0)
+            if on & v.differs(lanes, 1.0):
+                return False
+    return True
+
+
+@compiled
 def draw_from_csr(
     starts: np.ndarray, units: np.ndarray, chances: np.ndarray, key: Key, words: np.ndarray
 ) -> None:

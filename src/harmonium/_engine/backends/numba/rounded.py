@@ -12,7 +12,7 @@ import numpy as np
 from harmonium._engine.backends.numba import functions as f
 from harmonium._engine.backends.numba import layout, shorts
 from harmonium._engine.backends.numba import vector as v
-from harmonium._engine.backends.numba.launch import compiled, inlined, inner
+from harmonium._engine.backends.numba.launch import compiled, inlined
 from harmonium._engine.backends.numba.short_lists import MOST_TERMS
 from harmonium._engine.keys import LANES
 
@@ -26,19 +26,11 @@ def nearest(values: Any, scale: float) -> Any:
     return shorts.low_bits(values * scale + f.ROUNDER)
 
 
-@inner
-def empty(n_tiles: int, n_words: int) -> np.ndarray:
+def _allocate(n_tiles: int, n_words: int) -> np.ndarray:
     """Room for the rows of `n_words` words; then a row of zeros, for lists to be padded with."""
-    tiles = layout.aligned(n_tiles, n_words * shorts.WORDS + 1)
-    for tile in range(n_tiles):
-        v.store(tiles, (tile, n_words * shorts.WORDS, 0), v.splat(0.0))
+    tiles = layout.allocate(n_tiles, n_words * shorts.WORDS + 1)
+    tiles[:, -1] = 0
     return tiles.reshape(n_tiles, -1, shorts.WORDS)
-
-
-@compiled
-def _allocate(tiles: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    n_words = tiles.shape[1] // LANES
-    return empty(len(tiles), n_words), empty(n_words, len(tiles))
 
 
 @compiled
@@ -70,7 +62,8 @@ class Rounding:
     """The float32 `tiles`, and their copies for each direction, which are `scale` times them."""
 
     def __init__(self, tiles: np.ndarray) -> None:
-        self.tiles, (self.up, self.down) = tiles, _allocate(tiles)
+        self.tiles, n_words = tiles, tiles.shape[1] // LANES
+        self.up, self.down = _allocate(len(tiles), n_words), _allocate(n_words, len(tiles))
         self.peaks = np.empty(tiles.shape[:2], np.float32)  # of each row of each tile
         self.refresh()
 

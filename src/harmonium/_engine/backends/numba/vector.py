@@ -13,13 +13,16 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
+from harmonium._engine.backends.numba.launch import cpu_has
 from harmonium._engine.keys import GOLDEN_32, LANES, MIX_32
 
 _I32, _I64 = ir.IntType(32), ir.IntType(64)
 _FLOATS = ir.VectorType(ir.FloatType(), LANES)
 _INTS = ir.VectorType(_I32, LANES)
 _FLAGS = ir.VectorType(ir.IntType(1), LANES)
-SQUARE = 8  # side of the squares that `transpose` shuffles in registers
+SQUARE = (
+    16 if cpu_has("avx512f") else 8
+)  # side of the squares that `transpose` shuffles in registers
 
 
 class _VectorType(types.Type):
@@ -263,18 +266,20 @@ def write(_typing: Any, array: Any, index: Any, value: Any) -> Any:
 
 
 def transposed_square(builder: Any, rows: list[Any]) -> list[Any]:
-    """Transpose an 8 x 8 square with the shuffles that x86 and Arm do in one instruction."""
-    stages = (
-        (1, (0, 8, 1, 9, 4, 12, 5, 13), (2, 10, 3, 11, 6, 14, 7, 15)),
-        (2, (0, 1, 8, 9, 4, 5, 12, 13), (2, 3, 10, 11, 6, 7, 14, 15)),
-        (4, (0, 1, 2, 3, 8, 9, 10, 11), (4, 5, 6, 7, 12, 13, 14, 15)),
-    )
-    for gap, low, high in stages:
+    """With the shuffles that x86 and Arm do in one instruction."""
+    lanes = range(SQUARE)
+    stages = [
+        (1, [i // 4 * 4 + i % 4 // 2 + i % 2 * SQUARE for i in lanes], 2),
+        (2, [i // 4 * 4 + i % 2 + i % 4 // 2 * SQUARE for i in lanes], 2),
+        *((g, [i + (SQUARE - g) * bool(i & g) for i in lanes], g) for g in (4, 8) if g < SQUARE),
+    ]
+    for gap, low, shift in stages:
+        high = [lane + shift for lane in low]
         for first in (row for row in range(SQUARE) if not row & gap):
             pair = rows[first], rows[first + gap]
             rows[first] = builder.shuffle_vector(*pair, constants(low))
             rows[first + gap] = builder.shuffle_vector(*pair, constants(high))
-    return [rows[row] for row in (0, 2, 1, 3, 4, 6, 5, 7)]
+    return [rows[first + row] for first in lanes[::4] for row in (0, 2, 1, 3)]
 
 
 @intrinsic

@@ -168,6 +168,9 @@ class TorchBackend:
         chosen = self._tensor(self.states(chances[rows]))
         return DeviceArray((self.uniforms(key, *chosen.shape).tensor < chosen).to(self._bit_type))
 
+    def packed(self, values: Any) -> States | None:
+        return None
+
     def update(self, parameter: Array, gradient: Array, moments: Moments, rule: Rule) -> Array:
         kept = (None if x is None else x.tensor for x in moments)
         return DeviceArray(self._update(Matrix(parameter.tensor), gradient, Moments(*kept), rule))
