@@ -7,7 +7,7 @@ from sklearn.decomposition import PCA
 from harmonium import DBN, RBM, DBNClassifier, DeepAutoencoder, RBMClassifier
 
 LAYERS = (500, 500, 2000)
-N_HELD_OUT = 10_000
+N_HELD_OUT, N_TEMPERATURES = 10_000, 50_000
 
 
 def split(folder, validate):
@@ -64,9 +64,12 @@ def hybrid(folder, validate):
 
 def bound(folder, validate):
     (train, _), (X, _) = split(folder, validate)
-    model = fitted(DBN((500, 2000)), train)
+    model = fitted(DBN((500, 2000), rbm=RBM(weight_decay=5e-5)), train)
     X = common.binarised(X) if validate else common.reference_test_set(folder)
-    print(f"first layer {model.layers_[0].score(X):.2f}, bound {model.score(X):.2f}")
+    first = model.layers_[0]
+    first.log_partition(n_temperatures=N_TEMPERATURES)
+    bounds = model.log_likelihood_bound(X, n_temperatures=N_TEMPERATURES)
+    print(f"first layer {first.score(X):.2f}, bound {bounds.mean():.2f}")
 
 
 def few_labels(folder, validate):

@@ -99,7 +99,7 @@ class Dataset:
             return values
         return np.where(np.isnan(values), self.means.astype(values.dtype), values)
 
-    def _sum(self, values: np.ndarray, which: slice | np.ndarray) -> np.ndarray:
+    def _sum(self, values: Any, which: slice | np.ndarray) -> np.ndarray:
         """Row by row in float64, so that sparse and dense rows give the same bits."""
         if sparse.issparse(values) and self.weights is None:
             return np.bincount(values.indices, values.data, values.shape[1])

@@ -1,0 +1,49 @@
+"""Training's 16-bit weights against enumeration, with tiny models made to use them."""
+
+import numpy as np
+import pytest
+from samples import clusters, quick, same_weights
+
+from harmonium._engine.backends.numba.backend import NumbaBackend
+
+from . import test_gradients, test_samplers
+
+
+class Rough(NumbaBackend):
+    def weights(self, values, **_):
+        return super().weights(values, rough=True)
+
+
+@pytest.fixture(autouse=True)
+def round_any(monkeypatch):
+    monkeypatch.setattr("harmonium._engine.backends.numba.backend._FEWEST_ROUNDED", 0)
+
+
+@pytest.fixture
+def backend():
+    return Rough()
+
+
+path = test_samplers.path
+test_pcd = test_gradients.test_pcd_follows_the_gradient
+test_cd = test_gradients.test_cd_follows_its_own_enumerated_direction
+test_gibbs = test_samplers.test_gibbs_keeps_the_distribution
+test_jumps = test_samplers.test_jumps_keep_the_distribution_whatever_the_landmarks
+
+
+def test_the_exact_likelihood_cannot_tell_it_from_float32(monkeypatch):
+    def scores():
+        models = (quick(n_gibbs_steps=2, random_state=seed).fit(clusters()) for seed in range(8))
+        return np.array([model.score(clusters()) for model in models])
+
+    rounded = scores()
+    monkeypatch.undo()
+    exact = scores()
+    assert not np.array_equal(rounded, exact)
+    assert abs(rounded.mean() - exact.mean()) < 3 * exact.std(ddof=1) * np.sqrt(2 / len(exact))
+
+
+def test_a_resumed_run_equals_an_unbroken_one(tmp_path):
+    quick().fit(clusters(), checkpoint=tmp_path / "run", callback=lambda model: model.n_iter_ == 9)
+    resumed = quick().fit(clusters(), checkpoint=tmp_path / "run")
+    assert same_weights(resumed, quick().fit(clusters()))
