@@ -3,7 +3,7 @@ site_description: Fast restricted Boltzmann machines and deep belief networks, c
 strict: true
 use_directory_urls: false
 exclude_docs: |
-  /hooks.py
+  /*.py
   __pycache__/
 validation:
   omitted_files: warn

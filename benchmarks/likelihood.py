@@ -1,5 +1,7 @@
 """Test log-likelihoods of RBMs, with default settings unless a case says otherwise."""
 
+from unittest import mock
+
 import common
 import numpy as np
 from sklearn.neural_network import BernoulliRBM
@@ -29,6 +31,15 @@ def default(folder):
     print(f"BernoulliRBM: {common.as_ours(peer).score(test):.2f} in {theirs:.0f} s")
 
 
+def rounding(folder):
+    """The default MNIST model over three seeds, with and without training's 16-bit weights."""
+    train, test = common.mnist(folder), common.reference_test_set(folder)
+    for name, fewest in ("16 bits", 0), ("float32", np.inf):
+        with mock.patch("harmonium._engine.backends.numba.backend._FEWEST_ROUNDED", fewest):
+            scores = [RBM(500, random_state=seed).fit(train).score(test) for seed in range(3)]
+        print(name, np.round(scores, 2))
+
+
 def long(folder):
     """MNIST with 500 hidden units and a longer run, checked by reverse AIS."""
     test = common.reference_test_set(folder)
@@ -51,4 +62,4 @@ def density(folder):
 
 
 if __name__ == "__main__":
-    common.run_cases(__doc__, small, default, long, density)
+    common.run_cases(__doc__, small, default, rounding, long, density)
