@@ -7,7 +7,7 @@ from sklearn.decomposition import PCA
 from harmonium import DBN, RBM, DBNClassifier, DeepAutoencoder, RBMClassifier
 
 LAYERS = (500, 500, 2000)
-N_HELD_OUT, N_TEMPERATURES = 10_000, 50_000
+N_HELD_OUT, N_TEMPERATURES = 10_000, 30_000
 
 
 def split(folder, validate):
@@ -35,9 +35,10 @@ def backprop(folder, validate):
     print_error("back-propagation", model.predict, *scored)
 
 
-def wake_sleep(folder, validate):
+def wake_sleep(folder, validate, label_emphasis=0):
     train, scored = split(folder, validate)
-    model = fitted(DBNClassifier(LAYERS, fine_tune="wake_sleep"), *train)
+    model = DBNClassifier(LAYERS, fine_tune="wake_sleep", label_emphasis=label_emphasis)
+    fitted(model, *train)
 
     def predict_before(X):
         first, second, top = model.layers_
@@ -47,6 +48,10 @@ def wake_sleep(folder, validate):
 
     print_error("before wake-sleep", predict_before, *scored)
     print_error("after wake-sleep", model.predict, *scored)
+
+
+def emphasis(folder, validate):
+    wake_sleep(folder, validate, label_emphasis=20)
 
 
 def autoencoder(folder, validate):
@@ -64,7 +69,7 @@ def hybrid(folder, validate):
 
 def bound(folder, validate):
     (train, _), (X, _) = split(folder, validate)
-    model = fitted(DBN((500, 2000), rbm=RBM(weight_decay=5e-5)), train)
+    model = fitted(DBN((500, 2000), learning_rate=0.002, weight_decay=2e-5), train)
     X = common.binarised(X) if validate else common.reference_test_set(folder)
     first = model.layers_[0]
     first.log_partition(n_temperatures=N_TEMPERATURES)
@@ -86,6 +91,6 @@ def few_labels(folder, validate):
 if __name__ == "__main__":
     common.run_cases(
         __doc__,
-        *(backprop, wake_sleep, autoencoder, hybrid, bound, few_labels),
+        *(backprop, wake_sleep, emphasis, autoencoder, hybrid, bound, few_labels),
         validate="hold out the last 10,000 training images, and score those: to choose settings",
     )

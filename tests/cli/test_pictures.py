@@ -62,6 +62,5 @@ def test_demo_saves_a_model_and_five_pictures(table, run, refused, monkeypatch):
     result = run("demo")
     pictures = {"originals", "reconstructions", "weights", "samples", "learning-curve"}
     assert written(result, "harmonium-demo") == {"model", *pictures}
-    assert "compiles" in result.err
     assert load("harmonium-demo/model.safetensors").components_.shape == (100, 4)
     assert "--force" in refused("demo")

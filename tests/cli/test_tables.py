@@ -137,3 +137,11 @@ def test_from_an_alignment_to_new_and_completed_sequences(run):
     Path("part.fasta").write_text(">first\nMXV-X\n>second\nXRHPE\n")
     run("impute m part.fasta -o whole.fasta")
     assert Path("whole.fasta").read_text() == ">first\nMKV-L\n>second\nWRHPE\n"
+
+
+def test_a_model_remembers_its_spelling_of_a_gap_and_a_row_left_out_is_named(run):
+    Path("t.csv").write_text("a,b\n1,x\n-999,y\n,\n4,x\n3,y\n")
+    run("train t.csv --task impute --missing=-999 --epochs 2 -o model")
+    result = run("impute model t.csv")
+    assert 1 <= float(result.out.splitlines()[2].split(",")[0]) <= 4
+    assert "Line 4 has only empty cells" in result.err

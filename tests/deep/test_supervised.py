@@ -175,3 +175,14 @@ def test_a_useless_rate_is_named(kind, rate):
 def test_bad_input_is_named(params, arguments, message):
     with pytest.raises(ValueError, match=message):
         quick_deep("backprop", **params).fit(**{"X": X, "y": Y, **arguments})
+
+
+def test_label_emphasis_lowers_the_loss_of_wake_sleep():
+    X, y = labelled()
+    plain, emphatic = (
+        quick_deep("wake_sleep", n_iter=10, label_emphasis=weight).fit(X, y).history_["loss"][-1]
+        for weight in (0, 20)
+    )
+    assert emphatic < 0.5 * plain
+    with pytest.raises(ValueError, match="belongs to fine_tune='wake_sleep'"):
+        quick_deep("backprop", label_emphasis=1).fit(X, y)

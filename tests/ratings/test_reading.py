@@ -97,3 +97,27 @@ def test_lines_past_those_guessed_from_are_read_and_numbered(read):
 def test_faults_are_named(read, text, message):
     with pytest.raises(ValueError, match=message):
         read(text)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "#,user,item\n1,7,2\n2,8,3\n",
+        "id,user,item\n1,7,2\n2,8,3\n",
+        "Likes, March 2024\nuser,item\n7,2\n8,3\n",
+    ],
+)
+def test_row_numbers_and_a_wide_title_are_not_data(tmp_path, text):
+    (tmp_path / "r").write_text(text)
+    users, items, values, _ = read_ratings(tmp_path / "r")
+    assert (users.tolist(), items.tolist(), values) == ([7, 8], [2, 3], None)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [("user,item,price\n7,2,9\n", "'price' holds ratings"), ("# item,user\n7,2\n", "line 1")],
+)
+def test_a_doubtful_column_or_header_is_refused(tmp_path, text, cause):
+    (tmp_path / "r").write_text(text)
+    with pytest.raises(ValueError, match=cause):
+        read_ratings(tmp_path / "r")

@@ -83,3 +83,14 @@ def test_a_resumed_run_ends_as_an_unbroken_one(fitted, tmp_path):
     resumed = imputer().fit(GAPPY, checkpoint=tmp_path / "run")
     assert_array_equal(resumed.layers_[0].components_, fitted.layers_[0].components_)
     assert isinstance(harmonium.load(tmp_path / "run").transform(GAPPY[:2]), pd.DataFrame)
+
+
+def test_large_whole_numbers_booleans_and_orders_are_kept():
+    times = pd.array([2**60 + 1, None, 2**60 + 3], dtype="Int64")
+    grades = pd.Categorical(["low", "high", None], ["low", "high"], ordered=True)
+    model = RBMImputer(4, n_iter=2).fit(X := pd.DataFrame({"at": times, "grade": grades}))
+    assert model.transform(X)["at"][[0, 2]].tolist() == [2**60 + 1, 2**60 + 3]
+    assert model.layers_[0].sample(2).grade.dtype == grades.dtype
+
+    answers = pd.DataFrame({"a": [True, False, None, True], "b": [True, False] * 2})
+    assert (RBMImputer(4, n_iter=2).fit_transform(answers).dtypes == "bool").all()

@@ -92,7 +92,9 @@ def matched(table: Any, path: Path, names: Iterable[Any] | None, width: int) -> 
 
 
 def _known_to(model: Any) -> Known:
-    return Known(model._names or (), model.n_features_in_, model._encoding.categories)
+    return Known(
+        model._names or (), model.n_features_in_, model._encoding.categories, model._gap_words
+    )
 
 
 def _header_of(table: Any) -> list[str]:
@@ -142,6 +144,11 @@ def _by_name(table: Any, path: Path, names: list[str]) -> Any:
     found = [name if name in table else inexact.pop(folded(name), None) for name in names]
     missing = [name for name, column in zip(names, found, strict=True) if column is None]
     extra = list(table.columns.difference(found, sort=False))
+    if (missing or extra) and names[0] == table.columns[0] == "site1":
+        raise ValueError(
+            f"{path} has {table.shape[1]} sites, but the model has {len(names)}. Align it to the "
+            "same columns as the training sequences."
+        )
     if missing:
         instead = f" It has {listed(extra)}, which the model does not know." if extra else ""
         raise ValueError(

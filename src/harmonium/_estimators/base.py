@@ -1,7 +1,7 @@
 """What all estimators share: their input's columns, saving, and failing without loss."""
 
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import count
 from typing import Any, ClassVar, Self
@@ -29,6 +29,7 @@ class Estimator(BaseEstimator):
     _allowed: ClassVar[Mapping[str, settings.Allowed]]
     # Not where it would turn a likelihood from a probability into a density.
     _standardises_narrow: ClassVar = False
+    _gap_words: Sequence[str] = ()  # the command's `--missing`, for the files that it reads later
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fitted model to a file, which `harmonium.load` reads.
@@ -183,6 +184,7 @@ class Estimator(BaseEstimator):
             "feature_names": self._names,
             "encoding": self._encoding.record(),
             "output": getattr(self, "_sklearn_output_config", {}).get("transform"),
+            "missing": list(self._gap_words),
             "state": self._state(),
         }
 
@@ -194,6 +196,7 @@ class Estimator(BaseEstimator):
         model._set_encoding(Encoding.from_record(record["encoding"]))
         if record["output"] is not None:
             model.set_output(transform=record["output"])
+        model._gap_words = record.get("missing", ())
         model._set_state(record["state"])
         return model
 

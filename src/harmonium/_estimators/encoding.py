@@ -23,7 +23,7 @@ class Encoding:
     shift: np.ndarray
     scale: np.ndarray
     categories: dict[int, list[Any]] = field(default_factory=dict)
-    dtypes: dict[int, str] = field(default_factory=dict)  # "bool" or "category", in a DataFrame
+    dtypes: dict[int, str] = field(default_factory=dict)  # "bool", "category" or "ordered"
 
     @classmethod
     def plain(cls, layout: Layout) -> "Encoding":
@@ -134,7 +134,8 @@ class Encoding:
             return values
         frame = pd.DataFrame(values, columns=names)
         for column, labels in self.categories.items():
-            picked = pd.Categorical.from_codes(values[:, column].astype(int), labels)
+            ordered = self.dtypes.get(column) == "ordered"
+            picked = pd.Categorical.from_codes(values[:, column].astype(int), labels, ordered)
             frame.isetitem(column, picked if column in self.dtypes else np.asarray(picked))
         for column, dtype in self.dtypes.items():
             if drawn and dtype == "bool":

@@ -2,11 +2,13 @@
 
 import math
 from collections.abc import Mapping
+from dataclasses import replace
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import infer_dtype
 from scipy import sparse
 
 from harmonium._engine.rows import block_length
@@ -32,7 +34,10 @@ def learn_encoding(
         return _learn_by_column(estimator, as_frame(X), visible, input_range, X_unlabeled)
     table = table_for(estimator, X, {}, reset=True)
     seen = _with_unlabelled(estimator, table, X_unlabeled, {})
-    return _of_one_family(seen, visible, input_range, estimator._standardises_narrow), table
+    encoding = _of_one_family(seen, visible, input_range, estimator._standardises_narrow)
+    if _kinds_in(X) == {"b"} and encoding.input_range == UNIT_RANGE:
+        encoding = replace(encoding, dtypes=dict.fromkeys(range(X.shape[1]), "bool"))
+    return encoding, table
 
 
 def _with_unlabelled(estimator: Any, table: Table, more: Any, categories: Categories) -> Table:
@@ -99,17 +104,19 @@ def _are_spins(table: Table) -> bool:
 
 
 def _is_mixed(X: Any) -> bool:
-    if not isinstance(X, pd.DataFrame):
-        return False
-    kinds = {dtype.kind for dtype in X.dtypes}
-    if "O" in kinds:
-        kinds = {_observed(column).dtype.kind for _, column in X.items()}
+    kinds = _kinds_in(X)
     return bool(kinds - set("iuf")) and kinds != {"b"}
 
 
+def _kinds_in(X: Any) -> set[str]:
+    kinds = {dtype.kind for dtype in X.dtypes} if isinstance(X, pd.DataFrame) else set()
+    return {_observed(column).dtype.kind for _, column in X.items()} if "O" in kinds else kinds
+
+
 def _observed(column: pd.Series) -> pd.Series:
-    """A gap makes pandas hold numbers and booleans as objects."""
-    return column.dropna().infer_objects()
+    """A gap makes pandas hold numbers and booleans as objects, as it does SQL's decimals."""
+    seen = column.dropna().infer_objects()
+    return seen.astype(float) if infer_dtype(seen) == "decimal" else seen
 
 
 def _learn_by_column(
@@ -124,7 +131,7 @@ def _learn_by_column(
         if family == "categorical"
     }
     dtypes = {
-        position: "bool" if column.dtype.kind == "b" else "category"
+        position: _type_name(column)
         for position, (column, family) in enumerate(zip(columns, families, strict=True))
         if (column.dtype.kind, family) == ("b", "bernoulli")
         or (column.dtype.name, family) == ("category", "categorical")
@@ -146,6 +153,12 @@ def _learn_by_column(
     return Encoding(families, shift, scale, categories, dtypes), table
 
 
+def _type_name(column: pd.Series) -> str:
+    if column.dtype.kind == "b":
+        return "bool"
+    return "ordered" if column.cat.ordered else "category"
+
+
 def _asked_for(names: list[Any], visible: Any) -> list[str]:
     if not isinstance(visible, Mapping):
         return [visible] * len(names)
@@ -164,7 +177,7 @@ def _asked_for(names: list[Any], visible: Any) -> list[str]:
 
 
 def _family_of(column: pd.Series, asked: str) -> str:
-    if column.dtype.kind in "Mm":
+    if column.dtype.kind in "Mm" or infer_dtype(column) in ("date", "time", "period"):
         raise ValueError(
             f"Column {column.name!r} holds dates or times. Leave it out, or turn it into numbers."
         )
@@ -182,8 +195,8 @@ def _categories_of(column: pd.Series, asked: str) -> list[Any]:
     name, declared = column.name, column.dtype.name == "category"
     if not all(isinstance(x, str | int | float | np.number) for x in column.tolist()):
         raise ValueError(
-            f"Column {name!r} holds values that are neither text nor numbers. Convert them, or "
-            "leave it out."
+            f"Column {name!r} holds values that are neither text nor numbers. Convert them, as "
+            "with astype(str), or leave it out."
         )
     labels = pd.Categorical(column).categories.tolist()
     if len(labels) > MOST_CATEGORIES:

@@ -56,7 +56,9 @@ def with_gaps_filled(X: Any, values: np.ndarray, encoding: Encoding) -> Any:
 def _filled_column(column: pd.Series, fills: np.ndarray) -> Any:
     """Of the column's own type, unless pandas chose that only because it had to hold NaN."""
     cells, dtype = column.to_numpy(dtype=object, copy=True), column.dtype
-    cells[column.isna().to_numpy()] = fills.astype(float).round() if dtype.kind in "iu" else fills
+    cells[column.isna().to_numpy()] = (
+        list(map(round, fills.tolist())) if dtype.kind in "iu" else fills
+    )
     if isinstance(dtype, pd.CategoricalDtype):
         new = pd.Index(fills).unique().difference(dtype.categories)
         return pd.Categorical(cells, [*dtype.categories, *new], dtype.ordered)

@@ -127,7 +127,12 @@ def table_for(
         validate_data(estimator, frame, reset=reset, skip_check_array=True)
         values = check_array(_as_numbers(frame, categories, name), input_name=name, **_ARRAY_CHECKS)
     else:
-        values = validate_data(estimator, X, reset=reset, **_ARRAY_CHECKS)
+        try:
+            values = validate_data(estimator, X, reset=reset, **_ARRAY_CHECKS)
+        except ValueError as error:
+            if "string" not in str(error):
+                raise
+            raise ValueError(f"{error}. Give a table with text as a DataFrame.") from None
     columns = getattr(estimator, "feature_names_in_", None)
     table = Table(_numeric(values), name, columns, gaps=True)
     if reset:

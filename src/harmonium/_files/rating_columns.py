@@ -15,9 +15,11 @@ _WORDS = {
     "user": ("user", "uid", "customer", "reviewer", "member", "visitor", "client", "reader"),
     "item": ("item", "iid", "movie", "product", "book", "isbn", "asin", "film", "song", "track",
              "artist", "game", "article", "business", "title"),
-    "rating": ("rating", "bookrating", "userrating", "stars", "score", "overall"),
+    "rating": ("rating", "bookrating", "userrating", "stars", "score", "overall", "rate", "grade",
+               "vote", "value", "weight", "count", "play", "playcount", "click", "quantity"),
     "time": ("timestamp", "time", "date", "datetime", "ts", "ratedat", "createdat"),
 }  # fmt: skip
+_INDEX_NAMES = tuple(map(folded, ("", "Unnamed: 0", "index", "#", "row")))
 _ENDING = re.compile(r"(?<=...)(id|idx|name|title)$")
 _DATE = re.compile(r"\d{1,4}[-/.]\w{1,3}[-/.]\d{1,4}\b")
 _TIMESTAMPS = (1e8, 1e19)  # from 1973 in seconds, to 2286 in nanoseconds
@@ -49,7 +51,9 @@ def find_columns(
     if len(set(own)) >= 2 and all(folded(name) in spelt for name in known[:2]):
         found = {role: None if at in own else at for role, at in found.items()}
         found |= zip(ROLES, own, strict=False)
-    is_indexed = len(names) > 2 and all(names[1:]) and names[0] in ("", "Unnamed: 0", "index")
+    is_indexed = len(names) > 2 and all(names[1:]) and folded(names[0]) in _INDEX_NAMES
+    are_named = found["user"] is not None and found["item"] is not None
+    is_indexed |= are_named and spelt[0] == "id"
     free = [at for at in range(is_indexed, len(names)) if at not in found.values()]
     times = [at for at in free if _are_times(table.iloc[:_ROWS_TO_GUESS_FROM, at])]
     unnamed = [role for role in ROLES[:2] if found[role] is None]
@@ -67,6 +71,11 @@ def find_columns(
         raise ValueError(
             f"there are {len(names):,} columns, and it is not clear which holds the ratings. Each "
             f"row must be one rating, not all of a user's. {fix}."
+        )
+    if free and are_named and names[free[0]]:
+        raise ValueError(
+            f"it is not clear whether the column {names[free[0]]!r} holds ratings. If it does, "
+            f"name it 'rating', and if not, leave it out. {fix}."
         )
     return positions + free
 

@@ -14,7 +14,7 @@ from harmonium._files.columns import Column, position_of
 from harmonium._files.rating_cells import Spellings
 from harmonium._files.rating_columns import ROLES, Triples, find_columns, is_known_name
 from harmonium._files.reading import _SEPARATOR_NAMES, _check_options, _opened
-from harmonium._files.text_header import _without_title, cells_at
+from harmonium._files.text_header import cells_at, refuse_names_in_comment, without_title
 from harmonium._files.text_rows import (
     WHITE_SPACE,
     Line,
@@ -27,6 +27,7 @@ from harmonium._files.text_rows import (
 
 _COLONS = "::"  # as in MovieLens 1M and 10M
 _LINES_TO_GUESS_FROM = 1000
+_MOST_TITLE_ROWS = 6
 _LINES_AT_ONCE = 2**13
 _FIX = "Name the columns with --columns USER,ITEM[,RATING], by name or by position from 0"
 
@@ -53,7 +54,11 @@ def read_ratings(
         raise ValueError(f"--columns takes two or three columns, not {len(columns)}. {_FIX}.")
     with _opened(path) as stream, io.TextIOWrapper(stream, encoding="utf-8-sig") as text:
         lines, separator = _separated(numbered_lines(text), separator, decimal)
+        opening = list(islice(lines, _LINES_TO_GUESS_FROM))
+        lines = chain(opening, lines)
         top, rows = _first_rows(lines, separator, header, [*(columns or ()), *known])
+        if header is not False and (not top or any(map(is_number, top.cells))):
+            refuse_names_in_comment(top or rows[0], opening, separator)
         first, width = top or rows[0], top.width if top else max(row.width for row in rows)
         width = min(width, len(first.cells))
         names = [cell.strip() for cell in top.cells[:width]] if top else []
@@ -99,7 +104,10 @@ def _first_rows(
     if not rows:
         raise ValueError("there are no ratings: the file is empty. Save it again.")
     if header is not False:
-        rows = _without_title(rows)
+        named = (
+            at for at, row in enumerate(rows[:_MOST_TITLE_ROWS]) if _count_names(row.cells) > 1
+        )
+        rows = without_title(rows[next(named, 0) :])
     top = rows.pop(0) if (_is_header(rows, columns) if header == "auto" else header) else None
     if top and not rows:
         raise ValueError(
@@ -107,6 +115,10 @@ def _first_rows(
             "If that line is data, use --no-header."
         )
     return top, rows
+
+
+def _count_names(cells: list[str]) -> int:
+    return sum(is_known_name(cell.strip()) for cell in cells)
 
 
 def _is_header(rows: list[Row], columns: Sequence[Column]) -> bool:

@@ -26,6 +26,7 @@ class Known:
     names: Sequence[str] = ()
     width: int = 0
     categories: Mapping[int, list[Any]] = field(default_factory=dict)
+    missing: Sequence[str] = ()  # the spellings of a gap that were given in training
 
     @property
     def spellings(self) -> set[str]:

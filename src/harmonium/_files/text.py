@@ -1,5 +1,6 @@
 """Reading a table from text, in one pass."""
 
+import warnings
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from typing import Any
@@ -24,16 +25,32 @@ def read_text(opening: list[Line], rest: Iterator[Line], request: Request) -> Co
     separator = request.separator
     if separator == "auto":
         separator = guess_separator(opening, request.decimal)
+    bare: list[int] = []
+    if request.whole:
+        lines = _noting_bare_rows(lines, separator, bare)
     rows = list(islice(split_rows(lines, separator), _ROWS_TO_GUESS_FROM))
     if not rows:
         raise ValueError("there are no rows of data: the file is empty. Save it again.")
-    header, rows = split_header(rows, opening, request)
+    header, rows = split_header(rows, opening, separator, request)
     layout = find_layout(header, rows, separator, request)
 
     if not request.whole:
         return _contents([parse_rows(rows, layout), *parse_lines(lines, layout)], layout)
     rows += split_rows(lines, separator)
+    if skipped := [number for number in bare if rows[0].line < number < rows[-1].line]:
+        warnings.warn(
+            f"Line {skipped[0]} has only empty cells. Such rows ({len(skipped):,} in all) are left "
+            "out. To keep one, write NA in a cell.",
+            stacklevel=2,
+        )
     return _contents([parse_rows(rows, layout)], layout)._replace(whole=_as_spelt(rows, layout))
+
+
+def _noting_bare_rows(lines: Iterator[Line], separator: str, noted: list[int]) -> Iterator[Line]:
+    for number, text in lines:
+        if separator != " " and set(text.strip(" \r\n")) in ({separator}, {'"'}):
+            noted.append(number)
+        yield number, text
 
 
 def _contents(blocks: list[tuple[np.ndarray, np.ndarray]], layout: Layout) -> Contents:

@@ -7,22 +7,26 @@ from statistics import multimode
 from harmonium._files.cells import folded, is_missing, is_number, is_text, shown, to_number
 from harmonium._files.columns import is_position
 from harmonium._files.request import Request
-from harmonium._files.text_rows import Line, Row, is_comment
+from harmonium._files.text_rows import WHITE_SPACE, Line, Row, commented_names, is_comment
 
 _TOO_RARE_FOR_DATA = 1 / 200
 
 
 def split_header(
-    rows: list[Row], opening: list[Line], request: Request
+    rows: list[Row], opening: list[Line], separator: str, request: Request
 ) -> tuple[Row | None, list[Row]]:
     """The header, if there is one, and the rows of data."""
     if request.header is False:
         return None, rows
-    top, *below = untitled = _without_title(rows)
+    top, *below = untitled = without_title(rows)
     if request.header is True:
         _refuse_commented_header(top, opening)
     elif not _starts_with_header(untitled, request):
+        if any(map(is_text, top.cells)):  # numpy.savetxt's comment above numbers is no surprise
+            refuse_names_in_comment(rows[0], opening, separator)
         return None, rows
+    if any(map(is_number, top.cells)):
+        refuse_names_in_comment(top, opening, separator)
     if not below:
         raise ValueError(
             f"there are no rows of data below the header on line {top.line}. "
@@ -31,7 +35,7 @@ def split_header(
     return top, below
 
 
-def _without_title(rows: list[Row]) -> list[Row]:
+def without_title(rows: list[Row]) -> list[Row]:
     """Leave out text of another width than the table's, if names may follow it."""
     # Rows that end in gaps are narrower than their header, but have as many cells.
     widest = max(multimode(len(row.cells) for row in rows))
@@ -51,6 +55,15 @@ def _refuse_commented_header(top: Row, opening: list[Line]) -> None:
         raise ValueError(
             f"line {comments[-1]} is a comment and line {top.line} holds only numbers, so neither "
             "is clearly the header. Remove the # if it is the header, or else the whole comment."
+        )
+
+
+def refuse_names_in_comment(top: Row, opening: list[Line], separator: str) -> None:
+    if separator != WHITE_SPACE and commented_names(top, opening, separator):
+        raise ValueError(
+            f"line {top.line - 1} starts with '# ' like a comment, but has a cell for each column. "
+            "If it is the header, remove the # or put the first name in quotation marks. If not, "
+            "use header=False (--no-header)."
         )
 
 
@@ -143,5 +156,5 @@ def _outgrows(count: int, cells: set[str]) -> bool:
 def _undecided(row: Row, reason: str) -> ValueError:
     return ValueError(
         f"line {row.line} {reason}. Use header=True (--header) if it names the columns, "
-        "or header=False (--no-header) if it is data."
+        "or header=False (--no-header) if it is data. Put '# ' before a title."
     )

@@ -85,7 +85,7 @@ def find_layout(header: Row | None, rows: list[Row], separator: str, request: Re
     return Layout(
         separator,
         decimal,
-        Gaps(request.missing),
+        Gaps([*request.missing, *request.known.missing]),
         header,
         first_line,
         width,

@@ -19,7 +19,7 @@ WHITE_SPACE = " "
 _SEPARATORS = ("\t", ";", "|", ",", WHITE_SPACE)
 _QUOTED = re.compile(r'"[^"]*"')
 _EXCEL_HINT = re.compile(r"sep=.\s*")
-_TAG = re.compile(r"#\w+[,;|\t]\S")
+_TAG = re.compile(r"#([^#\s][^,;|\t]*)?[,;|]\S|#[^#\s][^\t]*\t\S")
 _SPREADSHEET_ERROR = re.compile(r"#N/A|#[A-Z/0]+[!?]")
 
 
@@ -111,13 +111,20 @@ def is_comment(text: str) -> bool:
     text = text.lstrip()
     if not text.startswith("#"):
         return _EXCEL_HINT.fullmatch(text) is not None
-    # Rows start with # too, as in "#N/A,1,0", "#ff0000,1,0" and "#tag,cat".
+    # Rows start with # too, as in "#N/A,1,0", "#,name,size" and "#1 seed,cat".
     if _TAG.match(text):
         return False
     first, *others = re.split(r'[\s,;|"]+', text)
     if not first.strip("#"):
         return True
     return not (_SPREADSHEET_ERROR.match(first) or any(map(is_number, others)))
+
+
+def commented_names(top: Row, opening: list[Line], separator: str) -> list[str]:
+    """The cells of a comment just above `top`, if it has one for each column."""
+    text = opening[top.line - 2][1] if 1 < top.line <= len(opening) else ""
+    cells = _split(text.strip().lstrip("#").strip(), separator)
+    return cells if is_comment(text) and len(cells) == top.width > 1 else []
 
 
 def _split(text: str, separator: str) -> list[str]:

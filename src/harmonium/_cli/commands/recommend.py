@@ -52,4 +52,6 @@ def _given_by(user: str, found: Any, model: Any) -> Any:
     if found.values is None and model.visible_ != "implicit":
         raise ValueError("The --ratings file has only users and items. Add a column of ratings.")
     given = pd.Series(1 if found.values is None else found.values[own], found.items[own])
-    return given.groupby(level=0).max().to_dict() if model.visible_ == "implicit" else given
+    if model.visible_ == "implicit":
+        return given.groupby(level=0).max().to_dict()
+    return given[~pd.MultiIndex.from_arrays([given.index, given]).duplicated()]

@@ -126,6 +126,7 @@ def train(
         verbose=int(not quiet),
     )
     rows, y, others = job.inputs(model, sources)
+    model._gap_words = read.missing or ()
 
     try:
         model.fit(rows, y, checkpoint=checkpoint, **others)

@@ -34,6 +34,8 @@ class DBN(Unsupervised):
         Epochs of wake-sleep; 0 for none.
     learning_rate : float or "auto", default="auto"
         Of wake-sleep. "auto" is a tenth of the top RBM's, whose other settings carry over.
+    weight_decay : float or "auto", default="auto"
+        Of wake-sleep. "auto" is the top RBM's.
     early_stopping : bool, default=False
         Whether wake-sleep stops once `val_loss` has ceased to fall, and keeps the best weights.
     device, n_threads, random_state, verbose
@@ -58,6 +60,7 @@ class DBN(Unsupervised):
         rbm: RBM | None = None,
         n_wake_sleep_iter: int | str = "auto",
         learning_rate: float | str = "auto",
+        weight_decay: float | str = "auto",
         early_stopping: bool = False,
         device: str = "cpu",
         n_threads: int | None = None,
@@ -68,6 +71,7 @@ class DBN(Unsupervised):
         self.rbm = rbm
         self.n_wake_sleep_iter = n_wake_sleep_iter
         self.learning_rate = learning_rate
+        self.weight_decay = weight_decay
         self.early_stopping = early_stopping
         self.device = device
         self.n_threads = n_threads

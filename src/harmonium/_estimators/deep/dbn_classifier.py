@@ -44,6 +44,9 @@ class DBNClassifier(Classifier):
     dropout : float or "auto", default="auto"
         The share of hidden units left out of each update. Of 50 or more columns, as large a share
         is left out too, up to 0.2.
+    label_emphasis : float, default=0.0
+        With wake-sleep, the extra weight of `log p(label | features)` in the top RBM's objective.
+        At 0 training is purely generative. About 20 makes fewer errors.
     class_weight : dict or "balanced", optional
         Multiplies each row's weight by its class's.
     early_stopping : bool, default=False
@@ -66,6 +69,7 @@ class DBNClassifier(Classifier):
     _allowed: ClassVar = {
         **Classifier._allowed,
         "fine_tune": allow.one_of("backprop", "wake_sleep"),
+        "label_emphasis": allow.NOT_NEGATIVE,
     }
 
     def __init__(
@@ -80,6 +84,7 @@ class DBNClassifier(Classifier):
         weight_decay: float | str = "auto",
         batch_size: int | str = "auto",
         dropout: float | str = "auto",
+        label_emphasis: float = 0.0,
         class_weight: dict[Any, float] | str | None = None,
         early_stopping: bool = False,
         device: str = "cpu",
@@ -96,6 +101,7 @@ class DBNClassifier(Classifier):
         self.weight_decay = weight_decay
         self.batch_size = batch_size
         self.dropout = dropout
+        self.label_emphasis = label_emphasis
         self.class_weight = class_weight
         self.early_stopping = early_stopping
         self.device = device
@@ -129,6 +135,8 @@ class DBNClassifier(Classifier):
         super()._check_params()
         if self._is_generative and not (self.pretrain and self.dropout in ("auto", 0)):
             raise ValueError("pretrain and dropout belong to fine_tune='backprop'. Leave them out.")
+        if self.label_emphasis and not self._is_generative:
+            raise ValueError("label_emphasis belongs to fine_tune='wake_sleep'. Leave it out.")
 
     @property
     def _is_generative(self) -> bool:

@@ -53,6 +53,7 @@ def fit(model: Any, examples: Examples, stages: Stages, backend: Backend, n_iter
         n_updates = np.clip(45 * math.sqrt(len(data)), 2000, 25_000)
         n_iter = math.ceil(n_updates / math.ceil(len(data) / recipe.batch_size))
     if n_iter:
+        objective = objective and Objective(discriminative=model.label_emphasis)
         learner = _learner(model, backend, recipe, objective, stages)
         Tuning(model, learner, monitor, recipe).train(data, int(n_iter), stages)
         before, after = (belief_on(model, backend, x) for x in (pretrained, model._tuned))

@@ -41,7 +41,7 @@ def resolve_visible(visible: str, values: np.ndarray | None) -> str:
         )
     if visible != "auto":
         return visible
-    if (values == 1).all():
+    if values.min() == values.max() > 0:
         return "implicit"
     farthest = values[np.abs(values - values.mean()).argmax()]
     if np.ptp(values) and abs(farthest - values.mean()) > _FAR_OUT * values.std():

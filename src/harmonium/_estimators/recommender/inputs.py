@@ -14,7 +14,7 @@ from harmonium._estimators.recommender.ids import Catalogue, Ids
 from harmonium._files.rating_columns import Triples, find_columns
 from harmonium._files.ratings import read_ratings
 
-_FIX = "Give just the columns user, item and rating, in that order"
+_FIX = "Give just the columns user, item and perhaps rating, by those names"
 _FEW_LEVELS = 21  # of a rating scale
 _FEW_PAIRS = 20
 
