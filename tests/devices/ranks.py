@@ -61,9 +61,9 @@ def counted_all_reduces():
     distributed.all_reduce = usual
 
 
-def refusal(model, X):
+def refusal(model, X, **options):
     try:
-        model.fit(X)
+        model.fit(X, **options)
     except ValueError as error:
         return str(error)
 
@@ -95,6 +95,7 @@ def survey(folder, rank):
         refusal(quick(), UNEVEN[rank:]),
         refusal(quick(batch_size=1), UNEVEN),
         refusal(quick(visible="bernoulli"), np.vstack([UNEVEN, 7 + UNEVEN[:1]])),
+        refusal(quick(), UNEVEN, callback=None if rank else print),
     ]
     found["uneven"][0].save(folder / f"model-{rank}")
     return found

@@ -123,7 +123,7 @@ def test_topics_and_ratings_are_learnt_together(found):
 
 def test_a_mistake_is_refused_on_every_rank(found):
     assert found[0]["refusals"] == found[1]["refusals"]
-    causes = ["n_components", "different shapes", "raise batch_size", "row 203"]
+    causes = ["n_components", "different shapes", "raise batch_size", "row 203", "callback"]
     assert all(map(str.__contains__, found[0]["refusals"], causes))
 
 

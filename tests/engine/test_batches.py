@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from oracle import all_states, codes, has_mean
 
-from harmonium._engine import rows
+from harmonium._engine import blocks
 from harmonium._engine.backends.numpy import NumpyBackend
 from harmonium._engine.rows import Chances
 from harmonium._engine.training import batches
@@ -21,7 +21,7 @@ def epoch(n_rows, batch_size, key=0, first_batch=0):
 @given(st.integers(1, 900), st.integers(1, 70), st.booleans())
 def test_every_row_is_used_once_in_even_batches_and_an_epoch_resumes(n_rows, size, in_runs):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(rows, "BLOCK_CELLS", 1600)
+        patch.setattr(blocks, "BLOCK_CELLS", 1600)
         patch.setattr(batches, "_RUN_CELLS", 84)
         patch.setattr(batches, "_SHUFFLED_ROW_BY_ROW", 0 if in_runs else 10**9)
         whole = epoch(n_rows, size)
@@ -37,7 +37,7 @@ def test_epochs_are_shuffled_differently():
 
 def test_shuffling_in_runs_mixes_a_sorted_file():
     n_rows, width = 2_000_000, 784
-    length = rows.block_length(width)
+    length = blocks.block_length(width)
     labels = batches._Shuffle(n_rows, width, key=0).between(0, length) * 10 // n_rows
     first_batch = np.bincount(labels[:1000], minlength=10) / 1000
     # Noise from the batch, and from the block's thousand or so runs.

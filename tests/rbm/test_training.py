@@ -9,7 +9,7 @@ from samples import clusters, digits, from_oracle, independent_score, quick, sam
 from scipy import sparse
 
 from harmonium import RBM
-from harmonium._engine import rows
+from harmonium._engine import blocks
 from harmonium._engine.training import batches
 
 X, TEST = clusters(), clusters(seed=1)
@@ -223,14 +223,14 @@ def test_results_do_not_depend_on_the_other_rows(dtype, monkeypatch):
     methods = model.transform, model.reconstruct, model.score_samples, model.pseudo_log_likelihood
     whole, error = [method(data) for method in methods], model.reconstruction_error(data)
     for block_rows in (1, 7):
-        monkeypatch.setattr(rows, "BLOCK_CELLS", 16 * block_rows)
+        monkeypatch.setattr(blocks, "BLOCK_CELLS", 16 * block_rows)
         assert model.reconstruction_error(data) == pytest.approx(error)
         for method, expected in zip(methods, whole, strict=True):
             assert_allclose(method(data), expected, rtol=1e-12)
 
 
 def test_a_memory_mapped_file_sorted_by_class_does_as_well_as_a_shuffled_one(tmp_path, monkeypatch):
-    monkeypatch.setattr(rows, "BLOCK_CELLS", 16 * 2000)
+    monkeypatch.setattr(blocks, "BLOCK_CELLS", 16 * 2000)
     monkeypatch.setattr(batches, "_SHUFFLED_ROW_BY_ROW", 0)
     monkeypatch.setattr(batches, "_RUN_CELLS", 12 * 5)
     shuffled = clusters(30_000)

@@ -20,7 +20,7 @@ class Task(StrEnum):
     topics = "topics"
 
 
-class Job(NamedTuple):
+class Steps(NamedTuple):
     kind: str
     # From the model and the files to `X`, `y` and the other arguments of `fit`.
     inputs: Callable[[Any, Sources], tuple[Any, Any, dict[str, Any]]] = tables.inputs
@@ -28,15 +28,15 @@ class Job(NamedTuple):
     summary: Callable[[Any, Any, Any], dict[str, Any]] = tables.summary
 
 
-JOBS = {
-    Task.rbm: Job("RBM"),
-    Task.dbn: Job("DBN"),
-    Task.autoencoder: Job("DeepAutoencoder"),
-    Task.classify: Job("DBNClassifier"),
-    Task.regress: Job("DBNRegressor"),
-    Task.impute: Job("RBMImputer"),
-    Task.recommend: Job("RBMRecommender", ratings.inputs, ratings.summary),
-    Task.topics: Job("RBMTopicModel", documents.inputs, documents.summary),
+STEPS = {
+    Task.rbm: Steps("RBM"),
+    Task.dbn: Steps("DBN"),
+    Task.autoencoder: Steps("DeepAutoencoder"),
+    Task.classify: Steps("DBNClassifier"),
+    Task.regress: Steps("DBNRegressor"),
+    Task.impute: Steps("RBMImputer"),
+    Task.recommend: Steps("RBMRecommender", ratings.inputs, ratings.summary),
+    Task.topics: Steps("RBMTopicModel", documents.inputs, documents.summary),
 }
 _FOR_THE_TEMPLATE = ("algorithm", "visible", "input_range", "batch_size", "rbm__n_iter")
 _FLAGS = {"rbm__n_iter": "pretrain-epochs"}
@@ -50,7 +50,7 @@ def build(task: Task, hidden: Any, sources: Sources, **flags: Any) -> Any:
     """`flags` are named after parameters, and None where they were not given."""
     _check_sources(task, sources)
     given = {name: value for name, value in flags.items() if value is not None}
-    kind = "RBMClassifier" if task == "classify" and "objective" in given else JOBS[task].kind
+    kind = "RBMClassifier" if task == "classify" and "objective" in given else STEPS[task].kind
     model = getattr(harmonium, kind)()
     own = model.get_params()
     if hidden and "n_components" in own and len(hidden) > 1:

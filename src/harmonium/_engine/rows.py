@@ -1,6 +1,5 @@
 """Users' rows, read in blocks so that no copy of the whole is ever made."""
 
-from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -9,43 +8,11 @@ import numpy as np
 from scipy import sparse
 
 from harmonium._engine.backends.protocol import Array, Backend, States
+from harmonium._engine.blocks import blocks, positions
 from harmonium._engine.keys import Key
-from harmonium._engine.team import team
 from harmonium._engine.units.layout import Layout
 
-BLOCK_CELLS = 2**22
 _MOST_PACKED = 2**28  # cells, of a bit each
-
-
-def block_length(width: int) -> int:
-    """How many rows of this width are held at once."""
-    return max(1, BLOCK_CELLS // max(width, 16))
-
-
-def blocks(n_rows: int, width: int) -> Iterator[slice]:
-    length = block_length(width)
-    return (slice(first, min(first + length, n_rows)) for first in range(0, n_rows, length))
-
-
-def own_blocks(n_rows: int, width: int) -> Iterator[slice]:
-    """Those of this process's share of the rows."""
-    own = team().share(n_rows)
-    return (slice(own.start + x.start, own.start + x.stop) for x in blocks(len(own), width))
-
-
-def positions(which: slice | np.ndarray, n_rows: int) -> np.ndarray:
-    return np.arange(*which.indices(n_rows)) if isinstance(which, slice) else which
-
-
-def gather(parts: Iterable[np.ndarray], n_rows: int, dtype: Any) -> np.ndarray:
-    """Concatenate blocks as they come, so that they are never all held beside the result."""
-    result, filled = np.empty(0), 0
-    for part in parts:
-        if not filled:
-            result = np.empty((n_rows, *part.shape[1:]), dtype)
-        result[filled : filled + len(part)] = part
-        filled += len(part)
-    return result
 
 
 class Rows:
@@ -124,14 +91,22 @@ class _Kept(Rows):
 
 
 @dataclass(frozen=True)
-class _Packed(_Kept):
+class _Packed(Rows):
     """Binary rows, which then need neither reading nor drawing in each epoch."""
+
+    source: Rows
+    bits: States
+    first: int
+
+    @property
+    def layout(self) -> Layout:
+        return self.source.layout
 
     def fetch(self, which: np.ndarray) -> Array:
         return self.source.fetch(which)
 
     def draw(self, backend: Backend, which: np.ndarray, key: Key) -> States:
-        return self.copy.take(which - self.first, axis=0)
+        return self.bits.take(which - self.first, axis=0)
 
 
 @dataclass(frozen=True)

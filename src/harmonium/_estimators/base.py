@@ -11,9 +11,10 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from harmonium._engine.backends.protocol import Backend
+from harmonium._engine.blocks import blocks, gather
 from harmonium._engine.keys import Key, fold
 from harmonium._engine.likelihood.completions import Completions
-from harmonium._engine.rows import Rows, blocks, gather
+from harmonium._engine.rows import Rows
 from harmonium._engine.team import team, working_as
 from harmonium._estimators import inputs, settings
 from harmonium._estimators.checkpoint import NO_PART_OF_A_RUN
@@ -215,7 +216,7 @@ class Estimator(BaseEstimator):
         settings.check_all(self.get_params(deep=False), self._allowed)
 
     @contextmanager
-    def _fitting(self) -> Iterator[None]:
+    def _fitting(self, **optional: Any) -> Iterator[None]:
         """Train as one of torchrun's team, if there is one, and leave no trace after an error.
 
         Attributes must be rebound, not changed in place, for this to restore them.
@@ -223,21 +224,23 @@ class Estimator(BaseEstimator):
         before = dict(vars(self))
         try:
             with working_as(team_for(self.device)):
-                self._check_agreement()
+                self._check_agreement(optional)
                 yield
         except Exception:
             self.__dict__ = before
             raise
 
-    def _check_agreement(self) -> None:
+    def _check_agreement(self, optional: dict[str, Any]) -> None:
+        """An argument of `fit` that only some processes have would put them out of step."""
         if team().size > 1:
-            params = self._plain_params()
+            params = self._plain_params() | {name: x is None for name, x in optional.items()}
             for theirs in team().gather(params):
                 for name in sorted(params.keys() - NO_PART_OF_A_RUN):
                     if theirs.get(name) != params[name]:
                         raise ValueError(
                             f"The processes of this run differ in {name}. Give each the same "
-                            "model, or set HARMONIUM_DISTRIBUTED=0 to let each train its own."
+                            "model and arguments, or set HARMONIUM_DISTRIBUTED=0 to let each train "
+                            "its own."
                         )
 
     def __sklearn_tags__(self) -> Any:

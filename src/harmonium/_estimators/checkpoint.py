@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from harmonium._engine.rows import own_blocks
+from harmonium._engine.blocks import own_blocks
 from harmonium._engine.team import team
 from harmonium._engine.training.batches import Dataset
 from harmonium._files.model_file import Record, read_record, write_record

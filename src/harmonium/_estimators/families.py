@@ -11,7 +11,7 @@ import pandas as pd
 from pandas.api.types import infer_dtype
 from scipy import sparse
 
-from harmonium._engine.rows import block_length
+from harmonium._engine.blocks import block_length
 from harmonium._estimators.doubtful import refuse_doubtful_text, warn_of_numbered_ids
 from harmonium._estimators.encoding import Encoding
 from harmonium._estimators.settings import is_auto

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from harmonium._engine.rows import Rows, blocks
+from harmonium._engine.blocks import blocks
+from harmonium._engine.rows import Rows
 from harmonium._engine.training.batches import Dataset
 from harmonium._engine.units.layout import Layout
 from harmonium._estimators.encoding import Encoding

@@ -119,11 +119,22 @@ class Supervisor:
         self.run.finished = stalled or epoch == self.n_epochs
         if self.callback is not None:
             self.job.publish(self.job.parameters(), self.history)
-            with working_as(ALONE):
-                wants_to_stop = bool(self.callback())
-            if any(team().gather(wants_to_stop)):
+            if self._callback_stops(self.callback):
                 return False
         return not self.run.finished
+
+    def _callback_stops(self, callback: Callable[[], Any]) -> bool:
+        """A whole team stops, or is interrupted, if one member is."""
+        stops = is_interrupted = False
+        try:
+            with working_as(ALONE):
+                stops = bool(callback())
+        except KeyboardInterrupt:
+            is_interrupted = True
+        stops, is_interrupted = map(any, zip(*team().gather((stops, is_interrupted)), strict=True))
+        if is_interrupted:
+            raise KeyboardInterrupt
+        return stops
 
     def _has_stalled(self, epoch: int, score: float) -> bool:
         run = self.run

@@ -8,7 +8,7 @@ import pandas as pd
 from scipy import sparse
 from sklearn.utils.validation import check_array, validate_data
 
-from harmonium._engine.rows import own_blocks
+from harmonium._engine.blocks import own_blocks
 from harmonium._engine.team import team
 from harmonium._estimators.notices import warn
 from harmonium._files.limits import check_columns

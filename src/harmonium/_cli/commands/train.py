@@ -102,10 +102,8 @@ def train(
         outputs.check_file(checkpoint, [data, validation, unlabeled], force=True)  # `fit` guards it
 
     task = task or tasks.default(hidden)
-    job, sources = (
-        tasks.JOBS[task],
-        Sources(data, read, target or [], validation, unlabeled, columns),
-    )
+    steps = tasks.STEPS[task]
+    sources = Sources(data, read, target or [], validation, unlabeled, columns)
     model = tasks.build(
         task,
         hidden,
@@ -125,7 +123,7 @@ def train(
         n_threads=threads,
         verbose=int(not quiet),
     )
-    rows, y, others = job.inputs(model, sources)
+    rows, y, others = steps.inputs(model, sources)
     model._gap_words = read.missing or ()
 
     try:
@@ -134,7 +132,7 @@ def train(
             return
         if not quiet:
             terminal.say("Scoring the training rows.")
-        summary = job.summary(model, rows, y)
+        summary = steps.summary(model, rows, y)
         model.save(out)
     except KeyboardInterrupt:
         if not launched_rank():

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from harmonium._engine.backends.protocol import Array, Backend, States
+from harmonium._engine.blocks import blocks
 from harmonium._engine.deep.link import Link, LinkParameters, pass_draws, pass_means
 from harmonium._engine.keys import Key, fold, row_keys
 from harmonium._engine.machine import Machine, Parameters
-from harmonium._engine.rows import blocks
 from harmonium._engine.units.layout import Layout
 
 _MOST_STATES_LISTED = 2**10

@@ -10,10 +10,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import logsumexp
 
+from harmonium._engine.blocks import blocks
 from harmonium._engine.keys import Key, fold, row_keys, uniforms
 from harmonium._engine.likelihood.ais import anneal
 from harmonium._engine.machine import Machine
-from harmonium._engine.rows import blocks
 from harmonium._engine.sampling.gaps import GapPath, gap_betas, padded
 from harmonium._engine.units.layout import FAMILIES
 

@@ -6,10 +6,10 @@ import numpy as np
 from scipy.special import logsumexp, softmax
 
 from harmonium._engine.backends.protocol import States
+from harmonium._engine.blocks import blocks
 from harmonium._engine.keys import Key, fold, generator
 from harmonium._engine.likelihood.partition import LogPartition
 from harmonium._engine.machine import Machine
-from harmonium._engine.rows import blocks
 from harmonium._engine.units.layout import Layout
 
 MOST_UNITS = 25

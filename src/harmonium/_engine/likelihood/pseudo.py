@@ -6,9 +6,9 @@ import numpy as np
 from scipy.special import logsumexp
 
 from harmonium._engine.backends.protocol import Array, States
+from harmonium._engine.blocks import blocks
 from harmonium._engine.keys import Key, fold, generator
 from harmonium._engine.machine import Machine
-from harmonium._engine.rows import blocks
 from harmonium._engine.units.layout import FAMILIES, Layout
 
 

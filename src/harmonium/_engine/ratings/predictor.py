@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from harmonium._engine.blocks import blocks
 from harmonium._engine.ratings.biases import Biases
 from harmonium._engine.ratings.data import Ratings
 from harmonium._engine.ratings.form import Factors, Form
 from harmonium._engine.ratings.gaussian import GaussianForm
 from harmonium._engine.ratings.implicit import ImplicitForm
 from harmonium._engine.ratings.softmax import SoftmaxForm
-from harmonium._engine.rows import blocks
 
 FORMS: dict[str, Any] = {form.name: form for form in (GaussianForm, SoftmaxForm, ImplicitForm)}
 

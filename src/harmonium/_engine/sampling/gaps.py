@@ -11,9 +11,10 @@ from typing import Any
 import numpy as np
 
 from harmonium._engine.backends.protocol import Array, States, Step
+from harmonium._engine.blocks import positions
 from harmonium._engine.keys import Key, fold
 from harmonium._engine.machine import Machine
-from harmonium._engine.rows import Rows, positions
+from harmonium._engine.rows import Rows
 from harmonium._engine.sampling.path import Path, Walkers
 from harmonium._engine.units.layout import Layout
 

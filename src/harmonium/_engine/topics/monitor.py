@@ -6,9 +6,9 @@ That needs no log Z. It is not the model's perplexity, but it shows progress and
 import numpy as np
 from scipy import sparse
 
+from harmonium._engine.blocks import block_length
 from harmonium._engine.keys import Key, fold, generator
 from harmonium._engine.machine import Machine
-from harmonium._engine.rows import block_length
 from harmonium._engine.topics.documents import Documents, documents_of
 from harmonium._engine.topics.model import codes, words_and_harmony
 from harmonium._engine.training.batches import Dataset

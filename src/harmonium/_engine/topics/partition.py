@@ -10,9 +10,9 @@ from itertools import pairwise
 import numpy as np
 from scipy.special import logsumexp
 
+from harmonium._engine.blocks import blocks
 from harmonium._engine.keys import Key, fold
 from harmonium._engine.machine import Machine
-from harmonium._engine.rows import blocks
 from harmonium._engine.topics.flips import FROZEN, MOST_BOLDNESS, Flips, adapted
 from harmonium._engine.topics.model import words_and_harmony
 from harmonium._engine.topics.peaks import highest_harmony

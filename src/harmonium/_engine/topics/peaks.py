@@ -8,9 +8,9 @@ across it, and yet it can hold nearly all of Z.
 import numpy as np
 
 from harmonium._engine.backends.protocol import Array, Phases
+from harmonium._engine.blocks import blocks
 from harmonium._engine.keys import Key, generator
 from harmonium._engine.machine import Machine, Parameters
-from harmonium._engine.rows import blocks
 from harmonium._engine.topics.model import words_and_harmony
 from harmonium._engine.training.optimizers import Saved
 

@@ -9,8 +9,9 @@ import numpy as np
 from scipy import sparse
 
 from harmonium._engine.backends.protocol import Backend, States
+from harmonium._engine.blocks import block_length, own_blocks
 from harmonium._engine.keys import Key, fold, generator
-from harmonium._engine.rows import Rows, block_length, own_blocks
+from harmonium._engine.rows import Rows
 from harmonium._engine.team import team
 
 # Data larger than this is shuffled in runs of neighbouring rows, then again within each block. A

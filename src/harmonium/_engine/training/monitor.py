@@ -10,11 +10,11 @@ import numpy as np
 
 from harmonium._engine.backends.numpy import NumpyBackend
 from harmonium._engine.backends.protocol import Array
+from harmonium._engine.blocks import block_length
 from harmonium._engine.keys import Key, fold, generator
 from harmonium._engine.labels import classify, count_classes
 from harmonium._engine.likelihood.pseudo import sampled_pseudo_log_likelihood, spread_columns
 from harmonium._engine.machine import Machine
-from harmonium._engine.rows import block_length
 from harmonium._engine.sampling.gaps import fill_quickly
 from harmonium._engine.training.batches import Dataset
 

@@ -17,7 +17,7 @@ from harmonium._engine.units.layout import Layout
 from harmonium._estimators.deep import health, pretraining
 from harmonium._estimators.deep.examples import Examples
 from harmonium._estimators.deep.stages import Stages
-from harmonium._estimators.deep.tuning import Tuning
+from harmonium._estimators.deep.tuning import FineTuning
 from harmonium._estimators.notices import warn
 from harmonium._estimators.settings import resolved
 
@@ -79,7 +79,7 @@ def fit(
 
     monitor = LossMonitor(measure, data, examples.held_out(), fold(stages.key, "monitor"))
     learner = BackpropLearner(network, ascent, dropout, stages.saved_learner(len(model.layers_)))
-    Tuning(model, learner, monitor, ascent).train(data, int(n_epochs), stages)
+    FineTuning(model, learner, monitor, ascent).train(data, int(n_epochs), stages)
     health.warn_if_useless(monitor, model._on(backend), layouts[-1], data, ascent.learning_rate)
 
 

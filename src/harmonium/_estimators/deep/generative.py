@@ -23,7 +23,7 @@ from harmonium._estimators import settings
 from harmonium._estimators.deep import health, pretraining
 from harmonium._estimators.deep.examples import Examples
 from harmonium._estimators.deep.stages import Stages
-from harmonium._estimators.deep.tuning import Tuning
+from harmonium._estimators.deep.tuning import FineTuning
 from harmonium._estimators.notices import warn
 from harmonium._estimators.rbm import RBM, defaults, drawing
 from harmonium._estimators.runtime import key_from
@@ -55,7 +55,7 @@ def fit(model: Any, examples: Examples, stages: Stages, backend: Backend, n_iter
     if n_iter:
         objective = objective and Objective(discriminative=model.label_emphasis)
         learner = _learner(model, backend, recipe, objective, stages)
-        Tuning(model, learner, monitor, recipe).train(data, int(n_iter), stages)
+        FineTuning(model, learner, monitor, recipe).train(data, int(n_iter), stages)
         before, after = (belief_on(model, backend, x) for x in (pretrained, model._tuned))
         health.warn_if_worse(monitor, before, after, recipe.learning_rate)
     if examples.targets is not None:

@@ -132,7 +132,8 @@ class Stacked(Estimator):
         allow.check("callback", callback, allow.NONE | allow.CALLABLE)
         if y_val is not None and X_val is None:
             raise ValueError("y_val was given without X_val. Give both, or neither.")
-        with self._fitting(), backend_for(self) as backend:
+        fitting = self._fitting(X_val=X_val, callback=callback, checkpoint=checkpoint)
+        with fitting, backend_for(self) as backend:
             self.layers_, self._resolved, self._target_names = [], {}, list(target_names)
             rows = self._learn_columns(X, template.visible, template.input_range, X_unlabeled)
             check_weights(sum(a * b for a, b in pairwise([rows.width, *self._planned_sizes()])))

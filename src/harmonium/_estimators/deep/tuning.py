@@ -19,7 +19,7 @@ RESOLVED = ("learning_rate", "weight_decay", "batch_size")
 
 
 @dataclass
-class Tuning:
+class FineTuning:
     """See `Job`."""
 
     model: Any

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from harmonium._engine.blocks import block_length
 from harmonium._engine.keys import generator
-from harmonium._engine.rows import block_length
 from harmonium._engine.training.batches import Dataset
 from harmonium._engine.training.recipe import Recipe
 from harmonium._estimators.rbm.job import RESOLVED

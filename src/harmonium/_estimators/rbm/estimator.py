@@ -11,13 +11,14 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from harmonium._engine.backends.protocol import Backend
+from harmonium._engine.blocks import gather
 from harmonium._engine.keys import fold
 from harmonium._engine.likelihood.completions import Completions
 from harmonium._engine.likelihood.exact import enumeration_cost
 from harmonium._engine.likelihood.partition import LogPartition
 from harmonium._engine.likelihood.pseudo import pseudo_log_likelihood
 from harmonium._engine.machine import Machine, Parameters
-from harmonium._engine.rows import Rows, gather
+from harmonium._engine.rows import Rows
 from harmonium._engine.sampling.gibbs import gibbs
 from harmonium._engine.training.batches import Dataset
 from harmonium._engine.units.layout import Layout
@@ -271,7 +272,7 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         self._check_params()
         allow.check("callback", callback, allow.NONE | allow.CALLABLE)
         afresh = not (self.warm_start and self.__sklearn_is_fitted__())
-        with self._fitting():
+        with self._fitting(X_val=X_val, callback=callback, checkpoint=checkpoint):
             data = fitting.training_data(self, X, sample_weight, afresh=afresh)
             validation = None if X_val is None else Dataset(self._more_rows(X_val, "X_val"))
             fitting.fit(self, data, validation, callback, checkpoint, afresh=afresh)

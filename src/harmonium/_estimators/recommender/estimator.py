@@ -131,7 +131,7 @@ class RBMRecommender(Estimator):
         triples = inputs.triples_of(ratings, y, "ratings")
         visible = fitting.resolve_visible(self.visible, triples.values)
         implicit = visible == "implicit"
-        with self._fitting():
+        with self._fitting(X_val=X_val, callback=callback, checkpoint=checkpoint):
             self._encoding, known = inputs.to_learn(
                 inputs.as_feedback(triples) if implicit else triples
             )

@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from harmonium._engine.backends.protocol import Backend
+from harmonium._engine.blocks import blocks, gather
 from harmonium._engine.keys import Key, fold, generator
 from harmonium._engine.ratings.data import PresentRows, Ratings
 from harmonium._engine.ratings.form import Factors, Form
 from harmonium._engine.ratings.machine import SparseLearner, SparseMachine
 from harmonium._engine.ratings.predictor import FORMS, Predictor, seen_in
-from harmonium._engine.rows import blocks, gather
 from harmonium._engine.training.batches import Batch, Batches
 from harmonium._engine.training.optimizers import Saved
 from harmonium._engine.training.recipe import Ascent

@@ -10,8 +10,8 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from harmonium._engine.backends.protocol import Backend
+from harmonium._engine.blocks import gather
 from harmonium._engine.machine import Machine, Parameters
-from harmonium._engine.rows import gather
 from harmonium._engine.topics.documents import Documents
 from harmonium._engine.topics.model import codes, one_word_machine
 from harmonium._estimators import settings as allow
@@ -140,7 +140,7 @@ class RBMTopicModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator
         """
         self._check_params()
         allow.check("callback", callback, allow.NONE | allow.CALLABLE)
-        with self._fitting():
+        with self._fitting(X_val=X_val, callback=callback, checkpoint=checkpoint):
             data = with_words(documents_for(self, X, reset=True), "X", sample_weight)
             check_weights(self.n_components * data.rows.width)
             if X_val is not None:

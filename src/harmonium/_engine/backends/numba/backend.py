@@ -38,6 +38,7 @@ _THREADED_PRODUCT = 500_000  # rows x weights
 _SMALL_PRODUCT = 2_000_000
 _THREADED_POINTWISE = 8_000  # rows x units
 _FEWEST_ROUNDED = 2**15  # weights; a smaller model's time goes elsewhere
+_LARGEST_ROUNDED = 200.0  # a weight that was set by hand could make the unit too coarse
 _MOST_UNEVEN = 8  # the heaviest row's weight over the mean, beyond which rounding would lose rows
 
 
@@ -69,7 +70,7 @@ class NumbaBackend(NumpyBackend):
         self, values: np.ndarray, *, both_ways: bool = True, rough: bool = False
     ) -> Weights:
         up = self.matrix(values)
-        if rough and values.size >= _FEWEST_ROUNDED and max(values.shape) <= LONGEST_ROW:
+        if rough and _suits_rounding(values):
             whole = rounded.Rounding(up)
             up, down = (rounded.Rounded(whole, copy) for copy in (whole.up, whole.down))
             return Weights(up, down, values.shape)
@@ -244,6 +245,11 @@ class NumbaBackend(NumpyBackend):
         elif whole:
             whole.refresh()
         return Sides(visible[0], hidden[0]), Sides(visible[1], hidden[1])
+
+
+def _suits_rounding(weights: np.ndarray) -> bool:
+    has_the_shape = weights.size >= _FEWEST_ROUNDED and max(weights.shape) <= LONGEST_ROW
+    return has_the_shape and max(weights.max(), -weights.min()) <= _LARGEST_ROUNDED
 
 
 def _or_empty(matrix: Matrix | None) -> Matrix:

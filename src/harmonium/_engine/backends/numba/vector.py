@@ -1,6 +1,6 @@
 """A Numba type holding 64 float32 lanes, and its instructions.
 
-LLVM splits the type into the registers of the CPU at hand, so no instruction set is named here.
+LLVM splits the type into the registers of the CPU at hand, so the code runs on any.
 The arithmetic operators work on two vectors, or on a vector and a number.
 """
 

@@ -74,6 +74,7 @@ class TorchBackend:
     def weights(
         self, values: np.ndarray, *, both_ways: bool = True, rough: bool = False
     ) -> Weights:
+        """Tensor cores serve sampling and AIS too, so `rough` makes no difference."""
         full = self._tensor(values)
         up = Matrix(full, full.half() if self._tuning.short_product else None)
         down = Matrix(full.T, None if up.short is None else up.short.T)
@@ -109,7 +110,8 @@ class TorchBackend:
     ) -> tuple[Array | None, States | None]:
         if key is None:
             return self.sigmoid(self.project(states, matrix, bias)), None
-        given = self._product(states, matrix), self._tensor(bias), *self._key(key)
+        inputs = self._product(states, matrix)
+        given = inputs, self._tensor(bias), *self._stream(key, *inputs.shape)
         means, drawn = self._tuning.activate(*given, self._bit_type)
         return DeviceArray(means) if with_means else None, DeviceArray(drawn)
 
@@ -140,7 +142,7 @@ class TorchBackend:
         return DeviceArray(terms).sum(axis=1, dtype=np.float64)
 
     def draw_from_field(self, field: Array, key: Key) -> States:
-        given = self._tensor(field), None, *self._key(key), self._bit_type
+        given = self._tensor(field), None, *self._stream(key, *field.shape), self._bit_type
         return DeviceArray(self._tuning.activate(*given)[1])
 
     def softmax(self, field: Array, edges: np.ndarray) -> tuple[Array, Array]:
@@ -158,8 +160,7 @@ class TorchBackend:
         return DeviceArray(states.scatter_(1, chosen, 1))
 
     def uniforms(self, key: Key, n_rows: int, n_units: int) -> Array:
-        like = self._constant(0.0, self.dtype).expand(n_rows, n_units)
-        return DeviceArray(self._tuning.uniforms(*self._key(key), like))
+        return DeviceArray(self._tuning.uniforms(*self._stream(key, n_rows, n_units), self._type))
 
     def normals(self, key: Key, n_rows: int, n_units: int) -> Array:
         return DeviceArray((2 * self.uniforms(key, n_rows, n_units).tensor - 1).erfinv() * 2**0.5)
@@ -230,14 +231,15 @@ class TorchBackend:
             self._constants[name] = tensor_on(self.device, places, np.int64)
         shape = len(values), len(sizes), int(sizes.max())
         grouped = values.new_full((shape[0], shape[1] * shape[2]), filler)
-        return grouped.index_copy_(1, self._constants[name], values).view(shape), self._constants[
-            name
-        ]
+        own = self._constants[name]
+        return grouped.index_copy_(1, own, values).view(shape), own
 
-    def _key(self, key: Key) -> tuple[Tensor, Tensor]:
-        if isinstance(key, HeldKey):
-            return key.seeds, self._constant(key.salt, np.int64)
-        return tensor_on(self.device, key, np.int64), self._constant(0, np.int64)
+    def _stream(self, key: Key, *shape: int) -> tuple[Tensor, ...]:
+        """The tensors that `kernels.uniforms` takes."""
+        if not isinstance(key, HeldKey):
+            key = HeldKey(tensor_on(self.device, key, np.int64), 0)
+        counts = (self._constant(range(2 ** int(n).bit_length()), np.int64)[:n] for n in shape)
+        return key.seeds, self._constant(key.salt, np.int64), *(x.detach() for x in counts)
 
     def _constant(self, value: Any, dtype: Any) -> Tensor:
         """Sent to the device once, and kept for as long as a graph may read it."""

@@ -42,7 +42,7 @@ class Checked:
         self._passed: set[tuple] = set()
 
     def __call__(self, *arguments: Any) -> Any:
-        kind = tuple((x.dtype, x.shape[1:]) if isinstance(x, Tensor) else x for x in arguments)
+        kind = tuple((x.dtype, x.ndim) if isinstance(x, Tensor) else x for x in arguments)
         if self._chosen is self._plain:
             return self._plain(*arguments)
         try:

@@ -20,9 +20,14 @@ def _stirred(x: Tensor, shift: int, bits: int) -> Tensor:
     return x ^ (x >> shift & (1 << bits - shift) - 1)
 
 
-def uniforms(seeds: Tensor, salt: Tensor, like: Tensor) -> Tensor:
-    """The stream of `keys.uniforms`, for the key `seeds ^ salt`, shaped and typed as `like`."""
-    rows, units = (torch.arange(n, device=like.device) for n in like.shape)
+def uniforms(
+    seeds: Tensor, salt: Tensor, rows: Tensor, units: Tensor, dtype: torch.dtype
+) -> Tensor:
+    """The stream of `keys.uniforms`, for the key `seeds ^ salt`.
+
+    `rows` and `units` count from 0. They are inputs, as the compiler would fold an `arange` and the
+    hash into index arithmetic, which has only 32 bits on CUDA.
+    """
     keys = seeds ^ salt
     if seeds.ndim == 0:
         keys = keys + (rows << 32) * _GOLDEN_64
@@ -32,15 +37,21 @@ def uniforms(seeds: Tensor, salt: Tensor, like: Tensor) -> Tensor:
     x = (units % LANES).int() * _GOLDEN_32 + runs.int()
     x = _stirred(_stirred(x, 17, 32) * _MIX_32_A, 11, 32) + (runs >> 32).int()
     x = _stirred(x * _MIX_32_B, 15, 32) * _MIX_32_C
-    return (x >> 8 & 0xFFFFFF | 1).to(like.dtype) * 2.0**-24
+    return (x >> 8 & 0xFFFFFF | 1).to(dtype) * 2.0**-24
 
 
 def activate(
-    inputs: Tensor, bias: Tensor | None, seeds: Tensor, salt: Tensor, bit_type: torch.dtype
+    inputs: Tensor,
+    bias: Tensor | None,
+    seeds: Tensor,
+    salt: Tensor,
+    rows: Tensor,
+    units: Tensor,
+    bit_type: torch.dtype,
 ) -> tuple[Tensor, Tensor]:
     """The means of Bernoulli units, and a draw."""
     means = torch.sigmoid(inputs if bias is None else inputs + bias)
-    return means, (uniforms(seeds, salt, means) < means).to(bit_type)
+    return means, (uniforms(seeds, salt, rows, units, means.dtype) < means).to(bit_type)
 
 
 def update(

@@ -27,6 +27,13 @@ class Ranks(Team):
                 lambda: distributed.is_initialized() and distributed.destroy_process_group()
             )
         self.rank, self.size = distributed.get_rank(), distributed.get_world_size()
+        if device.type == "cuda":
+            gpus = self.gather(str(torch.cuda.get_device_properties(device).uuid))
+            if len(set(gpus)) < self.size:
+                raise ValueError(
+                    "Two processes of this run have the same GPU. Use device='cuda' without a "
+                    "number, and start one process for each GPU."
+                )
 
     def gather(self, own: Any) -> list[Any]:
         values = [None] * self.size
@@ -48,8 +55,11 @@ class Ranks(Team):
 def _reporting_loss() -> Iterator[None]:
     try:
         yield
+    except torch.OutOfMemoryError:
+        raise
     except RuntimeError as error:
+        cause = str(error).strip().partition("\n")[0]
         raise ConnectionError(
             "Another process of this run has stopped or cannot be reached: see its own message. "
-            "Start the run again; with a checkpoint, it goes on from there."
+            f"Start the run again; with a checkpoint, it goes on from there. PyTorch says: {cause}"
         ) from error

@@ -1,6 +1,8 @@
 """What is done differently on CUDA."""
 
-from collections.abc import Callable
+import gc
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -31,15 +33,29 @@ def fused(**options: Any) -> Tuning:
     return Tuning(checked(kernels.uniforms), checked(kernels.activate), checked(kernels.update))
 
 
+@contextmanager
+def _collection_paused() -> Iterator[None]:
+    """Freeing an earlier graph during a capture would spoil it."""
+    was_enabled = gc.isenabled()
+    gc.collect()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
 @cache
 def for_cuda(device: torch.device) -> Tuning:
     def record(work: Callable[[], Any]) -> tuple[Any, Callable[[], None]]:
         graph = torch.cuda.CUDAGraph()
-        with torch.cuda.device(device):
+        # A failed capture does not put the stream back itself.
+        with torch.cuda.device(device), torch.cuda.stream(torch.cuda.current_stream()):
             capture = torch.cuda.graph(
                 graph, stream=torch.cuda.Stream(), capture_error_mode="thread_local"
             )
-            with capture:
+            with _collection_paused(), capture:
                 return work(), graph.replay
 
     product = Checked("The tensor cores' product", kernels.on_tensor_cores, kernels.short_product)
