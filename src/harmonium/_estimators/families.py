@@ -193,7 +193,8 @@ def _family_of(column: pd.Series, asked: str) -> str:
 
 def _categories_of(column: pd.Series, asked: str) -> list[Any]:
     name, declared = column.name, column.dtype.name == "category"
-    if not all(isinstance(x, str | int | float | np.number) for x in column.tolist()):
+    kinds = set(map(type, column.cat.categories if declared else column.tolist()))
+    if not all(issubclass(kind, str | int | float | np.number) for kind in kinds):
         raise ValueError(
             f"Column {name!r} holds values that are neither text nor numbers. Convert them, as "
             "with astype(str), or leave it out."
