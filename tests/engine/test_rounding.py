@@ -1,9 +1,12 @@
 """Training's 16-bit weights against enumeration, with tiny models made to use them."""
 
+from unittest import mock
+
 import numpy as np
 import pytest
 from samples import clusters, quick, same_weights
 
+from harmonium._engine.backends.numba import fused
 from harmonium._engine.backends.numba.backend import NumbaBackend
 
 from . import test_gradients, test_samplers
@@ -41,6 +44,26 @@ def test_the_exact_likelihood_cannot_tell_it_from_float32(monkeypatch):
     exact = scores()
     assert not np.array_equal(rounded, exact)
     assert abs(rounded.mean() - exact.mean()) < 3 * exact.std(ddof=1) * np.sqrt(2 / len(exact))
+
+
+@pytest.mark.parametrize(
+    "params",
+    [
+        {},
+        {"learning_rate": 0.1, "centered": False},
+        {"optimizer": "adam", "l1": 1e-3, "n_chains": 7},
+    ],
+    ids=["default", "textbook", "adam"],
+)
+def test_the_fused_step_gives_the_same_bits_as_the_composed_one(params, monkeypatch):
+    def train():
+        return quick(70, n_iter=6, **params).fit(clusters(203, 130))
+
+    with mock.patch.object(fused, "step", wraps=fused.step) as step:
+        model = train()
+    assert step.call_count == 66
+    monkeypatch.setattr(NumbaBackend, "fuse", lambda *_: None)
+    assert same_weights(model, train())
 
 
 def test_a_resumed_run_equals_an_unbroken_one(tmp_path):

@@ -9,6 +9,7 @@ from scipy import sparse, special
 
 from harmonium._engine.backends.protocol import (
     Array,
+    FusedStep,
     Matrix,
     Moments,
     Phases,
@@ -16,6 +17,7 @@ from harmonium._engine.backends.protocol import (
     Sides,
     States,
     Step,
+    Trained,
     Weights,
 )
 from harmonium._engine.keys import Key, uniforms
@@ -67,6 +69,9 @@ class NumpyBackend:
 
     def repeat(self, step: Step, changed: Callable[[], list[Any]] = list) -> Step:
         return step
+
+    def fuse(self, trained: Trained) -> FusedStep | None:
+        return None
 
     def project(self, states: States, matrix: Matrix, bias: Array) -> Array:
         field = states @ matrix

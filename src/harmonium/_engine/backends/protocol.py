@@ -62,6 +62,21 @@ class Phases(NamedTuple):
     row_weights: Array
 
 
+class Trained(NamedTuple):
+    """What an update of an RBM changes in place."""
+
+    weights: Weights
+    biases: Sides
+    offsets: Sides | None  # the hidden one is a running mean of the data's
+    offset_memory: float
+    moments: tuple[Moments, Moments, Moments]  # of the weights, then of each bias
+
+
+# From the chains, a batch, its rows' weights, the rule and a key for each half-step (down, up, ...)
+# to the model's samples.
+FusedStep = Callable[[States, States, np.ndarray, Rule, list[Key]], States]
+
+
 class Backend(Protocol):
     def array(self, values: np.ndarray) -> Array:
         """A writable copy, in the back end's precision."""
@@ -95,6 +110,12 @@ class Backend(Protocol):
 
         So it must branch on nothing that varies, and give its key only to the back end. It may
         change in place the arrays and matrices that `changed` lists, and nothing else.
+        """
+
+    def fuse(self, trained: Trained) -> FusedStep | None:
+        """A faster way to the same update of persistent chains of Bernoulli units, if there is one.
+
+        The rows' weights must be equal.
         """
 
     def project(self, states: States, matrix: Matrix, bias: Array) -> Array:

@@ -26,6 +26,7 @@ class Batch(NamedTuple):
     weights: np.ndarray  # on average they sum to 1, over the whole team
     positions: Any = None  # in the data set's `rows`
     has_gaps: bool = False
+    is_plain: bool = False  # drawn states, all of one weight
 
 
 @dataclass(frozen=True)
@@ -139,6 +140,7 @@ class Batches:
         order = _Shuffle(len(own), data.rows.width, fold(key, "order"))
         mean_weight = data.total_weight / len(data)
         lengths = np.diff(np.arange(self._team.size + 1) * len(data) // self._team.size)
+        flags = data.rows.has_gaps, self._drawn and data.weights is None
         first_block = first_batch - first_batch % self._per_block
         for first in range(first_block, self.per_epoch, self._per_block):
             numbers = np.arange(first, min(first + self._per_block, self.per_epoch) + 1)
@@ -152,7 +154,7 @@ class Batches:
             weights = data.weights_at(positions) / mean_weight / sizes.repeat(np.diff(edges))
             for index in range(max(first_batch - first, 0), len(edges) - 1):
                 rows = slice(edges[index] - edges[0], edges[index + 1] - edges[0])
-                yield Batch(states[rows], weights[rows], positions[rows], data.rows.has_gaps)
+                yield Batch(states[rows], weights[rows], positions[rows], *flags)
 
 
 class _Shuffle:

@@ -10,20 +10,26 @@ from typing import Any
 
 import numpy as np
 
-from harmonium._engine.backends.protocol import Array, Phases, Sides, States
+from harmonium._engine.backends.protocol import Array, FusedStep, Phases, Sides, States, Trained
 from harmonium._engine.keys import Key, fold
 from harmonium._engine.machine import Machine
 from harmonium._engine.sampling.gaps import fill_quickly
 from harmonium._engine.team import team
 from harmonium._engine.training.batches import Batch
 from harmonium._engine.training.coupling import CouplingLimit
-from harmonium._engine.training.negative import negative_phase, of_all_members, of_this_member
+from harmonium._engine.training.negative import (
+    Persistent,
+    negative_phase,
+    of_all_members,
+    of_this_member,
+)
 from harmonium._engine.training.optimizers import Optimizer, Saved
 from harmonium._engine.training.recipe import Recipe
 
 _ACTIVITY_MEMORY = 0.99
 _SPARSITY_MEMORY = 0.9  # shorter, as a penalty on a stale activity oscillates
 _SPARSITY_COST = 5.0
+_MOST_FUSED = 4096  # rows or chains; with more, Python's share of the time is nothing
 
 
 class ContrastiveLearner:
@@ -49,16 +55,41 @@ class ContrastiveLearner:
         both_continuous = all(layout.continuous for layout in machine.layouts)
         self._limit = CouplingLimit(machine, saved) if both_continuous else None
         self.fantasies: States = None  # the model's samples in the latest step
-        self._repeated = None
+        self._repeated = self._fused = None
         if self._stays_on_device and not both_continuous and team().size == 1:
             self._repeated = backend.repeat(self._routine_step, self._changed_by_a_step)
+            self._fused = self._fuse()
 
     def step(self, batch: Batch, rate_factor: float, key: Key) -> None:
-        pace = self._optimizer.begin(rate_factor)
-        if self._negative.begin() and self._repeated and not batch.has_gaps:
+        pace, is_routine = self._optimizer.begin(rate_factor), self._negative.begin()
+        if self._fused and batch.is_plain and len(batch.states) <= _MOST_FUSED:
+            self._fused_step(self._fused, self._negative, batch, key)
+        elif is_routine and self._repeated and not batch.has_gaps:
             (self.fantasies,) = self._repeated(batch.states, batch.weights, *pace, key)
         else:
             self._ascend(self.phases(batch, key))
+
+    def _fuse(self) -> FusedStep | None:
+        machine, recipe, moments_of = self.machine, self._recipe, self._optimizer.moments_of
+        is_usual = isinstance(self._negative, Persistent) and recipe.sparsity_target is None
+        is_binary = all(layout.only_bernoulli for layout in machine.layouts)
+        if not (is_usual and is_binary and recipe.n_chains <= _MOST_FUSED):
+            return None
+        biases = Sides(machine.visible.bias, machine.hidden.bias)
+        moments = (
+            moments_of("weights", machine.weights.shape),
+            moments_of("visible", biases.visible.shape),
+            moments_of("hidden", biases.hidden.shape),
+        )
+        offsets = Sides(self._means, self._activity) if recipe.centered else None
+        return self._backend.fuse(
+            Trained(machine.weights, biases, offsets, _ACTIVITY_MEMORY, moments)
+        )
+
+    def _fused_step(self, fused: FusedStep, negative: Any, batch: Batch, key: Key) -> None:
+        chains = negative.current(batch.states, own := fold(key, 0))
+        rule, keys = self._optimizer.penalised_rule(), [*negative.keys(own), fold(key, 1)]
+        self.fantasies = fused(chains, batch.states, batch.weights, rule, keys)
 
     def _routine_step(
         self, states: States, weights: Array, rate: Any, epsilon: Any, key: Key

@@ -46,7 +46,7 @@ def negative_phase(
     if recipe.algorithm == "cd":
         return _FromData(machine, recipe)
     if recipe.algorithm == "pcd":
-        return _Persistent(machine, recipe, base, recipe.n_chains, saved)
+        return Persistent(machine, recipe, base, recipe.n_chains, saved)
     return _Tempered(machine, recipe, base, saved)
 
 
@@ -126,12 +126,17 @@ class _Chains:
         return {"chains": values, "jump_timer": np.array([self._gap, self._wait])}
 
 
-class _Persistent(_Chains):
+class Persistent(_Chains):
     """Persistent contrastive divergence (Tieleman 2008)."""
 
     def draw(self, data: States, key: Key) -> States:
         visible = self._machine.sample_v_from_h(self.current(data, key), fold(key, "down"))
         return gibbs(self._machine, visible, self._recipe.n_gibbs_steps - 1, key)
+
+    def keys(self, key: Key) -> list[Key]:
+        """Those of each half-step of `draw`."""
+        later = range(2 * self._recipe.n_gibbs_steps - 2)
+        return [fold(key, "down"), *[fold(key, half_step) for half_step in later]]
 
     def keep(self, hidden: States) -> None:
         self.states[:] = hidden

@@ -75,12 +75,15 @@ class Optimizer:
         else:
             average += (1 - memory) * (latest - average)
 
+    def penalised_rule(self) -> Rule:
+        return Rule(*self._rule[:4], self._ascent.weight_decay, self._ascent.l1)
+
     def move_weights(
         self, name: str, weights: Weights, phases: Phases, offsets: Sides | None = None
     ) -> tuple[Sides, Sides]:
         """See `Backend.ascend`. In a team, the gradient is the sum of the members'."""
-        backend, moments = self._backend, self._moments_of(name, weights.shape)
-        rule = Rule(*self._rule[:4], self._ascent.weight_decay, self._ascent.l1)
+        backend, moments = self._backend, self.moments_of(name, weights.shape)
+        rule = self.penalised_rule()
         if self._team.size == 1:
             return backend.ascend(weights, moments, rule, phases, offsets)
         offsets = offsets or Sides(*(backend.array(np.zeros(n)) for n in weights.shape))
@@ -93,7 +96,7 @@ class Optimizer:
         return sums, shifts
 
     def move(self, name: str, vector: Array, gradient: Array) -> Array:
-        moments = self._moments_of(name, vector.shape)
+        moments = self.moments_of(name, vector.shape)
         return self._backend.update(vector, gradient, moments, self._rule)
 
     def move_precision(self, name: str, layer: Layer, excess_squares: Array) -> None:
@@ -117,7 +120,7 @@ class Optimizer:
     def _to_numpy(self, moment: Any, shape: Any) -> np.ndarray:
         return self._backend.matrix_to_numpy(moment, shape) if len(shape) == 2 else np.array(moment)
 
-    def _moments_of(self, name: str, shape: tuple[int, ...]) -> Moments:
+    def moments_of(self, name: str, shape: tuple[int, ...]) -> Moments:
         if name not in self._moments:
             convert = self._backend.matrix if len(shape) == 2 else self._backend.array
             zeros = np.broadcast_to(np.float32(0), shape)

@@ -78,7 +78,7 @@ def _step(
 
 
 @inner
-def _ascend_blocks(
+def ascend_blocks(
     first: int,
     last: int,
     matrices: Any,
@@ -186,7 +186,7 @@ def _ascend_blocks(
 
 
 @inner
-def _add_up(parts: np.ndarray, total: np.ndarray) -> None:
+def add_up(parts: np.ndarray, total: np.ndarray) -> None:
     for unit in range(0, len(total), LANES):
         lanes = v.splat(0.0)
         for part in range(len(parts)):
@@ -258,7 +258,7 @@ def ascend(
     for part in prange(n_parts):
         first, last = share(n_words * n_tiles, part, n_parts)
         sums, shifts = (visible_out[0], hidden_out[0]), (visible_shifts, hidden_shifts)
-        _ascend_blocks(
+        ascend_blocks(
             first,
             last,
             matrices,
@@ -274,5 +274,5 @@ def ascend(
             shifts,
         )
     if len(offsets[0]):
-        _add_up(visible_shifts, visible_out[1])
-        _add_up(hidden_shifts, hidden_out[1])
+        add_up(visible_shifts, visible_out[1])
+        add_up(hidden_shifts, hidden_out[1])

@@ -9,6 +9,7 @@ from harmonium._engine.backends.numba import (
     ascend,
     binary,
     dense,
+    fused,
     groups,
     layout,
     pointwise,
@@ -19,12 +20,14 @@ from harmonium._engine.backends.numba.short_lists import LONGEST_ROW
 from harmonium._engine.backends.numpy import NumpyBackend
 from harmonium._engine.backends.protocol import (
     Array,
+    FusedStep,
     Matrix,
     Moments,
     Phases,
     Rule,
     Sides,
     States,
+    Trained,
     Weights,
 )
 from harmonium._engine.keys import Key
@@ -75,6 +78,38 @@ class NumbaBackend(NumpyBackend):
             up, down = (rounded.Rounded(whole, copy) for copy in (whole.up, whole.down))
             return Weights(up, down, values.shape)
         return Weights(up, layout.transposed(up) if both_ways else None, values.shape)
+
+    def fuse(self, trained: Trained) -> FusedStep | None:
+        if not isinstance(trained.weights.up, rounded.Rounded):
+            return None
+        whole, (of_weights, *of_biases) = trained.weights.up.whole, trained.moments
+        matrices = whole.tiles, _NO_MATRIX, *map(_or_empty, of_weights)
+        layers = tuple(
+            (bias, offset, *(_NO_VECTOR if moment is None else moment for moment in moments))
+            for bias, offset, moments in zip(
+                trained.biases, trained.offsets or _NO_OFFSETS, of_biases, strict=True
+            )
+        )
+
+        def step(chains: States, data: States, weights: Array, rule: Rule, keys: list) -> States:
+            samples, scale = fused.step(
+                self._threads(len(data) * whole.tiles.size, _THREADED_PRODUCT),
+                matrices,
+                (whole.up, whole.down, whole.peaks, whole.scale),
+                layers,
+                chains,
+                data,
+                weights,
+                np.add.reduce(weights),
+                1 - trained.offset_memory,
+                tuple(map(float, rule)),
+                np.array(keys),
+            )
+            if scale != whole.scale:
+                whole.round_at(scale)
+            return samples
+
+        return step
 
     def project(self, states: States, matrix: Matrix, bias: Array) -> Array:
         field = np.empty((states.shape[0], len(bias)), np.float32)

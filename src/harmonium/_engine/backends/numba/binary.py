@@ -43,7 +43,7 @@ def _add_rounded_rows(
 
 
 @inner
-def _respond_in_part(
+def respond_in_part(
     first: int,
     last: int,
     words: np.ndarray,
@@ -88,7 +88,7 @@ def _respond_in_part(
 
 
 @inner
-def _by_row(drawn: np.ndarray) -> np.ndarray:
+def by_row(drawn: np.ndarray) -> np.ndarray:
     """Draws are written transposed, so that two threads do not share a cache line."""
     words = np.empty((drawn.shape[1], len(drawn)), np.uint64)
     for row in range(len(words)):
@@ -118,8 +118,8 @@ def respond(
     drawn = np.empty((n_tiles * draws, len(words)), np.uint64)
     for part in prange(n_parts):
         first, last = share(len(words) * n_tiles, part, n_parts)
-        _respond_in_part(first, last, words, tiles, copy, bias, key, field, means, drawn)
-    return _by_row(drawn)
+        respond_in_part(first, last, words, tiles, copy, bias, key, field, means, drawn)
+    return by_row(drawn)
 
 
 @compiled
@@ -129,10 +129,10 @@ def alternate(words: np.ndarray, tiles: Any, biases: Any, keys: np.ndarray) -> n
     for step, key in enumerate(keys):
         matrix, bias = tiles[step % 2], biases[step % 2]
         drawn = np.empty((len(matrix), len(words)), np.uint64)
-        _respond_in_part(
+        respond_in_part(
             np.int64(0), drawn.size, words, matrix, None, bias, key, unwanted, unwanted, drawn
         )
-        words = _by_row(drawn)
+        words = by_row(drawn)
     return words
 
 

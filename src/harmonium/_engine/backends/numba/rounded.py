@@ -50,10 +50,11 @@ def _round(tiles: np.ndarray, up: np.ndarray, down: np.ndarray, scale: float) ->
 
 
 @compiled
-def _scale_for(peaks: np.ndarray) -> float:
+def scale_for(peaks: np.ndarray) -> float:
     lanes = v.splat(_TINY)
-    for first in range(0, len(peaks), LANES):
-        lanes = v.maximum(lanes, v.load(peaks, (first,)))
+    for tile in range(len(peaks)):
+        for first in range(0, peaks.shape[1], LANES):
+            lanes = v.maximum(lanes, v.load(peaks, (tile, first)))
     octaves = math.log2(MOST_UNITS / min(v.largest(lanes), 1 / _TINY))
     return 2 ** (math.floor(octaves * _SCALES_AN_OCTAVE) / _SCALES_AN_OCTAVE)
 
@@ -75,9 +76,12 @@ class Rounding:
 
     def rescale(self) -> None:
         """After a change to all of the arrays, at the old scale."""
-        if (scale := _scale_for(self.peaks.ravel())) != self.scale:
-            self.scale = scale
-            _round(self.tiles, self.up, self.down, scale)
+        if (scale := scale_for(self.peaks)) != self.scale:
+            self.round_at(scale)
+
+    def round_at(self, scale: float) -> None:
+        self.scale = scale
+        _round(self.tiles, self.up, self.down, scale)
 
 
 class Rounded(NamedTuple):

@@ -12,12 +12,14 @@ from torch import Tensor
 
 from harmonium._engine.backends.protocol import (
     Array,
+    FusedStep,
     Moments,
     Phases,
     Rule,
     Sides,
     States,
     Step,
+    Trained,
     Weights,
 )
 from harmonium._engine.backends.torch.array import DeviceArray, tensor_on, torch_type
@@ -93,6 +95,9 @@ class TorchBackend:
 
     def repeat(self, step: Step, changed: Callable[[], list[Any]] = list) -> Step:
         return Repeated(self, step, lambda: list(_tensors_in(changed())), self._tuning.record)
+
+    def fuse(self, trained: Trained) -> FusedStep | None:
+        return None
 
     def project(self, states: States, matrix: Matrix, bias: Array) -> Array:
         return DeviceArray(self._product(states, matrix).add_(self._tensor(bias)))
