@@ -40,9 +40,11 @@ def additions_a_second():
 
 
 def time_in_kernels(model, X):
-    """Seconds in the half-steps, and in the gradient with its update."""
+    """Seconds in the half-steps, and in the gradient with its update, when called one by one."""
     profile = cProfile.Profile()
-    profile.runcall(model.fit, X)
+    with mock.patch.object(backend.NumbaBackend, "fuse", return_value=None):
+        model.fit(X)  # compiles
+        profile.runcall(model.fit, X)
     own = {(place[0], place[2]): row[2] for place, row in pstats.Stats(profile).stats.items()}
     return [
         sum(time for (file, name), time in own.items() if file.endswith(module) and kernel in name)
