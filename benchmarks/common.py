@@ -10,6 +10,7 @@ import joblib
 import llvmlite.binding
 import numpy as np
 import scipy.io
+import threadpoolctl
 
 import harmonium
 
@@ -38,8 +39,10 @@ def run_cases(description, *cases, **flags):
 
 
 def print_machine():
+    """With the kernels of BLAS, as a peer that is held to older ones would flatter us."""
     cpu = llvmlite.binding.get_host_cpu_name()
-    print(f"{platform.machine()} {cpu}, {joblib.cpu_count()} cores", flush=True)
+    blas = {pool.get("architecture") for pool in threadpoolctl.threadpool_info()} - {None}
+    print(f"{platform.machine()} {cpu}, {joblib.cpu_count()} cores, BLAS for", *blas, flush=True)
 
 
 def mnist(folder, part="train"):
