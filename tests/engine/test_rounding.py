@@ -55,6 +55,7 @@ def test_the_exact_likelihood_cannot_tell_it_from_float32(monkeypatch):
     ],
     ids=["default", "textbook", "adam"],
 )
+@pytest.mark.filterwarnings("ignore:.*independent columns")
 def test_the_fused_step_gives_the_same_bits_as_the_composed_one(params, monkeypatch):
     def train():
         return quick(70, n_iter=6, **params).fit(clusters(203, 130))
@@ -62,6 +63,16 @@ def test_the_fused_step_gives_the_same_bits_as_the_composed_one(params, monkeypa
     with mock.patch.object(fused, "step", wraps=fused.step) as step:
         model = train()
     assert step.call_count == 66
+    monkeypatch.setattr(NumbaBackend, "fuse", lambda *_: None)
+    assert same_weights(model, train())
+
+
+@pytest.mark.parametrize(("batch_size", "n_chains"), [(128, 8), (8, 128)])
+def test_rounding_does_not_lose_the_lighter_of_rows_and_chains(batch_size, n_chains, monkeypatch):
+    def train():
+        return quick(70, n_iter=1, batch_size=batch_size, n_chains=n_chains).fit(clusters(256, 130))
+
+    model = train()
     monkeypatch.setattr(NumbaBackend, "fuse", lambda *_: None)
     assert same_weights(model, train())
 

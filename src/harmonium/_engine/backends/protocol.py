@@ -115,7 +115,7 @@ class Backend(Protocol):
     def fuse(self, trained: Trained) -> FusedStep | None:
         """A faster way to the same update of persistent chains of Bernoulli units, if there is one.
 
-        The rows' weights must be equal.
+        The rows' weights must be equal, and the chains about as many as the rows.
         """
 
     def project(self, states: States, matrix: Matrix, bias: Array) -> Array:

@@ -30,6 +30,7 @@ _ACTIVITY_MEMORY = 0.99
 _SPARSITY_MEMORY = 0.9  # shorter, as a penalty on a stale activity oscillates
 _SPARSITY_COST = 5.0
 _MOST_FUSED = 4096  # rows or chains; with more, Python's share of the time is nothing
+_MOST_LOPSIDED = 15  # rows to a chain, or chains to a row; beyond it, rounding loses the lighter
 
 
 class ContrastiveLearner:
@@ -62,7 +63,7 @@ class ContrastiveLearner:
 
     def step(self, batch: Batch, rate_factor: float, key: Key) -> None:
         pace, is_routine = self._optimizer.begin(rate_factor), self._negative.begin()
-        if self._fused and batch.is_plain and len(batch.states) <= _MOST_FUSED:
+        if self._fused and self._suits_fusing(batch):
             self._fused_step(self._fused, self._negative, batch, key)
         elif is_routine and self._repeated and not batch.has_gaps:
             (self.fantasies,) = self._repeated(batch.states, batch.weights, *pace, key)
@@ -73,7 +74,7 @@ class ContrastiveLearner:
         machine, recipe, moments_of = self.machine, self._recipe, self._optimizer.moments_of
         is_usual = isinstance(self._negative, Persistent) and recipe.sparsity_target is None
         is_binary = all(layout.only_bernoulli for layout in machine.layouts)
-        if not (is_usual and is_binary and recipe.n_chains <= _MOST_FUSED):
+        if not (is_usual and is_binary):
             return None
         biases = Sides(machine.visible.bias, machine.hidden.bias)
         moments = (
@@ -85,6 +86,10 @@ class ContrastiveLearner:
         return self._backend.fuse(
             Trained(machine.weights, biases, offsets, _ACTIVITY_MEMORY, moments)
         )
+
+    def _suits_fusing(self, batch: Batch) -> bool:
+        fewer, more = sorted((len(batch.states), self._recipe.n_chains))
+        return batch.is_plain and more <= _MOST_FUSED and more < _MOST_LOPSIDED * fewer
 
     def _fused_step(self, fused: FusedStep, negative: Any, batch: Batch, key: Key) -> None:
         chains = negative.current(batch.states, own := fold(key, 0))

@@ -98,7 +98,7 @@ class _Chains:
         self._machine, self._recipe, self._base, self._n_rows = machine, recipe, base, n_rows
         self._gap, self._wait = saved.get("jump_timer", np.array([_JUMP_GAPS[0]] * 2)).tolist()
         self.states: States = None
-        if len(saved.get("chains", ())) == n_rows:
+        if np.shape(saved.get("chains", ())) == (n_rows, machine.n_hidden):
             self.states = machine.hidden.layout.pack(machine.backend, saved["chains"].copy())
 
     def begin(self) -> bool:

@@ -1,6 +1,6 @@
 """A whole update of persistent contrastive divergence in one call, on rounded weights.
 
-It gives the same bits as the composed step, in which Python takes a third of a small batch's time.
+It does the composed step's arithmetic, without the Python between kernels that slows small batches.
 Whatever touches a whole array is in an `inner` function, or Numba would start threads for it.
 """
 
