@@ -109,7 +109,7 @@ class Monitor:
     ) -> dict[str, float]:
         """The metrics, given the weights after and before the latest update."""
         metrics = self.train.measure(machine, weights)
-        change, size = (np.square(x).sum() for x in (weights - previous_weights, weights))
+        change, size = (np.vecdot(x, x).sum() for x in (weights - previous_weights, weights))
         metrics["update_ratio"] = float(np.sqrt(change / size)) if size else 0.0
         if self.validation is not None:
             held_out = self.validation.measure(machine, weights)

@@ -26,14 +26,15 @@ _LOW_RATES = {"sgd": 3e-3, "rmsprop": 3e-4, "adam": 3e-4}
 
 def refuse_overflow(parameters: Iterable[np.ndarray | None], recipe: Ascent) -> None:
     # Squares of anything larger overflow float32.
-    if not all(np.abs(array).max() < 1e15 for array in parameters if array is not None):
+    if not all(x is None or (x.min() > -1e15 and x.max() < 1e15) for x in parameters):
         raise ValueError(f"Training diverged: the weights overflowed. {_too_fast(recipe)}")
 
 
 def warn_if_diverged(parameters: Parameters, recipe: Recipe) -> bool:
     # A Gaussian unit's weights grow with its precision.
-    precision = 1 if parameters.precision is None else np.maximum(parameters.precision, 1)[:, None]
-    diverged = (np.square(parameters.weights) / precision).mean() > _HUGE_WEIGHT**2
+    precision = 1 if parameters.precision is None else np.maximum(parameters.precision, 1)
+    squares = np.vecdot(parameters.weights, parameters.weights) / precision
+    diverged = squares.sum() / parameters.weights.size > _HUGE_WEIGHT**2
     if diverged:
         _warn(f"Training diverged: the weights are huge. {_too_fast(recipe)}")
     return bool(diverged)

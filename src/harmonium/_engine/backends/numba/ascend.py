@@ -18,6 +18,21 @@ from harmonium._engine.backends.numba.listing import list_bits, transposed_bits
 from harmonium._engine.backends.numpy import FLOOR
 from harmonium._engine.keys import LANES
 
+_MOST_CACHED = 2**19  # weights; a larger model comes from memory at each step
+
+
+@inlined
+def _fetch_ahead(up: np.ndarray, copies: Any, tile: int, word: int, lane: int) -> None:
+    """This lane's share of the next block, and of this block's transpose.
+
+    The CPU does not foresee them, as units that are off are skipped.
+    """
+    coming = (tile, (word + 1) * LANES + lane, 0)
+    v.prefetch_to_write(up, coming)
+    if lane % 2 == 0:  # a rounded row is half as long
+        v.prefetch_to_write(copies[0], coming)
+        v.prefetch_to_write(copies[1], (word, tile * LANES + lane, 0))
+
 
 @inner
 def _weigh_rows(
@@ -141,6 +156,8 @@ def ascend_blocks(
             at = (tile, unit, 0)
             if len(down):
                 v.prefetch_to_write(down, (word, tile * LANES + lane, 0))
+            if copies is not None and up.size > _MOST_CACHED:
+                _fetch_ahead(up, copies, tile, word, lane)
             gradient = v.splat(0.0)
             if centred:
                 gradient -= v.load(pulls, (len(hidden), 0)) * visible_offset[unit]

@@ -20,6 +20,7 @@ _UFUNCS: dict[np.ufunc, Callable[..., Tensor]] = {
     np.equal: torch.eq,
     np.invert: torch.bitwise_not,
     np.power: torch.pow,
+    np.vecdot: torch.linalg.vecdot,
     **{
         getattr(np, name): getattr(torch, name)
         for name in (
@@ -101,6 +102,9 @@ class DeviceArray(NDArrayOperatorsMixin):
 
     def max(self, axis: Any = ()) -> "DeviceArray":
         return DeviceArray(self.tensor.amax(axis))
+
+    def min(self, axis: Any = ()) -> "DeviceArray":
+        return DeviceArray(self.tensor.amin(axis))
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         # A copy even on the CPU, so that tests there show what a GPU would do.
