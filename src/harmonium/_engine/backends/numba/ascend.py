@@ -13,12 +13,10 @@ from harmonium._engine.backends.numba import rounded, short_lists, shorts
 from harmonium._engine.backends.numba import vector as v
 from harmonium._engine.backends.numba.dense import add_products
 from harmonium._engine.backends.numba.launch import Kernel, compiled, inlined, inner, share
-from harmonium._engine.backends.numba.layout import aligned
+from harmonium._engine.backends.numba.layout import MOST_CACHED, aligned
 from harmonium._engine.backends.numba.listing import list_bits, transposed_bits
 from harmonium._engine.backends.numpy import FLOOR
 from harmonium._engine.keys import LANES
-
-_MOST_CACHED = 2**19  # weights; a larger model comes from memory at each step
 
 
 @inlined
@@ -156,7 +154,7 @@ def ascend_blocks(
             at = (tile, unit, 0)
             if len(down):
                 v.prefetch_to_write(down, (word, tile * LANES + lane, 0))
-            if copies is not None and up.size > _MOST_CACHED:
+            if copies is not None and up.size > MOST_CACHED:
                 _fetch_ahead(up, copies, tile, word, lane)
             gradient = v.splat(0.0)
             if centred:

@@ -13,7 +13,7 @@ from harmonium._engine.backends.numba import functions as f
 from harmonium._engine.backends.numba import short_lists
 from harmonium._engine.backends.numba import vector as v
 from harmonium._engine.backends.numba.launch import Kernel, compiled, inlined, inner, share
-from harmonium._engine.backends.numba.layout import aligned
+from harmonium._engine.backends.numba.layout import MOST_CACHED, aligned
 from harmonium._engine.backends.numba.listing import list_bits
 from harmonium._engine.backends.numba.project import add_rows
 from harmonium._engine.keys import LANES, Key
@@ -21,6 +21,7 @@ from harmonium._engine.keys import LANES, Key
 _ROWS_IN_A_BAND = 256
 # As in `project`, all rows visit a block of the weights while it is in the first-level cache.
 _FEWEST_WORDS_A_BLOCK, _TERMS_A_VISIT = 4, 64
+_MOST_PAIRS_FETCHED = 8  # of rounded rows, between two sums; more would stall them
 
 
 @inlined
@@ -32,12 +33,20 @@ def _words_a_block(words: np.ndarray) -> int:
 
 @inlined
 def _add_rounded_rows(
-    lists: Any, rows: np.ndarray, unit: float, bias: Any, which: Any, sums: np.ndarray
+    lists: Any, span: int, copy: Any, tile: int, bias: Any, which: Any, sums: np.ndarray
 ) -> None:
     """One tile of the field, for some of the `len(sums)` rows that are listed."""
-    starts, loads = lists
+    (starts, loads), (tiles, unit) = lists, copy
+    rows, coming = tiles[tile], 0
+    # The CPU does not foresee scattered loads, so each row fetches its share of the next block.
+    n_pairs = -(-span * LANES // (2 * len(sums)))
+    if 2 * tiles.size <= MOST_CACHED or n_pairs > _MOST_PAIRS_FETCHED:
+        n_pairs = 0
     for first in range(0, len(starts) - 1, len(sums)):
+        coming += span * LANES
         for row in which:
+            for pair in range(n_pairs):
+                v.prefetch(rows, (coming + 2 * (row * n_pairs + pair), 0))
             total = short_lists.sum_of(rows, loads, starts[first + row], starts[first + row + 1])
             v.store(sums, (row, 0), total * unit + (v.load(sums, (row, 0)) if first else bias))
 
@@ -65,7 +74,8 @@ def respond_in_part(
         if tiles is not None:
             starts, units = list_bits(band)
         if copy is not None:
-            lists = short_lists.of_bits(band, _words_a_block(band))
+            span = _words_a_block(band)
+            lists = short_lists.of_bits(band, span)
         for tile in range(n_tiles):
             item = top * n_tiles + tile * len(band)
             begin, end = max(first - item, 0), min(last - item, len(band))
@@ -75,7 +85,7 @@ def respond_in_part(
                 add_rows(starts[begin:], units, None, tiles, tile, bias, sums[begin:end])
             if copy is not None:
                 lanes, which = v.read(bias, (tile * LANES,), -f.SATURATED), range(begin, end)
-                _add_rounded_rows(lists, copy[0][tile], copy[1], lanes, which, sums[: len(band)])
+                _add_rounded_rows(lists, span, copy, tile, lanes, which, sums[: len(band)])
             for row in range(top + begin, top + end):
                 if len(field):
                     v.write(field, (row, tile * LANES), v.load(sums, (row - top, 0)))

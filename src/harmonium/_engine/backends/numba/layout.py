@@ -11,6 +11,7 @@ from harmonium._engine.backends.numba import vector as v
 from harmonium._engine.backends.numba.launch import compiled, inner
 from harmonium._engine.keys import LANES
 
+MOST_CACHED = 2**19  # weights; those of a larger model leave a core's cache between steps
 _WORD = np.dtype(np.uint64)
 
 
