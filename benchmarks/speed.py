@@ -17,12 +17,13 @@ from harmonium import RBM, read_data
 
 SHAPES = [(500, 100, 4), (100, 128, 8), (500, 10, 2)]  # hidden units, batch size, epochs
 RATE, N_TURNS = 0.01, 3
+MNIST_TURNS = 9  # our fits last about a second, so one slow spell spoils a turn
 FASHION = Path("/usr/share/datasets/fashion-mnist/train-images-idx3-ubyte.gz")
 
 
-def race(*contestants):
+def race(*contestants, n_turns=N_TURNS):
     """Seconds, by turn and contestant. Turns spread a noisy machine's slow spells over all."""
-    return np.array([[common.timed(run)[0] for run in contestants] for _ in range(N_TURNS)])
+    return np.array([[common.timed(run)[0] for run in contestants] for _ in range(n_turns)])
 
 
 def ratio(theirs, ours):
@@ -39,13 +40,13 @@ def whole_batches(X, batch_size):
     return X[: X.shape[0] // batch_size * batch_size]
 
 
-def beside_scikit_learn(name, X, n_hidden, batch_size, n_iter):
+def beside_scikit_learn(name, X, n_hidden, batch_size, n_iter, n_turns=N_TURNS):
     """Gives the ratio by the peer's algorithm; then the peer's model, ours and ours centred."""
     X, shared = whole_batches(X, batch_size), settings(batch_size, n_iter)
     ours = [RBM(n_hidden, centered=centred, **shared) for centred in (False, True)]
     models = [BernoulliRBM(n_hidden, **shared), *ours]
     ours[1].fit(X[:2000])  # compiles
-    peer, plain, centred = race(*(partial(model.fit, X) for model in models)).T
+    peer, plain, centred = race(*(partial(model.fit, X) for model in models), n_turns=n_turns).T
     rates = (X.shape[0] * n_iter / np.median(seconds) for seconds in (peer, plain))
     print(
         f"{name}, {n_hidden} hidden, batch {batch_size}:",
@@ -58,7 +59,7 @@ def beside_scikit_learn(name, X, n_hidden, batch_size, n_iter):
 def mnist(folder, scores):
     digits, ratios = common.binarised(common.mnist(folder)), []
     for shape in SHAPES:
-        gain, (peer, *ours) = beside_scikit_learn("MNIST", digits, *shape)
+        gain, (peer, *ours) = beside_scikit_learn("MNIST", digits, *shape, MNIST_TURNS)
         ratios.append(gain)
         if scores:
             test = common.reference_test_set(folder)
