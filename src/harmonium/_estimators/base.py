@@ -197,7 +197,8 @@ class Estimator(BaseEstimator):
         model._set_encoding(Encoding.from_record(record["encoding"]))
         if record["output"] is not None:
             model.set_output(transform=record["output"])
-        model._gap_words = record.get("missing", ())
+        if record.get("missing"):
+            model._gap_words = record["missing"]
         model._set_state(record["state"])
         return model
 
