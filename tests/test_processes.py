@@ -65,6 +65,27 @@ def test_training_in_two_threads_at_once(layer):
     assert run(script, NUMBA_THREADING_LAYER=layer) == "True"
 
 
+@pytest.mark.parametrize(
+    ("chosen", "spins"), [({}, "10000"), ({"OMP_WAIT_POLICY": "passive"}, "0")]
+)
+def test_waiting_threads_soon_sleep_and_the_environment_is_left_as_it_was(
+    monkeypatch, chosen, spins
+):
+    script = """
+    import os
+    os.dup2(1, 2)
+    os.environ["OMP_DISPLAY_ENV"] = "verbose"  # after scikit-learn has loaded its own OpenMP
+    train(2)
+    assert "GOMP_SPINCOUNT" not in os.environ
+    """
+    monkeypatch.delenv("GOMP_SPINCOUNT", raising=False)
+    monkeypatch.delenv("OMP_WAIT_POLICY", raising=False)
+    shown = run(script, NUMBA_NUM_THREADS="2", **chosen)
+    if "GOMP_SPINCOUNT" not in shown:
+        pytest.skip("Numba's threads are not GNU OpenMP's")
+    assert f"GOMP_SPINCOUNT = '{spins}'" in shown
+
+
 def test_kernels_compile_where_no_cache_folder_is_writable():
     script = """
     from numba.core import caching

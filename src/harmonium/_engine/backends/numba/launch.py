@@ -5,6 +5,7 @@ import sys
 import threading
 import zlib
 from collections.abc import Callable
+from functools import cache
 from importlib import resources
 from types import FunctionType
 from typing import Any
@@ -29,6 +30,20 @@ inlined = numba.njit(**_UNWRAPPED, forceinline=True, _nrt=False)
 POOL_SIZE = int(numba.config.NUMBA_NUM_THREADS)
 # Held while Numba's threads are in use: its workqueue layer aborts on concurrent launches.
 _pool = threading.Lock()
+
+
+@cache
+def _start_pool() -> None:
+    """GNU OpenMP's threads spin for milliseconds as they wait, on a core that the thread they wait
+    for may need: beside another busy program, every launch takes that long. The library reads its
+    limit as it loads. This one still spans the pause between two steps.
+    """
+    if os.environ.keys().isdisjoint({"GOMP_SPINCOUNT", "OMP_WAIT_POLICY"}):
+        os.environ["GOMP_SPINCOUNT"] = "10000"
+        try:
+            numba.get_num_threads()  # loads it
+        finally:
+            del os.environ["GOMP_SPINCOUNT"]
 
 
 def _retire_pool_after_fork() -> None:
@@ -101,6 +116,7 @@ class Kernel:
         if n_threads == 1 or not _pool.acquire(blocking=False):
             return self._serial(1, *arguments)
         try:
+            _start_pool()
             if n_threads == POOL_SIZE:
                 return self._parallel(n_threads, *arguments)
             # The setting belongs to the calling thread, and is put back at once.
