@@ -9,6 +9,8 @@ from harmonium._engine.backends.numba import launch
 from harmonium._engine.backends.numba.backend import NumbaBackend
 from harmonium._engine.backends.numpy import NumpyBackend
 
+# The workers inherit these. They share the cores, so their idle threads must not spin.
+os.environ.update(OMP_WAIT_POLICY="passive", OPENBLAS_NUM_THREADS="1")
 launch._Notice.is_given = True  # or it would be in the output of whichever test came first
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")

@@ -42,6 +42,7 @@ WAIVED = dict.fromkeys(
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.filterwarnings("ignore:.*not a whole count")
 @pytest.mark.filterwarnings("ignore:invalid value encountered in cast:RuntimeWarning:sklearn")
 @estimator_checks.parametrize_with_checks(
     TRANSFORMERS + PREDICTORS, expected_failed_checks=lambda _: WAIVED

@@ -186,6 +186,15 @@ def test_only_binary_rows_are_packed(container):
 @pytest.fixture
 def round_any(monkeypatch):
     monkeypatch.setattr("harmonium._engine.backends.numba.backend._FEWEST_ROUNDED", 0)
+    monkeypatch.setattr("harmonium._engine.backends.numba.backend._LARGEST_ROUNDED", np.inf)
+
+
+def test_a_huge_weight_does_not_round_the_others_away():
+    matrix, bits = np.full((256, 128), 0.01), np.ones((1, 256))
+    matrix[0, 0] = 1000
+    up = SERIAL.weights(matrix, rough=True).up
+    field = SERIAL.project(packed(SERIAL, bits), up, SERIAL.array(np.zeros(128)))
+    assert_allclose(field, bits @ matrix, rtol=1e-4)
 
 
 @pytest.mark.parametrize("shape", [(3, 1, 7), (65, 130, 300), (257, 600, 64)])

@@ -85,6 +85,7 @@ def test_a_resumed_run_ends_as_an_unbroken_one(fitted, tmp_path):
     assert isinstance(harmonium.load(tmp_path / "run").transform(GAPPY[:2]), pd.DataFrame)
 
 
+@pytest.mark.filterwarnings("ignore:.*independent columns")
 def test_large_whole_numbers_booleans_and_orders_are_kept():
     times = pd.array([2**60 + 1, None, 2**60 + 3], dtype="Int64")
     grades = pd.Categorical(["low", "high", None], ["low", "high"], ordered=True)
