@@ -24,6 +24,13 @@ def data_folder():
     return Path(folder)
 
 
+@pytest.fixture
+def round_any(monkeypatch):
+    """Training uses 16-bit copies, however small the model or large its weights."""
+    monkeypatch.setattr("harmonium._engine.backends.numba.backend._FEWEST_ROUNDED", 0)
+    monkeypatch.setattr("harmonium._engine.backends.numba.backend._LARGEST_ROUNDED", float("inf"))
+
+
 @pytest.fixture(params=["numpy", "numba", *TORCH_DEVICES])
 def backend(request):
     own = {"numpy": NumpyBackend, "numba": NumbaBackend}

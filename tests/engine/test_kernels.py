@@ -183,12 +183,6 @@ def test_only_binary_rows_are_packed(container):
     assert SERIAL.packed(container(values)) is None
 
 
-@pytest.fixture
-def round_any(monkeypatch):
-    monkeypatch.setattr("harmonium._engine.backends.numba.backend._FEWEST_ROUNDED", 0)
-    monkeypatch.setattr("harmonium._engine.backends.numba.backend._LARGEST_ROUNDED", np.inf)
-
-
 def test_a_huge_weight_does_not_round_the_others_away():
     matrix, bits = np.full((256, 128), 0.01), np.ones((1, 256))
     matrix[0, 0] = 1000

@@ -11,15 +11,12 @@ from harmonium._engine.backends.numba.backend import NumbaBackend
 
 from . import test_gradients, test_samplers
 
+pytestmark = pytest.mark.usefixtures("round_any")
+
 
 class Rough(NumbaBackend):
     def weights(self, values, **_):
         return super().weights(values, rough=True)
-
-
-@pytest.fixture(autouse=True)
-def round_any(monkeypatch):
-    monkeypatch.setattr("harmonium._engine.backends.numba.backend._FEWEST_ROUNDED", 0)
 
 
 @pytest.fixture
