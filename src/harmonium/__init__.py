@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from harmonium._estimators.rbm import RBM
     from harmonium._estimators.recommender.estimator import RBMRecommender
     from harmonium._estimators.topics.estimator import RBMTopicModel
-    from harmonium._files.reading import read_data
+    from harmonium._io.reading import read_data
 
 __version__ = "0.1.0"
 __all__ = [
@@ -43,7 +43,7 @@ _HOMES = {
     "RBMTopicModel": "_estimators.topics.estimator",
     "RBM": "_estimators.rbm",
     "load": "_estimators.loading",
-    "read_data": "_files.reading",
+    "read_data": "_io.reading",
 }
 _SUBMODULES = ("datasets", "plot")
 

@@ -10,7 +10,7 @@ from numpy.testing import assert_array_equal
 from harmonium import RBM, read_data
 from harmonium._cli.matching import read_for, read_like, read_whole_for
 from harmonium._cli.options import Reader
-from harmonium._files.writing import write_rows
+from harmonium._io.writing import write_rows
 
 pytestmark = pytest.mark.filterwarnings("error", "ignore:The model is no better")
 

@@ -6,7 +6,7 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 from harmonium import read_data
-from harmonium._files.writing import write_rows
+from harmonium._io.writing import write_rows
 
 pytestmark = pytest.mark.filterwarnings("error")
 

@@ -3,8 +3,8 @@ import pytest
 from numpy.testing import assert_array_equal
 from scipy import sparse
 
-from harmonium._files.reading import read_file
-from harmonium._files.request import Targets
+from harmonium._io.reading import read_file
+from harmonium._io.request import Targets
 
 
 @pytest.fixture

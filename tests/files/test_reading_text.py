@@ -192,7 +192,7 @@ class TestBeyondTheFirstRows:
 
     @pytest.fixture(autouse=True)
     def small_blocks(self, monkeypatch):
-        monkeypatch.setattr("harmonium._files.text_numbers._CELLS_PER_BLOCK", 6)
+        monkeypatch.setattr("harmonium._io.text_numbers._CELLS_PER_BLOCK", 6)
 
     @pytest.mark.parametrize(("sep", "decimal"), [(",", "."), (" ", "."), (";", ","), ("\t", ",")])
     def test_numbers_are_exact(self, read, sep, decimal):

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 from harmonium import read_data
-from harmonium._files.writing import check_format, write_rows
+from harmonium._io.writing import check_format, write_rows
 
 ROWS = np.array([[1.0, 0.05], [-20.0, 100.0]])
 
@@ -37,7 +37,7 @@ def test_no_path_means_csv_on_standard_output(capsys):
 @pytest.mark.parametrize("name", ["out.csv", "out.tsv.gz", "out.txt", "OUT.NPY"])
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_numbers_round_trip_exactly(tmp_path, monkeypatch, name, dtype):
-    monkeypatch.setattr("harmonium._files.writing._CELLS_PER_BLOCK", 20)
+    monkeypatch.setattr("harmonium._io.writing._CELLS_PER_BLOCK", 20)
     rng = np.random.default_rng(0)
     rows = (rng.normal(size=(150, 3)) * 10.0 ** rng.integers(-30, 30, (150, 3))).astype(dtype)
     rows[7] = np.nan

@@ -2,7 +2,7 @@ import gzip
 
 import pytest
 
-from harmonium._files.ratings import read_ratings
+from harmonium._io.ratings import read_ratings
 
 ROWS = [[1, 31, 2.5], [1, 47, 4.0], [2, 31, 0.5]]
 CLEAN = (

@@ -11,7 +11,7 @@ from samples import clusters, from_oracle, quick, same_weights
 
 import harmonium
 from harmonium._engine.likelihood import ais
-from harmonium._files import model_file
+from harmonium._io import model_file
 
 X = pd.DataFrame(clusters()).add_prefix("c")
 

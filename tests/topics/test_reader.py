@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_array_equal
 from scipy import sparse
 
-from harmonium._files.documents import read_corpus
+from harmonium._io.documents import read_corpus
 
 LINES = ['"Café, 1;2', "", "# no comment", "> one\x0cline\u2028still"]
 TEXT = "\n".join(LINES) + "\n"

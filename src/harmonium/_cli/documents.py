@@ -51,7 +51,7 @@ def counts_for(model: Any, path: Path, read: Reader) -> Any:
 
 
 def _read(path: Path, read: Reader) -> Any:
-    from harmonium._files.documents import read_corpus
+    from harmonium._io.documents import read_corpus
 
     for name, value in vars(read).items():
         if value != getattr(Reader, name):

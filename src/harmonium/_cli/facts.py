@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from harmonium._files.cells import to_number
+from harmonium._io.cells import to_number
 
 
 def sizes(model: Any) -> dict[str, Any]:

@@ -7,8 +7,8 @@ from typing import Any
 import harmonium
 from harmonium._cli.options import Reader
 from harmonium._cli.terminal import listed
-from harmonium._files.cells import folded, meaning
-from harmonium._files.request import Known
+from harmonium._io.cells import folded, meaning
+from harmonium._io.request import Known
 
 
 def load_for(path: Path, method: str | tuple[str, ...], action: str) -> Any:

@@ -94,8 +94,8 @@ class Reader:
     def contents(
         self, path: Path, targets: Sequence[str] = (), required: bool = True, **more: Any
     ) -> Any:
-        from harmonium._files.reading import read_file
-        from harmonium._files.request import Targets
+        from harmonium._io.reading import read_file
+        from harmonium._io.request import Targets
 
         flags = {name: value for name, value in vars(self).items() if value is not None}
         return read_file(path, **flags, targets=Targets(targets, required), **more)

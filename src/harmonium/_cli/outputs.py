@@ -10,14 +10,14 @@ from harmonium._cli import terminal
 
 
 def write(rows: Any, out: Path | None, names: list[str] | None = None) -> None:
-    from harmonium._files.writing import write_rows
+    from harmonium._io.writing import write_rows
 
     on_screen = out is None and sys.stdout.isatty()
     write_rows(rows, out, columns=names, spell=terminal.printable if on_screen else str)
 
 
 def check_rows(out: Path | None, inputs: list[Path], force: bool, *, pictures: bool = True) -> None:
-    from harmonium._files.writing import check_format
+    from harmonium._io.writing import check_format
 
     if out:
         check_format(out, also=[".png"] * pictures)

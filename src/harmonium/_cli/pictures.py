@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from harmonium._cli import terminal
-from harmonium._files.atomic import replacing
+from harmonium._io.atomic import replacing
 
 N_SHOWN = 64  # originals or samples in one picture of a folder
 

@@ -22,7 +22,7 @@ def applies(model: Any, columns: str | None) -> bool:
 
 
 def read_file(path: Path, read: Reader, columns: str | None, **more: Any) -> Any:
-    from harmonium._files.ratings import read_ratings
+    from harmonium._io.ratings import read_ratings
 
     flags = {name: value for name, value in vars(read).items() if value is not None}
     if other := next((name for name in flags if name not in _FLAGS), None):

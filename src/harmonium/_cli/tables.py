@@ -50,7 +50,7 @@ def as_target(model: Any, table: Any) -> Any:
 
 
 def _refuse_text(table: Any) -> None:
-    from harmonium._files.cells import is_number, shown
+    from harmonium._io.cells import is_number, shown
 
     for name, column in table.select_dtypes(exclude="number").items():
         example = min(column.dropna(), key=is_number)

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from harmonium._estimators.checkpoint import NO_PART_OF_A_RUN
-from harmonium._files.model_file import Record, read_record, write_record
+from harmonium._io.model_file import Record, read_record, write_record
 
 
 def save(model: Any, path: Path, checkpoint: Path) -> None:

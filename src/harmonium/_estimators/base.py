@@ -23,7 +23,7 @@ from harmonium._estimators.families import learn_encoding
 from harmonium._estimators.gaps import GapModel
 from harmonium._estimators.runtime import backend_for, is_usable, launched_rank, team_for
 from harmonium._estimators.table import Table, table_for
-from harmonium._files.model_file import Record, write_record
+from harmonium._io.model_file import Record, write_record
 
 
 class Estimator(BaseEstimator):

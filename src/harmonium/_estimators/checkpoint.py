@@ -11,7 +11,7 @@ import numpy as np
 from harmonium._engine.blocks import own_blocks
 from harmonium._engine.team import team
 from harmonium._engine.training.batches import Dataset
-from harmonium._files.model_file import Record, read_record, write_record
+from harmonium._io.model_file import Record, read_record, write_record
 
 NO_PART_OF_A_RUN = ("device", "n_threads", "verbose")
 

@@ -10,7 +10,7 @@ import pandas as pd
 from harmonium._engine.rows import Chances, FixedRows, Rows, inferred_in
 from harmonium._engine.units.layout import Layout
 from harmonium._estimators.table import Table
-from harmonium._files.model_file import Record
+from harmonium._io.model_file import Record
 
 _FARTHEST = 1e6  # standard deviations; squares of more lose all meaning in float32
 

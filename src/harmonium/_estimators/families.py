@@ -16,7 +16,7 @@ from harmonium._estimators.doubtful import refuse_doubtful_text, warn_of_numbere
 from harmonium._estimators.encoding import Encoding
 from harmonium._estimators.settings import is_auto
 from harmonium._estimators.table import Categories, Table, as_frame, table_for
-from harmonium._files.limits import MOST_CATEGORIES
+from harmonium._io.limits import MOST_CATEGORIES
 
 UNIT_RANGE, PIXEL_RANGE = (0.0, 1.0), (0.0, 255.0)
 _ENOUGH_ROWS = 10_000  # to learn an encoding from

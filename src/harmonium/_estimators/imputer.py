@@ -22,7 +22,7 @@ from harmonium._estimators.gaps import with_gaps_filled
 from harmonium._estimators.rbm import RBM, fitting
 from harmonium._estimators.runtime import key_from
 from harmonium._estimators.table import Table, table_for
-from harmonium._files.model_file import Record
+from harmonium._io.model_file import Record
 
 _TAKEN_BY_THE_RBM = ("visible", "input_range", "n_iter", "weight_decay", "early_stopping")
 

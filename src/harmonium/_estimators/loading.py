@@ -4,7 +4,7 @@ import os
 from importlib import import_module
 from typing import Any
 
-from harmonium._files.model_file import read_record
+from harmonium._io.model_file import read_record
 
 # The module of each kind. A file chooses among these, and can name no other.
 _KINDS = {

@@ -12,7 +12,7 @@ from harmonium._engine.keys import Key
 from harmonium._engine.team import ALONE, team, working_as
 from harmonium._engine.training import loop
 from harmonium._engine.training.batches import Batch, Batches
-from harmonium._files.model_file import Record
+from harmonium._io.model_file import Record
 
 History = dict[str, list[float]]
 

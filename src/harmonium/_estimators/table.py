@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_array, validate_data
 from harmonium._engine.blocks import own_blocks
 from harmonium._engine.team import team
 from harmonium._estimators.notices import warn
-from harmonium._files.limits import check_columns
+from harmonium._io.limits import check_columns
 
 Categories = Mapping[int, list[Any]]  # by the column's position
 

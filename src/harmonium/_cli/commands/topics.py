@@ -39,7 +39,7 @@ def topics(
 
 
 def _read_words(path: Path, n_columns: int) -> list[str]:
-    from harmonium._files.documents import read_documents
+    from harmonium._io.documents import read_documents
 
     words = [word for line in read_documents(path) if (word := line.strip())]
     if len(words) != n_columns:

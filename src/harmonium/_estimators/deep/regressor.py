@@ -19,7 +19,7 @@ from harmonium._estimators.encoding import Encoding
 from harmonium._estimators.families import standardising
 from harmonium._estimators.rbm import RBM
 from harmonium._estimators.table import table_of
-from harmonium._files.model_file import Record
+from harmonium._io.model_file import Record
 
 
 class DBNRegressor(RegressorMixin, Supervised):

@@ -23,8 +23,8 @@ from harmonium._estimators.rbm import RBM
 from harmonium._estimators.rbm.scoring import Known
 from harmonium._estimators.runtime import backend_for
 from harmonium._estimators.supervisor import History
-from harmonium._files.limits import check_weights
-from harmonium._files.model_file import Record
+from harmonium._io.limits import check_weights
+from harmonium._io.model_file import Record
 
 Checkpoint = str | os.PathLike[str] | None
 

@@ -11,7 +11,7 @@ from harmonium._estimators.checkpoint import Checkpoint, digest_of_record
 from harmonium._estimators.deep.examples import Examples
 from harmonium._estimators.runtime import key_from
 from harmonium._estimators.supervisor import Run
-from harmonium._files.model_file import Record
+from harmonium._io.model_file import Record
 
 
 class Stages:

@@ -19,7 +19,7 @@ from harmonium._estimators import settings as allow
 from harmonium._estimators.deep.stacked import Checkpoint, Stacked
 from harmonium._estimators.encoding import Encoding
 from harmonium._estimators.table import Table, code_column
-from harmonium._files.model_file import Record
+from harmonium._io.model_file import Record
 
 
 class Supervised(Stacked):

@@ -31,7 +31,7 @@ from harmonium._estimators.gaps import GapModel, with_gaps_filled
 from harmonium._estimators.rbm import drawing, fitting, scoring
 from harmonium._estimators.rbm.job import RESOLVED, Memory
 from harmonium._estimators.runtime import key_from
-from harmonium._files.model_file import Record
+from harmonium._io.model_file import Record
 
 
 class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):

@@ -23,8 +23,8 @@ from harmonium._estimators.rbm.job import Memory, RBMJob, initial_parameters
 from harmonium._estimators.runtime import backend_for, key_from
 from harmonium._estimators.supervisor import Run, Supervisor
 from harmonium._estimators.table import table_for
-from harmonium._files.limits import check_weights
-from harmonium._files.model_file import Record
+from harmonium._io.limits import check_weights
+from harmonium._io.model_file import Record
 
 _HELD_OUT_SHARE, _MOST_HELD_OUT = 0.1, 2000
 

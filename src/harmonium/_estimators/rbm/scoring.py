@@ -15,7 +15,7 @@ from harmonium._engine.sampling.population import estimate_base
 from harmonium._engine.training.coupling import coupling_norm
 from harmonium._estimators.checkpoint import digest_of_arrays
 from harmonium._estimators.notices import warn
-from harmonium._files.model_file import Record
+from harmonium._io.model_file import Record
 
 N_TEMPERATURES, N_CHAINS = 10_000, 128
 _REVERSE_CHAINS = 2  # for each row

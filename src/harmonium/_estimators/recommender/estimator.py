@@ -16,7 +16,7 @@ from harmonium._estimators.recommender import fitting, inputs
 from harmonium._estimators.recommender.ids import Catalogue
 from harmonium._estimators.recommender.job import quality
 from harmonium._estimators.supervisor import History
-from harmonium._files.model_file import Record
+from harmonium._io.model_file import Record
 
 # An item is established once it has this share of the ratings that a typical rating's item has.
 _ESTABLISHED_SHARE = 0.2

@@ -20,7 +20,7 @@ from harmonium._estimators.recommender.job import Problem, RatingsJob
 from harmonium._estimators.runtime import backend_for, key_from
 from harmonium._estimators.settings import resolved
 from harmonium._estimators.supervisor import History, Run, Supervisor
-from harmonium._files.model_file import Record
+from harmonium._io.model_file import Record
 
 _MOST_LEVELS = 32
 _FAR_OUT = 15  # standard deviations, which no rating on a scale reaches

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from harmonium._files.model_file import Record
+from harmonium._io.model_file import Record
 
 _WHOLE_FLOATS = 2**53
 

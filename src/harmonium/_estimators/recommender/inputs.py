@@ -11,8 +11,8 @@ from scipy import sparse
 from harmonium._engine.ratings.data import Ratings
 from harmonium._estimators.notices import warn
 from harmonium._estimators.recommender.ids import Catalogue, Ids
-from harmonium._files.rating_columns import Triples, find_columns
-from harmonium._files.ratings import read_ratings
+from harmonium._io.rating_columns import Triples, find_columns
+from harmonium._io.ratings import read_ratings
 
 _FIX = "Give just the columns user, item and perhaps rating, by those names"
 _FEW_LEVELS = 21  # of a rating scale

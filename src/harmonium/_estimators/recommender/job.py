@@ -21,7 +21,7 @@ from harmonium._engine.training.schedules import rate_factor
 from harmonium._estimators.rbm.health import refuse_overflow
 from harmonium._estimators.settings import resolved
 from harmonium._estimators.supervisor import History
-from harmonium._files.limits import check_weights
+from harmonium._io.limits import check_weights
 
 
 class Usual(NamedTuple):

@@ -14,7 +14,7 @@ from harmonium._engine.training.batches import Dataset
 from harmonium._estimators import inputs
 from harmonium._estimators.notices import warn
 from harmonium._estimators.table import Table
-from harmonium._files.limits import check_columns
+from harmonium._io.limits import check_columns
 
 
 def documents_for(model: Any, X: Any, name: str = "X", *, reset: bool = False) -> Documents:

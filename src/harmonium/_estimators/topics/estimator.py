@@ -20,8 +20,8 @@ from harmonium._estimators.encoding import Encoding
 from harmonium._estimators.supervisor import History
 from harmonium._estimators.topics import fitting, scoring
 from harmonium._estimators.topics.counts import column_words, documents_for, with_words
-from harmonium._files.limits import check_weights
-from harmonium._files.model_file import Record
+from harmonium._io.limits import check_weights
+from harmonium._io.model_file import Record
 
 
 class RBMTopicModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):

@@ -24,7 +24,7 @@ from harmonium._estimators.rbm.health import refuse_overflow
 from harmonium._estimators.runtime import backend_for, key_from
 from harmonium._estimators.supervisor import History, Run, Supervisor
 from harmonium._estimators.topics import defaults, health
-from harmonium._files.model_file import Record
+from harmonium._io.model_file import Record
 
 RESOLVED = ("learning_rate", "weight_decay", "batch_size")
 _MOST_VALIDATED = 2000

@@ -17,9 +17,9 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from harmonium._files.columns import kept_positions
-from harmonium._files.limits import check_columns, check_unpacked
-from harmonium._files.request import Contents, Request
+from harmonium._io.columns import kept_positions
+from harmonium._io.limits import check_columns, check_unpacked
+from harmonium._io.request import Contents, Request
 
 _IDX_TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
 _BYTES_PER_READ = 2**24

@@ -9,13 +9,13 @@ from typing import Literal
 
 import pandas as pd
 
-from harmonium._files.cells import is_number, is_text
-from harmonium._files.columns import Column, position_of
-from harmonium._files.rating_cells import Spellings
-from harmonium._files.rating_columns import ROLES, Triples, find_columns, is_known_name
-from harmonium._files.reading import _SEPARATOR_NAMES, _check_options, _opened
-from harmonium._files.text_header import cells_at, refuse_names_in_comment, without_title
-from harmonium._files.text_rows import (
+from harmonium._io.cells import is_number, is_text
+from harmonium._io.columns import Column, position_of
+from harmonium._io.rating_cells import Spellings
+from harmonium._io.rating_columns import ROLES, Triples, find_columns, is_known_name
+from harmonium._io.reading import _SEPARATOR_NAMES, _check_options, _opened
+from harmonium._io.text_header import cells_at, refuse_names_in_comment, without_title
+from harmonium._io.text_rows import (
     WHITE_SPACE,
     Line,
     Row,

@@ -4,8 +4,8 @@ import io
 import os
 from typing import Any
 
-from harmonium._files.reading import _opened, read_data
-from harmonium._files.text_rows import numbered_lines
+from harmonium._io.reading import _opened, read_data
+from harmonium._io.text_rows import numbered_lines
 
 _ARRAY_STARTS = (b"\x93NUMPY", b"PK\x03\x04")
 

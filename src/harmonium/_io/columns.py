@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from difflib import get_close_matches
 
-from harmonium._files.cells import folded, shown
+from harmonium._io.cells import folded, shown
 
 Column = str | int
 

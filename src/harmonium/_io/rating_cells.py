@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from harmonium._files.cells import is_missing, shown, to_number, unescape_cell
+from harmonium._io.cells import is_missing, shown, to_number, unescape_cell
 
 # As str() writes a whole number or numpy.savetxt a float. Others, such as 007, are text.
 _WHOLE = re.compile(r"(0|-?[1-9]\d{0,17})([.,]0)?|\d\.\d{18}e\+(0\d|1[0-4])")

@@ -9,8 +9,8 @@ from functools import partial
 from itertools import chain
 from typing import NamedTuple
 
-from harmonium._files.cells import is_number, is_text
-from harmonium._files.limits import LONGEST_LINE, MOST_COLUMNS
+from harmonium._io.cells import is_number, is_text
+from harmonium._io.limits import LONGEST_LINE, MOST_COLUMNS
 
 Line = tuple[int, str]
 WHITE_SPACE = " "

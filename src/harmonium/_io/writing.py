@@ -11,8 +11,8 @@ from typing import Any, BinaryIO
 import numpy as np
 import pandas as pd
 
-from harmonium._files import atomic, fasta
-from harmonium._files.cells import escape_cell, escape_name
+from harmonium._io import atomic, fasta
+from harmonium._io.cells import escape_cell, escape_name
 
 _SEPARATORS = {".csv": ",", ".tsv": "\t", ".txt": " "}
 _TEXT = (*_SEPARATORS, ".fasta", ".fa")

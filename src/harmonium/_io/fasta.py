@@ -11,11 +11,11 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from harmonium._files.cells import shown
-from harmonium._files.columns import kept_positions
-from harmonium._files.limits import check_columns
-from harmonium._files.request import Contents, Request
-from harmonium._files.text_rows import Line
+from harmonium._io.cells import shown
+from harmonium._io.columns import kept_positions
+from harmonium._io.limits import check_columns
+from harmonium._io.request import Contents, Request
+from harmonium._io.text_rows import Line
 
 _PROTEIN, _DNA, _RNA = "-ACDEFGHIKLMNPQRSTVWY", "-ACGT", "-ACGU"
 _SYMBOLS = frozenset(ascii_letters + "-.*?")

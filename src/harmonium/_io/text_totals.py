@@ -5,8 +5,8 @@ import warnings
 
 import numpy as np
 
-from harmonium._files.cells import is_text, shown
-from harmonium._files.text_layout import Layout
+from harmonium._io.cells import is_text, shown
+from harmonium._io.text_layout import Layout
 
 _SUMMARY = re.compile(r"(grand |sub)?(totals?|sum|mean|average)\W*", re.IGNORECASE)
 

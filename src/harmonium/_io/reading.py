@@ -14,10 +14,10 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from harmonium._files import arrays, fasta, limits
-from harmonium._files.request import Contents, Known, Request, Targets
-from harmonium._files.text import read_text
-from harmonium._files.text_rows import numbered_lines
+from harmonium._io import arrays, fasta, limits
+from harmonium._io.request import Contents, Known, Request, Targets
+from harmonium._io.text import read_text
+from harmonium._io.text_rows import numbered_lines
 
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
 _LINES_TO_GUESS_FROM = 1000

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from harmonium._files.cells import is_missing, meaning
+from harmonium._io.cells import is_missing, meaning
 
 
 class Gaps:

@@ -5,12 +5,12 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
 
-from harmonium._files.cells import is_boolean, is_missing, is_number, is_text, shown, unescape_name
-from harmonium._files.columns import Column, kept_positions, position_of
-from harmonium._files.gaps import Gaps
-from harmonium._files.request import Request
-from harmonium._files.text_header import cells_at, is_row_index
-from harmonium._files.text_rows import Row, check_width
+from harmonium._io.cells import is_boolean, is_missing, is_number, is_text, shown, unescape_name
+from harmonium._io.columns import Column, kept_positions, position_of
+from harmonium._io.gaps import Gaps
+from harmonium._io.request import Request
+from harmonium._io.text_header import cells_at, is_row_index
+from harmonium._io.text_rows import Row, check_width
 
 _MAYBE_THOUSANDS = re.compile(r"\s*\D?[1-9]\d{0,2}[.,]\d{3}\s*")
 

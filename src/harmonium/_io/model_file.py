@@ -14,7 +14,7 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
-from harmonium._files.atomic import replacing
+from harmonium._io.atomic import replacing
 
 FORMAT_VERSION = 1
 Record = dict[str, Any]

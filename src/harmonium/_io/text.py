@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from harmonium._files.cells import SWAP_MARKS, to_number, unescape_cell
-from harmonium._files.request import Contents, Request
-from harmonium._files.text_columns import CodedColumn
-from harmonium._files.text_header import split_header
-from harmonium._files.text_layout import Layout, find_layout
-from harmonium._files.text_numbers import parse_lines, parse_rows
-from harmonium._files.text_rows import Line, Row, guess_separator, split_rows
-from harmonium._files.text_totals import check_last_row
+from harmonium._io.cells import SWAP_MARKS, to_number, unescape_cell
+from harmonium._io.request import Contents, Request
+from harmonium._io.text_columns import CodedColumn
+from harmonium._io.text_header import split_header
+from harmonium._io.text_layout import Layout, find_layout
+from harmonium._io.text_numbers import parse_lines, parse_rows
+from harmonium._io.text_rows import Line, Row, guess_separator, split_rows
+from harmonium._io.text_totals import check_last_row
 
 _ROWS_TO_GUESS_FROM = 100
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from harmonium._files.cells import folded, is_number, to_number
+from harmonium._io.cells import folded, is_number, to_number
 
 ROLES = ("user", "item", "rating")
 # Where several columns fit a role, the earlier word wins.

@@ -4,10 +4,10 @@ import math
 from collections import Counter
 from statistics import multimode
 
-from harmonium._files.cells import folded, is_missing, is_number, is_text, shown, to_number
-from harmonium._files.columns import is_position
-from harmonium._files.request import Request
-from harmonium._files.text_rows import WHITE_SPACE, Line, Row, commented_names, is_comment
+from harmonium._io.cells import folded, is_missing, is_number, is_text, shown, to_number
+from harmonium._io.columns import is_position
+from harmonium._io.request import Request
+from harmonium._io.text_rows import WHITE_SPACE, Line, Row, commented_names, is_comment
 
 _TOO_RARE_FOR_DATA = 1 / 200
 

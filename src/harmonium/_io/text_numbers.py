@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from harmonium._files.cells import SWAP_MARKS, is_number, is_text, shown, to_number
-from harmonium._files.text_layout import Layout
-from harmonium._files.text_rows import WHITE_SPACE, Line, Row, check_width, split_rows
+from harmonium._io.cells import SWAP_MARKS, is_number, is_text, shown, to_number
+from harmonium._io.text_layout import Layout
+from harmonium._io.text_rows import WHITE_SPACE, Line, Row, check_width, split_rows
 
 _CELLS_PER_BLOCK = 2**18
 _DIGIT_GROUPS = re.compile(r"[-+]?\d+([\s.,']\d+)+")

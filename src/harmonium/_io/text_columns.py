@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from harmonium._files.cells import is_boolean, is_text, meaning, shown, to_number, unescape_cell
-from harmonium._files.text_layout import Layout
-from harmonium._files.text_numbers import bad_cell, number_in
+from harmonium._io.cells import is_boolean, is_text, meaning, shown, to_number, unescape_cell
+from harmonium._io.text_layout import Layout
+from harmonium._io.text_numbers import bad_cell, number_in
 
 # $1,200 or 12 kg, but neither A1 nor 18-25.
 _QUANTITY = re.compile(r"[^\w]*\d[\d\s.,'\N{RIGHT SINGLE QUOTATION MARK}]*(?P<unit>[^\d)]*)\)?")

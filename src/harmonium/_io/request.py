@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
-from harmonium._files.cells import folded
-from harmonium._files.columns import Column, position_of, positions_named
+from harmonium._io.cells import folded
+from harmonium._io.columns import Column, position_of, positions_named
 
 
 class Targets(NamedTuple):
