@@ -8,7 +8,7 @@ import scipy.io
 from scipy.special import expit, logit, logsumexp
 
 from harmonium import RBM
-from harmonium._engine.sampling.path import annealing_betas
+from harmonium._sampling.temperatures import annealing_betas
 
 N_TEMPERATURES, N_CHAINS = 10_000, 128
 

@@ -15,8 +15,8 @@ from numba import prange
 from speed import MNIST_TURNS, SHAPES, race, ratio, settings, whole_batches
 
 from harmonium import RBM
-from harmonium._engine.backends.numba import backend, layout, shorts, vector
-from harmonium._engine.backends.numba.launch import POOL_SIZE, Kernel
+from harmonium._backends.numba import backend, layout, shorts, vector
+from harmonium._backends.numba.launch import POOL_SIZE, Kernel
 
 N_ROWS, N_PASSES = 128, 2_000_000  # 16 KB, which the first-level cache holds
 

@@ -35,7 +35,7 @@ def rounding(folder):
     """The default MNIST model over three seeds, with and without training's 16-bit weights."""
     train, test = common.mnist(folder), common.reference_test_set(folder)
     for name, fewest in ("16 bits", 0), ("float32", np.inf):
-        with mock.patch("harmonium._engine.backends.numba.backend._FEWEST_ROUNDED", fewest):
+        with mock.patch("harmonium._backends.numba.backend._FEWEST_ROUNDED", fewest):
             scores = [RBM(500, random_state=seed).fit(train).score(test) for seed in range(3)]
         print(name, np.round(scores, 2))
 

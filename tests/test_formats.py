@@ -6,7 +6,18 @@ from pathlib import Path
 
 import pytest
 from numpy.testing import assert_allclose
-from samples import DEEP, answers, clusters, data_for, quick, quick_deep, table
+from samples import (
+    DEEP,
+    answers,
+    clusters,
+    data_for,
+    documents,
+    hidden,
+    quick,
+    quick_deep,
+    table,
+    tastes,
+)
 
 import harmonium
 
@@ -38,11 +49,29 @@ def test_an_imputer_opens():
     assert model.sample(X.assign(grams=None), 1)[0]["grams"].between(2000, 6000).all()
 
 
-@pytest.mark.parametrize("kind", ["rbm", "backprop", "wake_sleep"])
-def test_a_checkpoint_written_after_five_epochs_resumes(kind, tmp_path):
-    path = shutil.copy(FOLDER / f"{kind}-checkpoint-1.safetensors", tmp_path)
-    model, data = (quick(), [clusters()]) if kind == "rbm" else (quick_deep(kind), data_for(kind))
-    unbroken, epochs = model.fit(*data).score(*data), []
+def checkpointed_run(kind):
+    """The estimator and the data of the checkpoint of this kind."""
+    brief = {"n_iter": 12, "early_stopping": True, "random_state": 0}
+    if kind in ("backprop", "wake_sleep", "hybrid"):
+        return quick_deep(kind), data_for(kind)
+    model, X = {
+        "rbm": (quick(), clusters()),
+        "dbn": (quick_deep("dbn", early_stopping=True), table()),
+        "imputer": (harmonium.RBMImputer(6, **brief), hidden(table())),
+        "topics": (harmonium.RBMTopicModel(4, **brief), documents()[0]),
+        "recommender": (harmonium.RBMRecommender(4, **brief), tastes()[0]),
+    }[kind]
+    return model, [X]
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize("name", sorted(path.stem for path in FOLDER.glob("*-checkpoint-*")))
+def test_a_checkpoint_written_after_five_epochs_resumes(name, tmp_path):
+    path = shutil.copy(FOLDER / f"{name}.safetensors", tmp_path)
+    model, data = checkpointed_run(name.partition("-")[0])
+    first_five = harmonium.load(path).history_
+    unbroken, n_epochs, epochs = model.fit(*data).score(*data), model.n_iter_, []
     model.fit(*data, checkpoint=path, callback=lambda m: epochs.append(m.n_iter_))
-    assert epochs == list(range(6, model.n_iter + 1))
+    assert epochs == list(range(6, n_epochs + 1))
+    assert {name: values[:5] for name, values in model.history_.items()} == first_five
     assert model.score(*data) == pytest.approx(unbroken, rel=0.05)

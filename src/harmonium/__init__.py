@@ -4,16 +4,16 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from harmonium._estimators.deep.autoencoder import DeepAutoencoder
-    from harmonium._estimators.deep.dbn import DBN
-    from harmonium._estimators.deep.dbn_classifier import DBNClassifier
-    from harmonium._estimators.deep.rbm_classifier import RBMClassifier
-    from harmonium._estimators.deep.regressor import DBNRegressor
+    from harmonium._estimators.autoencoder import DeepAutoencoder
+    from harmonium._estimators.dbn import DBN
+    from harmonium._estimators.dbn_classifier import DBNClassifier
     from harmonium._estimators.imputer import RBMImputer
     from harmonium._estimators.loading import load
     from harmonium._estimators.rbm import RBM
-    from harmonium._estimators.recommender.estimator import RBMRecommender
-    from harmonium._estimators.topics.estimator import RBMTopicModel
+    from harmonium._estimators.rbm_classifier import RBMClassifier
+    from harmonium._estimators.recommender import RBMRecommender
+    from harmonium._estimators.regressor import DBNRegressor
+    from harmonium._estimators.topic_model import RBMTopicModel
     from harmonium._io.reading import read_data
 
 __version__ = "0.1.0"
@@ -33,14 +33,14 @@ __all__ = [
 
 # Names are imported on first use, so that `harmonium --help` does not wait for scikit-learn.
 _HOMES = {
-    "DBN": "_estimators.deep.dbn",
-    "DBNClassifier": "_estimators.deep.dbn_classifier",
-    "DBNRegressor": "_estimators.deep.regressor",
-    "DeepAutoencoder": "_estimators.deep.autoencoder",
-    "RBMClassifier": "_estimators.deep.rbm_classifier",
+    "DBN": "_estimators.dbn",
+    "DBNClassifier": "_estimators.dbn_classifier",
+    "DBNRegressor": "_estimators.regressor",
+    "DeepAutoencoder": "_estimators.autoencoder",
+    "RBMClassifier": "_estimators.rbm_classifier",
     "RBMImputer": "_estimators.imputer",
-    "RBMRecommender": "_estimators.recommender.estimator",
-    "RBMTopicModel": "_estimators.topics.estimator",
+    "RBMRecommender": "_estimators.recommender",
+    "RBMTopicModel": "_estimators.topic_model",
     "RBM": "_estimators.rbm",
     "load": "_estimators.loading",
     "read_data": "_io.reading",

@@ -2,20 +2,23 @@
 
 import unicodedata
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from harmonium._cli import terminal
+from harmonium._cli import facts, terminal
 from harmonium._cli.options import Reader, Sources
+
+if TYPE_CHECKING:
+    from harmonium._estimators.base import Estimator
 
 _MOST_WORDS = 2000
 _WORD = r"\b[^\W\d_]\w+"  # a letter first, so that a table of numbers does not pass for text
 
 
-def applies(model: Any) -> bool:
+def applies(model: "Estimator") -> bool:
     return hasattr(model, "top_words")
 
 
-def inputs(model: Any, sources: Sources) -> tuple[Any, Any, dict[str, Any]]:
+def inputs(model: "Estimator", sources: Sources) -> tuple[Any, Any, dict[str, Any]]:
     corpus, words = _read(sources.data, sources.read), None
     if isinstance(corpus, list):
         corpus, words = _learn_words(corpus, sources.data)
@@ -26,28 +29,28 @@ def inputs(model: Any, sources: Sources) -> tuple[Any, Any, dict[str, Any]]:
     return _named(corpus, words), None, others
 
 
-def summary(model: Any, counts: Any, y: None) -> dict[str, Any]:
+def summary(model: "Estimator", counts: Any, y: None) -> dict[str, Any]:
     return {"rows": counts.shape[0], **_sizes(model), "perplexity": model.perplexity(counts)}
 
 
-def describe(model: Any) -> dict[str, Any]:
-    named = {"kind": type(model).__name__, **_sizes(model), "feature_names": model._names}
-    return named | {"seed": model.random_state, **model._resolved}
+def describe(model: "Estimator") -> dict[str, Any]:
+    named = {"kind": type(model).__name__, **_sizes(model), "feature_names": facts.names(model)}
+    return named | {"seed": model.random_state, **facts.resolved(model)}
 
 
-def scores(model: Any, path: Path, read: Reader) -> dict[str, Any]:
+def scores(model: "Estimator", path: Path, read: Reader) -> dict[str, Any]:
     counts = counts_for(model, path, read)
     return {"perplexity": model.perplexity(counts), "rows": counts.shape[0]}
 
 
-def _sizes(model: Any) -> dict[str, Any]:
+def _sizes(model: "Estimator") -> dict[str, Any]:
     n_hidden, n_words = model.components_.shape
     return {"words": n_words, "hidden_units": n_hidden, "epochs": model.n_iter_}
 
 
-def counts_for(model: Any, path: Path, read: Reader) -> Any:
+def counts_for(model: "Estimator", path: Path, read: Reader) -> Any:
     """A row for each line, and a column for each of the model's words. Others are left out."""
-    return _counts_over(model._names, model.n_features_in_, path, read)
+    return _counts_over(facts.names(model), model.n_features_in_, path, read)
 
 
 def _read(path: Path, read: Reader) -> Any:

@@ -1,18 +1,44 @@
 """What the commands report about a model of any kind."""
 
 import math
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from harmonium._io.cells import to_number
 
+if TYPE_CHECKING:
+    from harmonium._estimators.base import Estimator
 
-def sizes(model: Any) -> dict[str, Any]:
-    widths = [layout.width for layout in model._hidden_layouts]
+
+def sizes(model: "Estimator") -> dict[str, Any]:
+    from harmonium._estimators.base import fitted_of
+
+    fitted = fitted_of(model)
+    widths = [layout.width for layout in fitted.hidden]
     hidden = widths if hasattr(model, "hidden_layer_sizes") else widths[0]
-    return {"visible_units": model._encoding.layout.width, "hidden_units": hidden}
+    return {"visible_units": len(fitted.first_weights), "hidden_units": hidden}
 
 
-def scores(model: Any, rows: Any, y: Any, method: str = "auto") -> dict[str, Any]:
+def names(model: "Estimator") -> list[str] | None:
+    """Of the columns that it was trained on."""
+    from harmonium._estimators.base import feature_names
+
+    return feature_names(model)
+
+
+def target_names(model: "Estimator") -> list[str]:
+    from harmonium._estimators.supervised import targets_of
+
+    return targets.names if (targets := targets_of(model)) else []
+
+
+def resolved(model: "Estimator") -> dict[str, object]:
+    """What each "auto" became."""
+    from harmonium._estimators.base import resolved_of
+
+    return dict(resolved_of(model))
+
+
+def scores(model: "Estimator", rows: Any, y: Any, method: str = "auto") -> dict[str, Any]:
     """The task's own metric."""
     from harmonium._estimators.imputer import rbm_if_imputer
 

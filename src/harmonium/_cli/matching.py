@@ -2,13 +2,17 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import harmonium
+from harmonium._cli import facts
 from harmonium._cli.options import Reader
 from harmonium._cli.terminal import listed
 from harmonium._io.cells import folded, meaning
 from harmonium._io.request import Known
+
+if TYPE_CHECKING:
+    from harmonium._estimators.columns import ColumnEstimator
 
 
 def load_for(path: Path, method: str | tuple[str, ...], action: str) -> Any:
@@ -23,9 +27,11 @@ def load_for(path: Path, method: str | tuple[str, ...], action: str) -> Any:
     return model
 
 
-def read_for(model: Any, path: Path, read: Reader, targets: list[str] | None = None) -> Any:
+def read_for(
+    model: "ColumnEstimator", path: Path, read: Reader, targets: list[str] | None = None
+) -> Any:
     """The rows, and the `targets` or else the model's own if the file has them."""
-    wanted: Any = targets or getattr(model, "_target_names", ())
+    wanted: Any = targets or facts.target_names(model)
     return _read(_known_to(model), path, read, wanted, required=bool(targets))
 
 
@@ -42,8 +48,10 @@ def read_like(
     return _read(Known(_header_of(rows), rows.shape[1], categories), path, read, targets, required)
 
 
-def read_whole_for(model: Any, path: Path, read: Reader) -> tuple[Any, Callable[[Any], Any]]:
-    """The rows, and a function that puts what fills their gaps into the file's whole table."""
+def read_whole_for(
+    model: "ColumnEstimator", path: Path, read: Reader
+) -> tuple[Any, Callable[[Any], Any]]:
+    """The rows, and a function that puts what is imputed into the file's whole table."""
     import numpy as np
     import pandas as pd
 
@@ -55,21 +63,24 @@ def read_whole_for(model: Any, path: Path, read: Reader) -> tuple[Any, Callable[
     own = known.find(positions, _header_of(whole))
     positions = sorted(own, key=own.__getitem__)
 
-    def with_gaps_filled(filled: Any) -> Any:
+    def with_missing_filled(filled: Any) -> Any:
         cells = np.array(whole, dtype=object if is_table else None)
-        gaps = np.asarray(pd.isna(rows if is_table else cells[:, positions]))
-        row, column = gaps.nonzero()
+        missing = np.asarray(pd.isna(rows if is_table else cells[:, positions]))
+        row, column = missing.nonzero()
         fills = pd.DataFrame(filled).astype(cells.dtype).to_numpy()
-        cells[row, np.take(positions, column)] = fills[gaps]
+        cells[row, np.take(positions, column)] = fills[missing]
         return pd.DataFrame(cells, whole.index, whole.columns, dtype=object) if is_table else cells
 
-    return rows, with_gaps_filled
+    return rows, with_missing_filled
 
 
-def matched_targets(model: Any, table: Any, path: Path) -> Any:
+def matched_targets(model: "ColumnEstimator", table: Any, path: Path) -> Any:
     """In the order of the model's own, if they go by the same names."""
-    own = model._target_names
-    width = 1 if hasattr(model, "classes_") else model._targets.layout.width
+    from harmonium._estimators.supervised import targets_of
+
+    targets = targets_of(model)
+    assert targets is not None
+    own, width = targets.names, len(targets.layout.sizes)
     if table.shape[1] != width:
         raise ValueError(
             f"The model predicts {width} of {path}'s columns{f' ({listed(own)})' if own else ''}, "
@@ -91,10 +102,11 @@ def matched(table: Any, path: Path, names: Iterable[Any] | None, width: int) -> 
     return table.set_axis(names or range(width), axis=1) if hasattr(table, "columns") else table
 
 
-def _known_to(model: Any) -> Known:
-    return Known(
-        model._names or (), model.n_features_in_, model._encoding.categories, model._gap_words
-    )
+def _known_to(model: "ColumnEstimator") -> Known:
+    from harmonium._estimators.columns import encoding_of, missing_markers
+
+    categories, markers = encoding_of(model).categories, missing_markers(model)
+    return Known(facts.names(model) or (), model.n_features_in_, categories, markers)
 
 
 def _header_of(table: Any) -> list[str]:

@@ -1,12 +1,17 @@
 """What `train`, `score`, `predict` and `info` do for a recommender."""
 
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
 from harmonium._cli import outputs
 from harmonium._cli.options import Reader, Sources
+
+if TYPE_CHECKING:
+    from harmonium._estimators.base import Estimator
+    from harmonium._estimators.recommender import RBMRecommender
 
 Columns = Annotated[
     str | None,
@@ -15,7 +20,7 @@ Columns = Annotated[
 _FLAGS = ("header", "separator", "decimal")
 
 
-def applies(model: Any, columns: str | None) -> bool:
+def applies(model: "Estimator", columns: str | None) -> bool:
     if columns and not hasattr(model, "recommend"):
         raise ValueError("--columns applies only to a recommender. Leave it out.")
     return hasattr(model, "recommend")
@@ -31,20 +36,26 @@ def read_file(path: Path, read: Reader, columns: str | None, **more: Any) -> Any
     return read_ratings(path, **flags, columns=chosen, **more)
 
 
-def inputs(model: Any, sources: Sources) -> tuple[Any, Any, dict[str, Any]]:
+def column_names(model: "RBMRecommender") -> Sequence[str]:
+    from harmonium._estimators.recommender import ids_of
+
+    return ids_of(model).names
+
+
+def inputs(model: "RBMRecommender", sources: Sources) -> tuple[Any, Any, dict[str, Any]]:
     flags = sources.read, sources.columns
     ratings = read_file(sources.data, *flags)
     held_out = sources.validation and read_file(sources.validation, *flags, known=ratings.names)
     return ratings, None, {"X_val": held_out}
 
 
-def summary(model: Any, ratings: Any, y: None) -> dict[str, Any]:
+def summary(model: "RBMRecommender", ratings: Any, y: None) -> dict[str, Any]:
     last = {name: values[-1] for name, values in model.history_.items()}
     # Early stopping keeps an earlier epoch's weights.
     return _sizes(model) | ({} if model.early_stopping else last)
 
 
-def describe(model: Any) -> dict[str, Any]:
+def describe(model: "RBMRecommender") -> dict[str, Any]:
     return {
         "kind": type(model).__name__,
         **_sizes(model),
@@ -54,9 +65,11 @@ def describe(model: Any) -> dict[str, Any]:
     }
 
 
-def _sizes(model: Any) -> dict[str, Any]:
+def _sizes(model: "RBMRecommender") -> dict[str, Any]:
+    from harmonium._estimators.base import fitted_of
+
     return {
-        "ratings": model._predictor.seen.nnz,
+        "ratings": fitted_of(model).predictor.seen.nnz,
         "users": len(model.users_),
         "items": len(model.items_),
         "visible": model.visible_,
@@ -65,18 +78,22 @@ def _sizes(model: Any) -> dict[str, Any]:
     }
 
 
-def scores(model: Any, path: Path, read: Reader, columns: str | None) -> dict[str, Any]:
-    ratings = read_file(path, read, columns, known=model._encoding.names)
+def scores(
+    model: "RBMRecommender", path: Path, read: Reader, columns: str | None
+) -> dict[str, Any]:
+    ratings = read_file(path, read, columns, known=column_names(model))
     metric = "ndcg" if model.visible_ == "implicit" else "rmse"
     return {metric: abs(model.score(ratings)), "rows": len(ratings.users)}
 
 
-def predict(model: Any, path: Path, read: Reader, columns: str | None, out: Path | None) -> None:
-    users, items, *_ = read_file(path, read, columns, known=model._encoding.names, n_roles=2)
+def predict(
+    model: "RBMRecommender", path: Path, read: Reader, columns: str | None, out: Path | None
+) -> None:
+    users, items, *_ = read_file(path, read, columns, known=column_names(model), n_roles=2)
     write(model, {"user": users, "item": items}, model.predict_ratings(users, items), out)
 
 
-def write(model: Any, ids: dict[str, Any], predictions: Any, out: Path | None) -> None:
+def write(model: "RBMRecommender", ids: dict[str, Any], predictions: Any, out: Path | None) -> None:
     import pandas as pd
 
     name = "score" if model.visible_ == "implicit" else "rating"

@@ -1,15 +1,18 @@
 """For the tasks that learn from a table: the arguments of `fit`, and what to say after it."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from harmonium._cli import facts
 from harmonium._cli.matching import read_like
 from harmonium._cli.options import Sources
 
+if TYPE_CHECKING:
+    from harmonium._estimators.base import Estimator
+
 _MOST_ROWS_SCORED = 10_000
 
 
-def inputs(model: Any, sources: Sources) -> tuple[Any, Any, dict[str, Any]]:
+def inputs(model: "Estimator", sources: Sources) -> tuple[Any, Any, dict[str, Any]]:
     read, targets = sources.read, sources.targets
     rows, y = read(sources.data, targets)
     others = {}
@@ -22,7 +25,7 @@ def inputs(model: Any, sources: Sources) -> tuple[Any, Any, dict[str, Any]]:
     return rows, as_target(model, y) if targets else None, others
 
 
-def summary(model: Any, rows: Any, y: Any) -> dict[str, Any]:
+def summary(model: "Estimator", rows: Any, y: Any) -> dict[str, Any]:
     """Scoring also leaves log Z in the model, so that it is saved."""
     from sklearn.utils import resample
 
@@ -36,7 +39,7 @@ def summary(model: Any, rows: Any, y: Any) -> dict[str, Any]:
     return {"rows": rows.shape[0], **facts.sizes(model), "epochs": model.n_iter_, **scores}
 
 
-def as_target(model: Any, table: Any) -> Any:
+def as_target(model: "Estimator", table: Any) -> Any:
     """`y`, from the table of targets that a file gave."""
     if not hasattr(model, "predict_proba"):
         _refuse_text(table)

@@ -1,14 +1,14 @@
 """The output of an interrupted run: a model, marked so that the same run may replace it."""
 
 from pathlib import Path
-from typing import Any
 
-from harmonium._estimators.checkpoint import NO_PART_OF_A_RUN
+from harmonium._estimators.base import Estimator, record_of
 from harmonium._io.model_file import Record, read_record, write_record
+from harmonium._training.checkpoint import NO_PART_OF_A_RUN
 
 
-def save(model: Any, path: Path, checkpoint: Path) -> None:
-    write_record(path, {**model._record(), "unfinished": _run_in(checkpoint)})
+def save(model: Estimator, path: Path, checkpoint: Path) -> None:
+    write_record(path, {**record_of(model), "unfinished": _run_in(checkpoint)})
 
 
 def is_of_run(path: Path, checkpoint: Path) -> bool:

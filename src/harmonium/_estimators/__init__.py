@@ -1,1 +1,1 @@
-"""The scikit-learn estimators: validation, defaults, and the user's units and labels."""
+"""The scikit-learn estimators. Each validates, builds settings, trains, and sets attributes."""

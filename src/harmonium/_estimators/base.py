@@ -1,38 +1,39 @@
-"""What all estimators share: their input's columns, saving, and failing without loss."""
+"""What all estimators share: starting a run, failing without loss, and saving.
+
+Estimators have no public members beyond the manual's. The functions at the end of this file, and of
+the subclasses' files, are how the rest of the package reads them.
+"""
 
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from itertools import count
-from typing import Any, ClassVar, Self
+from dataclasses import fields
+from functools import partial
+from typing import Any, ClassVar, Generic, Self, TypeAlias, TypeVar, cast
 
 import numpy as np
 from sklearn.base import BaseEstimator
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from harmonium._engine.backends.protocol import Backend
-from harmonium._engine.blocks import blocks, gather
-from harmonium._engine.keys import Key, fold
-from harmonium._engine.likelihood.completions import Completions
-from harmonium._engine.rows import Rows
-from harmonium._engine.team import team, working_as
-from harmonium._estimators import inputs, settings
-from harmonium._estimators.checkpoint import NO_PART_OF_A_RUN
-from harmonium._estimators.encoding import Encoding
-from harmonium._estimators.families import learn_encoding
-from harmonium._estimators.gaps import GapModel
-from harmonium._estimators.runtime import backend_for, is_usable, launched_rank, team_for
-from harmonium._estimators.table import Table, table_for
+from harmonium._backends.device import Device, launched_rank, process_group_for
+from harmonium._common.notices import warn
+from harmonium._common.process_group import ProcessGroup
+from harmonium._estimators import constraints as allow
 from harmonium._io.model_file import Record, write_record
+from harmonium._training.checkpoint import NO_PART_OF_A_RUN, Checkpoint, Progress
+from harmonium._training.run import F, Run, count_epochs
+
+FilePath: TypeAlias = str | os.PathLike[str]
+S = TypeVar("S")
 
 
-class Estimator(BaseEstimator):
-    _allowed: ClassVar[Mapping[str, settings.Allowed]]
-    # Not where it would turn a likelihood from a probability into a density.
-    _standardises_narrow: ClassVar = False
-    _gap_words: Sequence[str] = ()  # the command's `--missing`, for the files that it reads later
+class Estimator(BaseEstimator, Generic[F]):
+    _allowed: ClassVar[Mapping[str, allow.Allowed]]
+    _stored: F
 
-    def save(self, path: str | os.PathLike[str]) -> None:
+    def save(self, path: FilePath) -> None:
         """Write the fitted model to a file, which `harmonium.load` reads.
 
         An existing file is replaced only once the new one is complete. Under torchrun, only
@@ -46,196 +47,64 @@ class Estimator(BaseEstimator):
         if not launched_rank():
             write_record(path, self._record())
 
-    def _learn_columns(
-        self, X: Any, visible: Any, input_range: Any, X_unlabeled: Any = None
-    ) -> Rows:
-        encoding, table = learn_encoding(self, X, visible, input_range, X_unlabeled)
-        self._set_encoding(encoding)
-        return inputs.rows_to_learn(table, encoding)
+    @property
+    def _fitted(self) -> F:
+        check_is_fitted(self)
+        return self._current()
 
-    def _set_encoding(self, encoding: Encoding) -> None:
-        self._encoding, families = encoding, encoding.families
-        self.n_features_in_, self.input_range_ = len(families), encoding.input_range
-        names = range(len(families)) if self._names is None else self._names
-        by_column = dict(zip(names, families, strict=True))
-        self.visible_ = families[0] if len(set(families)) == 1 else by_column
+    def _current(self) -> F:
+        """The stored model, with any changes that the user has made to its attributes."""
+        return self._stored
+
+    def _set_fitted(self, fitted: F) -> None:
+        self._stored, self.history_, self.n_iter_ = (
+            fitted,
+            fitted.history,
+            count_epochs(fitted.history),
+        )
+        self.__dict__.update({f"{name}_": value for name, value in self._resolved().items()})
+
+    def _resolved(self) -> Mapping[str, object]:
+        return self._stored.resolved
 
     @property
-    def _names(self) -> list[str] | None:
-        return list(self.feature_names_in_) if hasattr(self, "feature_names_in_") else None
-
-    def _table(self, X: Any, name: str = "X") -> Table:
-        check_is_fitted(self)
-        return table_for(self, X, self._encoding.categories, name=name)
-
-    def _rows(self, X: Any, *, strict: bool = False) -> Rows:
-        return inputs.rows_to_infer(self._table(X), self._encoding, strict=strict)
-
-    def _more_rows(self, X: Any, name: str) -> Rows:
-        """In `fit`: rows with the columns that `_learn_columns` saw."""
-        table = table_for(self, X, self._encoding.categories, name=name)
-        return inputs.rows_to_infer(table, self._encoding)
-
-    def _for_user(self, units: np.ndarray, *, drawn: bool = False) -> Any:
-        return self._encoding.for_user(units, self._names, drawn=drawn)
-
-    def _on(self, backend: Backend) -> Any:
-        """The fitted model, as the engine's object."""
-        raise NotImplementedError
-
-    @property
-    def _widest(self) -> int:
-        """The most numbers that inference holds for one row."""
-        raise NotImplementedError
-
-    @contextmanager
-    def _engine(self, dtype: Any = np.float32) -> Iterator[Any]:
-        check_is_fitted(self)
-        with backend_for(self, dtype) as backend:
-            yield self._on(backend)
-
-    def _blocks(self, rows: Rows) -> Iterator[slice]:
-        return blocks(len(rows), self._widest)
-
-    def _gap_model(self) -> GapModel:
-        raise NotImplementedError
-
-    def _map(
-        self,
-        rows: Rows,
-        compute: Callable[[Any, Any], np.ndarray],
-        over_gaps: Callable[[Completions, np.ndarray], np.ndarray] = Completions.mean,
-    ) -> np.ndarray:
-        """`compute(engine, states)` on each block of rows, in the precision of the input.
-
-        A row with gaps gets `over_gaps` of the results of its completions.
-        """
-        with self._engine(rows.dtype) as engine:
-
-            def of_whole(values: Any) -> np.ndarray:
-                return compute(engine, engine.backend.states(values))
-
-            if rows.has_gaps:
-                return self._map_gaps(rows, of_whole, lambda c: over_gaps(c, of_whole(c.values)))
-            parts = (of_whole(rows.read(block, rows.dtype)) for block in self._blocks(rows))
-            return gather(parts, len(rows), rows.dtype)
-
-    def _map_gaps(
-        self,
-        rows: Rows,
-        of_whole: Callable[[np.ndarray], np.ndarray],
-        of_gappy: Callable[[Completions], np.ndarray],
-        key: Key | None = None,
-    ) -> np.ndarray:
-        with self._gap_model().completer(self, rows.dtype) as completer:
-            parts = (
-                completer.map(
-                    rows.read_dense(block, rows.dtype),
-                    of_whole,
-                    of_gappy,
-                    self._widest,
-                    None if key is None else fold(key, block.start),
-                )
-                for block in self._blocks(rows)
-            )
-            return gather(parts, len(rows), rows.dtype)
-
-    def _filled(self, rows: Rows, key: Key | None = None) -> np.ndarray:
-        """The units, with each gap at its mean; or drawn, if there is a key."""
-        if key is None:
-            return self._map_gaps(rows, np.asarray, lambda completions: completions.means)
-        keys = (fold(fold(key, "choice"), turn) for turn in count())
-        return self._map_gaps(rows, np.asarray, lambda found: found.draw(next(keys)), key)
-
-    def _log_jacobians(self, rows: Rows) -> Any:
-        """Of each row's observed cells."""
-        if not rows.has_gaps:
-            return self._encoding.log_jacobian
-        parts = (rows.read_dense(block) for block in self._blocks(rows))
-        terms = (~np.isnan(part) @ self._encoding.unit_log_jacobians for part in parts)
-        return gather(terms, len(rows), rows.dtype)
-
-    def _mean_squared_error(self, X: Any) -> float:
-        """Of the engine's `reconstruct`, in the user's units, over the observed cells."""
-        rows = self._rows(X)
-
-        def errors(guesses: np.ndarray, given: np.ndarray) -> np.ndarray:
-            return np.nansum(np.square((guesses - given) * rows.scales), axis=1)
-
-        def of_block(engine: Any, states: Any) -> np.ndarray:
-            given = engine.backend.dense(states, rows.width)
-            return errors(engine.reconstruct(states), given)
-
-        if not rows.has_gaps:
-            return float(self._map(rows, of_block).mean(dtype=np.float64))
-        guesses = self._map(rows, lambda engine, states: engine.reconstruct(states))
-        return float(errors(guesses, rows.read_dense(slice(None), rows.dtype)).mean())
-
-    def _state(self) -> Record:
-        """Everything learnt, other than the input's columns."""
-        raise NotImplementedError
-
-    def _set_state(self, state: Record) -> None:
-        raise NotImplementedError
-
-    def _record(self) -> Record:
-        return {
-            "kind": type(self).__name__,
-            "params": self._plain_params(),
-            "feature_names": self._names,
-            "encoding": self._encoding.record(),
-            "output": getattr(self, "_sklearn_output_config", {}).get("transform"),
-            "missing": list(self._gap_words),
-            "state": self._state(),
-        }
-
-    @classmethod
-    def _from_record(cls, record: Record) -> Self:
-        model = cls(**cls._params_from(record["params"]))
-        if record["feature_names"] is not None:
-            model.feature_names_in_ = np.array(record["feature_names"], dtype=object)
-        model._set_encoding(Encoding.from_record(record["encoding"]))
-        if record["output"] is not None:
-            model.set_output(transform=record["output"])
-        if record.get("missing"):
-            model._gap_words = record["missing"]
-        model._set_state(record["state"])
-        return model
-
-    def _plain_params(self) -> Record:
-        params = self.get_params(deep=False)
-        if isinstance(params["random_state"], np.random.Generator | np.random.RandomState):
-            params["random_state"] = None  # the key drawn from it is in the state
-        return {name: _plain(value) for name, value in params.items()}
-
-    @classmethod
-    def _params_from(cls, plain: Record) -> Record:
-        params = {name: _from_plain(value) for name, value in plain.items()}
-        return params if is_usable(params["device"]) else params | {"device": "cpu"}
+    def _device(self) -> Device:
+        allow.check("device", self.device, allow.DEVICE)
+        return Device(self.device, self.n_threads)
 
     def _check_params(self) -> None:
-        settings.check_all(self.get_params(deep=False), self._allowed)
+        allow.check_all(self.get_params(deep=False), self._allowed)
+
+    def _settings(self, kind: Callable[..., S], **others: object) -> S:
+        """A dataclass of settings, filled from the parameters of the same names."""
+        names = {setting.name for setting in fields(cast(Any, kind))}
+        return kind(**{n: x for n, x in self.get_params(deep=False).items() if n in names} | others)
 
     @contextmanager
-    def _fitting(self, **optional: Any) -> Iterator[None]:
-        """Train as one of torchrun's team, if there is one, and leave no trace after an error.
+    def _fitting(self, *, afresh: bool = True, **optional: object) -> Iterator[ProcessGroup]:
+        """Gives torchrun's process group, if there is one. A failed fit leaves no trace.
 
         Attributes must be rebound, not changed in place, for this to restore them.
         """
+        self._check_params()
+        allow.check("callback", optional.get("callback"), allow.NONE | allow.CALLABLE)
         before = dict(vars(self))
+        if afresh:
+            self.__dict__ = {n: x for n, x in before.items() if n[-1] != "_" and n != "_stored"}
         try:
-            with working_as(team_for(self.device)):
-                self._check_agreement(optional)
-                yield
-        except Exception:
-            self.__dict__ = before
+            group = process_group_for(self.device)
+            self._check_agreement(group, optional)
+            yield group
+        except BaseException as error:
+            if isinstance(error, Exception) or not hasattr(self, "_stored"):
+                self.__dict__ = before
             raise
 
-    def _check_agreement(self, optional: dict[str, Any]) -> None:
+    def _check_agreement(self, group: ProcessGroup, optional: dict[str, object]) -> None:
         """An argument of `fit` that only some processes have would put them out of step."""
-        if team().size > 1:
-            params = self._plain_params() | {name: x is None for name, x in optional.items()}
-            for theirs in team().gather(params):
+        if group.size > 1:
+            params = plain_params(self) | {name: x is None for name, x in optional.items()}
+            for theirs in group.all_gather(params):
                 for name in sorted(params.keys() - NO_PART_OF_A_RUN):
                     if theirs.get(name) != params[name]:
                         raise ValueError(
@@ -244,22 +113,130 @@ class Estimator(BaseEstimator):
                             "its own."
                         )
 
-    def __sklearn_tags__(self) -> Any:
+    @contextmanager
+    def _run(
+        self,
+        group: ProcessGroup,
+        callback: Callable[[Self], object] | None = None,
+        path: FilePath | None = None,
+        digests: Callable[[], dict[str, str]] = dict,
+        key: int | None = None,
+    ) -> Iterator[Run[F]]:
+        """A new run; or the one in the checkpoint at `path`, with this estimator in its state."""
+        key = group.broadcast(key_from(self.random_state)) if key is None else key
+        progress, save = Progress(key), None
+        if path is not None:
+            checkpoint = Checkpoint(path, self._header(), digests(), group)
+            progress = self._resume(checkpoint, key)
+
+            def save(progress: Progress) -> None:
+                checkpoint.write(self._record(), progress)
+
+        with self._device.backend() as backend:
+            yield Run(
+                key=progress.key,
+                progress=progress,
+                device=self._device,
+                backend=backend,
+                group=group,
+                start=self._current() if hasattr(self, "_stored") else None,
+                publish=self._set_fitted,
+                warn=partial(warn, category=ConvergenceWarning),
+                save=save,
+                callback=None if callback is None else partial(callback, self),
+                verbose=bool(self.verbose),
+            )
+
+    def _resume(self, checkpoint: Checkpoint, key: int) -> Progress:
+        origin = self._origin()
+        if (record := checkpoint.read()) is None:
+            return Progress(key, origin=origin)
+        self._set_state(record["state"])
+        progress = Progress.from_record(record["run"])
+        # An interrupted warm start has moved on from its origin, to where the checkpoint stands.
+        if origin != progress.origin and (progress.finished or origin != self._origin()):
+            raise checkpoint.refusal("it started from other weights")
+        return progress
+
+    def _origin(self) -> str | None:
+        """The digest of the weights that a warm start would go on from."""
+        return None
+
+    def _record(self) -> Record:
+        return self._header() | {"state": self._state()}
+
+    def _header(self) -> Record:
+        """All of the model file but what training learns."""
+        return {
+            "kind": type(self).__name__,
+            "params": plain_params(self),
+            "feature_names": feature_names(self),
+            "output": getattr(self, "_sklearn_output_config", {}).get("transform"),
+            "encoding": None,
+        }
+
+    def _set_header(self, record: Record) -> None:
+        if record["feature_names"] is not None:
+            self.feature_names_in_ = np.array(record["feature_names"], dtype=object)
+        if record["output"] is not None:
+            self.set_output(transform=record["output"])
+
+    def _state(self) -> Record:
+        return self._current().record()
+
+    def _set_state(self, state: Record) -> None:
+        raise NotImplementedError
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_stored")
+
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
+        if tags.transformer_tags:
+            tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
 
 
-def _plain(value: Any) -> Any:
+def key_from(random_state: object) -> int:
+    allow.check("random_state", random_state, allow.RANDOM_STATE)
+    if isinstance(random_state, np.random.RandomState):
+        return int(random_state.randint(2**63, dtype=np.int64))
+    return int(np.random.default_rng(cast(int | None, random_state)).integers(2**63))
+
+
+def feature_names(estimator: Estimator) -> list[str] | None:
+    return list(estimator.feature_names_in_) if hasattr(estimator, "feature_names_in_") else None
+
+
+def plain_params(estimator: Estimator) -> Record:
     """In a form that JSON keeps: its keys can only be text."""
-    if isinstance(value, Mapping):
-        return {"pairs": list(value.items())}
-    if isinstance(value, Estimator):
-        return {"params": value._plain_params()}
-    return value.tolist() if isinstance(value, np.ndarray) else value
+
+    def plain(value: object) -> object:
+        if isinstance(value, Mapping):
+            return {"pairs": list(value.items())}
+        if isinstance(value, Estimator):
+            return {"params": plain_params(value)}
+        if isinstance(value, np.random.Generator | np.random.RandomState):
+            return None  # the key drawn from it is in the state
+        return value.tolist() if isinstance(value, np.ndarray) else value
+
+    return {name: plain(value) for name, value in estimator.get_params(deep=False).items()}
 
 
-def _from_plain(value: Any) -> Any:
-    if isinstance(value, dict) and "pairs" in value:
-        return dict(value["pairs"])
-    return tuple(value) if isinstance(value, list) else value
+def fitted_of(estimator: Estimator[F]) -> F:
+    return estimator._fitted
+
+
+def resolved_of(estimator: Estimator) -> Mapping[str, object]:
+    return estimator._resolved()
+
+
+def record_of(estimator: Estimator) -> Record:
+    return estimator._record()
+
+
+def restore(estimator: Estimator, record: Record) -> None:
+    """Make a new estimator the fitted one of a record."""
+    estimator._set_header(record)
+    estimator._set_state(record["state"])

@@ -1,6 +1,7 @@
-"""Filling the gaps in a table."""
+"""Filling the missing cells of a table."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -9,26 +10,30 @@ from scipy import sparse
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from harmonium._engine.backends.protocol import Backend
-from harmonium._engine.keys import Key, fold
-from harmonium._engine.rows import Rows
-from harmonium._estimators import settings as allow
-from harmonium._estimators.deep import pretraining
-from harmonium._estimators.deep.examples import Examples
-from harmonium._estimators.deep.stacked import Checkpoint, Stacked
-from harmonium._estimators.deep.stages import Stages
-from harmonium._estimators.encoding import Encoding
-from harmonium._estimators.gaps import with_gaps_filled
-from harmonium._estimators.rbm import RBM, fitting
-from harmonium._estimators.runtime import key_from
-from harmonium._estimators.table import Table, table_for
+from harmonium._common.keys import Key, fold
+from harmonium._common.process_group import ProcessGroup
+from harmonium._data.column_types import InputRange, Visible
+from harmonium._data.encoding import Encoding
+from harmonium._data.filling import with_missing_filled
+from harmonium._data.table import Table
+from harmonium._estimators import constraints as allow
+from harmonium._estimators.base import Estimator, FilePath, feature_names, fitted_of, key_from
+from harmonium._estimators.composite import Composite
+from harmonium._estimators.rbm import RBM, settings_of
 from harmonium._io.model_file import Record
+from harmonium._models.examples import Examples
+from harmonium._models.rbm.defaults import brief
+from harmonium._models.rbm.fitted import FittedRBM
+from harmonium._models.rbm.fitting import fit_rbm
+from harmonium._rows import Rows
+from harmonium._training.run import Run
 
 _TAKEN_BY_THE_RBM = ("visible", "input_range", "n_iter", "weight_decay", "early_stopping")
 
 
-class RBMImputer(OneToOneFeatureMixin, TransformerMixin, Stacked):
-    """Fills missing cells from an RBM of the whole table, which it learns from rows with gaps too.
+@dataclass(repr=False, eq=False)
+class RBMImputer(OneToOneFeatureMixin, TransformerMixin, Composite[FittedRBM]):
+    """Fills missing cells from an RBM of the whole table, which it learns from all rows.
 
     Parameters
     ----------
@@ -48,30 +53,17 @@ class RBMImputer(OneToOneFeatureMixin, TransformerMixin, Stacked):
     history_ : dict of str to list of float
     """
 
-    def __init__(
-        self,
-        n_components: int = 128,
-        *,
-        visible: str | dict[Any, str] = "auto",
-        input_range: tuple[float, float] | str = "auto",
-        n_iter: int | str = "auto",
-        weight_decay: float | str = "auto",
-        early_stopping: bool = False,
-        device: str = "cpu",
-        n_threads: int | None = None,
-        random_state: Any = None,
-        verbose: int = 0,
-    ) -> None:
-        self.n_components = n_components
-        self.visible = visible
-        self.input_range = input_range
-        self.n_iter = n_iter
-        self.weight_decay = weight_decay
-        self.early_stopping = early_stopping
-        self.device = device
-        self.n_threads = n_threads
-        self.random_state = random_state
-        self.verbose = verbose
+    n_components: int = 128
+    _: KW_ONLY
+    visible: str | dict[Any, str] = "auto"
+    input_range: tuple[float, float] | str = "auto"
+    n_iter: int | str = "auto"
+    weight_decay: float | str = "auto"
+    early_stopping: bool = False
+    device: str = "cpu"
+    n_threads: int | None = None
+    random_state: Any = None
+    verbose: int = 0
 
     def fit(
         self,
@@ -81,7 +73,7 @@ class RBMImputer(OneToOneFeatureMixin, TransformerMixin, Stacked):
         sample_weight: ArrayLike | None = None,
         X_val: ArrayLike | None = None,
         callback: Callable[[Self], Any] | None = None,
-        checkpoint: Checkpoint = None,
+        checkpoint: FilePath | None = None,
     ) -> Self:
         """Learn the table. The arguments are those of `RBM.fit`.
 
@@ -94,7 +86,7 @@ class RBMImputer(OneToOneFeatureMixin, TransformerMixin, Stacked):
         )
 
     def transform(self, X: ArrayLike) -> Any:
-        """Fill each gap with its mean given the row's other cells, or its likeliest category.
+        """Fill each missing cell with its mean given the row's others, or its likeliest category.
 
         A number stays within the range that its column had in `fit`.
 
@@ -110,7 +102,7 @@ class RBMImputer(OneToOneFeatureMixin, TransformerMixin, Stacked):
         return self._imputed(X, self._rows(X), None)
 
     def sample(self, X: ArrayLike, n_draws: int = 5, *, random_state: Any = None) -> list[Any]:
-        """Give multiple imputations: copies of `X` whose gaps are drawn independently.
+        """Give multiple imputations: copies of `X` whose missing cells are drawn independently.
 
         Parameters
         ----------
@@ -142,46 +134,55 @@ class RBMImputer(OneToOneFeatureMixin, TransformerMixin, Stacked):
         return self.layers_[0].score(X)
 
     def _imputed(self, X: Any, rows: Rows, key: Key | None) -> Any:
-        values = self._encoding.decode(self._filled(rows, key))
-        filled = with_gaps_filled(X, values.clip(*self._ranges, out=values), self._encoding)
+        values = self._encoding.decode(self._inference.filled(rows, key))
+        filled = with_missing_filled(X, values.clip(*self._ranges, out=values), self._encoding)
         # Names that `fit` did not see would contradict `get_feature_names_out`.
         has_names = isinstance(next(iter(getattr(filled, "columns", [0]))), str)
-        return filled.to_numpy() if has_names and not self._names else filled
+        return filled.to_numpy() if has_names and not feature_names(self) else filled
 
     def _learn_columns(
-        self, X: Any, visible: Any, input_range: Any, X_unlabeled: Any = None
-    ) -> Rows:
-        rows = super()._learn_columns(X, visible, input_range)
+        self,
+        X: Any,
+        visible: Visible,
+        input_range: InputRange,
+        group: ProcessGroup,
+        X_unlabeled: Any = None,
+    ) -> Table:
+        table = super()._learn_columns(X, visible, input_range, group)
         if visible == "auto" and self.visible_ == "gaussian" and not sparse.issparse(X):
-            rows = super()._learn_columns(X, {}, input_range)
-        self._ranges = _column_ranges(table_for(self, X, self._encoding.categories), self._encoding)
-        return rows
+            table = super()._learn_columns(X, {}, input_range, group)
+        self._ranges = _column_ranges(table, self._encoding)
+        return table
 
     def _template(self) -> RBM:
         return RBM(**{name: getattr(self, name) for name in _TAKEN_BY_THE_RBM})
 
-    def _planned_sizes(self) -> list[int]:
-        return [int(self.n_components)]
+    def _train(self, examples: Examples, run: Run[FittedRBM]) -> None:
+        settings = replace(settings_of(self._template()), n_components=self.n_components)
+        fit_rbm(
+            brief(settings, len(examples.train)), examples, run.stage(0, run.start, run.publish)
+        )
 
-    def _train(self, examples: Examples, stages: Stages, backend: Backend) -> None:
-        plan = fitting.Plan(examples.train, examples.validation)
-        pretraining.train_only_layer(self, plan, stages, brief=True)
+    def _current(self) -> FittedRBM:
+        return fitted_of(self.layers_[0])
 
-    def _state(self) -> Record:
-        return super()._state() | {"ranges": self._ranges}
+    def _set_fitted(self, fitted: FittedRBM) -> None:
+        super()._set_fitted(fitted)
+        self._show_layers([fitted])
 
-    def _set_state(self, state: Record) -> None:
+    def _resolved(self) -> Mapping[str, object]:
+        return self._stored.trained.config.resolved()
+
+    def _own_state(self) -> Record:
+        return {"ranges": self._ranges}
+
+    def _fitted_from(self, state: Record, rbms: list[FittedRBM]) -> FittedRBM:
         self._ranges = state["ranges"]
-        super()._set_state(state)
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
-        return tags
+        return rbms[0]
 
 
-def rbm_if_imputer(model: Any) -> Any:
-    """An imputer's `transform` and `sample` fill gaps. Its RBM's give features and new rows."""
+def rbm_if_imputer(model: Estimator) -> Estimator:
+    """An imputer's `transform` and `sample` impute. Its RBM's give features and new rows."""
     return model.layers_[0] if isinstance(model, RBMImputer) else model
 
 

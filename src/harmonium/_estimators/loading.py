@@ -1,26 +1,27 @@
 """Opening a saved model."""
 
 import os
-from importlib import import_module
-from typing import Any
 
-from harmonium._io.model_file import read_record
+import harmonium
+from harmonium._backends.device import is_usable
+from harmonium._estimators.base import Estimator, restore
+from harmonium._io.model_file import Record, read_record
 
-# The module of each kind. A file chooses among these, and can name no other.
-_KINDS = {
-    "RBM": "rbm",
-    "DBN": "deep.dbn",
-    "DBNClassifier": "deep.dbn_classifier",
-    "DBNRegressor": "deep.regressor",
-    "DeepAutoencoder": "deep.autoencoder",
-    "RBMClassifier": "deep.rbm_classifier",
-    "RBMImputer": "imputer",
-    "RBMRecommender": "recommender.estimator",
-    "RBMTopicModel": "topics.estimator",
-}
+# A file chooses among these, and can name no other.
+_KINDS = (
+    "RBM",
+    "DBN",
+    "DBNClassifier",
+    "DBNRegressor",
+    "DeepAutoencoder",
+    "RBMClassifier",
+    "RBMImputer",
+    "RBMRecommender",
+    "RBMTopicModel",
+)
 
 
-def load(path: str | os.PathLike[str]) -> Any:
+def load(path: str | os.PathLike[str]) -> Estimator:
     """Open a saved model or a checkpoint. No code in the file is run.
 
     Parameters
@@ -37,11 +38,32 @@ def load(path: str | os.PathLike[str]) -> Any:
         raise ValueError(
             f"{path} holds a {record['kind']!r}, which this harmonium lacks. Upgrade harmonium."
         )
-    home = import_module(f"{__package__}.{_KINDS[record['kind']]}")
-    model = getattr(home, record["kind"])._from_record(record)
+    model = estimator_from(record)
     if not model.__sklearn_is_fitted__():
         raise ValueError(
             f"{path} is a checkpoint from the middle of pre-training, so it holds no whole model "
             "yet. Resume the run that wrote it."
         )
     return model
+
+
+def estimator_from(record: Record) -> Estimator:
+    estimator = _unfitted(record["kind"], record["params"])
+    restore(estimator, record)
+    return estimator
+
+
+def _unfitted(kind: str, plain: Record) -> Estimator:
+    """The reverse of `plain_params`. A device that this machine lacks becomes the CPU."""
+
+    def value_of(stored: object) -> object:
+        if isinstance(stored, dict):
+            return (
+                dict(stored["pairs"]) if "pairs" in stored else _unfitted("RBM", stored["params"])
+            )
+        return tuple(stored) if isinstance(stored, list) else stored
+
+    params = {name: value_of(stored) for name, stored in plain.items()}
+    return getattr(harmonium, kind)(
+        **params | ({} if is_usable(plain["device"]) else {"device": "cpu"})
+    )

@@ -1,7 +1,7 @@
 """The model file: safetensors, with a JSON record and a checksum in its metadata.
 
-A record is a tree of dicts and lists. Its arrays are stored as tensors, each named after its place
-in the tree. Nothing is pickled, and nothing is imported by name.
+A record is a tree of dicts and lists. Its arrays are stored as tensors, each named after its first
+place in the tree. Nothing is pickled, and nothing is imported by name.
 """
 
 import hashlib
@@ -15,16 +15,18 @@ import safetensors
 import safetensors.numpy
 
 from harmonium._io.atomic import replacing
+from harmonium._io.migration import from_format_1
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 Record = dict[str, Any]
 
 _TENSOR = "$tensor"
 
 
 def write_record(path: str | os.PathLike[str], record: Record) -> None:
-    tensors: dict[str, np.ndarray] = {}
-    text = json.dumps(_without_arrays(record, "", tensors))
+    found: dict[int, tuple[str, np.ndarray]] = {}
+    text = json.dumps(_without_arrays(record, "", found))
+    tensors = {place: np.asarray(array, order="C") for place, array in found.values()}
     metadata = {
         "harmonium_format": str(FORMAT_VERSION),
         "record": text,
@@ -50,7 +52,8 @@ def read_record(path: str | os.PathLike[str]) -> Record:
     text = metadata.get("record", "")
     if metadata.get("sha256") != _checksum(text, tensors):
         raise ValueError(f"{path} is damaged: its checksum is wrong. Restore it from a copy.")
-    return json.loads(text, object_hook=lambda n: tensors[n[_TENSOR]] if _TENSOR in n else n)
+    record = json.loads(text, object_hook=lambda n: tensors[n[_TENSOR]] if _TENSOR in n else n)
+    return from_format_1(record) if metadata["harmonium_format"] == "1" else record
 
 
 def _check_version(path: str | os.PathLike[str], version: str) -> None:
@@ -63,14 +66,14 @@ def _check_version(path: str | os.PathLike[str], version: str) -> None:
         )
 
 
-def _without_arrays(node: Any, place: str, tensors: dict[str, np.ndarray]) -> Any:
+def _without_arrays(node: Any, place: str, found: dict[int, tuple[str, np.ndarray]]) -> Any:
+    """Adds each array to `found`, by its identity, so that one in two places is stored once."""
     if isinstance(node, np.ndarray):
-        tensors[place] = np.asarray(node, order="C")
-        return {_TENSOR: place}
+        return {_TENSOR: found.setdefault(id(node), (place, node))[0]}
     if isinstance(node, dict):
-        return {name: _without_arrays(x, f"{place}/{name}", tensors) for name, x in node.items()}
+        return {name: _without_arrays(x, f"{place}/{name}", found) for name, x in node.items()}
     if isinstance(node, list | tuple):
-        return [_without_arrays(x, f"{place}/{i}", tensors) for i, x in enumerate(node)]
+        return [_without_arrays(x, f"{place}/{i}", found) for i, x in enumerate(node)]
     return node.item() if isinstance(node, np.generic) else node
 
 

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
+from harmonium._estimators.base import Estimator
 from harmonium.plot._grid import MAX_NAME_LENGTH
 from harmonium.plot._inputs import as_numbers, as_table, fitted, some_rows, take_rows
 
@@ -14,7 +15,7 @@ MAX_POINTS = 10_000
 MAX_CLASSES = 20
 
 
-def codes(model: Any, X: Any, y: Any = None, *, ax: Axes | None = None) -> Axes:
+def codes(model: Estimator, X: Any, y: Any = None, *, ax: Axes | None = None) -> Axes:
     """Draw each row of `X` as a point, at the two numbers that the model transforms it to.
 
     Parameters

@@ -7,12 +7,14 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from harmonium._estimators.base import Estimator
+from harmonium._estimators.columns import ColumnEstimator
 from harmonium._estimators.imputer import rbm_if_imputer
 
 
-def fitted(model: Any, method: str = "save") -> Any:
+def fitted(model: Estimator, method: str = "save") -> Estimator:
     """The model to draw."""
-    if not (hasattr(model, "_encoding") and model.__sklearn_is_fitted__()):
+    if not (isinstance(model, Estimator) and model.__sklearn_is_fitted__()):
         raise ValueError(
             f"This {type(model).__name__} has no weights to draw from. "
             "Pass one of harmonium's models: call fit first."
@@ -22,6 +24,14 @@ def fitted(model: Any, method: str = "save") -> Any:
         raise ValueError(
             f"This picture needs a model with {method}, which this {type(model).__name__} lacks."
         )
+    return model
+
+
+def of_columns(model: Estimator) -> ColumnEstimator:
+    """The model to draw, for a picture of its weights."""
+    model = fitted(model)
+    if not isinstance(model, ColumnEstimator):
+        raise ValueError(f"An {type(model).__name__} has no picture of its weights.")
     return model
 
 

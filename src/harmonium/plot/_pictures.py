@@ -5,8 +5,10 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
+from harmonium._estimators.base import Estimator, feature_names, fitted_of
+from harmonium._estimators.columns import encoding_of
 from harmonium.plot._grid import Scale, draw_rows, rows_that_fit
-from harmonium.plot._inputs import as_numbers, as_table, check_count, fitted, take_rows
+from harmonium.plot._inputs import as_numbers, as_table, check_count, fitted, of_columns, take_rows
 
 
 def images(
@@ -50,7 +52,7 @@ def images(
 
 
 def reconstructions(
-    model: Any, X: Any, *, image_shape: tuple[int, int] | None = None, ax: Axes | None = None
+    model: Estimator, X: Any, *, image_shape: tuple[int, int] | None = None, ax: Axes | None = None
 ) -> Axes:
     """Draw each row of `X` with its reconstruction to the right of it.
 
@@ -85,7 +87,7 @@ def reconstructions(
 
 
 def weights(
-    model: Any, *, image_shape: tuple[int, int] | None = None, ax: Axes | None = None
+    model: Estimator, *, image_shape: tuple[int, int] | None = None, ax: Axes | None = None
 ) -> Axes:
     """Draw each hidden unit's weights: red above zero, white at zero, blue below.
 
@@ -105,23 +107,24 @@ def weights(
     -------
     Axes
     """
-    model = fitted(model)
-    n_hidden, n_visible = model._first_weights.shape
-    rows = model._first_weights[: rows_that_fit(n_visible)]
+    model = of_columns(model)
+    components, names = fitted_of(model).first_weights.T, feature_names(model)
+    n_hidden, n_visible = components.shape
+    rows = components[: rows_that_fit(n_visible)]
     return draw_rows(
         [rows],
         _weight_scale(rows),
         title="Weights",
         n_rows=n_hidden,
         row_name="hidden unit",
-        names=model._names and model._encoding.unit_names(model._names),
+        names=names and encoding_of(model).unit_names(names),
         image_shape=image_shape,
         ax=ax,
     )
 
 
 def samples(
-    model: Any,
+    model: Estimator,
     n_samples: int = 64,
     *,
     label: Any = None,
@@ -167,7 +170,7 @@ def samples(
     )
 
 
-def _model_scale(model: Any, rows: np.ndarray) -> Scale:
+def _model_scale(model: Estimator, rows: np.ndarray) -> Scale:
     return Scale(*model.input_range_) if model.visible_ == "bernoulli" else _data_scale(rows)
 
 

@@ -9,8 +9,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from harmonium._estimators.rbm.health import STUCK_MARGIN
-from harmonium.plot._inputs import as_numbers, as_table, fitted, some_rows, take_rows
+from harmonium._estimators.base import Estimator, fitted_of
+from harmonium._models.rbm.checks import STUCK_MARGIN
+from harmonium.plot._inputs import as_numbers, as_table, fitted, of_columns, some_rows, take_rows
 
 TITLES = {
     "loss": "Loss",
@@ -27,8 +28,8 @@ MAX_MARKED_POINTS = 30
 MAX_ACTIVITY_ROWS = 5000
 
 
-def learning_curve(model: Any, metric: str | None = None, *, ax: Axes | None = None) -> Axes:
-    """Draw one metric against the epoch, with its validation twin if that was recorded.
+def learning_curve(model: Estimator, metric: str | None = None, *, ax: Axes | None = None) -> Axes:
+    """Draw one metric against the epoch, with its validation curve if that was recorded.
 
     Parameters
     ----------
@@ -64,7 +65,7 @@ def learning_curve(model: Any, metric: str | None = None, *, ax: Axes | None = N
     return ax
 
 
-def diagnostics(model: Any, X: Any = None) -> Figure:
+def diagnostics(model: Estimator, X: Any = None) -> Figure:
     """Draw one sheet with every recorded metric, the weights' histogram and the units' activity.
 
     Parameters
@@ -80,16 +81,16 @@ def diagnostics(model: Any, X: Any = None) -> Figure:
     -------
     Figure
     """
-    model = fitted(model)
-    twins = {f"val_{metric}" for metric in model.history_}
-    metrics = [metric for metric in model.history_ if metric not in twins]
-    has_chances = hasattr(model, "transform") and model._hidden_layouts[-1].only_bernoulli
-    activity = _mean_activity(model, as_table(X)) if has_chances and X is not None else None
+    model = of_columns(model)
+    validated = {f"val_{metric}" for metric in model.history_}
+    metrics = [metric for metric in model.history_ if metric not in validated]
+    has_probabilities = hasattr(model, "transform") and fitted_of(model).hidden[-1].only_bernoulli
+    activity = _mean_activity(model, as_table(X)) if has_probabilities and X is not None else None
 
     figure, panels = _new_sheet(len(metrics) + 1 + (activity is not None))
     for metric, ax in zip(metrics, panels, strict=False):
         learning_curve(model, metric, ax=ax)
-    _draw_weight_histogram(panels[len(metrics)], model._first_weights)
+    _draw_weight_histogram(panels[len(metrics)], fitted_of(model).first_weights)
     if activity is not None:
         _draw_activity(panels[-1], activity)
     return figure
@@ -102,7 +103,7 @@ def _new_sheet(n_panels: int) -> tuple[Figure, list[Axes]]:
     return figure, [figure.add_subplot(n_down, n_across, 1 + index) for index in range(n_panels)]
 
 
-def _mean_activity(model: Any, table: Any) -> np.ndarray:
+def _mean_activity(model: Estimator, table: Any) -> np.ndarray:
     rows = take_rows(table, some_rows(table, MAX_ACTIVITY_ROWS))
     return as_numbers(model.transform(rows)).mean(axis=0)
 

@@ -1,13 +1,16 @@
 """`harmonium demo`."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
 import harmonium
 from harmonium._cli import outputs, pictures, terminal
 from harmonium._cli.options import Force
+
+if TYPE_CHECKING:
+    from harmonium._estimators.base import Estimator
 
 _MODEL_NAME = "model.safetensors"
 
@@ -42,7 +45,7 @@ def demo(
     terminal.show(str(out / _MODEL_NAME))
 
 
-def _draw_samples(model: Any) -> Any:
+def _draw_samples(model: "Estimator") -> Any:
     """Show each pixel's probability, as drawing it on or off would only add speckle."""
     samples = model.sample(pictures.N_SHOWN, random_state=0)
     ax = harmonium.plot.images(

@@ -10,7 +10,7 @@ from harmonium._cli.options import DataFile, Force, ModelFile, Reader, RowsFile,
 def impute(
     model_file: ModelFile, data: DataFile, read: Reader, out: RowsFile = None, force: Force = False
 ) -> None:
-    """Give the file again with its gaps filled in.
+    """Give the file again with its missing cells filled in.
 
     Observed cells, and the columns left out with --drop, are copied.
     """
@@ -18,7 +18,7 @@ def impute(
     model = harmonium.load(model_file)
     if not isinstance(model, harmonium.RBMImputer | harmonium.RBM):
         raise ValueError(
-            f"{model_file} holds a model ({type(model).__name__}) that cannot fill gaps. Train one "
+            f"{model_file} holds a model ({type(model).__name__}) that cannot impute. Train one "
             "with --task impute."
         )
     rows, with_gaps_filled = read_whole_for(model, data, read)

@@ -1,10 +1,25 @@
 """`harmonium info`."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import harmonium
 from harmonium._cli import documents, facts, ratings, terminal
 from harmonium._cli.options import Json, ModelFile
+
+if TYPE_CHECKING:
+    from harmonium._estimators.base import Estimator
+
+
+_RESOLVED = (
+    "n_gibbs_steps",
+    "n_chains",
+    "optimizer",
+    "learning_rate",
+    "schedule",
+    "momentum",
+    "weight_decay",
+    "batch_size",
+)
 
 
 def info(model_file: ModelFile, as_json: Json = False) -> None:
@@ -13,13 +28,13 @@ def info(model_file: ModelFile, as_json: Json = False) -> None:
 
     model = harmonium.load(model_file)
     if hasattr(model, "recommend") or documents.applies(model):
-        job = documents if documents.applies(model) else ratings
-        terminal.show_facts(job.describe(model), as_json=as_json)
+        task = documents if documents.applies(model) else ratings
+        terminal.show_facts(task.describe(model), as_json=as_json)
         return
     described = {
         "kind": type(model).__name__,
         **facts.sizes(model),
-        "feature_names": model._names,
+        "feature_names": facts.names(model),
         "visible": model.visible_ if isinstance(model.visible_, str) else "mixed",
         "input_range": model.input_range_ and list(model.input_range_),
         "epochs": model.n_iter_,
@@ -30,25 +45,25 @@ def info(model_file: ModelFile, as_json: Json = False) -> None:
     terminal.show_facts(described | more, as_json=as_json)
 
 
-def _of_rbm(model: Any) -> dict[str, Any]:
-    from harmonium._estimators.rbm.job import RESOLVED
-    from harmonium._estimators.rbm.scoring import known
+def _of_rbm(model: "Estimator") -> dict[str, Any]:
+    from harmonium._estimators.base import fitted_of
 
-    kept = known(model).partitions  # `log_partition` would compute one that is missing
+    rbm = fitted_of(model)  # `log_partition` would compute a log Z that is not kept
+    kept = rbm.cache.valid_for(rbm.parameters).estimates
     log_z = kept.get("exact") or kept.get("ais")
     return {
         "algorithm": model.algorithm,
-        **{name: getattr(model, f"{name}_", None) for name in RESOLVED},
+        **{name: getattr(model, f"{name}_", None) for name in _RESOLVED},
         "log_partition": log_z and log_z.value,
         "log_partition_method": log_z and log_z.method,
         "log_partition_std_error": log_z and log_z.std_error,
     }
 
 
-def _of_stack(model: Any) -> dict[str, Any]:
+def _of_stack(model: "Estimator") -> dict[str, Any]:
     return {
-        "targets": model._target_names or None,
+        "targets": facts.target_names(model) or None,
         "classes": model.classes_.tolist() if hasattr(model, "classes_") else None,
         **{name: getattr(model, name, None) for name in ("fine_tune", "objective")},
-        **model._resolved,
+        **facts.resolved(model),
     }

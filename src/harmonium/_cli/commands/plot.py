@@ -25,10 +25,11 @@ def plot(
 ) -> None:
     """Draw a model's weights, samples and training."""
     from harmonium import plot as draw
+    from harmonium._estimators.columns import ColumnEstimator, checked_blocks, encoding_of
     from harmonium._estimators.imputer import rbm_if_imputer
 
     model = rbm_if_imputer(harmonium.load(model_file))
-    if hasattr(model, "recommend") or hasattr(model, "top_words"):
+    if not isinstance(model, ColumnEstimator):
         raise ValueError(
             f"{model_file} holds an {type(model).__name__}, which has no pictures. See "
             "'harmonium info'."
@@ -39,7 +40,7 @@ def plot(
         "weights.png": lambda: draw.weights(model, image_shape=shape),
         "diagnostics.png": lambda: draw.diagnostics(model, rows),
     }
-    all_numbers = not model._encoding.categories
+    all_numbers = not encoding_of(model).categories
     if all_numbers and hasattr(model, "sample"):
         drawers["samples.png"] = lambda: draw.samples(model, image_shape=shape, random_state=0)
     if model.history_:
@@ -48,10 +49,10 @@ def plot(
         drawers["reconstructions.png"] = lambda: draw.reconstructions(
             model, rows[: pictures.N_SHOWN], image_shape=shape
         )
-    if data and hasattr(model, "transform") and model._n_features_out == 2:
+    if data and hasattr(model, "transform") and len(model.get_feature_names_out()) == 2:
         drawers["codes.png"] = lambda: draw.codes(model, rows, y)
     outputs.check_folder(out, drawers, [model_file, data], force)
     if data:
         rows, y = read_for(model, data, read, target)
-        model._rows(rows)  # the pictures take only some rows, and would misnumber a bad one
+        checked_blocks(model, rows)  # the pictures take some rows, and would misnumber a bad one
     pictures.save_all(drawers, out)

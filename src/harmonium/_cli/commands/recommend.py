@@ -1,13 +1,16 @@
 """`harmonium recommend`."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
 from harmonium._cli import outputs, ratings, terminal
 from harmonium._cli.matching import load_for
 from harmonium._cli.options import Force, ModelFile, Reader, reads_data
+
+if TYPE_CHECKING:
+    from harmonium._estimators.recommender import RBMRecommender
 
 
 @reads_data
@@ -28,22 +31,24 @@ def recommend(
     force: Force = False,
 ) -> None:
     """Give the best items that a user has not rated."""
+    from harmonium._estimators.recommender import top_for_new_user, top_for_user, user_number
+
     outputs.check_rows(out, [model_file, *filter(None, [ratings_file])], force, pictures=False)
     model = load_for(model_file, "recommend", "recommend items")
     if ratings_file:
-        found = ratings.read_file(ratings_file, read, columns, known=model._encoding.names)
-        items, predictions = model._top_for_newcomer(_given_by(user, found, model), n_items)
+        found = ratings.read_file(ratings_file, read, columns, known=ratings.column_names(model))
+        items, predictions = top_for_new_user(model, _given_by(user, found, model), n_items)
     else:
-        if not model._knows_user(user):
+        if user_number(model, user) >= len(model.users_):
             terminal.say(
                 f"Warning: the model has no user {user!r}, so these are the best liked items "
                 "overall. Give a new user's ratings with --ratings."
             )
-        items, predictions = model._top_for_user(user, n_items)
+        items, predictions = top_for_user(model, user, n_items)
     ratings.write(model, {"item": items}, predictions, out)
 
 
-def _given_by(user: str, found: Any, model: Any) -> Any:
+def _given_by(user: str, found: Any, model: "RBMRecommender") -> Any:
     import pandas as pd
 
     own = (found.users.astype(str) == user).to_numpy()

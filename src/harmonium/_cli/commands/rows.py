@@ -2,12 +2,12 @@
 
 import warnings
 from collections.abc import Callable, Iterator
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
 import harmonium
-from harmonium._cli import documents, outputs, pictures, ratings
+from harmonium._cli import documents, facts, outputs, pictures, ratings
 from harmonium._cli.matching import load_for, read_for
 from harmonium._cli.options import (
     DataFile,
@@ -19,6 +19,9 @@ from harmonium._cli.options import (
     Shape,
     reads_data,
 )
+
+if TYPE_CHECKING:
+    from harmonium._estimators.columns import ColumnEstimator
 
 
 @reads_data
@@ -34,13 +37,15 @@ def transform(
     outputs.check_rows(out, [model_file, data], force)
     model = load_for(model_file, "transform", "give features")
     if isinstance(model, harmonium.RBMImputer):
-        raise ValueError(f"{model_file} holds an imputer. To fill gaps, use 'harmonium impute'.")
+        raise ValueError(
+            f"{model_file} holds an imputer. To fill missing cells, use 'harmonium impute'."
+        )
     is_corpus = documents.applies(model)
     rows = documents.counts_for(model, data, read) if is_corpus else read_for(model, data, read)[0]
     if out and pictures.is_picture(out):
         pictures.save(_draw_hidden(model, rows, shape), out)
     else:
-        names = list(model.get_feature_names_out()) if model._names else None
+        names = list(model.get_feature_names_out()) if facts.names(model) else None
         codes = model.transform(rows) if is_corpus else _in_blocks(model, model.transform, rows)
         outputs.write(codes, out, names)
 
@@ -61,7 +66,7 @@ def reconstruct(
     if out and pictures.is_picture(out):
         pictures.save(harmonium.plot.reconstructions(model, rows, image_shape=shape), out)
     else:
-        outputs.write(_in_blocks(model, model.reconstruct, rows), out, model._names)
+        outputs.write(_in_blocks(model, model.reconstruct, rows), out, facts.names(model))
 
 
 @reads_data
@@ -88,7 +93,7 @@ def predict(
     if probabilities:
         method, names = model.predict_proba, list(map(str, model.classes_))
     else:
-        method, names = model.predict, model._target_names
+        method, names = model.predict, facts.target_names(model)
     rows, _ = read_for(model, data, read)
     outputs.write(
         (x.reshape(len(x), -1) for x in _in_blocks(model, method, rows)), out, names or None
@@ -116,26 +121,27 @@ def sample(
         options: Any = {"image_shape": shape, "random_state": seed, **chosen}
         pictures.save(harmonium.plot.samples(model, n_samples, **options), out)
     else:
-        outputs.write(model.sample(n_samples, random_state=seed, **chosen), out, model._names)
+        outputs.write(model.sample(n_samples, random_state=seed, **chosen), out, facts.names(model))
 
 
-def _class_named(model: Any, name: str) -> Any:
+def _class_named(model: "ColumnEstimator", name: str) -> Any:
     if not hasattr(model, "classes_"):
         raise ValueError("--label applies only to a classifier. Leave it out.")
     return {str(label): label for label in model.classes_.tolist()}.get(name, name)
 
 
-def _in_blocks(model: Any, method: Callable[[Any], Any], rows: Any) -> Iterator[Any]:
+def _in_blocks(model: "ColumnEstimator", method: Callable[[Any], Any], rows: Any) -> Iterator[Any]:
     """Check all rows now: then messages count rows from the top, and come before any output."""
+    from harmonium._estimators.columns import checked_blocks
 
     def apply(block: slice) -> Any:
         with warnings.catch_warnings(action="ignore"):
             return method(rows[block])
 
-    return map(apply, model._blocks(model._rows(rows)))
+    return map(apply, checked_blocks(model, rows))
 
 
-def _draw_hidden(model: Any, rows: Any, shape: tuple[int, int] | None) -> Any:
+def _draw_hidden(model: "ColumnEstimator", rows: Any, shape: tuple[int, int] | None) -> Any:
     hidden = model.set_output(transform="pandas").transform(rows[: pictures.N_SHOWN])
     ax = harmonium.plot.images(hidden, image_shape=shape)
     ax.set_title(f"Hidden units (first {len(hidden)} of {rows.shape[0]:,} rows)")

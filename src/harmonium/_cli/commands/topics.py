@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Option
 
-from harmonium._cli import outputs
+from harmonium._cli import facts, outputs
 from harmonium._cli.matching import load_for
 from harmonium._cli.options import Force, ModelFile
 
@@ -28,7 +28,7 @@ def topics(
 
     outputs.check_rows(out, [model_file, *filter(None, [vocabulary])], force, pictures=False)
     model = load_for(model_file, "top_words", "list topics")
-    words = _read_words(vocabulary, model.n_features_in_) if vocabulary else model._names
+    words = _read_words(vocabulary, model.n_features_in_) if vocabulary else facts.names(model)
     if words is None:
         raise ValueError(
             f"{model_file} was trained on counts, so it has no words. Give them with --vocabulary."

@@ -1,7 +1,7 @@
 """`harmonium train`."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Exit, Option
 
@@ -17,6 +17,9 @@ from harmonium._cli.options import (
     reads_data,
     sizes,
 )
+
+if TYPE_CHECKING:
+    from harmonium._estimators.base import Estimator
 
 
 @reads_data
@@ -93,8 +96,9 @@ def train(
 
     Settings that are left out are chosen from the data.
     """
+    from harmonium._backends.device import launched_rank
     from harmonium._cli import unfinished
-    from harmonium._estimators.runtime import launched_rank
+    from harmonium._estimators.columns import ColumnEstimator, remember_missing_markers
 
     resuming = checkpoint is not None and unfinished.is_of_run(out, checkpoint)
     outputs.check_file(out, [data, validation, unlabeled, checkpoint], force or resuming)
@@ -124,7 +128,8 @@ def train(
         verbose=int(not quiet),
     )
     rows, y, others = steps.inputs(model, sources)
-    model._gap_words = read.missing or ()
+    if isinstance(model, ColumnEstimator):
+        remember_missing_markers(model, read.missing or ())
 
     try:
         model.fit(rows, y, checkpoint=checkpoint, **others)
@@ -142,7 +147,7 @@ def train(
         terminal.show_facts({**summary, "model": out})
 
 
-def _save_interrupted(model: Any, out: Path, checkpoint: Path | None) -> None:
+def _save_interrupted(model: "Estimator", out: Path, checkpoint: Path | None) -> None:
     from harmonium._cli import unfinished
 
     if not model.__sklearn_is_fitted__():

@@ -1,0 +1,293 @@
+"""The weight gradient and the optimiser step, fused, one 64 x 64 block of weights at a time.
+
+A visible unit's gradient is the sum of the weighted hidden rows in which that unit is on. Each
+block is updated and transposed while it is in the first-level cache, by one thread.
+"""
+
+from typing import Any
+
+import numpy as np
+from numba import prange, uint64
+
+from harmonium._backends.numba import rounded, short_lists, shorts
+from harmonium._backends.numba import vector as v
+from harmonium._backends.numba.dense import add_products
+from harmonium._backends.numba.launch import Kernel, compiled, inlined, inner, share
+from harmonium._backends.numba.layout import MOST_CACHED, aligned
+from harmonium._backends.numba.listing import list_bits, transposed_bits
+from harmonium._backends.numpy import FLOOR
+from harmonium._common.keys import LANES
+
+
+@inlined
+def _fetch_ahead(up: np.ndarray, copies: Any, tile: int, word: int, lane: int) -> None:
+    """This lane's share of the next block, and of this block's transpose.
+
+    The CPU does not foresee them, as units that are off are skipped.
+    """
+    coming = (tile, (word + 1) * LANES + lane, 0)
+    v.prefetch_to_write(up, coming)
+    if lane % 2 == 0:  # a rounded row is half as long
+        v.prefetch_to_write(copies[0], coming)
+        v.prefetch_to_write(copies[1], (word, tile * LANES + lane, 0))
+
+
+@inner
+def _weigh_rows(
+    hidden: np.ndarray, row_weights: np.ndarray, offset: np.ndarray, tile: int, pulls: np.ndarray
+) -> None:
+    """One tile of the weighted, centred hidden rows, with their sum as an extra row."""
+    centre = v.read(offset, (tile * LANES,), 0.0)
+    total = v.splat(0.0)
+    for row in range(len(hidden)):
+        pull = (v.read(hidden, (row, tile * LANES), 0.0) - centre) * row_weights[row]
+        v.store(pulls, (row, 0), pull)
+        total += pull
+    v.store(pulls, (len(hidden), 0), total)
+
+
+@inner
+def _round_rows(pulls: np.ndarray, copies: np.ndarray) -> np.float32:
+    """All rows but the last. Gives the unit of their sums."""
+    peaks = v.splat(1e-20)
+    for row in range(len(pulls) - 1):
+        peaks = v.maximum(peaks, v.absolute(v.load(pulls, (row, 0))))
+    scale = rounded.MOST_UNITS / v.largest(peaks)
+    for row in range(len(pulls) - 1):
+        shorts.store(copies, row, rounded.nearest(v.load(pulls, (row, 0)), scale))
+    return np.float32(1 / (scale * shorts.WIDENING))
+
+
+@inner
+def _correlate_dense(
+    dense: np.ndarray, word: int, pulls: np.ndarray, columns: np.ndarray, gradients: np.ndarray
+) -> None:
+    """One block's gradient. `columns` is room for its inputs, side by side in the cache."""
+    for row in range(len(dense)):
+        v.store(columns, (row, 0), v.read(dense, (row, word * LANES), 0.0))
+    gradients[:] = 0
+    add_products(columns.T[: dense.shape[1] - word * LANES], pulls, gradients)
+
+
+@inlined
+def _step(
+    gradient: Any, weights: Any, at: Any, velocity: np.ndarray, mean_square: np.ndarray, rule: Any
+) -> Any:
+    """`UpdateRule`, for 64 weights. An empty moment is one that is not in use."""
+    rate, momentum, beta2, epsilon, l2, l1 = rule
+    if l2:
+        gradient -= weights * l2
+    if l1:
+        gradient -= v.maximum(v.minimum(weights * 1e30, l1), -l1)  # l1 * sign(weights)
+    step = gradient
+    if len(velocity):
+        step = v.load(velocity, at) * momentum + (gradient + FLOOR)
+        v.store(velocity, at, step)
+    if len(mean_square):
+        squares = v.load(mean_square, at) * beta2 + (gradient * gradient * (1 - beta2) + FLOOR)
+        v.store(mean_square, at, squares)
+        step /= v.sqrt(squares) + epsilon
+    return step * rate
+
+
+@inner
+def ascend_blocks(
+    first: int,
+    last: int,
+    matrices: Any,
+    copies: Any,
+    rule: Any,
+    words: np.ndarray | None,
+    dense: np.ndarray | None,
+    listed: Any,
+    hidden: np.ndarray,
+    row_weights: np.ndarray,
+    offsets: Any,
+    sums: Any,
+    shifts: Any,
+) -> None:
+    up, down, velocity, mean_square = matrices
+    visible_offset, hidden_offset = offsets
+    visible_sum, hidden_sum = sums
+    visible_shifts, hidden_shifts = shifts
+    n_words = up.shape[1] // LANES
+    centred = len(visible_offset) > 0
+    moves_without_gradient = centred or len(velocity) or len(mean_square) or rule[4] or rule[5]
+    if words is not None:
+        by_unit = transposed_bits(words)
+        if copies is None:
+            starts, rows_on = list_bits(by_unit)
+        if copies is not None:
+            starts, loads = short_lists.of_bits(by_unit, by_unit.shape[1])
+    if dense is not None:
+        columns, gradients = aligned(1, len(dense))[0], aligned(1, LANES)[0]
+    if copies is not None:
+        short_up, short_down, peaks, scale = copies
+        room = aligned(1, -(-len(hidden) // LANES) * shorts.WORDS + 1)[0]
+        v.store(room, (len(room) - 1, 0), v.splat(0.0))  # what the lists are padded with
+        short_pulls, pull_unit = room.reshape(-1, shorts.WORDS), np.float32(0)
+    pulls = aligned(1, len(hidden) + 1)[0]
+    for block in range(first, last):
+        tile, word = block // n_words, block % n_words
+        sums_visible = tile == word % len(up)  # spreads that work over the threads
+        if word == 0 or block == first:
+            _weigh_rows(hidden, row_weights, hidden_offset, tile, pulls)
+            if copies is not None:
+                pull_unit, short_tile = _round_rows(pulls, short_pulls), short_up[tile]
+        if word == 0:
+            v.write(hidden_sum, (tile * LANES,), v.load(pulls, (len(hidden), 0)))
+        if dense is not None:
+            _correlate_dense(dense, word, pulls, columns, gradients)
+            if sums_visible:
+                total = v.splat(0.0)
+                for row in range(len(dense)):
+                    total += v.load(columns, (row, 0)) * row_weights[row]
+                v.write(visible_sum, (word * LANES,), total)
+        if words is not None and sums_visible:
+            total = v.splat(0.0)
+            for row in range(len(words)):
+                total += v.from_bits(words[row, word]) * row_weights[row]
+            v.write(visible_sum, (word * LANES,), total)
+        hidden_shift = v.splat(0.0)
+        for lane in range(min(LANES, len(visible_sum) - word * LANES)):
+            unit = uint64(word * LANES + lane)
+            at = (tile, unit, 0)
+            if len(down):
+                v.prefetch_to_write(down, (word, tile * LANES + lane, 0))
+            if copies is not None and up.size > MOST_CACHED:
+                _fetch_ahead(up, copies, tile, word, lane)
+            gradient = v.splat(0.0)
+            if centred:
+                gradient -= v.load(pulls, (len(hidden), 0)) * visible_offset[unit]
+            if dense is not None:
+                gradient += v.load(gradients, (lane, 0))
+            if words is not None:
+                entries = range(uint64(starts[unit]), uint64(starts[unit + uint64(1)]))
+                if not (len(entries) or moves_without_gradient):
+                    continue
+                if copies is None:
+                    for entry in entries:
+                        gradient += v.load(pulls, (rows_on[entry], 0))
+                if copies is not None:
+                    on = short_lists.sum_of(short_pulls, loads, entries.start, entries.stop)
+                    gradient += on * pull_unit
+            if listed is not None:
+                ends, rows, values = listed
+                cells = range(uint64(ends[unit]), uint64(ends[unit + uint64(1)]))
+                if sums_visible:
+                    weighted = 0.0
+                    for cell in cells:
+                        weighted += row_weights[rows[cell]] * values[cell]
+                    visible_sum[unit] = weighted
+                for cell in cells:
+                    gradient += v.load(pulls, (rows[cell], 0)) * values[cell]
+            weights = v.load(up, at)
+            step = _step(gradient, weights, at, velocity, mean_square, rule)
+            weights += step
+            v.store(up, at, weights)
+            if copies is not None:
+                shorts.store(short_tile, unit, rounded.nearest(weights, scale))
+                peaks[tile, unit] = v.largest(v.absolute(weights))
+            if centred:
+                hidden_shift += step * visible_offset[unit]
+                centre = v.read(hidden_offset, (tile * LANES,), 0.0)
+                visible_shifts[tile, unit] = v.total(step * centre)
+        if centred:
+            v.write(hidden_shifts, (word, tile * LANES), hidden_shift)
+        if len(down):
+            v.transpose(up, (tile, word * LANES, 0), down, (word, tile * LANES, 0))
+        if copies is not None:
+            shorts.transpose(short_up, (tile, word * LANES, 0), short_down, (word, tile * LANES, 0))
+
+
+@inner
+def add_up(parts: np.ndarray, total: np.ndarray) -> None:
+    for unit in range(0, len(total), LANES):
+        lanes = v.splat(0.0)
+        for part in range(len(parts)):
+            lanes += v.read(parts, (part, unit), 0.0)
+        v.write(total, (unit,), lanes)
+
+
+@compiled
+def update(
+    parameter: np.ndarray,
+    gradient: np.ndarray,
+    velocity: np.ndarray,
+    squares: np.ndarray,
+    rule: Any,
+) -> np.ndarray:
+    """See `Backend.update`. All are flat, and a moment that is not in use is empty."""
+    steps, kept = np.empty_like(parameter), np.empty((2, LANES), np.float32)
+    own_velocity, own_squares = (
+        kept[0, : min(len(velocity), LANES)],
+        kept[1, : min(len(squares), LANES)],
+    )
+    for first in range(0, len(parameter), LANES):
+        at = (first,)
+        v.store(kept, (0, 0), v.read(velocity, at, 0.0))
+        v.store(kept, (1, 0), v.read(squares, at, 0.0))
+        values = v.read(parameter, at, 0.0)
+        step = _step(v.read(gradient, at, 0.0), values, (0,), own_velocity, own_squares, rule)
+        v.write(steps, at, step)
+        v.write(parameter, at, values + step)
+        v.write(velocity, at, v.load(kept, (0, 0)))
+        v.write(squares, at, v.load(kept, (1, 0)))
+    return steps
+
+
+@compiled
+def unevenness(row_weights: np.ndarray) -> float:
+    largest = total = 0.0
+    for weight in row_weights:
+        largest, total = max(largest, abs(weight)), total + abs(weight)
+    return largest * len(row_weights) / total
+
+
+@Kernel
+def ascend(
+    n_parts: int,
+    matrices: Any,
+    copies: Any,
+    rule: Any,
+    words: np.ndarray | None,
+    dense: np.ndarray | None,
+    listed: Any,
+    hidden: np.ndarray,
+    row_weights: np.ndarray,
+    offsets: Any,
+    visible_out: np.ndarray,
+    hidden_out: np.ndarray,
+) -> None:
+    """See `Backend.ascend`. Each output holds the layer's sum, then its shift.
+
+    `matrices` is (up, down, velocity, mean square), of which all but the first may be empty.
+    `copies` is None, or the up, down, peaks and scale of a `Rounding`. The
+    visible states are `words`, `dense` or `listed`, which is the arrays of a CSC matrix. Empty
+    offsets mean no centring.
+    """
+    n_tiles, n_words = len(matrices[0]), matrices[0].shape[1] // LANES
+    # Each block has a slot for its share of the shifts, which are then added in a fixed order.
+    visible_shifts = np.empty((n_tiles, visible_out.shape[1]), np.float32)
+    hidden_shifts = np.empty((n_words, hidden_out.shape[1]), np.float32)
+    for part in prange(n_parts):
+        first, last = share(n_words * n_tiles, part, n_parts)
+        sums, shifts = (visible_out[0], hidden_out[0]), (visible_shifts, hidden_shifts)
+        ascend_blocks(
+            first,
+            last,
+            matrices,
+            copies,
+            rule,
+            words,
+            dense,
+            listed,
+            hidden,
+            row_weights,
+            offsets,
+            sums,
+            shifts,
+        )
+    if len(offsets[0]):
+        add_up(visible_shifts, visible_out[1])
+        add_up(hidden_shifts, hidden_out[1])

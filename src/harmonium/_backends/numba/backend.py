@@ -1,0 +1,341 @@
+"""The Numba back end's side of the seam: it allocates results and picks kernels."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from harmonium._backends.numba import (
+    ascend,
+    binary,
+    dense,
+    fused,
+    groups,
+    layout,
+    pointwise,
+    project,
+    rounded,
+)
+from harmonium._backends.numba.short_lists import LONGEST_ROW
+from harmonium._backends.numpy import NumpyBackend
+from harmonium._backends.protocol import (
+    Array,
+    FusedState,
+    FusedStep,
+    Matrix,
+    Moments,
+    PerLayer,
+    Phases,
+    States,
+    UpdateRule,
+    Weights,
+    is_sparse,
+)
+from harmonium._common.keys import Key
+
+_NO_MATRIX = np.empty((0, 0, 0), np.float32)
+_NO_ROWS = np.empty((0, 0), np.float32)
+_NO_VECTOR = np.empty(0, np.float32)
+_NO_OFFSETS = _NO_VECTOR, _NO_VECTOR
+# Below these sizes, waking threads costs more than it saves.
+_THREADED_PRODUCT = 500_000  # rows x weights
+_SMALL_PRODUCT = 2_000_000
+_THREADED_POINTWISE = 8_000  # rows x units
+_FEWEST_ROUNDED = 2**15  # weights; a smaller model's time goes elsewhere
+_LARGEST_ROUNDED = 200.0  # a weight that was set by hand could make the unit too coarse
+_MOST_UNEVEN = 8  # the heaviest row's weight over the mean, beyond which rounding would lose rows
+
+
+class NumbaBackend(NumpyBackend):
+    """Float32 kernels for everything of a weight matrix's size; NumPy for vectors.
+
+    No result depends on `n_threads`. See `Backend`.
+    """
+
+    def __init__(self, n_threads: int = 1) -> None:
+        super().__init__(np.float32)
+        self.n_threads = n_threads
+
+    def _threads(self, work: int, worthwhile: int = _THREADED_POINTWISE) -> int:
+        return self.n_threads if work >= worthwhile else 1
+
+    def dense(self, states: States, n_units: int) -> np.ndarray:
+        if layout.is_packed(states):
+            return layout.unpack(states, n_units)
+        return super().dense(states, n_units)
+
+    def matrix(self, values: np.ndarray) -> Matrix:
+        return layout.to_tiles(np.asarray(values))
+
+    def matrix_to_numpy(self, matrix: Matrix, shape: tuple[int, int]) -> np.ndarray:
+        return layout.from_tiles(rounded.exact(matrix), shape)
+
+    def weights(
+        self, values: np.ndarray, *, both_ways: bool = True, rounded_copy: bool = False
+    ) -> Weights:
+        up = self.matrix(values)
+        if rounded_copy and _suits_rounding(values):
+            whole = rounded.Rounding(up)
+            up, down = (rounded.Rounded(whole, copy) for copy in (whole.up, whole.down))
+            return Weights(up, down, values.shape)
+        return Weights(up, layout.transposed(up) if both_ways else None, values.shape)
+
+    def fuse(self, trained: FusedState) -> FusedStep | None:
+        if not isinstance(trained.weights.up, rounded.Rounded):
+            return None
+        whole, (of_weights, *of_biases) = trained.weights.up.whole, trained.moments
+        matrices = whole.tiles, _NO_MATRIX, *map(_or_empty, of_weights)
+        layers = tuple(
+            (bias, offset, *(_NO_VECTOR if moment is None else moment for moment in moments))
+            for bias, offset, moments in zip(
+                trained.biases, trained.offsets or _NO_OFFSETS, of_biases, strict=True
+            )
+        )
+
+        def step(
+            chains: States, data: States, weights: Array, rule: UpdateRule, keys: list
+        ) -> States:
+            samples, scale = fused.step(
+                self._threads(len(data) * whole.tiles.size, _THREADED_PRODUCT),
+                matrices,
+                (whole.up, whole.down, whole.peaks, whole.scale),
+                layers,
+                chains,
+                data,
+                weights,
+                np.add.reduce(weights),
+                1 - trained.offset_decay,
+                tuple(map(float, rule)),
+                np.array(keys),
+            )
+            if scale != whole.scale:
+                whole.round_at(scale)
+            return samples
+
+        return step
+
+    def project(self, states: States, matrix: Matrix, bias: Array) -> Array:
+        if bias.ndim == 2:
+            return self.project(states, matrix, np.zeros(bias.shape[1], np.float32)) + bias
+        field = np.empty((states.shape[0], len(bias)), np.float32)
+        threads = self._threads(len(field) * matrix.size, _THREADED_PRODUCT)
+        if layout.is_packed(states):
+            binary.respond(
+                threads, states, *rounded.for_bits(matrix), bias, 0, False, field, _NO_ROWS
+            )
+            return field
+        matrix = rounded.exact(matrix)
+        if is_sparse(states):
+            rows = states if states.has_sorted_indices else states.sorted_indices()
+            project.from_csr(threads, *_listed(rows), matrix, bias, field)
+        elif _is_crowded(states):
+            dense.project(threads, _read_only(states), matrix, bias, field)
+        else:
+            project.from_dense(threads, _read_only(states), matrix, bias, field)
+        return field
+
+    def project_at(self, hidden: Array, matrix: Matrix, cells: sparse.csr_array) -> Array:
+        inputs = np.zeros(cells.nnz, np.float32)
+        threads = self._threads(cells.nnz * hidden.shape[1], _THREADED_PRODUCT)
+        project.at_cells(threads, *_listed(cells)[:2], _read_only(hidden), matrix, inputs)
+        return inputs
+
+    def activate(
+        self, states: States, matrix: Matrix, bias: Array, key: Key | None, with_means: bool
+    ) -> tuple[Array | None, States | None]:
+        if not layout.is_packed(states) or bias.ndim == 2:
+            return super().activate(states, matrix, bias, key, with_means)
+        means = np.empty((len(states), len(bias)), np.float32) if with_means else _NO_ROWS
+        threads, draws = (
+            self._threads(len(states) * matrix.size, _THREADED_PRODUCT),
+            key is not None,
+        )
+        given = states, *rounded.for_bits(matrix), bias, key if draws else 0, draws
+        words = binary.respond(threads, *given, _NO_ROWS, means)
+        return means if with_means else None, words if draws else None
+
+    def alternate(
+        self, states: States, weights: Weights, biases: PerLayer, keys: list[Key]
+    ) -> States:
+        # A small model's half-step takes less time than the call that starts it.
+        small = len(states) * weights.up.size < _SMALL_PRODUCT
+        is_plain = layout.is_packed(states) and biases.visible.ndim == biases.hidden.ndim == 1
+        if not (small and is_plain) or isinstance(weights.up, rounded.Rounded):
+            return super().alternate(states, weights, biases, keys)
+        return binary.alternate(states, (weights.up, weights.down), biases[::-1], np.array(keys))
+
+    def dot(self, states: States, vector: Array) -> Array:
+        if layout.is_packed(states):
+            return binary.dot(states, vector)
+        return super().dot(states, vector)
+
+    def temper(self, field: Array, base: Array, betas: Array) -> Array:
+        tempered = np.empty_like(field)
+        pointwise.temper(self._threads(field.size), field, base, betas, tempered)
+        return tempered
+
+    def sigmoid(self, field: Array) -> Array:
+        means = np.empty_like(field)
+        pointwise.sigmoid(self._threads(field.size), field, means)
+        return means
+
+    def softplus_sum(self, field: Array) -> Array:
+        sums = np.empty(len(field))
+        pointwise.softplus_sum(self._threads(field.size), field, sums)
+        return sums
+
+    def draw_from_field(self, field: Array, key: Key) -> States:
+        words = np.empty((len(field), layout.n_words(field.shape[1])), np.uint64)
+        pointwise.draw_from_field(self._threads(field.size), field, key, words)
+        return words
+
+    def softmax(self, field: Array, edges: np.ndarray) -> tuple[Array, Array]:
+        means, sums = np.empty_like(field), np.empty(len(field))
+        groups.softmax(self._threads(field.size), field, edges, means, sums)
+        return means, sums
+
+    def draw_from_groups(self, means: Array, edges: np.ndarray, key: Key) -> States:
+        words = np.zeros((len(means), layout.n_words(means.shape[1])), np.uint64)
+        groups.choose(means, edges, self.uniforms(key, len(means), len(edges) - 1), words)
+        return words
+
+    def uniforms(self, key: Key, n_rows: int, n_units: int) -> Array:
+        return self._noise(key, n_rows, n_units, normal=False)
+
+    def normals(self, key: Key, n_rows: int, n_units: int) -> Array:
+        return self._noise(key, n_rows, n_units, normal=True)
+
+    def _noise(self, key: Key, n_rows: int, n_units: int, *, normal: bool) -> Array:
+        values = np.empty((n_rows, n_units), np.float32)
+        pointwise.noise(self._threads(values.size), key, normal, values)
+        return values
+
+    def draw_from_rows(self, probabilities: States, rows: np.ndarray, key: Key) -> States:
+        n_units = probabilities.shape[1]
+        words = np.empty((len(rows), layout.n_words(n_units)), np.uint64)
+        if is_sparse(probabilities):
+            pointwise.draw_from_csr(*_listed(probabilities[rows]), key, words)
+            return words
+        if probabilities.dtype != self.dtype or not probabilities.flags.c_contiguous:
+            probabilities, rows = self.states(probabilities[rows]), np.arange(len(rows))
+        threads = self._threads(len(rows) * n_units)
+        pointwise.draw_from_rows(threads, _read_only(probabilities), rows, key, words)
+        return words
+
+    def packed(self, values: States) -> States | None:
+        if is_sparse(values):
+            rows = np.arange(values.shape[0])
+            return self.draw_from_rows(values, rows, 0) if (values.data == 1).all() else None
+        words = np.empty((len(values), layout.n_words(values.shape[1])), np.uint64)
+        return words if pointwise.pack(_read_only(self.states(values)), words) else None
+
+    def update(
+        self, parameter: Array, gradient: Array, moments: Moments, rule: UpdateRule
+    ) -> Array:
+        if parameter.ndim > 1:
+            return super().update(parameter, gradient, moments, rule)
+        velocity, squares = moments
+        return ascend.update(
+            parameter,
+            np.ascontiguousarray(gradient, np.float32),
+            _NO_VECTOR if velocity is None else velocity,
+            _NO_VECTOR if squares is None else squares,
+            tuple(map(float, rule)),
+        )
+
+    def correlate(self, phases: Phases, offsets: PerLayer) -> tuple[Array, PerLayer]:
+        """The fused kernel gives the gradient as a plain step from zero."""
+        shape = len(offsets.visible), len(offsets.hidden)
+        zeros = self.weights(np.zeros(shape, np.float32), both_ways=False)
+        return zeros.up, self.ascend(zeros, Moments(None, None), UpdateRule(1.0), phases, offsets)[
+            0
+        ]
+
+    def move(
+        self,
+        weights: Weights,
+        gradient: Array,
+        moments: Moments,
+        rule: UpdateRule,
+        offsets: PerLayer,
+    ) -> PerLayer:
+        tiles = rounded.exact(weights.up)
+        step = layout.from_tiles(self.update(tiles, gradient, moments, rule), weights.shape)
+        if isinstance(weights.up, rounded.Rounded):
+            weights.up.whole.refresh()
+        elif weights.down is not None:
+            weights.down[:] = layout.transposed(tiles)
+        visible = np.einsum("vh,h->v", step, offsets.hidden)
+        return PerLayer(visible, self.weighted_sum(step, offsets.visible))
+
+    def ascend(
+        self,
+        weights: Weights,
+        moments: Moments,
+        rule: UpdateRule,
+        phases: Phases,
+        offsets: PerLayer | None,
+    ) -> tuple[PerLayer, PerLayer]:
+        (states, means, row_weights), up, down = phases, weights.up, weights.down
+        whole = copies = None
+        if isinstance(up, rounded.Rounded):
+            whole, up, down = up.whole, up.whole.tiles, None
+            is_listable = layout.is_packed(states) and len(states) <= LONGEST_ROW
+            if is_listable and ascend.unevenness(row_weights) < _MOST_UNEVEN:
+                copies = whole.up, whole.down, whole.peaks, whole.scale
+        visible = np.zeros((2, weights.shape[0]), np.float32)
+        hidden = np.zeros((2, weights.shape[1]), np.float32)
+        ascend.ascend(
+            self._threads(len(means) * up.size, _THREADED_PRODUCT),
+            (up, _or_empty(down), _or_empty(moments[0]), _or_empty(moments[1])),
+            copies,
+            tuple(map(float, rule)),
+            *_by_layout(states),
+            means,
+            row_weights,
+            tuple(offsets or _NO_OFFSETS),
+            visible,
+            hidden,
+        )
+        if whole and copies:
+            whole.rescale()
+        elif whole:
+            whole.refresh()
+        return PerLayer(visible[0], hidden[0]), PerLayer(visible[1], hidden[1])
+
+
+def _suits_rounding(weights: np.ndarray) -> bool:
+    has_the_shape = weights.size >= _FEWEST_ROUNDED and max(weights.shape) <= LONGEST_ROW
+    return has_the_shape and max(weights.max(), -weights.min()) <= _LARGEST_ROUNDED
+
+
+def _or_empty(matrix: Matrix | None) -> Matrix:
+    return _NO_MATRIX if matrix is None else matrix
+
+
+def _listed(compressed: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """A CSR or CSC matrix's arrays, in the one set of types that kernels compile for."""
+    starts, places, values = compressed.indptr, compressed.indices, compressed.data
+    return starts.astype(np.int64), places.astype(np.uint32), values.astype(np.float32)
+
+
+def _by_layout(states: States) -> tuple[Any, Any, Any]:
+    """The states as words, as a dense array or listed by unit. The other two are None."""
+    if layout.is_packed(states):
+        return states, None, None
+    if is_sparse(states):
+        return None, None, _listed(states.tocsc())
+    return None, _read_only(states), None
+
+
+def _is_crowded(states: np.ndarray) -> bool:
+    """Whether the dense kernel, which is faster for each term, wins against skipping the zeros."""
+    some = states[::16]
+    return bool(np.count_nonzero(some != 0) > some.size / 3)
+
+
+def _read_only(array: np.ndarray) -> np.ndarray:
+    """One Numba type for users' arrays, writable or not, so that kernels compile once."""
+    view = np.asarray(array).view()
+    view.flags.writeable = False
+    return view

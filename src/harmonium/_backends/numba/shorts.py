@@ -1,0 +1,120 @@
+"""A Numba type holding 64 whole numbers of 16 bits, and its instructions.
+
+They are stored as 32 words, in float32 arrays. Word `k` holds lanes `k` and `k + 32`, so that no
+conversion moves a number from one word to another.
+"""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, models, register_model
+
+from harmonium._backends.numba import vector as v
+from harmonium._common.keys import LANES
+
+WORDS = LANES // 2
+WIDENING = 2.0**16  # `widened` multiplies by this, which saves a shift
+
+_I32, _I64 = ir.IntType(32), ir.IntType(64)
+_SHORTS, _WORDS = ir.VectorType(ir.IntType(16), LANES), ir.VectorType(_I32, WORDS)
+
+
+class _ShortsType(types.Type):
+    def __init__(self) -> None:
+        super().__init__(name="Shorts")
+
+
+@register_model(_ShortsType)
+class _ShortsModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, numba_type: Any) -> None:
+        super().__init__(manager, numba_type, _SHORTS)
+
+
+Shorts = _ShortsType()
+
+
+def _each(words: Any, number: int) -> Any:
+    return v.constants([number] * words.type.count)
+
+
+def _low_halves(builder: Any, first: Any, second: Any) -> Any:
+    low = builder.and_(first, _each(first, 0xFFFF))
+    return builder.or_(low, builder.shl(second, _each(second, 16)))
+
+
+def _high_halves(builder: Any, first: Any, second: Any) -> Any:
+    high = builder.and_(second, _each(second, 0xFFFF0000))
+    return builder.or_(builder.lshr(first, _each(first, 16)), high)
+
+
+def _emit_low_bits(builder: Any, floats: Any) -> Any:
+    bits = builder.bitcast(floats, ir.VectorType(_I32, LANES))
+    halves = (v.constants(range(first, first + WORDS)) for first in (0, WORDS))
+    words = _low_halves(builder, *(builder.shuffle_vector(bits, bits, half) for half in halves))
+    return builder.bitcast(words, _SHORTS)
+
+
+def _emit_widened(builder: Any, shorts: Any) -> Any:
+    words = builder.bitcast(shorts, _WORDS)
+    halves = builder.shl(words, _each(words, 16)), builder.and_(words, _each(words, 0xFFFF0000))
+    lanes = builder.shuffle_vector(*halves, v.constants(range(LANES)))
+    return builder.sitofp(lanes, ir.VectorType(ir.FloatType(), LANES))
+
+
+low_bits = v.unary(Shorts, v.Vector, _emit_low_bits)  # of each float
+widened = v.unary(v.Vector, Shorts, _emit_widened)
+
+
+@intrinsic
+def add(_typing: Any, left: Any, right: Any) -> Any:
+    return Shorts(Shorts, Shorts), lambda _context, builder, _signature, args: builder.add(*args)
+
+
+@intrinsic
+def load(_typing: Any, rows: Any, row: Any) -> Any:
+    """From a matrix that is `WORDS` wide, unchecked."""
+
+    def codegen(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.load(_row_of(context, builder, signature, arguments), align=4)
+
+    return Shorts(rows, types.uint64), codegen
+
+
+@intrinsic
+def store(_typing: Any, rows: Any, row: Any, value: Any) -> Any:
+    def codegen(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        builder.store(arguments[2], _row_of(context, builder, signature, arguments), align=4)
+
+    return types.void(rows, types.uint64, Shorts), codegen
+
+
+def _row_of(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    array = context.make_array(signature.args[0])(context, builder, arguments[0])
+    return builder.gep(builder.bitcast(array.data, _SHORTS.as_pointer()), [arguments[1]])
+
+
+@intrinsic
+def transpose(_typing: Any, source: Any, source_index: Any, target: Any, target_index: Any) -> Any:
+    """Copy the contiguous block of 64 rows at one index to the other, transposed."""
+
+    def codegen(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        strip, per_row = ir.VectorType(_I32, v.SQUARE), WORDS // v.SQUARE
+        origin, goal = v.two_places(context, builder, signature, arguments, strip)
+
+        def strips(block: Any, down: Any, across: Any, first_row: int) -> list[Any]:
+            corner = builder.add(builder.mul(down, _I64(WORDS)), across)
+            rows = range(first_row, first_row + v.SQUARE)
+            return [builder.gep(block, [builder.add(corner, _I64(row * per_row))]) for row in rows]
+
+        # Joining rows r and r + 32 leaves whole words to transpose.
+        for first_row, join in (0, _low_halves), (WORDS, _high_halves):
+            with cgutils.loop_nest(builder, [_I64(per_row)] * 2, _I64) as (outer, inner):
+                pairs = zip(*(strips(origin, inner, outer, row) for row in (0, WORDS)), strict=True)
+                rows = [join(builder, *(builder.load(at, align=4) for at in x)) for x in pairs]
+                places = strips(goal, outer, inner, first_row)
+                for row, at in zip(v.transposed_square(builder, rows), places, strict=True):
+                    builder.store(row, at, align=4)
+
+    return types.void(source, source_index, target, target_index), codegen

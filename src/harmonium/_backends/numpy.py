@@ -1,0 +1,203 @@
+"""The plain NumPy back end: the reference for the others, and the route for float64."""
+
+from collections.abc import Callable
+from itertools import cycle, pairwise
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+from scipy import sparse, special
+
+from harmonium._backends.protocol import (
+    Array,
+    FusedState,
+    FusedStep,
+    Matrix,
+    Moments,
+    PerLayer,
+    Phases,
+    States,
+    Step,
+    UpdateRule,
+    Weights,
+    is_sparse,
+)
+from harmonium._common.keys import Key, uniforms
+
+# Added to optimiser moments, which would otherwise decay into slow denormal numbers.
+FLOOR = 1e-30
+
+
+class NumpyBackend:
+    """Dense arrays throughout, except that CSR input stays sparse. See `Backend`."""
+
+    def __init__(self, dtype: DTypeLike = np.float64) -> None:
+        self.dtype = np.dtype(dtype)
+
+    def array(self, values: np.ndarray) -> Array:
+        return np.array(values, dtype=self.dtype, order="C")
+
+    def states(self, rows: States) -> States:
+        if is_sparse(rows):
+            return rows.astype(self.dtype, copy=False)
+        return np.ascontiguousarray(rows, dtype=self.dtype)
+
+    def dense(self, states: States, n_units: int) -> np.ndarray:
+        return states.toarray() if is_sparse(states) else states
+
+    def stack(self, parts: list[States]) -> States:
+        return sparse.vstack(parts, "csr") if is_sparse(parts[0]) else np.concatenate(parts)
+
+    def matrix(self, values: np.ndarray) -> Matrix:
+        return self.array(values)
+
+    def matrix_to_numpy(self, matrix: Matrix, shape: tuple[int, int]) -> np.ndarray:
+        return matrix.copy()
+
+    def weights(
+        self, values: np.ndarray, *, both_ways: bool = True, rounded_copy: bool = False
+    ) -> Weights:
+        up = self.matrix(values)
+        return Weights(up, up.T if both_ways else None, up.shape)
+
+    def copy_of(self, weights: Weights) -> Array:
+        return self.matrix_to_numpy(weights.up, weights.shape)
+
+    def has_room(self, n_bytes: int) -> bool:
+        return False
+
+    def empty(self, *shape: int) -> Array:
+        return np.empty(shape, self.dtype)
+
+    def repeat(self, step: Step, changed: Callable[[], list[Any]] = list) -> Step:
+        return step
+
+    def fuse(self, trained: FusedState) -> FusedStep | None:
+        return None
+
+    def project(self, states: States, matrix: Matrix, bias: Array) -> Array:
+        field = states @ matrix
+        field += bias
+        return field
+
+    def project_at(self, hidden: Array, matrix: Matrix, cells: sparse.csr_array) -> Array:
+        inputs = np.empty(cells.nnz, self.dtype)
+        for row, (start, stop) in enumerate(pairwise(cells.indptr)):
+            inputs[start:stop] = matrix[cells.indices[start:stop]] @ hidden[row]
+        return inputs
+
+    def refill(self, cells: sparse.csr_array, values: Array) -> States:
+        states = sparse.csr_array((values, cells.indices, cells.indptr), cells.shape, copy=True)
+        states.eliminate_zeros()
+        return states
+
+    def activate(
+        self, states: States, matrix: Matrix, bias: Array, key: Key | None, with_means: bool
+    ) -> tuple[Array | None, States | None]:
+        field = self.project(states, matrix, bias)
+        means = self.sigmoid(field) if with_means else None
+        return means, None if key is None else self.draw_from_field(field, key)
+
+    def alternate(
+        self, states: States, weights: Weights, biases: PerLayer, keys: list[Key]
+    ) -> States:
+        sides = (weights.up, biases.hidden), (weights.down, biases.visible)
+        for key, (matrix, bias) in zip(keys, cycle(sides)):
+            states = self.activate(states, matrix, bias, key, False)[1]
+        return states
+
+    def dot(self, states: States, vector: Array) -> Array:
+        if is_sparse(states):
+            return states @ vector.astype(np.float64)
+        return np.einsum("ru,u->r", states, vector, dtype=np.float64)
+
+    def weighted_sum(self, values: Array, row_weights: Array) -> Array:
+        # Not BLAS, whose order of summation depends on its thread count.
+        return np.einsum("r,ru->u", row_weights, values)
+
+    def temper(self, field: Array, base: Array, betas: Array) -> Array:
+        return base + betas[:, None] * (field - base)
+
+    def sigmoid(self, field: Array) -> Array:
+        return special.expit(field)
+
+    def softplus_sum(self, field: Array) -> Array:
+        terms = np.log1p(np.exp(-np.abs(field)))  # several times faster than np.logaddexp
+        terms += np.maximum(field, 0)
+        return terms.sum(axis=1, dtype=np.float64)
+
+    def draw_from_field(self, field: Array, key: Key) -> States:
+        return (uniforms(key, *field.shape) < self.sigmoid(field)).astype(self.dtype)
+
+    def softmax(self, field: Array, edges: np.ndarray) -> tuple[Array, Array]:
+        starts, sizes = edges[:-1], np.diff(edges)
+        largest = np.maximum.reduceat(field, starts, axis=1)
+        terms = np.exp(field - largest.repeat(sizes, axis=1))
+        totals = np.add.reduceat(terms, starts, axis=1)
+        terms /= totals.repeat(sizes, axis=1)
+        return terms, (largest + np.log(totals)).sum(axis=1, dtype=np.float64)
+
+    def draw_from_groups(self, means: Array, edges: np.ndarray, key: Key) -> States:
+        states, points = np.zeros_like(means), uniforms(key, len(means), len(edges) - 1)
+        for (start, stop), point in zip(pairwise(edges), points.T, strict=True):
+            passed = means[:, start : stop - 1].cumsum(axis=1) < point[:, None]
+            states[np.arange(len(means)), start + passed.sum(axis=1)] = 1
+        return states
+
+    def uniforms(self, key: Key, n_rows: int, n_units: int) -> Array:
+        return self.array(uniforms(key, n_rows, n_units))
+
+    def normals(self, key: Key, n_rows: int, n_units: int) -> Array:
+        return special.ndtri(self.uniforms(key, n_rows, n_units))
+
+    def draw_from_rows(self, probabilities: States, rows: np.ndarray, key: Key) -> States:
+        chosen = self.dense(probabilities[rows], probabilities.shape[1])
+        return (uniforms(key, *chosen.shape) < chosen).astype(self.dtype)
+
+    def packed(self, values: States) -> States | None:
+        return None
+
+    def update(
+        self, parameter: Array, gradient: Array, moments: Moments, rule: UpdateRule
+    ) -> Array:
+        velocity, mean_square = moments
+        if rule.l2 or rule.l1:
+            gradient = gradient - rule.l2 * parameter - rule.l1 * np.sign(parameter)
+        if velocity is not None:
+            velocity *= rule.momentum
+            velocity += gradient + FLOOR
+        step = rule.rate * (gradient if velocity is None else velocity)
+        if mean_square is not None:
+            mean_square *= rule.beta2
+            mean_square += (1 - rule.beta2) * gradient * gradient + FLOOR
+            step /= np.sqrt(mean_square) + rule.epsilon
+        parameter += step
+        return step
+
+    def correlate(self, phases: Phases, offsets: PerLayer) -> tuple[Array, PerLayer]:
+        pulls = phases.row_weights[:, None] * (phases.hidden - offsets.hidden)
+        sums = PerLayer(phases.row_weights @ phases.visible, pulls.sum(axis=0))
+        return phases.visible.T @ pulls - np.outer(offsets.visible, sums.hidden), sums
+
+    def move(
+        self,
+        weights: Weights,
+        gradient: Array,
+        moments: Moments,
+        rule: UpdateRule,
+        offsets: PerLayer,
+    ) -> PerLayer:
+        step = self.update(weights.up, gradient, moments, rule)
+        return PerLayer(step @ offsets.hidden, offsets.visible @ step)
+
+    def ascend(
+        self,
+        weights: Weights,
+        moments: Moments,
+        rule: UpdateRule,
+        phases: Phases,
+        offsets: PerLayer | None,
+    ) -> tuple[PerLayer, PerLayer]:
+        offsets = offsets or PerLayer(*(np.zeros(n, self.dtype) for n in weights.shape))
+        gradient, sums = self.correlate(phases, offsets)
+        return sums, self.move(weights, gradient, moments, rule, offsets)

@@ -1,0 +1,212 @@
+"""What a back end provides. It owns the layout of weights and states, and knows no model."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol, TypeAlias, TypeGuard
+
+import numpy as np
+from scipy import sparse
+
+from harmonium._common.keys import Key
+
+Array: TypeAlias = np.ndarray  # or a tensor on a device, wrapped so that it acts as one
+# One state a row, perhaps packed into bits. Only `len` and indexing by rows are safe on it.
+States: TypeAlias = np.ndarray | sparse.csr_array
+Matrix = Any  # one direction of the weights, or an optimiser moment; only its back end looks inside
+Step = Callable[..., tuple]  # takes arrays, states and numbers, then a key
+
+
+def is_sparse(states: States) -> TypeGuard[sparse.csr_array]:
+    return sparse.issparse(states)
+
+
+@dataclass(frozen=True)
+class Weights:
+    """One matrix, laid out for use in each direction."""
+
+    up: Matrix  # visible x hidden
+    down: Matrix  # hidden x visible; None if only `up` was asked for
+    shape: tuple[int, int]  # visible x hidden
+
+
+class Moments(NamedTuple):
+    """An optimiser's running averages for one parameter. One that the rule lacks is None."""
+
+    velocity: Matrix | None
+    mean_square: Matrix | None
+
+
+class UpdateRule(NamedTuple):
+    """One optimiser step, in the form that SGD, RMSprop and Adam share::
+
+    g           = gradient - l2 * parameter - l1 * sign(parameter)
+    velocity    = momentum * velocity + g
+    mean_square = beta2 * mean_square + (1 - beta2) * g**2
+    parameter  += rate * velocity / (sqrt(mean_square) + epsilon)
+    """
+
+    rate: float
+    momentum: float = 0.0
+    beta2: float = 0.0
+    epsilon: float = 0.0
+    l2: float = 0.0
+    l1: float = 0.0
+
+
+class PerLayer(NamedTuple):
+    """A vector for each layer."""
+
+    visible: Array
+    hidden: Array
+
+
+class Phases(NamedTuple):
+    """Both phases of a gradient: data rows have positive weights, model rows negative ones."""
+
+    visible: States
+    hidden: Array
+    row_weights: Array
+
+
+class FusedState(NamedTuple):
+    """What an update of an RBM changes in place."""
+
+    weights: Weights
+    biases: PerLayer
+    offsets: PerLayer | None  # the hidden one is a running mean of the data's
+    offset_decay: float
+    moments: tuple[Moments, Moments, Moments]  # of the weights, then of each bias
+
+
+# From the chains, a batch, its rows' weights, the rule and a key for each half-step (down, up, ...)
+# to the model's samples.
+FusedStep = Callable[[States, States, np.ndarray, UpdateRule, list[Key]], States]
+
+
+class Backend(Protocol):
+    def array(self, values: np.ndarray) -> Array:
+        """A writable copy, in the back end's precision."""
+
+    def states(self, rows: States) -> States:
+        """The values of an array or CSR matrix, as states."""
+
+    def dense(self, states: States, n_units: int) -> Array: ...
+
+    def stack(self, parts: list[States]) -> States: ...
+
+    def matrix(self, values: np.ndarray) -> Matrix: ...
+
+    def matrix_to_numpy(self, matrix: Matrix, shape: tuple[int, int]) -> np.ndarray: ...
+
+    def copy_of(self, weights: Weights) -> Array:
+        """As a visible x hidden array, which stays on the device."""
+
+    def weights(
+        self, values: np.ndarray, *, both_ways: bool = True, rounded_copy: bool = False
+    ) -> Weights:
+        """If `rounded_copy`, binary states may multiply a copy of about 12 bits."""
+
+    def has_room(self, n_bytes: int) -> bool:
+        """Whether a copy of this much data, in an array of the back end's, would fit and pay."""
+
+    def empty(self, *shape: int) -> Array: ...
+
+    def repeat(self, step: Step, changed: Callable[[], list[Any]] = list) -> Step:
+        """`step`, to be called many times. It may then be replayed without running its Python.
+
+        So it must branch on nothing that varies, and give its key only to the back end. It may
+        change in place the arrays and matrices that `changed` lists, and nothing else.
+        """
+
+    def fuse(self, trained: FusedState) -> FusedStep | None:
+        """A faster way to the same update of persistent chains of Bernoulli units, if there is one.
+
+        The rows' weights must be equal, and the chains about as many as the rows.
+        """
+
+    def project(self, states: States, matrix: Matrix, bias: Array) -> Array:
+        """`bias + states @ matrix`. Here and below, a bias is one vector or one for each row."""
+
+    def project_at(self, hidden: Array, matrix: Matrix, cells: sparse.csr_array) -> Array:
+        """`hidden @ matrix.T`, only at the stored cells of CSR states, as a vector in their order.
+
+        The other cells are *absent*, and cost nothing.
+        """
+
+    def refill(self, cells: sparse.csr_array, values: Array) -> States:
+        """CSR states with a vector of values in the stored cells of `cells`."""
+
+    def activate(
+        self, states: States, matrix: Matrix, bias: Array, key: Key | None, with_means: bool
+    ) -> tuple[Array | None, States | None]:
+        """`project`, then `sigmoid` if `with_means` and `draw_from_field` if there is a key."""
+
+    def alternate(
+        self, states: States, weights: Weights, biases: PerLayer, keys: list[Key]
+    ) -> States:
+        """A binary draw by `activate` for each key: up, then down, and so on."""
+
+    def dot(self, states: States, vector: Array) -> Array:
+        """`states @ vector`, in float64."""
+
+    def weighted_sum(self, values: Array, row_weights: Array) -> Array:
+        """`row_weights @ values`."""
+
+    def temper(self, field: Array, base: Array, betas: Array) -> Array:
+        """`base + beta * (field - base)`, with one beta a row."""
+
+    def sigmoid(self, field: Array) -> Array: ...
+
+    def softplus_sum(self, field: Array) -> Array:
+        """`log(1 + exp(field))` summed along each row, in float64."""
+
+    def draw_from_field(self, field: Array, key: Key) -> States:
+        """Binary states, each on with probability `sigmoid(field)`."""
+
+    def softmax(self, field: Array, edges: np.ndarray) -> tuple[Array, Array]:
+        """Within each group of units between two edges; and each row's log-normaliser."""
+
+    def draw_from_groups(self, means: Array, edges: np.ndarray, key: Key) -> States:
+        """Binary states with one unit on in each group."""
+
+    def uniforms(self, key: Key, n_rows: int, n_units: int) -> Array: ...
+
+    def normals(self, key: Key, n_rows: int, n_units: int) -> Array: ...
+
+    def draw_from_rows(self, probabilities: States, rows: np.ndarray, key: Key) -> States:
+        """Binary states, on with the probabilities in some rows of an array or CSR matrix."""
+
+    def packed(self, values: States) -> States | None:
+        """An array or CSR matrix as bits; None if a value is grey, or if bits are of no use."""
+
+    def update(
+        self, parameter: Array, gradient: Array, moments: Moments, rule: UpdateRule
+    ) -> Array:
+        """Apply `rule` to a dense parameter and its moments in place, and return the step."""
+
+    def correlate(self, phases: Phases, offsets: PerLayer) -> tuple[Array, PerLayer]:
+        """The first half of `ascend`: the gradient of the weights, in any layout, and the sums."""
+
+    def move(
+        self,
+        weights: Weights,
+        gradient: Array,
+        moments: Moments,
+        rule: UpdateRule,
+        offsets: PerLayer,
+    ) -> PerLayer:
+        """The second half of `ascend`."""
+
+    def ascend(
+        self,
+        weights: Weights,
+        moments: Moments,
+        rule: UpdateRule,
+        phases: Phases,
+        offsets: PerLayer | None,
+    ) -> tuple[PerLayer, PerLayer]:
+        """Correlate the phases, less their offsets, and update the weights along the result.
+
+        Returns each layer's weighted sum over the rows, which is the gradient of its bias, and
+        the field that the step adds to each layer when the other one sits at its offset.
+        """

@@ -1,0 +1,1 @@
+"""From users' columns, labels and IDs to units, and back."""

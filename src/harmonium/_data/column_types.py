@@ -1,0 +1,224 @@
+"""Choosing each column's family of units, and learning its encoding from the training rows."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from numbers import Integral
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+from pandas.api.types import infer_dtype
+from scipy import sparse
+
+from harmonium._common.blocks import block_length
+from harmonium._data.encoding import Encoding
+from harmonium._data.non_features import refuse_doubtful_text, warn_of_numbered_ids
+from harmonium._data.table import Categories, Table, as_frame
+from harmonium._io.limits import MOST_CATEGORIES
+from harmonium._training.config import is_auto
+
+UNIT_RANGE, PIXEL_RANGE = (0.0, 1.0), (0.0, 255.0)
+_ENOUGH_ROWS = 10_000  # to learn an encoding from
+_NARROW = 0.05  # a standard deviation in [0, 1], at which on-off units barely tell rows apart
+
+
+Visible: TypeAlias = str | Mapping[Any, str]
+InputRange: TypeAlias = Sequence[float] | str
+# Gives the table of the training rows, and that of all rows to learn the encoding from.
+TableReader = Callable[[Any, Categories], tuple[Table, Table]]
+
+
+def learn_encoding(
+    X: Any,
+    visible: Visible,
+    input_range: InputRange,
+    read: TableReader,
+    *,
+    standardise_narrow: bool,
+) -> tuple[Encoding, Table]:
+    """The encoding, and the table of `X`."""
+    if isinstance(X, pd.DataFrame) and (visible == "auto" or isinstance(visible, Mapping)):
+        warn_of_numbered_ids(X, _asked_for(X.columns.tolist(), visible))
+    if isinstance(visible, Mapping) or visible == "categorical" or _is_mixed(X):
+        return _learn_by_column(as_frame(X), visible, input_range, read)
+    table, seen = read(X, {})
+    encoding = _of_one_family(seen, visible, input_range, standardise_narrow)
+    if _kinds_in(X) == {"b"} and encoding.input_range == UNIT_RANGE:
+        encoding = replace(encoding, dtypes=dict.fromkeys(range(X.shape[1]), "bool"))
+    return encoding, table
+
+
+def with_unlabelled(table: Table, unlabelled: Callable[[], Table]) -> Table:
+    """A few labelled rows may not show a column's range."""
+    if table.values.shape[0] >= _ENOUGH_ROWS:
+        return table
+    others = unlabelled().values
+    parts = [table.values, others[:: math.ceil(others.shape[0] / _ENOUGH_ROWS)]]
+    any_sparse = any(map(sparse.issparse, parts))
+    both = (
+        sparse.vstack(list(map(sparse.csr_array, parts)), "csr") if any_sparse else np.vstack(parts)
+    )
+    return Table(both, allow_missing=True, group=table.group)
+
+
+def _of_one_family(
+    table: Table, visible: str, input_range: InputRange, unless_narrow: bool
+) -> Encoding:
+    low, high = resolve_range(table, input_range)
+    if visible == "auto":
+        if not is_auto(input_range):
+            visible = "bernoulli"
+        elif table.lies_in(low, high):
+            visible = "gaussian" if unless_narrow and _has_narrow_column(table) else "bernoulli"
+        else:
+            visible = "spin" if _are_spins(table) else "gaussian"
+    width = table.values.shape[1]
+    if visible == "bernoulli":
+        return Encoding.bernoulli(width, low, high)
+    if visible == "spin":
+        return Encoding(["spin"] * width, np.zeros(width), np.ones(width))
+    return standardising(table)
+
+
+def resolve_range(table: Table | None, input_range: InputRange) -> tuple[float, float]:
+    if not is_auto(input_range):
+        return float(input_range[0]), float(input_range[1])
+    if table is None or (table.lowest, table.highest) != PIXEL_RANGE:
+        return UNIT_RANGE
+    whole = table.values.dtype.kind in "iu" or not table.find(lambda x: x != np.rint(x))
+    return PIXEL_RANGE if whole else UNIT_RANGE
+
+
+def standardising(table: Table) -> Encoding:
+    """Gaussian columns. A constant one keeps its scale."""
+    width = table.values.shape[1]
+    table.refuse(lambda x: np.abs(x) > np.float64(1e150), "Its square overflows: rescale it.")
+    # Measured from one of its values, a constant column has exactly no spread.
+    some = table.column_ranges()[0]
+    counts = table.total(lambda x: np.count_nonzero(~np.isnan(x), axis=0))
+    means = some + table.total(lambda x: np.nansum(x - some, axis=0)) / counts
+    spread = np.sqrt(table.total(lambda x: np.nansum((x - means) ** 2, axis=0)) / counts)
+    return Encoding(["gaussian"] * width, means, np.where(spread > 0, spread, 1))
+
+
+def _has_narrow_column(table: Table) -> bool:
+    """Of measurements, such as rates near 0.02, rather than of pixels that are mostly off."""
+    n_rows, width = table.values.shape
+    values = table.dense(slice(None, None, math.ceil(n_rows / min(500, block_length(width)))))
+    seen = np.ma.masked_invalid(values)
+    grey = ((seen > 0) & (seen < 1)).mean(axis=0) > 0.5
+    varies = seen.max(axis=0) != seen.min(axis=0)
+    return bool((grey & varies & (seen.std(axis=0) < _NARROW)).filled(False).any())
+
+
+def _are_spins(table: Table) -> bool:
+    return table.lies_in(-1, 1) and not table.find(lambda x: np.abs(x) != 1)
+
+
+def _is_mixed(X: Any) -> bool:
+    kinds = _kinds_in(X)
+    return bool(kinds - set("iuf")) and kinds != {"b"}
+
+
+def _kinds_in(X: Any) -> set[str]:
+    kinds = {dtype.kind for dtype in X.dtypes} if isinstance(X, pd.DataFrame) else set()
+    return {_observed(column).dtype.kind for _, column in X.items()} if "O" in kinds else kinds
+
+
+def _observed(column: pd.Series) -> pd.Series:
+    """pandas holds SQL's decimals as objects, and also booleans that have a missing value."""
+    seen = column.dropna().infer_objects()
+    return seen.astype(float) if infer_dtype(seen) == "decimal" else seen
+
+
+def _learn_by_column(
+    frame: pd.DataFrame, visible: Visible, input_range: InputRange, read: TableReader
+) -> tuple[Encoding, Table]:
+    asked = _asked_for(frame.columns.tolist(), visible)
+    columns = [_observed(column) for _, column in frame.items()]
+    families = list(map(_family_of, columns, asked))
+    categories = {
+        position: _categories_of(columns[position], asked[position])
+        for position, family in enumerate(families)
+        if family == "categorical"
+    }
+    dtypes = {
+        position: _type_name(column)
+        for position, (column, family) in enumerate(zip(columns, families, strict=True))
+        if (column.dtype.kind, family) == ("b", "bernoulli")
+        or (column.dtype.name, family) == ("category", "categorical")
+    }
+    table, seen = read(frame, categories)
+    standard, named = standardising(seen), np.array(families)
+    shift = np.where(named == "gaussian", standard.shift, 0)
+    scale = np.where(named == "gaussian", standard.scale, 1)
+    ranged = [at for at, family in enumerate(asked) if family == "bernoulli" and at not in dtypes]
+    if ranged:
+        low, high = resolve_range(
+            Table(seen.values[:, ranged], allow_missing=True, group=seen.group), input_range
+        )
+        shift[ranged], scale[ranged] = low, high - low
+    elif not is_auto(input_range):
+        raise ValueError(
+            "input_range applies to Bernoulli columns of numbers. Name those in visible, as in "
+            "visible={'score': 'bernoulli'}, or leave input_range at 'auto'."
+        )
+    return Encoding(families, shift, scale, categories, dtypes), table
+
+
+def _type_name(column: pd.Series) -> str:
+    if column.dtype.kind == "b":
+        return "bool"
+    return "ordered" if column.cat.ordered else "category"
+
+
+def _asked_for(names: list[Any], visible: Visible) -> list[str]:
+    if not isinstance(visible, Mapping):
+        return [visible] * len(names)
+    asked = ["auto"] * len(names)
+    for column, family in visible.items():
+        if column in names:
+            asked[names.index(column)] = family
+        elif isinstance(column, Integral) and 0 <= int(column) < len(names):
+            asked[column] = family
+        else:
+            raise ValueError(
+                f"visible names the column {column!r}, which X lacks. Give a column's name, or "
+                f"a position from 0 to {len(names) - 1}."
+            )
+    return asked
+
+
+def _family_of(column: pd.Series, asked: str) -> str:
+    if column.dtype.kind in "Mm" or infer_dtype(column) in ("date", "time", "period"):
+        raise ValueError(
+            f"Column {column.name!r} holds dates or times. Leave it out, or turn it into numbers."
+        )
+    if asked != "auto":
+        return asked
+    if column.dtype.kind not in "biuf":
+        return "categorical"
+    values = column.astype(float)
+    if values.isin([0, 1]).all():
+        return "bernoulli"
+    return "spin" if values.isin([-1, 1]).all() else "gaussian"
+
+
+def _categories_of(column: pd.Series, asked: str) -> list[Any]:
+    name, declared = column.name, column.dtype.name == "category"
+    kinds = set(map(type, column.cat.categories if declared else column.tolist()))
+    if not all(issubclass(kind, str | int | float | np.number) for kind in kinds):
+        raise ValueError(
+            f"Column {name!r} holds values that are neither text nor numbers. Convert them, as "
+            "with astype(str), or leave it out."
+        )
+    labels = pd.Categorical(column).categories.tolist()
+    if len(labels) > MOST_CATEGORIES:
+        raise ValueError(
+            f"Column {name!r} has {len(labels):,} categories, and the limit is "
+            f"{MOST_CATEGORIES:,}. Leave it out, or merge the rare ones."
+        )
+    if asked == "auto" and not declared:
+        refuse_doubtful_text(column, labels)
+    return labels

@@ -1,0 +1,59 @@
+"""Rows that are partly given: reading them, and putting values into their missing cells."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from harmonium._data.encoding import Encoding
+from harmonium._data.table import as_frame
+
+
+def with_missing_filled(X: Any, values: np.ndarray, encoding: Encoding) -> Any:
+    """A copy of `X` whose missing cells, and no others, are taken from decoded `values`."""
+    if not isinstance(X, pd.DataFrame) and not encoding.categories:
+        given = np.asarray(X.toarray() if sparse.issparse(X) else X, values.dtype)
+        return np.where(np.isnan(given), values, given)
+    frame = as_frame(X).copy()
+    for at in np.flatnonzero(frame.isna().any()).tolist():
+        column = frame.iloc[:, at]
+        fills = values[column.isna().to_numpy(), at]
+        if at in encoding.categories:
+            fills = np.array(encoding.categories[at], object)[fills.astype(int)]
+        elif encoding.dtypes.get(at) == "bool" or column.dtype.kind == "b":
+            fills = fills > 0.5
+        frame.isetitem(at, _filled_column(column, fills))
+    return frame if isinstance(X, pd.DataFrame) else frame.to_numpy()
+
+
+def _filled_column(column: pd.Series, fills: np.ndarray) -> Any:
+    """Of the column's own type, unless pandas chose that only because it had to hold NaN."""
+    cells, dtype = column.to_numpy(dtype=object, copy=True), column.dtype
+    cells[column.isna().to_numpy()] = (
+        list(map(round, fills.tolist())) if dtype.kind in "iu" else fills
+    )
+    if isinstance(dtype, pd.CategoricalDtype):
+        new = pd.Index(fills).unique().difference(dtype.categories)
+        return pd.Categorical(cells, [*dtype.categories, *new], dtype.ordered)
+    filled = pd.Series(cells, column.index, object).infer_objects()
+    keeps_type = dtype.kind != "O" and (filled.dtype.kind in "iuf" or dtype.kind == "b")
+    return filled.astype(dtype) if keeps_type or isinstance(dtype, pd.StringDtype) else filled
+
+
+def one_row(given: Any, names: list[str] | None, width: int) -> Any:
+    """As a table, from any of the forms that `RBM.sample` takes."""
+    if isinstance(given, Mapping) or (names and isinstance(given, pd.Series)):
+        columns = range(width) if names is None else names
+        if unknown := [name for name in given.keys() if name not in columns]:  # noqa: SIM118
+            raise ValueError(f"given names {unknown[0]!r}, which is no column. Check its spelling.")
+        given = [given.get(name, np.nan) for name in columns]
+    if not sparse.issparse(given) and np.ndim(given) == 1 and len(given) == width:
+        return pd.DataFrame([list(given)], columns=names)
+    if np.shape(given) != (1, width):
+        raise ValueError(
+            f"given must be one row of {width} cells, with NaN where free, but its shape is "
+            f"{np.shape(given)}. To fill in many rows, use complete."
+        )
+    return given

@@ -1,0 +1,116 @@
+"""Checking that users' values suit their units, and their row weights."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from harmonium._common.blocks import blocks
+from harmonium._common.notices import warn
+from harmonium._common.process_group import ProcessGroup
+from harmonium._data.column_types import PIXEL_RANGE, UNIT_RANGE
+from harmonium._data.encoding import Encoding
+from harmonium._data.table import ROUNDING, Table, table_of
+from harmonium._rows import Rows
+from harmonium._training.dataset import Dataset
+from harmonium._units.layout import Layout
+
+
+def rows_to_learn(table: Table, encoding: Encoding) -> Rows:
+    if cell := _outside(table, encoding):
+        low, high = encoding.input_range or UNIT_RANGE
+        needed = f"({min(table.lowest, low):g}, {max(table.highest, high):g})"
+        raise ValueError(
+            f"{cell}. If all columns share one scale, set input_range={needed} (--input-range); "
+            "otherwise use visible='gaussian'."
+        )
+    _check_spins(table, encoding, strict=True)
+    return encoding.rows(table)
+
+
+def rows_to_infer(table: Table, encoding: Encoding, *, strict: bool = False) -> Rows:
+    """A scaler may overshoot on new rows, so unless `strict` a little excess is clipped."""
+    if cell := _outside(table, encoding):
+        if strict or _outside(table, encoding, slack=0.5):
+            raise ValueError(f"{cell}. Scale it like the training data.")
+        warn(f"{cell}. Such values are clipped.")
+    _check_spins(table, encoding, strict=strict)
+    if encoding.input_range == PIXEL_RANGE and 0 < table.highest <= 1:
+        warn(
+            "The model was trained on values from 0 to 255, but none here is above 1. "
+            "If these run from 0 to 1, multiply them by 255."
+        )
+    return encoding.rows(table)
+
+
+def hidden_rows(H: Any, layout: Layout) -> Rows:
+    table = table_of(H, "H", width=layout.width)
+    low, high = layout.blocks[0].family.support
+    if table.lowest < low - ROUNDING or table.highest > high + ROUNDING:
+        advice = f"Hidden units take values from {low} to {high}."
+        table.refuse(lambda h: (h < low - ROUNDING) | (h > high + ROUNDING), advice)
+    return Encoding.plain(layout).rows(table)
+
+
+def _outside(table: Table, encoding: Encoding, slack: float = ROUNDING) -> str | None:
+    if encoding.input_range is None:
+        return None
+    is_bernoulli = encoding.layout.families == "bernoulli"
+    lows = np.where(is_bernoulli, encoding.shift - slack * encoding.scale, -np.inf)
+    highs = np.where(is_bernoulli, encoding.shift + (1 + slack) * encoding.scale, np.inf)
+    if lows.max() <= table.lowest and table.highest <= highs.min():
+        return None
+    cell = table.find(lambda x: (x < lows) | (x > highs))
+    low, high = encoding.input_range
+    return cell and f"{cell}, outside the Bernoulli units' range of {low:g} to {high:g}"
+
+
+def _check_spins(table: Table, encoding: Encoding, *, strict: bool) -> None:
+    """Unless `strict`, a spin's mean may stand in for it."""
+    if (is_spin := encoding.layout.families == "spin").any():
+        table.refuse(
+            lambda x: is_spin & (np.abs(x) != 1 if strict else np.abs(x) > 1 + ROUNDING),
+            "Spin units are -1 or +1. Correct it, or train with another family in visible.",
+        )
+
+
+def weighted(rows: Rows, sample_weight: Any, group: ProcessGroup) -> Dataset:
+    """Rows of weight zero are left out altogether."""
+    if sample_weight is None:
+        return Dataset(rows, group=group)
+    weights = np.asarray(sample_weight, dtype=np.float64)
+    if weights.ndim == 0:
+        weights = np.full(len(rows), weights)
+    if weights.shape != (len(rows),):
+        raise ValueError(
+            f"sample_weight must have one value for each of the {len(rows)} rows, "
+            f"not shape {weights.shape}."
+        )
+    Table(weights[:, None], "sample_weight").refuse(lambda w: w < 0, "Use weights of 0 or more.")
+    if not weights.any():
+        raise ValueError("Every sample weight is zero. Give at least one row a positive weight.")
+    return Dataset(rows, weights, None if weights.all() else np.flatnonzero(weights), group)
+
+
+def state_blocks(rows: Rows, needed_by: str) -> Iterator[np.ndarray]:
+    """Refuses grey values."""
+    units = rows.layout.units_of("bernoulli")
+    for block in blocks(len(rows), rows.width):
+        values = rows.read_dense(block)
+        if len(grey := np.argwhere(values[:, units] % 1)):
+            column = np.searchsorted(rows.layout.edges, units[grey[0, 1]])
+            raise ValueError(
+                f"{needed_by} needs rows that are only on or off, but row "
+                f"{block.start + grey[0, 0]}, column {column} is in between. Draw or "
+                "threshold binary values first."
+            )
+        yield values
+
+
+def finite_floats(values: Any, name: str) -> np.ndarray:
+    """A copy, in float32 if it is already and otherwise in float64."""
+    array = np.asarray(values)
+    array = array.astype(np.float32 if array.dtype == np.float32 else np.float64)
+    if not np.isfinite(array).all():
+        raise ValueError(f"{name} holds NaN or inf. Give finite numbers.")
+    return array

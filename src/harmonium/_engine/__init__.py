@@ -1,1 +1,0 @@
-"""The mathematics, on plain arrays: models, sampling, likelihood and training."""

@@ -1,1 +1,0 @@
-"""Stacks of layers: directed links, back-propagation, wake-sleep and the likelihood bound."""

@@ -1,0 +1,83 @@
+"""The deep autoencoder of Hinton and Salakhutdinov (2006)."""
+
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Any
+
+from numpy.typing import ArrayLike
+
+from harmonium._estimators.rbm import RBM
+from harmonium._estimators.unsupervised import Unsupervised
+from harmonium._models.deep.backprop import fit_network
+from harmonium._models.deep.stack import Stack
+from harmonium._models.examples import Examples
+from harmonium._training.run import Run
+from harmonium._units.layout import Layout
+
+
+@dataclass(repr=False, eq=False)
+class DeepAutoencoder(Unsupervised):
+    """Stacked RBMs, unrolled into an encoder and a decoder and fine-tuned by back-propagation.
+
+    Parameters
+    ----------
+    hidden_layer_sizes : sequence of int, default=(256, 64, 16)
+        The encoder's layers. The last is the code, whose units are linear.
+    rbm : RBM, optional
+        A template for each layer's RBM. Its `visible` and `input_range` say how to read the data.
+    pretrain : bool, default=True
+        If not, back-propagation starts from random weights.
+    n_iter : int or "auto", default="auto"
+        Epochs of fine-tuning.
+    learning_rate : float or "auto", default="auto"
+        Adam's. It warms up, then falls to zero at the end of the run.
+    weight_decay : float or "auto", default="auto"
+    batch_size : int or "auto", default="auto"
+    early_stopping : bool, default=False
+        Whether to stop once the validation rows have ceased to improve, and keep the best weights.
+        Without `X_val`, a tenth of the rows (at most 2,000) is held out.
+    device, n_threads, random_state, verbose
+        As in `RBM`.
+
+    Attributes
+    ----------
+    layers_ : list of RBM
+        As pre-training left them. Fine-tuning works on copies.
+    n_iter_ : int
+    history_ : dict of str to list of float
+        Of fine-tuning.
+    """
+
+    hidden_layer_sizes: Sequence[int] = (256, 64, 16)
+    _: KW_ONLY
+    rbm: RBM | None = None
+    pretrain: bool = True
+    n_iter: int | str = "auto"
+    learning_rate: float | str = "auto"
+    weight_decay: float | str = "auto"
+    batch_size: int | str = "auto"
+    early_stopping: bool = False
+    device: str = "cpu"
+    n_threads: int | None = None
+    random_state: Any = None
+    verbose: int = 0
+
+    def score(self, X: ArrayLike, y: object = None) -> float:
+        """Give the negative of `reconstruction_error`, so that higher is better.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+        y : ignored
+
+        Returns
+        -------
+        float
+        """
+        return -self.reconstruction_error(X)
+
+    def _train(self, examples: Examples, run: Run[Stack]) -> None:
+        settings = self._deep_settings()
+        *lower, code = settings.hidden
+        hidden = [*lower, Layout.uniform("gaussian", code.width)]
+        fit_network(replace(settings, hidden=hidden), examples, run)

@@ -1,0 +1,114 @@
+"""What the estimators of rows with fixed columns share: the columns, and the user's units."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import Any, ClassVar, TypeVar
+
+import numpy as np
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from harmonium._common.process_group import SINGLE_PROCESS, ProcessGroup
+from harmonium._data.column_types import InputRange, Visible, learn_encoding, with_unlabelled
+from harmonium._data.encoding import Encoding
+from harmonium._data.table import Categories, Table, checked_numbers
+from harmonium._data.validation import rows_to_infer
+from harmonium._estimators.base import Estimator, feature_names
+from harmonium._io.limits import check_columns
+from harmonium._io.model_file import Record
+from harmonium._models.inference import FittedOnColumns, Inference
+from harmonium._rows import Rows
+from harmonium._training.dataset import Dataset
+
+T = TypeVar("T", bound=FittedOnColumns)
+
+
+class ColumnEstimator(Estimator[T]):
+    # Not where it would turn a likelihood from a probability into a density.
+    _standardises_narrow: ClassVar = False
+    _missing_markers: Sequence[str] = ()  # the command's `--missing`, for files that it reads later
+
+    def _learn_columns(
+        self,
+        X: Any,
+        visible: Visible,
+        input_range: InputRange,
+        group: ProcessGroup,
+        X_unlabeled: Any = None,
+    ) -> Table:
+        def read(X: Any, categories: Categories) -> tuple[Table, Table]:
+            table = self._read(X, categories, "X", group, reset=True)
+            check_columns(table.values.shape[1])
+            table.refuse_empty_columns()
+            unlabelled = partial(self._read, X_unlabeled, categories, "X_unlabeled", group)
+            return table, table if X_unlabeled is None else with_unlabelled(table, unlabelled)
+
+        narrow = self._standardises_narrow
+        encoding, table = learn_encoding(X, visible, input_range, read, standardise_narrow=narrow)
+        self._set_encoding(encoding)
+        return table
+
+    def _set_encoding(self, encoding: Encoding) -> None:
+        self._encoding, families = encoding, encoding.families
+        self.n_features_in_, self.input_range_ = len(families), encoding.input_range
+        by_column = dict(zip(feature_names(self) or range(len(families)), families, strict=True))
+        self.visible_ = families[0] if len(set(families)) == 1 else by_column
+
+    def _read(
+        self, X: Any, categories: Categories, name: str, group: ProcessGroup, *, reset: bool = False
+    ) -> Table:
+        values = checked_numbers(X, categories, name, partial(validate_data, self, reset=reset))
+        return Table(values, name, feature_names(self), allow_missing=True, group=group)
+
+    def _table(self, X: Any, name: str = "X") -> Table:
+        check_is_fitted(self)
+        return self._read(X, self._encoding.categories, name, SINGLE_PROCESS)
+
+    def _rows(self, X: Any, *, strict: bool = False) -> Rows:
+        return rows_to_infer(self._table(X), self._encoding, strict=strict)
+
+    def _more_rows(self, X: Any, name: str, group: ProcessGroup) -> Dataset | None:
+        """In `fit`: other rows, if given, with the columns that `_learn_columns` saw."""
+        if X is None:
+            return None
+        table = self._read(X, self._encoding.categories, name, group)
+        return Dataset(rows_to_infer(table, self._encoding), group=group)
+
+    @property
+    def _inference(self) -> Inference[Any]:
+        return Inference(self._fitted, self._device)
+
+    def _for_user(self, units: np.ndarray, *, drawn: bool = False) -> Any:
+        return self._encoding.for_user(units, feature_names(self), drawn=drawn)
+
+    def _header(self) -> Record:
+        own = {"encoding": self._encoding.record(), "missing": list(self._missing_markers)}
+        return super()._header() | own
+
+    def _set_header(self, record: Record) -> None:
+        super()._set_header(record)
+        self._set_encoding(Encoding.from_record(record["encoding"]))
+        if record.get("missing"):
+            self._missing_markers = record["missing"]
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+
+def encoding_of(estimator: ColumnEstimator) -> Encoding:
+    return estimator._encoding
+
+
+def missing_markers(estimator: ColumnEstimator) -> Sequence[str]:
+    return estimator._missing_markers
+
+
+def remember_missing_markers(estimator: ColumnEstimator, markers: Sequence[str]) -> None:
+    estimator._missing_markers = markers
+
+
+def checked_blocks(estimator: ColumnEstimator, X: Any) -> Iterator[slice]:
+    """Check all rows of `X`, and give blocks of them that are small enough to work on at once."""
+    return estimator._inference.blocks(estimator._rows(X))

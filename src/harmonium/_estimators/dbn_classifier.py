@@ -1,0 +1,121 @@
+"""Classification with a deep belief network, in its two ways."""
+
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, ClassVar
+
+from sklearn.utils.metaestimators import available_if
+
+from harmonium._estimators import constraints as allow
+from harmonium._estimators.deep import DEEP_CONSTRAINTS, Deep
+from harmonium._estimators.rbm import RBM
+from harmonium._estimators.supervised import CLASS_WEIGHT, Classifier
+from harmonium._models.deep.stack import FittedDBN
+
+
+@dataclass(repr=False, eq=False)
+class DBNClassifier(Classifier, Deep):
+    """Stacked RBMs, fine-tuned to classify.
+
+    Parameters
+    ----------
+    hidden_layer_sizes : sequence of int, default=(256, 256)
+    fine_tune : {"backprop", "wake_sleep"}, default="backprop"
+        "backprop" adds a softmax output, and is the more accurate. "wake_sleep" gives the top RBM
+        label units: it predicts by their free energy, and can draw rows of a class. It goes on
+        with the top RBM's settings, at a tenth of its rate, and has no dropout.
+    rbm : RBM, optional
+        A template for each layer's RBM. Its `visible` and `input_range` say how to read the data.
+    pretrain : bool, default=True
+        If not, back-propagation starts from random weights.
+    n_iter : int or "auto", default="auto"
+        Epochs of fine-tuning.
+    learning_rate : float or "auto", default="auto"
+        Adam's, or with wake-sleep that of the top RBM's optimiser. It warms up, then falls to
+        zero at the end of the run.
+    weight_decay : float or "auto", default="auto"
+    batch_size : int or "auto", default="auto"
+    dropout : float or "auto", default="auto"
+        The share of hidden units left out of each update. With 50 or more columns, inputs get
+        dropout too, of at most 0.2.
+    label_emphasis : float, default=0.0
+        With wake-sleep, the extra weight of `log p(label | features)` in the top RBM's objective.
+        At 0 training is purely generative. About 20 makes fewer errors.
+    class_weight : dict or "balanced", optional
+        Multiplies each row's weight by its class's.
+    early_stopping : bool, default=False
+        Whether to stop once the validation rows have ceased to improve, and keep the best weights.
+        Without `X_val`, a tenth of the rows (at most 2,000) is held out.
+    device, n_threads, random_state, verbose
+        As in `RBM`.
+
+    Attributes
+    ----------
+    layers_ : list of RBM
+        As pre-training left them. Fine-tuning works on copies.
+    n_iter_ : int
+    history_ : dict of str to list of float
+        Of fine-tuning.
+    classes_ : ndarray
+        Sorted.
+    """
+
+    _allowed: ClassVar = {
+        **DEEP_CONSTRAINTS,
+        "class_weight": CLASS_WEIGHT,
+        "fine_tune": allow.one_of("backprop", "wake_sleep"),
+        "label_emphasis": allow.NOT_NEGATIVE,
+    }
+
+    hidden_layer_sizes: Sequence[int] = (256, 256)
+    _: KW_ONLY
+    rbm: RBM | None = None
+    fine_tune: str = "backprop"
+    pretrain: bool = True
+    n_iter: int | str = "auto"
+    learning_rate: float | str = "auto"
+    weight_decay: float | str = "auto"
+    batch_size: int | str = "auto"
+    dropout: float | str = "auto"
+    label_emphasis: float = 0.0
+    class_weight: dict[Any, float] | str | None = None
+    early_stopping: bool = False
+    device: str = "cpu"
+    n_threads: int | None = None
+    random_state: Any = None
+    verbose: int = 0
+
+    def _can_sample(self) -> bool:
+        return (
+            isinstance(self._stored, FittedDBN)
+            if self.__sklearn_is_fitted__()
+            else self._is_generative
+        )
+
+    @available_if(_can_sample)
+    def sample(self, n_samples: int = 1, *, label: Any = None, random_state: Any = None) -> Any:
+        """Draw rows from the model. Only with ``fine_tune="wake_sleep"``.
+
+        Parameters
+        ----------
+        n_samples : int, default=1
+        label : optional
+            The class to draw from. By default, all of them.
+        random_state : int, Generator or RandomState, optional
+
+        Returns
+        -------
+        {ndarray, DataFrame} of shape (n_samples, n_features)
+        """
+        return self._sample(self._fitted.sample, n_samples, label, random_state)
+
+    def _check_params(self) -> None:
+        super()._check_params()
+        if self._is_generative and not (self.pretrain and self.dropout in ("auto", 0)):
+            raise ValueError("pretrain and dropout belong to fine_tune='backprop'. Leave them out.")
+        if self.label_emphasis and not self._is_generative:
+            raise ValueError("label_emphasis belongs to fine_tune='wake_sleep'. Leave it out.")
+
+    @property
+    def _is_generative(self) -> bool:
+        return self.fine_tune == "wake_sleep"

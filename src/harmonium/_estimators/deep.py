@@ -1,0 +1,81 @@
+"""What the deep estimators share: a template for their RBMs, and their stack of layers."""
+
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from harmonium._estimators import constraints as allow
+from harmonium._estimators.composite import Composite
+from harmonium._estimators.rbm import RBM, RBM_CONSTRAINTS, settings_of
+from harmonium._io.model_file import Record
+from harmonium._models.deep.backprop import fit_network
+from harmonium._models.deep.dbn import fit_dbn
+from harmonium._models.deep.stack import DeepSettings, FittedDBN, FittedNetwork, Stack, stack_from
+from harmonium._models.examples import Examples
+from harmonium._models.rbm.fitted import FittedRBM
+from harmonium._training.run import Run
+from harmonium._units.layout import Layout
+
+
+def _are_sizes(sizes: object) -> bool:
+    each = sizes if isinstance(sizes, tuple | list | np.ndarray) else [sizes]
+    return len(each) > 0 and all(map(allow.whole(1).accepts, each))
+
+
+DEEP_CONSTRAINTS = {
+    **RBM_CONSTRAINTS,
+    "hidden_layer_sizes": allow.Allowed("whole numbers of at least 1, as in (256, 64)", _are_sizes),
+    "rbm": allow.NONE | allow.Allowed("an RBM", lambda x: isinstance(x, RBM)),
+    "pretrain": allow.FLAG,
+    "dropout": allow.AUTO | allow.BELOW_ONE,
+}
+
+
+class Deep(Composite[Any]):
+    """Its model is a `FittedDBN` or a `FittedNetwork`, and during pre-training a bare `Stack`."""
+
+    _allowed: ClassVar = DEEP_CONSTRAINTS
+    _stored: Stack
+    rbm: RBM | None
+
+    def set_params(self, **params: Any) -> Self:
+        """Set parameters. Those of the template, such as `rbm__l1`, create it if there is none."""
+        super().set_params(**{name: x for name, x in params.items() if "__" not in name})
+        if nested := {name: x for name, x in params.items() if "__" in name}:
+            self.rbm = self._template()
+            super().set_params(**nested)
+        return self
+
+    @property
+    def _is_generative(self) -> bool:
+        return False
+
+    @property
+    def _target_layout(self) -> Layout | None:
+        return None
+
+    def _template(self) -> RBM:
+        if self.rbm is not None:
+            return self.rbm
+        return RBM() if self._is_generative else RBM(algorithm="cd", n_gibbs_steps=1)
+
+    def _sizes(self) -> list[int]:
+        return np.ravel(self.hidden_layer_sizes).tolist()
+
+    def _deep_settings(self, **others: object) -> DeepSettings:
+        template = settings_of(self._template())
+        hidden = [Layout.uniform(template.hidden, size) for size in self._sizes()]
+        return self._settings(DeepSettings, hidden=hidden, template=template, **others)
+
+    def _train(self, examples: Examples, run: Run[Stack]) -> None:
+        (fit_dbn if self._is_generative else fit_network)(self._deep_settings(), examples, run)
+
+    def _set_fitted(self, fitted: Stack) -> None:
+        super()._set_fitted(fitted)
+        self._show_layers(fitted.rbms)
+
+    def _fitted_from(self, state: Record, rbms: list[FittedRBM]) -> Stack:
+        return stack_from(state, self._encoding.layout, self._target_layout, rbms)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return isinstance(getattr(self, "_stored", None), FittedDBN | FittedNetwork)

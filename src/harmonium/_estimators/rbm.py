@@ -1,0 +1,691 @@
+"""The restricted Boltzmann machine."""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass, replace
+from functools import partial
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils.validation import check_is_fitted
+
+from harmonium._common.keys import fold
+from harmonium._common.process_group import ProcessGroup
+from harmonium._data.column_types import resolve_range
+from harmonium._data.encoding import Encoding
+from harmonium._data.filling import one_row, with_missing_filled
+from harmonium._data.validation import (
+    finite_floats,
+    hidden_rows,
+    rows_to_infer,
+    rows_to_learn,
+    state_blocks,
+    weighted,
+)
+from harmonium._estimators import constraints as allow
+from harmonium._estimators.base import FilePath, feature_names, key_from
+from harmonium._estimators.columns import ColumnEstimator
+from harmonium._io.limits import check_weights
+from harmonium._io.model_file import Record
+from harmonium._likelihood.completions import Completions
+from harmonium._likelihood.partition import LogPartition
+from harmonium._likelihood.pseudo import pseudo_log_likelihood
+from harmonium._machine import Machine, Parameters
+from harmonium._models.examples import Examples
+from harmonium._models.inference import reconstruction_error
+from harmonium._models.rbm import scoring
+from harmonium._models.rbm.config import RBMSettings
+from harmonium._models.rbm.drawing import draw_given, draw_units
+from harmonium._models.rbm.fitted import FittedRBM
+from harmonium._models.rbm.fitting import fit_chunk, fit_rbm
+from harmonium._rows import Rows
+from harmonium._sampling.gibbs import gibbs
+from harmonium._training.dataset import Dataset, data_digests
+from harmonium._units.layout import Layout
+
+RBM_CONSTRAINTS = {
+    "n_components": allow.whole(1),
+    "visible": allow.VISIBLE,
+    "hidden": allow.HIDDEN,
+    "input_range": allow.AUTO | allow.RANGE,
+    "algorithm": allow.one_of("pcd", "cd", "pt"),
+    "n_gibbs_steps": allow.AUTO | allow.whole(1),
+    "n_chains": allow.AUTO | allow.whole(1),
+    "centered": allow.FLAG,
+    "optimizer": allow.one_of("auto", "sgd", "rmsprop", "adam"),
+    "learning_rate": allow.AUTO | allow.POSITIVE,
+    "schedule": allow.one_of("auto", "constant", "linear", "cosine"),
+    "momentum": allow.AUTO | allow.BELOW_ONE,
+    "weight_decay": allow.AUTO | allow.NOT_NEGATIVE,
+    "l1": allow.NOT_NEGATIVE,
+    "sparsity_target": allow.NONE | allow.SHARE,
+    "batch_size": allow.AUTO | allow.whole(1),
+    "n_iter": allow.AUTO | allow.whole(1),
+    "early_stopping": allow.FLAG,
+    "warm_start": allow.FLAG,
+    **allow.COMMON,
+}
+
+
+@dataclass(repr=False, eq=False)
+class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ColumnEstimator[FittedRBM]):
+    """A restricted Boltzmann machine.
+
+    Each "auto" is chosen from the data, and can be read after `fit` with a trailing underscore.
+    A missing cell (NaN) is integrated out, in training and in inference.
+
+    Parameters
+    ----------
+    n_components : int, default=256
+        Number of hidden units.
+    visible : {"auto", "bernoulli", "spin", "gaussian", "categorical"} or dict, default="auto"
+        Family of the visible units, or a dict from some columns to theirs. "auto" is Bernoulli for
+        values from 0 to 1 and for pixels, spin for -1 and +1, categorical for text, and otherwise
+        Gaussian. A Bernoulli value between off and on is the probability that the unit is on.
+    hidden : {"bernoulli", "spin", "gaussian", "relu"}, default="bernoulli"
+        Family of the hidden units.
+    input_range : (low, high) or "auto", default="auto"
+        The Bernoulli values that mean off and on. "auto" is (0, 255) for whole numbers that span
+        exactly that range, and otherwise (0, 1).
+    algorithm : {"pcd", "cd", "pt"}, default="pcd"
+        Where training gets the model's samples: persistent chains, chains started at the data, or
+        parallel tempering.
+    n_gibbs_steps : int or "auto", default="auto"
+        Gibbs steps for each update.
+    n_chains : int or "auto", default="auto"
+        Persistent chains; with "pt", for each temperature.
+    centered : bool, default=True
+        Whether to take steps relative to the units' mean activities.
+    optimizer : {"auto", "sgd", "rmsprop", "adam"}, default="auto"
+    learning_rate : float or "auto", default="auto"
+        A number, with ``optimizer="auto"``, selects the textbook recipe: the remaining "auto"
+        values become plain SGD on the batch mean, one Gibbs step, a constant rate and no decay.
+    schedule : {"auto", "constant", "linear", "cosine"}, default="auto"
+        The last two warm up, then fall to zero at the end of the run.
+    momentum : float or "auto", default="auto"
+        With Adam, its beta 1.
+    weight_decay : float or "auto", default="auto"
+        Training maximises the mean log-likelihood less ``weight_decay / 2 * sum(W**2)``.
+    l1 : float, default=0.0
+        And less ``l1 * sum(abs(W))``.
+    sparsity_target : float, optional
+        A mean activity towards which each hidden unit is pulled.
+    batch_size : int or "auto", default="auto"
+        Most rows in a batch. An epoch is split into batches of equal size.
+    n_iter : int or "auto", default="auto"
+        Epochs.
+    early_stopping : bool, default=False
+        Whether to stop once the validation rows' pseudo-likelihood has ceased to improve, and keep
+        the best weights. Without `X_val`, a tenth of the rows (at most 2,000) is held out.
+    warm_start : bool, default=False
+        Whether `fit` goes on from the present weights.
+    device : {"cpu", "cuda", "cuda:N", "mps", "torch:cpu"}, default="cpu"
+        All but the first need PyTorch. Results are NumPy arrays on any device.
+    n_threads : int, optional
+        By default, all cores. On "cpu", it does not change the trained model.
+    random_state : int, Generator or RandomState, optional
+        Seeds training. Methods that draw take their own.
+    verbose : int, default=0
+        If set, progress goes to standard error.
+
+    Attributes
+    ----------
+    components_ : ndarray of shape (n_components, n_units)
+        A categorical column has a unit for each category, and any other column one. Gaussian units
+        see standardised values.
+    intercept_visible_ : ndarray of shape (n_units,)
+    intercept_hidden_ : ndarray of shape (n_components,)
+    visible_variance_ : ndarray of shape (n_features,)
+        Of each Gaussian column given the hidden units, in the user's units; NaN for other columns.
+    n_iter_ : int
+        Epochs run so far. A call of `partial_fit` counts as one.
+    history_ : dict of str to list of float
+        Each metric's value after each epoch, on a fixed sample of rows.
+    swap_rates_ : ndarray
+        With "pt", the recent swap rate of each pair of temperatures, coldest first; else empty.
+    n_features_in_ : int
+    feature_names_in_ : ndarray of str
+        Only if `X` had them.
+    """
+
+    _allowed: ClassVar = RBM_CONSTRAINTS
+
+    n_components: int = 256
+    _: KW_ONLY
+    visible: str | dict[Any, str] = "auto"
+    hidden: str = "bernoulli"
+    input_range: tuple[float, float] | str = "auto"
+    algorithm: str = "pcd"
+    n_gibbs_steps: int | str = "auto"
+    n_chains: int | str = "auto"
+    centered: bool = True
+    optimizer: str = "auto"
+    learning_rate: float | str = "auto"
+    schedule: str = "auto"
+    momentum: float | str = "auto"
+    weight_decay: float | str = "auto"
+    l1: float = 0.0
+    sparsity_target: float | None = None
+    batch_size: int | str = "auto"
+    n_iter: int | str = "auto"
+    early_stopping: bool = False
+    warm_start: bool = False
+    device: str = "cpu"
+    n_threads: int | None = None
+    random_state: Any = None
+    verbose: int = 0
+
+    @classmethod
+    def from_parameters(
+        cls,
+        components: ArrayLike,
+        intercept_visible: ArrayLike,
+        intercept_hidden: ArrayLike,
+        **params: Any,
+    ) -> Self:
+        """Make a fitted Bernoulli model from copies of the given arrays.
+
+        Parameters
+        ----------
+        components : array-like of shape (n_components, n_features)
+        intercept_visible : array-like of shape (n_features,)
+        intercept_hidden : array-like of shape (n_components,)
+        **params
+            Other parameters of `RBM`. With ``warm_start=True``, `fit` goes on from the arrays.
+
+        Returns
+        -------
+        RBM
+        """
+        weights, visible, hidden = (
+            finite_floats(values, name)
+            for values, name in (
+                (components, "components"),
+                (intercept_visible, "intercept_visible"),
+                (intercept_hidden, "intercept_hidden"),
+            )
+        )
+        if weights.shape != (hidden.size, visible.size) or not weights.size:
+            raise ValueError(
+                f"components must have shape (hidden, visible), which the intercepts make "
+                f"{(hidden.size, visible.size)}, not {weights.shape}. Is it transposed?"
+            )
+        model = cls(**{"n_components": hidden.size, **params})
+        settings_of(model)
+        if model.n_components != hidden.size:
+            raise ValueError(f"The arrays have {hidden.size} hidden units. Leave n_components out.")
+        if model.visible not in ("auto", "bernoulli") or model.hidden != "bernoulli":
+            raise ValueError("from_parameters makes Bernoulli units. Leave visible and hidden out.")
+        encoding = Encoding.bernoulli(visible.size, *resolve_range(None, model.input_range))
+        layouts = encoding.layout, Layout.uniform("bernoulli", hidden.size)
+        parameters = Parameters(weights.T, visible.ravel(), hidden.ravel())
+        make_fitted(model, encoding, None, FittedRBM(layouts, parameters))
+        return model
+
+    def fit(
+        self,
+        X: ArrayLike,
+        y: object = None,
+        *,
+        sample_weight: ArrayLike | None = None,
+        X_val: ArrayLike | None = None,
+        callback: Callable[[Self], Any] | None = None,
+        checkpoint: FilePath | None = None,
+    ) -> Self:
+        """Train the model.
+
+        After Ctrl-C the model is usable as far as it got. After an error it is as it was.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            It may be memory-mapped.
+        y : ignored
+        sample_weight : array-like of shape (n_samples,), optional
+            How many times each row counts.
+        X_val : {array-like, sparse matrix} of shape (n_val, n_features), optional
+            Rows for `history_` and early stopping. They are not trained on.
+        callback : callable, optional
+            Called with this model after each epoch. A true result stops the run.
+        checkpoint : str or path-like, optional
+            A file that is written as training goes, and resumed from if it holds this run.
+
+        Returns
+        -------
+        self
+        """
+        afresh = not (self.warm_start and self.__sklearn_is_fitted__())
+        optional = {"X_val": X_val, "callback": callback, "checkpoint": checkpoint}
+        with self._fitting(afresh=afresh, **optional) as group:
+            data = self._training_data(X, sample_weight, group)
+            validation = self._more_rows(X_val, "X_val", group)
+            key = fold(group.broadcast(key_from(self.random_state)), 0 if afresh else self.n_iter_)
+            digests = partial(data_digests, data, validation)
+            with self._run(group, callback, checkpoint, digests, key) as run:
+                fit_rbm(self._settings(RBMSettings), Examples(data, validation=validation), run)
+        return self
+
+    def partial_fit(
+        self, X: ArrayLike, y: object = None, *, sample_weight: ArrayLike | None = None
+    ) -> Self:
+        """Go once through a chunk of rows, keeping the chains and the optimiser for the next.
+
+        A stream has no known end, so a schedule other than "constant" falls as one over the root
+        of the number of updates.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+        y : ignored
+        sample_weight : array-like of shape (n_samples,), optional
+            How many times each row counts, beside the others in this chunk.
+
+        Returns
+        -------
+        self
+        """
+        with self._fitting(afresh=False) as group:
+            chunk = self._training_data(X, sample_weight, group)
+            earlier = self._stored.training if self.__sklearn_is_fitted__() else None
+            with self._run(group, key=earlier.key if earlier else None) as run:
+                fit_chunk(self._settings(RBMSettings), chunk, run)
+        return self
+
+    def transform(self, X: ArrayLike) -> np.ndarray:
+        """Give the mean of each hidden unit: for a Bernoulli one, its probability of being on.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_components)
+        """
+        return self._inference.map(self._rows(X), Machine.mean_h_from_v)
+
+    def inverse_transform(self, H: ArrayLike) -> np.ndarray:
+        """Give the mean of each visible unit, in the units of the training data.
+
+        A categorical column gives its likeliest category, in a DataFrame if columns have names.
+
+        Parameters
+        ----------
+        H : {array-like, sparse matrix} of shape (n_samples, n_components)
+            Hidden states or probabilities.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_features)
+        """
+        return self._for_user(self._inference.map(self._hidden_rows(H), Machine.mean_v_from_h))
+
+    def hidden_states(
+        self, X: ArrayLike, *, threshold: float | None = None, random_state: Any = None
+    ) -> np.ndarray:
+        """Give each hidden unit's state: for a Bernoulli one, 0 or 1.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+        threshold : float, optional
+            Units whose probability is above it are on. By default, states are drawn.
+        random_state : int, Generator or RandomState, optional
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_components)
+        """
+        allow.check("threshold", threshold, allow.NONE | allow.PROBABILITY)
+        rows = self._rows(X)
+        inference, hidden = self._inference, self._stored.layouts[1]
+        if threshold is None:
+            return inference.draw(
+                rows, Machine.sample_h_from_v, hidden.width, key_from(random_state)
+            )
+        if hidden.continuous:
+            raise ValueError(f"{hidden.family} units are not on or off. Leave threshold out.")
+        off, on = hidden.blocks[0].family.support
+        is_on = inference.map(rows, Machine.mean_h_from_v) > off + (on - off) * threshold
+        return np.where(is_on, on, off).astype(rows.dtype)
+
+    def reconstruct(self, X: ArrayLike) -> np.ndarray:
+        """Go up to the hidden means, and down again to the visible ones.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_features)
+        """
+        return self._for_user(self._inference.map(self._rows(X), Machine.reconstruct))
+
+    def reconstruction_error(self, X: ArrayLike) -> float:
+        """Give the squared error of `reconstruct`, summed along a row and averaged over rows.
+
+        It can fall while a model gets worse, so compare models by `score`.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+
+        Returns
+        -------
+        float
+        """
+        return reconstruction_error(self._inference, self._rows(X))
+
+    def complete(self, X: ArrayLike) -> Any:
+        """Fill each missing cell with its mean given the row's others, or its likeliest category.
+
+        Parameters
+        ----------
+        X : {array-like, DataFrame} of shape (n_samples, n_features)
+
+        Returns
+        -------
+        {ndarray, DataFrame} of shape (n_samples, n_features)
+            A copy, in which the observed cells are unchanged.
+        """
+        values = self._inference.filled(self._rows(X))
+        return with_missing_filled(X, self._encoding.decode(values), self._encoding)
+
+    def gibbs(self, X: ArrayLike, n_steps: int = 1, *, random_state: Any = None) -> np.ndarray:
+        """Run a Gibbs chain from each row.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+        n_steps : int, default=1
+        random_state : int, Generator or RandomState, optional
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_features)
+            The last visible states.
+        """
+        allow.check("n_steps", n_steps, allow.whole(1))
+        rows = self._rows(X)
+        states = self._inference.draw(
+            rows, lambda m, v, key: gibbs(m, v, n_steps, key), rows.width, key_from(random_state)
+        )
+        return self._for_user(states)
+
+    def sample(
+        self,
+        n_samples: int = 1,
+        *,
+        given: Any = None,
+        method: str = "auto",
+        return_swap_rates: bool = False,
+        random_state: Any = None,
+    ) -> Any:
+        """Draw rows from the model, with each of its modes at its true weight.
+
+        Parameters
+        ----------
+        n_samples : int, default=1
+        given : array-like of shape (n_features,) or dict, optional
+            Cells that every sample shares: one row with NaN where free, or some columns' values.
+        method : {"auto", "pt"}, default="auto"
+            "pt" is parallel tempering. "auto" draws exactly if a layer is small, else uses "pt".
+        return_swap_rates : bool, default=False
+        random_state : int, Generator or RandomState, optional
+
+        Returns
+        -------
+        samples : {ndarray, DataFrame} of shape (n_samples, n_features)
+            A DataFrame if the columns have names.
+        swap_rates : ndarray
+            Only if asked for: one for each pair of temperatures, coldest first. Empty for exact
+            draws.
+        """
+        allow.check("n_samples", n_samples, allow.whole(1))
+        allow.check("method", method, allow.one_of("auto", "pt"))
+        check_is_fitted(self)
+        key, encoding = key_from(random_state), self._encoding
+        if given is None:
+            units, rates = draw_units(self._fitted, self._device, n_samples, key, method)
+            samples = self._for_user(units, drawn=True)
+        else:
+            row = self._table(one_row(given, feature_names(self), self.n_features_in_), "given")
+            held = rows_to_infer(row, encoding).read_dense(slice(1), np.float64)[0]
+            units, rates = draw_given(self._fitted, self._device, held, n_samples, key, method)
+            cells = row.dense(slice(1))  # as they were given, without the rounding of a round trip
+            values = np.where(np.isnan(cells), encoding.decode(units), cells)
+            samples = encoding.labelled(values, feature_names(self), drawn=True)
+        return (samples, rates) if return_swap_rates else samples
+
+    def energy(self, V: ArrayLike, H: ArrayLike) -> np.ndarray:
+        """Give `E(v, h)` for each pair of rows.
+
+        Parameters
+        ----------
+        V : {array-like, sparse matrix} of shape (n_samples, n_features)
+        H : {array-like, sparse matrix} of shape (n_samples, n_components)
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+        """
+        visible, hidden = self._whole_rows(V, "The energy", "V"), self._hidden_rows(H)
+        if len(visible) != len(hidden):
+            raise ValueError(
+                f"V has {len(visible)} rows and H {len(hidden)}. Give as many of each."
+            )
+        dtype = visible.dtype
+        with self._device.backend(dtype) as backend:
+            machine = self._fitted.on(backend)
+            parts = [
+                machine.energy(
+                    backend.states(visible.read(block, dtype)),
+                    hidden.read_dense(block, dtype),
+                )
+                for block in self._inference.blocks(visible)
+            ]
+        return np.concatenate(parts, dtype=dtype) + self._encoding.log_jacobian
+
+    def free_energy(self, X: ArrayLike) -> np.ndarray:
+        """Give `F(v)` for each row, where ``p(v) = exp(-F(v)) / Z``.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+        """
+        return -self._log_weights(self._rows(X), log_z=0.0)
+
+    def log_partition(
+        self,
+        method: str = "auto",
+        *,
+        n_temperatures: int | None = None,
+        n_chains: int | None = None,
+        random_state: Any = None,
+    ) -> LogPartition:
+        """Give log Z. It is computed once, and `save` keeps it.
+
+        Parameters
+        ----------
+        method : {"auto", "exact", "ais"}, default="auto"
+            "auto" is exact if a layer has no more states than 25 binary units have.
+        n_temperatures, n_chains : int, optional
+            The size of the AIS run, by default 10,000 and 128. A larger run than the kept one
+            replaces it, in `score` too.
+        random_state : int, Generator or RandomState, optional
+            Asks for a separate AIS run, which is not kept.
+
+        Returns
+        -------
+        LogPartition
+            A named tuple of `value`, `std_error`, `method` and `effective_sample_size`.
+        """
+        check_is_fitted(self)
+        allow.check("method", method, allow.one_of("auto", "exact", "ais"))
+        allow.check("n_temperatures", n_temperatures, allow.NONE | allow.whole(2))
+        allow.check("n_chains", n_chains, allow.NONE | allow.whole(2))
+        key = None if random_state is None else key_from(random_state)
+        return scoring.log_partition(
+            self._fitted, self._device, method, n_temperatures, n_chains, key
+        )
+
+    def score_samples(self, X: ArrayLike, *, method: str = "auto") -> np.ndarray:
+        """Give each row's log-likelihood, in nats.
+
+        It is that of the observed cells. Gaussian ones count as a density, in the user's units.
+        For a row with grey values, it is a lower bound on the mean over binary rows drawn from it.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+        method : {"auto", "exact", "ais", "reverse_ais"}, default="auto"
+            See `log_partition`. Reverse AIS errs low where AIS errs high. It runs chains for each
+            row, which must have no grey values, so give it a few hundred.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+        """
+        allow.check("method", method, allow.one_of("auto", "exact", "ais", "reverse_ais"))
+        if method != "reverse_ais":
+            return self._log_weights(self._rows(X, strict=True), self.log_partition(method).value)
+        rows = self._whole_rows(X, "Reverse AIS", strict=True)
+        states = np.concatenate(list(state_blocks(rows, "Reverse AIS")))
+        return (
+            scoring.reverse_ais(self._fitted, self._device, states).astype(rows.dtype)
+            - self._encoding.log_jacobian
+        )
+
+    def score(self, X: ArrayLike, y: object = None) -> float:
+        """Give the mean of `score_samples`.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+        y : ignored
+
+        Returns
+        -------
+        float
+        """
+        return float(self.score_samples(X).mean(dtype=np.float64))
+
+    def pseudo_log_likelihood(self, X: ArrayLike) -> np.ndarray:
+        """Give, for each row, the sum over all columns of ``log p(column | the others)``.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+        """
+        rows = self._whole_rows(X, "The pseudo-likelihood", strict=True)
+        return self._inference.map(rows, pseudo_log_likelihood) - self._encoding.log_jacobian
+
+    def kl_divergence(self, X: ArrayLike) -> float:
+        """Give the Kullback-Leibler divergence from the rows' frequencies to the model, in nats.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            Discrete rows.
+
+        Returns
+        -------
+        float
+        """
+        rows = self._whole_rows(X, "The KL divergence", strict=True)
+        if rows.layout.continuous:
+            raise ValueError("The KL divergence needs discrete columns. Use score instead.")
+        states = state_blocks(rows, "The KL divergence")
+        counts = Counter(row.tobytes() for x in states for row in np.packbits(x > 0, axis=1))
+        shares = np.array(list(counts.values())) / counts.total()
+        return float(shares @ np.log(shares)) - self.score(X)
+
+    @property
+    def visible_variance_(self) -> np.ndarray:
+        check_is_fitted(self)
+        layout, variance = self._encoding.layout, np.full(self.n_features_in_, np.nan)
+        if (precision := self._stored.parameters.of_visible.get("precision")) is not None:
+            is_gaussian = layout.families == "gaussian"
+            precision = precision[layout.units_of("gaussian")]
+            variance[is_gaussian] = self._encoding.scale[is_gaussian] ** 2 / precision
+        return variance
+
+    def _check_params(self) -> None:
+        super()._check_params()
+        if self.sparsity_target is not None and self.hidden != "bernoulli":
+            raise ValueError("sparsity_target needs hidden='bernoulli'. Leave one of them out.")
+
+    def _whole_rows(self, X: Any, needed_by: str, name: str = "X", *, strict: bool = False) -> Rows:
+        table = self._table(X, name)
+        table.refuse_missing(f"{needed_by} needs whole rows: use score_samples, or complete first.")
+        return rows_to_infer(table, self._encoding, strict=strict)
+
+    def _log_weights(self, rows: Rows, log_z: float) -> np.ndarray:
+        scores = self._inference.map(
+            rows, lambda m, v: -m.free_energy(v) - log_z, Completions.marginal
+        )
+        return scores - self._encoding.log_jacobians(rows)
+
+    def _hidden_rows(self, H: ArrayLike) -> Rows:
+        return hidden_rows(H, self._fitted.layouts[1])
+
+    def _training_data(self, X: Any, sample_weight: Any, group: ProcessGroup) -> Dataset:
+        """Check `X`. A fresh model learns its columns from it."""
+        if self.__sklearn_is_fitted__():
+            hidden = self._stored.layouts[1]
+            for name, had in ("n_components", hidden.width), ("hidden", hidden.family):
+                if getattr(self, name) != had:
+                    raise ValueError(
+                        f"{name}={getattr(self, name)!r}, but the model being continued has "
+                        f"{had!r}. Set it back, or start afresh with fit and warm_start=False."
+                    )
+            table = self._read(X, self._encoding.categories, "X", group)
+        else:
+            table = self._learn_columns(X, self.visible, self.input_range, group)
+            check_weights(self._encoding.layout.width * int(self.n_components))
+        return weighted(rows_to_learn(table, self._encoding), sample_weight, group)
+
+    def _current(self) -> FittedRBM:
+        own = self.components_.T, self.intercept_visible_, self.intercept_hidden_
+        return replace(self._stored, parameters=Parameters(*own, *self._stored.parameters[3:]))
+
+    def _set_fitted(self, fitted: FittedRBM) -> None:
+        super()._set_fitted(fitted)
+        weights, self.intercept_visible_, self.intercept_hidden_, *_ = fitted.parameters
+        self.components_ = weights.T
+        if fitted.training:
+            self.swap_rates_ = fitted.training.learner.get("swap_rates", np.empty(0))
+
+    def _origin(self) -> str | None:
+        return self._current().parameters.digest() if self.__sklearn_is_fitted__() else None
+
+    def _set_state(self, state: Record) -> None:
+        self._set_fitted(FittedRBM.from_record(state, self._encoding.layout))
+
+    @property
+    def _n_features_out(self) -> int:
+        return len(self.components_)
+
+
+def settings_of(rbm: RBM) -> RBMSettings:
+    """Its parameters, checked."""
+    rbm._check_params()
+    return rbm._settings(RBMSettings)
+
+
+def make_fitted(rbm: RBM, encoding: Encoding, names: list[str] | None, fitted: FittedRBM) -> None:
+    if names:
+        rbm.feature_names_in_ = np.array(names, dtype=object)
+    rbm._set_encoding(encoding)
+    rbm._set_fitted(fitted)

@@ -1,1 +1,0 @@
-"""The recommender: users' IDs and ratings, its trial runs and its training."""

@@ -1,0 +1,91 @@
+"""Regression with a pre-trained network."""
+
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, ClassVar, cast
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import RegressorMixin
+from sklearn.utils import Tags
+
+from harmonium._data.targets import RealTargets
+from harmonium._estimators.deep import Deep
+from harmonium._estimators.rbm import RBM
+from harmonium._estimators.supervised import Supervised
+from harmonium._models.deep.feed_forward import FeedForwardNetwork
+
+
+@dataclass(repr=False, eq=False)
+class DBNRegressor(RegressorMixin, Supervised, Deep):
+    """Stacked RBMs under a linear output, fine-tuned by back-propagation of the squared error.
+
+    Targets may be on any scale: each is standardised inside.
+
+    Parameters
+    ----------
+    hidden_layer_sizes : sequence of int, default=(256, 256)
+    rbm : RBM, optional
+        A template for each layer's RBM. Its `visible` and `input_range` say how to read the data.
+    pretrain : bool, default=True
+        If not, back-propagation starts from random weights.
+    n_iter : int or "auto", default="auto"
+        Epochs of fine-tuning.
+    learning_rate : float or "auto", default="auto"
+        Adam's. It warms up, then falls to zero at the end of the run.
+    weight_decay : float or "auto", default="auto"
+    batch_size : int or "auto", default="auto"
+    dropout : float or "auto", default="auto"
+        The share of hidden units left out of each update. With 50 or more columns, inputs get
+        dropout too, of at most 0.2.
+    early_stopping : bool, default=False
+        Whether to stop once the validation rows have ceased to improve, and keep the best weights.
+        Without `X_val`, a tenth of the rows (at most 2,000) is held out.
+    device, n_threads, random_state, verbose
+        As in `RBM`.
+
+    Attributes
+    ----------
+    layers_ : list of RBM
+        As pre-training left them. Fine-tuning works on copies.
+    n_iter_ : int
+    history_ : dict of str to list of float
+        Of fine-tuning.
+    """
+
+    _target_kind: ClassVar = RealTargets
+
+    hidden_layer_sizes: Sequence[int] = (256, 256)
+    _: KW_ONLY
+    rbm: RBM | None = None
+    pretrain: bool = True
+    n_iter: int | str = "auto"
+    learning_rate: float | str = "auto"
+    weight_decay: float | str = "auto"
+    batch_size: int | str = "auto"
+    dropout: float | str = "auto"
+    early_stopping: bool = False
+    device: str = "cpu"
+    n_threads: int | None = None
+    random_state: Any = None
+    verbose: int = 0
+
+    def predict(self, X: ArrayLike) -> np.ndarray:
+        """Give each row's targets.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_samples,) or (n_samples, n_targets)
+            Shaped as `y` was, and in float64, so that a large offset does not blur them.
+        """
+        outputs = self._inference.map(self._rows(X), FeedForwardNetwork.output)
+        return cast(RealTargets, self._targets).decode(outputs)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags

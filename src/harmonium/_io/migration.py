@@ -1,0 +1,99 @@
+"""Records of earlier formats, rewritten as the present one. Nothing else knows the old layouts."""
+
+from typing import Any
+
+import numpy as np
+
+_Record = dict[str, Any]
+
+
+def from_format_1(record: _Record) -> _Record:
+    kind, state, run = record["kind"], record["state"], record.get("run")
+    if kind == "RBM":
+        state = _rbm(state, record["params"])
+    elif kind == "RBMRecommender":
+        state = state | {"trial": run and run["verdict"]}
+    elif kind == "RBMTopicModel":
+        record = record | {"encoding": None}
+        names = "weights", "visible_bias", "hidden_bias", "precision"
+        state = state | {"parameters": _machine(*(state["parameters"][name] for name in names))}
+    elif "layers" in state:
+        state = _made_of_rbms(kind, state)
+    return record | {"state": state} | ({"run": _progress(run)} if run else {})
+
+
+def _rbm(state: _Record, params: _Record) -> _Record:
+    if training := state["memory"]:
+        config = {name.removesuffix("_"): value for name, value in state["attributes"].items()}
+        config |= {x: params[x] for x in ("algorithm", "centered", "l1", "sparsity_target")}
+        config["jumps"] = params["optimizer"] != "auto" or params["learning_rate"] == "auto"
+        training = training | {"config": config, "learner": _learner(training["learner"])}
+    biases = state["intercept_visible"], state["intercept_hidden"]
+    return {
+        "parameters": _machine(state["components"].T, *biases, state["precision"]),
+        "hidden": state["hidden"],
+        "history": state["history"],
+        "training": training,
+        "log_partition": state["known"],
+    }
+
+
+def _made_of_rbms(kind: str, old: _Record) -> _Record:
+    state = old | {"layers": list(map(from_format_1, old["layers"]))}
+    state |= {"log_partition": old["known"], "column_base": old.get("column_base")}
+    if kind == "RBMClassifier":
+        state["generative_weight"] = old["resolved"].get("generative_weight")
+    if old["tuned"]:
+        tuned = _parameters(old["tuned"])
+        state["network" if "links" in tuned else "belief"] = tuned
+    return state
+
+
+def _progress(run: _Record) -> _Record:
+    progress = run["progress"]
+    return progress | {
+        "key": run.get("key", progress["position"]["key"]),
+        "stage": run.get("stage", 0),
+        "step": progress["position"]["step"],
+        "best": progress["best"] and _parameters(progress["best"]),
+        "learner": _learner(run.get("learner", {})),
+        "origin": run.get("origin"),
+    }
+
+
+def _learner(state: _Record) -> _Record:
+    if "links" in state:  # of wake-sleep
+        return {f"{part}.{n}": x for part in state for n, x in _learner(state[part]).items()}
+    renamed = "optimizer_precision", "optimizer_visible_precision"
+    return {name.replace(*renamed): array for name, array in state.items()}
+
+
+def _parameters(tree: list[Any]) -> _Record:
+    """Format 1 has them as nested lists, whose shape tells the kind of model."""
+    first = tree[0]
+    if isinstance(first, np.ndarray):
+        return _machine(*tree) if len(tree) == 4 else {"weights": first, "hidden_bias": tree[1]}
+    if first and isinstance(first[0], np.ndarray):
+        return {"links": [_link(*link) for link in tree]}
+    up, down, top = tree
+    # Upward links stored a precision of 1, which was never learnt.
+    links = {"up": [_link(x[0], x[1], None) for x in up], "down": [_link(*x) for x in down]}
+    return links | {"top": _machine(*top)}
+
+
+def _machine(
+    weights: np.ndarray,
+    visible_bias: np.ndarray,
+    hidden_bias: np.ndarray,
+    precision: np.ndarray | None,
+) -> _Record:
+    biases = {"visible_bias": visible_bias, "hidden_bias": hidden_bias}
+    return {"weights": weights, **biases, "visible": _family(precision), "hidden": {}}
+
+
+def _link(weights: np.ndarray, bias: np.ndarray, precision: np.ndarray | None) -> _Record:
+    return {"weights": weights, "bias": bias, "layer": _family(precision)}
+
+
+def _family(precision: np.ndarray | None) -> _Record:
+    return {} if precision is None else {"precision": precision}

@@ -1,0 +1,130 @@
+"""A restricted Boltzmann machine: `E(v, h) = U(v) + U(h) - v'Wh`."""
+
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from harmonium._backends.protocol import Array, Backend, States, Weights
+from harmonium._common.digests import digest_of_arrays
+from harmonium._common.keys import Key
+from harmonium._io.model_file import Record
+from harmonium._units.family import NO_PARAMETERS, FamilyParameters
+from harmonium._units.layer import Layer
+from harmonium._units.layout import Layout
+
+
+class Parameters(NamedTuple):
+    """A machine's numbers, apart from any back end."""
+
+    weights: np.ndarray  # visible x hidden
+    visible_bias: np.ndarray
+    hidden_bias: np.ndarray
+    # What the layers' families have learnt, such as the precisions of Gaussian units.
+    of_visible: FamilyParameters = NO_PARAMETERS
+    of_hidden: FamilyParameters = NO_PARAMETERS
+
+    def digest(self) -> str:
+        return digest_of_arrays(*self[:3], *self.of_visible.values(), *self.of_hidden.values())
+
+    def record(self) -> Record:
+        return {
+            "weights": self.weights,
+            "visible_bias": self.visible_bias,
+            "hidden_bias": self.hidden_bias,
+            "visible": self.of_visible,
+            "hidden": self.of_hidden,
+        }
+
+    @classmethod
+    def from_record(cls, record: Record) -> Self:
+        biases = record["visible_bias"], record["hidden_bias"]
+        return cls(record["weights"], *biases, record["visible"], record["hidden"])
+
+
+@dataclass(frozen=True)
+class Machine:
+    """Weights and two layers on one back end. Training changes their arrays in place."""
+
+    backend: Backend
+    weights: Weights
+    visible: Layer
+    hidden: Layer
+
+    @classmethod
+    def on(
+        cls,
+        backend: Backend,
+        parameters: Parameters,
+        layouts: tuple[Layout, Layout] | None = None,
+        *,
+        to_train: bool = False,
+    ) -> "Machine":
+        """A machine with its own copy of `parameters`. Without layouts, all units are Bernoulli."""
+        weights, visible_bias, hidden_bias, of_visible, of_hidden = parameters
+        visible, hidden = layouts or (Layout.uniform("bernoulli", n) for n in weights.shape)
+        return cls(
+            backend,
+            # Sampling noise hides rounding from training, but not from a likelihood.
+            backend.weights(weights, rounded_copy=to_train and visible.binary and hidden.binary),
+            Layer.on(backend, visible, visible_bias, of_visible),
+            Layer.on(backend, hidden, hidden_bias, of_hidden),
+        )
+
+    def parameters(self) -> Parameters:
+        weights = self.backend.matrix_to_numpy(self.weights.up, self.weights.shape)
+        biases = np.array(self.visible.bias), np.array(self.hidden.bias)
+        return Parameters(
+            weights, *biases, self.visible.learnt_values(), self.hidden.learnt_values()
+        )
+
+    @property
+    def layouts(self) -> tuple[Layout, Layout]:
+        return self.visible.layout, self.hidden.layout
+
+    @property
+    def n_visible(self) -> int:
+        return self.weights.shape[0]
+
+    @property
+    def n_hidden(self) -> int:
+        return self.weights.shape[1]
+
+    def flipped(self) -> "Machine":
+        """The same joint distribution, with the layers' roles exchanged."""
+        weights = Weights(self.weights.down, self.weights.up, (self.n_hidden, self.n_visible))
+        return Machine(self.backend, weights, self.hidden, self.visible)
+
+    def hidden_field(self, visible: States) -> Array:
+        return self.backend.project(visible, self.weights.up, self.hidden.bias)
+
+    def visible_field(self, hidden: States) -> Array:
+        return self.backend.project(hidden, self.weights.down, self.visible.bias)
+
+    def mean_h_from_v(self, visible: States) -> Array:
+        return self.hidden.mean_given(visible, self.weights.up)
+
+    def mean_v_from_h(self, hidden: States) -> Array:
+        return self.visible.mean_given(hidden, self.weights.down)
+
+    def sample_h_from_v(self, visible: States, key: Key) -> States:
+        return self.hidden.draw_given(visible, self.weights.up, key)
+
+    def sample_v_from_h(self, hidden: States, key: Key) -> States:
+        return self.visible.draw_given(hidden, self.weights.down, key)
+
+    def mean_and_sample_h_from_v(self, visible: States, key: Key) -> tuple[Array, States]:
+        return self.hidden.mean_and_draw_given(visible, self.weights.up, key)
+
+    def reconstruct(self, visible: States) -> Array:
+        return self.mean_v_from_h(self.mean_h_from_v(visible))
+
+    def energy(self, visible: States, hidden: Array) -> Array:
+        inputs = self.hidden_field(visible) - self.hidden.bias
+        coupling = (inputs * hidden).sum(axis=1)
+        return self.visible.self_energy(visible) + self.hidden.self_energy(hidden) - coupling
+
+    def free_energy(self, visible: States) -> Array:
+        """`-log Σ_h exp(-E(v, h))` for each row."""
+        hidden_term = self.hidden.log_normalizer(self.hidden_field(visible))
+        return self.visible.self_energy(visible) - hidden_term

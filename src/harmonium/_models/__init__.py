@@ -1,0 +1,1 @@
+"""Each model in one place: its mathematics, learner, defaults, checks and fitted form."""

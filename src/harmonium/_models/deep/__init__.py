@@ -1,0 +1,1 @@
+"""Stacks of RBMs: pre-training, then wake-sleep or back-propagation."""

@@ -1,0 +1,162 @@
+"""Turning a stack into a feed-forward network, and fine-tuning that."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from itertools import pairwise
+
+import numpy as np
+from scipy.special import log_softmax
+
+from harmonium._common.keys import Key, fold, generator
+from harmonium._common.notices import warn
+from harmonium._models.deep.feed_forward import (
+    BackpropLearner,
+    Dropout,
+    FeedForwardNetwork,
+    NetworkParameters,
+)
+from harmonium._models.deep.link import LinkParameters
+from harmonium._models.deep.pretraining import bare_stack, pretrain
+from harmonium._models.deep.stack import DeepSettings, FittedNetwork, Stack, network_layouts
+from harmonium._models.examples import Examples
+from harmonium._training.batches import Batches
+from harmonium._training.checks import check_against_constant
+from harmonium._training.config import OptimizerConfig, UpdateBudget, resolve
+from harmonium._training.dataset import Dataset
+from harmonium._training.loop import Snapshot, Task, train
+from harmonium._training.monitor import LossMonitor, Metrics, MonitoredRows
+from harmonium._training.run import Run
+from harmonium._units.layout import Layout
+
+_MANY_INPUTS = 50  # with fewer, each is too informative to drop
+_MOST_INPUT_DROPOUT = 0.2
+_AMPLE_SPREAD = 0.5  # of pre-trained weights, as a share of that of random ones
+
+_RUN = UpdateBudget(90, 2000, 50_000)
+_SUPERVISED_PRIOR = 0.01  # the precision of the weights' Gaussian prior
+
+
+def fit_network(settings: DeepSettings, examples: Examples, run: Run[Stack]) -> None:
+    """A classifier, a regressor or, without targets, an autoencoder."""
+    prior = _SUPERVISED_PRIOR if examples.targets else _autoencoder_prior(examples.train)
+    if settings.pretrain:
+        stack, examples = pretrain(settings, examples, run, generative=False)
+    else:
+        examples, column_base = examples.filled_by_column(run.backend)
+        stack = run.start or replace(bare_stack(settings, examples), column_base=column_base)
+        if examples.unlabelled:
+            warn("X_unlabeled serves only pre-training, so with pretrain=False it is not used.")
+    if isinstance(stack, FittedNetwork):
+        start = stack
+    else:
+        links = NetworkParameters(_initial_links(stack, fold(run.key, "links")))
+        start = FittedNetwork(**vars(stack), parameters=links)
+
+    data, output = examples.labelled(), network_layouts(stack)[-1]
+    config, dropout = _config(settings, data, prior), _dropout(settings, stack)
+    resolved = ({} if settings.dropout is None else {"dropout": dropout.hidden}) | config.resolved()
+    stage = run.stage(len(stack.rbms), start, run.publish)
+    network = start.on(run.backend, to_train=True)
+    rows, key = (data, examples.held_out()), fold(run.key, "monitor")
+    monitor = LossMonitor(network, partial(_metrics, stack.target), *rows, config, key)
+
+    def result(snapshot: Snapshot[NetworkParameters]) -> FittedNetwork:
+        parameters, history, *_ = snapshot
+        return replace(start, parameters=parameters, history=history, resolved=resolved)
+
+    def check(fitted: FittedNetwork) -> Iterator[str]:
+        return check_against_constant(monitor, fitted.on(run.backend), output, data, config)
+
+    learner = BackpropLearner(network, config, dropout, stage.progress.learner, run.group)
+    batches = Batches(data, config.batch_size, run.backend, drawn=False)
+    n_epochs = _RUN.n_epochs(settings.n_iter, len(data), config.batch_size)
+    task = Task(
+        learner, monitor, batches, n_epochs, result, check, settings.early_stopping, "fine-tuning"
+    )
+    train(task, stage)
+
+
+def _config(settings: DeepSettings, data: Dataset, prior: float) -> OptimizerConfig:
+    widest = max(layout.width for layout in settings.hidden)
+    batch_size = resolve(settings.batch_size, int(np.clip(len(data) // 8, 32, 128)))
+    return OptimizerConfig(
+        optimizer="adam",
+        # Adam moves each of a unit's weights by about the rate, so their sum grows with the width.
+        learning_rate=float(resolve(settings.learning_rate, min(0.01, 2 / widest))),
+        schedule="linear",
+        momentum=0.9,
+        weight_decay=float(resolve(settings.weight_decay, prior / data.n_observations)),
+        batch_size=int(min(batch_size, len(data))),
+        centered=True,
+        epsilon=1e-7,
+    )
+
+
+def _dropout(settings: DeepSettings, stack: Stack) -> Dropout:
+    is_classifier = stack.target is not None and not stack.target.continuous
+    share = float(resolve(settings.dropout or 0.0, 0.3 if is_classifier else 0.1))
+    many_inputs = len(stack.visible.sizes) >= _MANY_INPUTS
+    return Dropout(min(share, _MOST_INPUT_DROPOUT) * many_inputs, share)
+
+
+def _autoencoder_prior(data: Dataset) -> float:
+    """Grey values vary less than bits of the same mean, so they need larger weights."""
+    values = MonitoredRows(data, 1000, 0).values.astype(np.float64)
+    means, variances = values.mean(axis=0), values.var(axis=0)
+    of_bits, units = variances.copy(), data.rows.layout.units_of("bernoulli")
+    of_bits[units] = (means * (1 - means))[units]
+    return max(float(variances.sum() / (of_bits.sum() or 1)) ** 2, 0.03)
+
+
+def _metrics(target: Layout | None, network: FeedForwardNetwork, rows: MonitoredRows) -> Metrics:
+    inputs, targets = network.split(rows.values)
+    output, field = network.links[-1].layer, network.output_field(inputs)
+    loss = {"loss": -rows.average(output.log_probability(network.backend.states(targets), field))}
+    if target and not target.continuous:
+        return loss | rows.class_metrics(log_softmax(field, axis=1))
+    name = "squared_error" if target else "reconstruction_error"
+    return loss | {name: rows.squared_error(output.mean(field))}
+
+
+def _initial_links(stack: Stack, key: Key) -> list[LinkParameters]:
+    """Pre-trained where there is an RBM to take them from, and otherwise random."""
+    rbms = [rbm.parameters for rbm in stack.rbms]
+    links = list(map(LinkParameters.upward, rbms))
+    if stack.target is None and rbms:
+        links += map(LinkParameters.downward, rbms[::-1])
+        links[-1] = _at_unit_precision(links[-1])
+    layouts = [stack.visible, *network_layouts(stack)]
+    for depth, (source, target) in enumerate(pairwise(layouts)):
+        spread = _random_spread(source, target, is_output=depth == len(layouts) - 2)
+        if depth == len(links):
+            zeros = np.zeros((source.width, target.width), np.float32)
+            links.append(LinkParameters(zeros, zeros[0].copy()))
+        links[depth] = _with_noise(links[depth], spread, fold(key, depth))
+    return links
+
+
+def _at_unit_precision(link: LinkParameters) -> LinkParameters:
+    """The same means, under a loss that weighs all standardised columns alike."""
+    if (precision := link.learnt.get("precision")) is None:
+        return link
+    divisor = np.where(precision > 0, precision, 1)
+    return LinkParameters(link.weights / divisor, link.bias / divisor)
+
+
+def _random_spread(source: Layout, target: Layout, *, is_output: bool) -> float:
+    """After Glorot and Bengio (2010), with their gain of 4 for sigmoids."""
+    gain = 0.1 if is_output else 4 if target.binary else 1
+    return gain * math.sqrt(2 / (source.width + target.width))
+
+
+def _with_noise(link: LinkParameters, spread: float, key: Key) -> LinkParameters:
+    """With noise of this spread if the weights are zero, less if they are small, and else none.
+
+    Unrelated columns leave an RBM's weights near zero, from where a network learns only lines.
+    """
+    ample = float(np.square(link.weights).mean()) / (_AMPLE_SPREAD * spread) ** 2
+    lacking = spread * math.sqrt(max(1 - ample, 0))
+    noise = lacking * generator(key).standard_normal(link.weights.shape, np.float32)
+    return link._replace(weights=link.weights + noise)

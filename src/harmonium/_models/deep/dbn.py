@@ -1,0 +1,122 @@
+"""Training a stack as a deep belief network."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from harmonium._common.keys import fold
+from harmonium._common.notices import warn
+from harmonium._likelihood.pseudo import sampled_pseudo_log_likelihood, spread_columns
+from harmonium._models.deep.belief_network import BeliefNetwork, BeliefParameters
+from harmonium._models.deep.link import pass_draws
+from harmonium._models.deep.pretraining import pretrain
+from harmonium._models.deep.stack import DeepSettings, FittedDBN, Stack
+from harmonium._models.deep.wake_sleep import WakeSleepLearner, part_of
+from harmonium._models.examples import Examples
+from harmonium._models.rbm.config import TrainingConfig
+from harmonium._models.rbm.fitted import LogPartitionCache
+from harmonium._models.rbm.labelled import Objective
+from harmonium._models.rbm.labels import count_classes
+from harmonium._training.batches import Batches
+from harmonium._training.checks import check_against_constant
+from harmonium._training.config import UpdateBudget, resolve
+from harmonium._training.loop import Snapshot, Task, train
+from harmonium._training.monitor import LossMonitor, Metrics, MonitoredRows
+from harmonium._training.run import Run
+
+_SHARE_OF_PRETRAINING_RATE = 0.1
+_RUN = UpdateBudget(45, 2000, 25_000)
+_MOST_RISE = 0.2  # as a share of the loss, beyond one nat
+
+
+def fit_dbn(settings: DeepSettings, examples: Examples, run: Run[Stack]) -> None:
+    stack, examples = pretrain(settings, examples, run, generative=True)
+    untied = BeliefParameters.untied([rbm.parameters for rbm in stack.rbms])
+    pretrained = FittedDBN(stack.visible, stack.hidden, stack.target, stack.rbms, parameters=untied)
+    start = stack if isinstance(stack, FittedDBN) else pretrained
+    run.publish(start)
+    if len(stack.rbms) > 1 and settings.n_iter != 0:
+        stage = run.stage(len(stack.rbms), start, run.publish)
+        train(_wake_sleep(settings, examples, pretrained, start, stage), stage)
+    elif len(stack.rbms) == 1 and (
+        settings.n_iter not in ("auto", 0)
+        or settings.learning_rate != "auto"
+        or settings.early_stopping
+    ):
+        warn("One layer needs no wake-sleep, so its settings have no effect. Set those of rbm.")
+
+
+def _wake_sleep(
+    settings: DeepSettings,
+    examples: Examples,
+    pretrained: FittedDBN,
+    start: FittedDBN,
+    run: Run[FittedDBN],
+) -> Task[BeliefParameters, FittedDBN]:
+    data, backend, state = examples.partly_labelled(), run.backend, run.progress.learner
+    config = _config(settings, start.top.trained.config, len(data))
+    top_state = part_of(state, "top") or start.top.trained.learner
+    top = replace(start.top, training=replace(start.top.trained, config=config, learner=top_state))
+    objective = Objective(discriminative=settings.label_emphasis) if start.target else None
+    top_learner = top.learner(backend, run.group, objective)
+    learner = WakeSleepLearner(start.below(top_learner.machine), top_learner, state, run.group)
+    metrics = _class_metrics if start.target else _density_metrics
+    rows, key = (examples.labelled(), examples.held_out()), fold(run.progress.key, "monitor")
+    monitor = LossMonitor(learner.model, metrics, *rows, config, key)
+
+    def result(snapshot: Snapshot[BeliefParameters]) -> FittedDBN:
+        parameters, history, *_ = snapshot
+        return replace(
+            pretrained,
+            parameters=parameters,
+            history=history,
+            resolved=config.resolved(),
+            cache=LogPartitionCache(),
+        )
+
+    def check(fitted: FittedDBN) -> Iterator[str]:
+        old, new = (monitor.measure_on(dbn.on(backend))["loss"] for dbn in (pretrained, fitted))
+        if new > old + _MOST_RISE * abs(old) + 1:
+            yield (
+                f"Wake-sleep raised the loss from {old:.3g} to {new:.3g}, so the model is worse "
+                f"than its pre-trained layers. Lower learning_rate from {config.learning_rate:g}."
+            )
+        if fitted.target:
+            yield from check_against_constant(
+                monitor, fitted.on(backend), fitted.target, data, config
+            )
+
+    batches = Batches(data, config.batch_size, backend, drawn=False)
+    n_epochs = _RUN.n_epochs(settings.n_iter, len(data), config.batch_size)
+    return Task(
+        learner, monitor, batches, n_epochs, result, check, settings.early_stopping, "fine-tuning"
+    )
+
+
+def _config(settings: DeepSettings, top: TrainingConfig, n_rows: int) -> TrainingConfig:
+    """The top RBM's own, at a lower rate."""
+    rate = resolve(settings.learning_rate, _SHARE_OF_PRETRAINING_RATE * top.learning_rate)
+    return replace(
+        top,
+        learning_rate=float(rate),
+        weight_decay=float(resolve(settings.weight_decay, top.weight_decay)),
+        batch_size=int(min(resolve(settings.batch_size, top.batch_size), n_rows)),
+        schedule="linear",
+    )
+
+
+def _class_metrics(network: BeliefNetwork, rows: MonitoredRows) -> Metrics:
+    features = network.backend.states(rows.values[:, : -count_classes(network.top)])
+    return rows.class_metrics(network.log_posteriors(features))
+
+
+def _density_metrics(network: BeliefNetwork, rows: MonitoredRows) -> Metrics:
+    """The loss is the negative bound, with the top's pseudo-likelihood, which needs no Z."""
+    top, layers = network.top, pass_draws(network.up, rows.states, 0)
+    log_p, log_q = network.directed_terms(layers)
+    columns = spread_columns(top.visible.layout, len(log_p), 8, 0)
+    states = top.visible.dense(layers[-1])
+    log_top = sampled_pseudo_log_likelihood(top, top.parameters().weights, states, columns)
+    return {
+        "loss": rows.average(log_q - log_p - log_top),
+        "reconstruction_error": rows.squared_error(network.reconstruct(rows.values)),
+    }

@@ -1,0 +1,71 @@
+"""Greedy pre-training: each RBM learns the hidden states of the one below."""
+
+from dataclasses import replace
+from functools import partial
+
+from harmonium._models.deep.link import Features, Link, LinkParameters
+from harmonium._models.deep.stack import DeepSettings, Stack
+from harmonium._models.examples import Examples
+from harmonium._models.rbm.config import RBMSettings
+from harmonium._models.rbm.defaults import brief
+from harmonium._models.rbm.fitted import FittedRBM
+from harmonium._models.rbm.fitting import fit_rbm
+from harmonium._models.rbm.labelled import Objective
+from harmonium._training.run import Run
+from harmonium._units.layout import Layout
+
+
+def pretrain(
+    settings: DeepSettings, examples: Examples, run: Run[Stack], *, generative: bool
+) -> tuple[Stack, Examples]:
+    """A generative stack has any label among the columns of its top RBM.
+
+    Also gives the examples, with missing cells drawn from the first RBM unless that has the label.
+    """
+    stack, filled, n_layers = (
+        run.start or bare_stack(settings, examples),
+        examples,
+        len(settings.hidden),
+    )
+    for depth, layout in enumerate(settings.hidden):
+        is_labelled = generative and stack.target is not None and depth == n_layers - 1
+        if depth >= run.progress.stage:
+            own = _layer_settings(settings.template, layout)
+            own = own if generative else brief(own, len(examples.features()))
+            start = stack.rbms[depth] if depth < len(stack.rbms) else None
+            stage = run.stage(depth, start, partial(_publish, run, stack, depth))
+            rbm = fit_rbm(
+                own,
+                examples,
+                replace(stage, callback=None),
+                objective=Objective() if is_labelled else None,
+                is_judged=generative and depth == 0,
+                title=f"layer {depth + 1} of {n_layers}" if n_layers > 1 else None,
+            )
+            stack = _with_layer(stack, depth, rbm)
+        if depth == 0 and not is_labelled:
+            source = partial(stack.missing_value_model, run.device)
+            examples = filled = examples.filled(source, run.backend)
+        link = Link.on(run.backend, LinkParameters.upward(stack.rbms[depth].parameters), layout)
+        examples = examples.wrapped(partial(Features, link=link))
+    return stack, filled
+
+
+def bare_stack(settings: DeepSettings, examples: Examples) -> Stack:
+    target = examples.targets.layout if examples.targets else None
+    return Stack(examples.train.rows.layout, settings.hidden, target)
+
+
+def _layer_settings(template: RBMSettings, layout: Layout) -> RBMSettings:
+    sparsity = template.sparsity_target if layout.only_bernoulli else None
+    return replace(
+        template, n_components=layout.width, hidden=layout.family, sparsity_target=sparsity
+    )
+
+
+def _with_layer(stack: Stack, depth: int, rbm: FittedRBM) -> Stack:
+    return replace(stack, rbms=[*stack.rbms[:depth], rbm])
+
+
+def _publish(run: Run[Stack], stack: Stack, depth: int, rbm: FittedRBM) -> None:
+    run.publish(_with_layer(stack, depth, rbm))

@@ -1,0 +1,156 @@
+"""Applying a fitted model to rows, a block at a time, with missing cells integrated out."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import count
+from typing import Generic, NamedTuple, Protocol, Self, TypeVar
+
+import numpy as np
+
+from harmonium._backends.device import Device
+from harmonium._backends.protocol import Array, Backend, States
+from harmonium._common.blocks import blocks, gather
+from harmonium._common.keys import Key, fold
+from harmonium._likelihood.completions import Completer, Completions
+from harmonium._machine import Machine, Parameters
+from harmonium._rows import Rows
+from harmonium._training.run import Fitted
+from harmonium._units.layout import Layout
+
+E = TypeVar("E")
+E_co = TypeVar("E_co", covariant=True)
+
+
+class MissingValueModel(NamedTuple):
+    """The RBM from which a model's missing cells are drawn."""
+
+    parameters: Parameters
+    layouts: tuple[Layout, Layout]
+    base: np.ndarray
+
+    @classmethod
+    def of_independent_columns(cls, layout: Layout, base: np.ndarray) -> Self:
+        unconnected = Parameters(np.zeros((layout.width, 1)), base, np.zeros(1))
+        return cls(unconnected, (layout, Layout.uniform("bernoulli", 1)), base)
+
+    def on(self, backend: Backend) -> Machine:
+        return Machine.on(backend, self.parameters, self.layouts)
+
+
+class FittedOnColumns(Fitted, Protocol[E_co]):
+    """A fitted model of rows with fixed columns."""
+
+    @property
+    def hidden(self) -> Sequence[Layout]:
+        """The hidden layers, lowest first."""
+
+    @property
+    def first_weights(self) -> np.ndarray:
+        """Those that leave the data, as visible x hidden."""
+
+    def on(self, backend: Backend) -> E_co:
+        """The model in the form that computes."""
+
+    def missing_value_model(self, device: Device) -> MissingValueModel: ...
+
+
+class Reconstructs(Protocol):
+    @property
+    def backend(self) -> Backend: ...
+
+    def reconstruct(self, visible: States, /) -> Array: ...
+
+
+R = TypeVar("R", bound=Reconstructs)
+
+
+@dataclass(frozen=True)
+class Inference(Generic[E]):
+    fitted: FittedOnColumns[E]
+    device: Device
+
+    @property
+    def widest(self) -> int:
+        """The most numbers that are held for one row."""
+        return max(len(self.fitted.first_weights), *(layer.width for layer in self.fitted.hidden))
+
+    def blocks(self, rows: Rows) -> Iterator[slice]:
+        return blocks(len(rows), self.widest)
+
+    def map(
+        self,
+        rows: Rows,
+        compute: Callable[[E, States], Array],
+        combine: Callable[[Completions, np.ndarray], np.ndarray] = Completions.mean,
+    ) -> np.ndarray:
+        """`compute` on each block of rows, in the precision of the input.
+
+        A row with missing cells gets `combine` of the results of its completions.
+        """
+        with self.device.backend(rows.dtype) as backend:
+            model = self.fitted.on(backend)
+
+            def of_whole(values: States) -> np.ndarray:
+                return compute(model, backend.states(values))
+
+            if rows.has_missing:
+                return self._completed(rows, of_whole, lambda c: combine(c, of_whole(c.values)))
+            parts = (of_whole(rows.read(block, rows.dtype)) for block in self.blocks(rows))
+            return gather(parts, len(rows), rows.dtype)
+
+    def filled(self, rows: Rows, key: Key | None = None) -> np.ndarray:
+        """The units, with each missing cell at its mean; or drawn, if there is a key."""
+        if key is None:
+            return self._completed(rows, np.asarray, lambda completions: completions.means)
+        keys = (fold(fold(key, "choice"), turn) for turn in count())
+        return self._completed(rows, np.asarray, lambda found: found.draw(next(keys)), key)
+
+    def draw(
+        self, rows: Rows, draw: Callable[[E, States, Key], States], width: int, key: Key
+    ) -> np.ndarray:
+        """`draw` on each block of rows, whose missing cells are drawn first."""
+        read = self.filled(rows, fold(key, "gaps")).__getitem__ if rows.has_missing else rows.read
+        with self.device.backend() as backend:
+            model = self.fitted.on(backend)
+            parts = (
+                draw(model, backend.states(read(block)), fold(key, block.start))
+                for block in self.blocks(rows)
+            )
+            return gather((backend.dense(part, width) for part in parts), len(rows), rows.dtype)
+
+    def _completed(
+        self,
+        rows: Rows,
+        of_whole: Callable[[np.ndarray], np.ndarray],
+        of_incomplete: Callable[[Completions], np.ndarray],
+        key: Key | None = None,
+    ) -> np.ndarray:
+        source = self.fitted.missing_value_model(self.device)
+        with self.device.backend(rows.dtype) as own, self.device.backend() as fast:
+            completer = Completer(source.on(own), source.on(fast), source.base)
+            parts = (
+                completer.map(
+                    rows.read_dense(block, rows.dtype),
+                    of_whole,
+                    of_incomplete,
+                    self.widest,
+                    None if key is None else fold(key, block.start),
+                )
+                for block in self.blocks(rows)
+            )
+            return gather(parts, len(rows), rows.dtype)
+
+
+def reconstruction_error(inference: Inference[R], rows: Rows) -> float:
+    """The mean squared error of a row's observed cells, in the user's units."""
+
+    def errors(guesses: Array, given: Array) -> np.ndarray:
+        return np.nansum(np.square((guesses - given) * rows.scales), axis=1)
+
+    def of_block(model: Reconstructs, states: States) -> np.ndarray:
+        return errors(model.reconstruct(states), model.backend.dense(states, rows.width))
+
+    if not rows.has_missing:
+        return float(inference.map(rows, of_block).mean(dtype=np.float64))
+    guesses = inference.map(rows, lambda model, states: model.reconstruct(states))
+    return float(errors(guesses, rows.read_dense(slice(None), rows.dtype)).mean())

@@ -1,0 +1,89 @@
+"""Ratings as numbered triples, and as the rows of an RBM."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from harmonium._backends.protocol import Backend
+from harmonium._common.digests import digest_of_arrays
+from harmonium._common.keys import Key, generator
+from harmonium._rows import Rows
+
+_HELD_OUT_SHARE, _MOST_HELD_OUT = 0.1, 50_000
+
+
+@dataclass(frozen=True)
+class Ratings:
+    """Implicit feedback has the value 1 throughout.
+
+    In ratings to score, those whom training did not see are numbered on from the model's last.
+    """
+
+    users: np.ndarray
+    items: np.ndarray
+    values: np.ndarray
+    shape: tuple[int, int]  # users x items
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def digest(self) -> str:
+        return digest_of_arrays(self.users, self.items, self.values)
+
+    def take(self, which: np.ndarray) -> "Ratings":
+        return Ratings(self.users[which], self.items[which], self.values[which], self.shape)
+
+    def sample(self, most: int, key: Key) -> "Ratings":
+        return self.take(self._chosen(most, key))
+
+    def hold_out(self, key: Key) -> tuple["Ratings", "Ratings"]:
+        if len(self) < 2:
+            raise ValueError("early_stopping cannot hold out part of 1 rating. Give X_val as well.")
+        held_out = self._chosen(int(np.clip(_HELD_OUT_SHARE * len(self), 1, _MOST_HELD_OUT)), key)
+        return self.take(~held_out), self.take(held_out)
+
+    def of_some_users(self, most: int, key: Key) -> "Ratings":
+        return self.take(
+            np.isin(self.users, generator(key).permutation(np.unique(self.users))[:most])
+        )
+
+    def by_user(self, values: np.ndarray) -> sparse.csr_array:
+        """With one of `values` stored for each rating, even if it is zero."""
+        return sparse.csr_array((values, (self.users, self.items)), self.shape)
+
+    @property
+    def user_counts(self) -> np.ndarray:
+        return np.bincount(self.users, minlength=self.shape[0])
+
+    @property
+    def item_counts(self) -> np.ndarray:
+        return np.bincount(self.items, minlength=self.shape[1])
+
+    def _chosen(self, most: int, key: Key) -> np.ndarray:
+        chosen = np.zeros(len(self), bool)
+        chosen[generator(key).choice(len(self), min(most, len(self)), replace=False)] = True
+        return chosen
+
+
+@dataclass(frozen=True)
+class PresentRows(Rows):
+    """A CSR matrix whose stored cells, zeros too, are the units that each row has."""
+
+    values: sparse.csr_array
+
+    def __len__(self) -> int:
+        return int(self.values.shape[0])
+
+    @property
+    def width(self) -> int:
+        return int(self.values.shape[1])
+
+    @property
+    def n_cells(self) -> int:
+        """In one epoch."""
+        return int(self.values.nnz)
+
+    def draw(self, backend: Backend, which: np.ndarray, key: Key) -> sparse.csr_array:
+        """As a CSR matrix, from which the learner takes both the pattern and the states."""
+        return self.values[which]

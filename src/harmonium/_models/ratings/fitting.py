@@ -1,0 +1,67 @@
+"""Training a recommender: the kind of units, the trials, then the run itself."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from harmonium._common.keys import fold
+from harmonium._common.notices import warn
+from harmonium._models.ratings.data import Ratings
+from harmonium._models.ratings.fitted import FittedRatings
+from harmonium._models.ratings.machine import SparseParameters
+from harmonium._models.ratings.predictor import seen_in
+from harmonium._models.ratings.problem import Problem, RatingsSettings
+from harmonium._models.ratings.trials import check_trial, search
+from harmonium._training.config import resolve
+from harmonium._training.loop import Snapshot, train
+from harmonium._training.run import Run
+
+_MOST_LEVELS = 32
+_FAR_OUT = 15  # standard deviations, which no rating on a scale reaches
+
+
+def resolve_visible(visible: str, values: np.ndarray | None) -> str:
+    if values is None:
+        if visible in ("gaussian", "softmax"):
+            raise ValueError(
+                f"visible={visible!r} needs ratings, but the rows have only users and items. "
+                "Add the ratings, or leave visible at 'auto' for implicit feedback."
+            )
+        return "implicit"
+    if visible == "softmax" and not 2 <= (n_levels := len(np.unique(values))) <= _MOST_LEVELS:
+        raise ValueError(
+            f"visible='softmax' takes from 2 to {_MOST_LEVELS} different ratings, but there are "
+            f"{n_levels:,}. Round them, or use visible='gaussian'."
+        )
+    if visible != "auto":
+        return visible
+    if values.min() == values.max() > 0:
+        return "implicit"
+    farthest = values[np.abs(values - values.mean()).argmax()]
+    if np.ptp(values) and abs(farthest - values.mean()) > _FAR_OUT * values.std():
+        warn(
+            f"The rating {farthest:g} is far from the others, whose median is "
+            f"{np.median(values):g}. Remove it if it is a mistake or stands for 'unrated'. If "
+            "these are counts, such as plays, use visible='implicit' (--visible implicit)."
+        )
+    return "gaussian"
+
+
+def fit_ratings(
+    settings: RatingsSettings, ratings: Ratings, validation: Ratings | None, run: Run[FittedRatings]
+) -> None:
+    seen = seen_in(ratings)
+    if settings.early_stopping and validation is None:
+        ratings, validation = ratings.hold_out(fold(run.key, "hold out"))
+    problem = Problem(settings, ratings, run.group)
+    trial = (run.start.trial if run.start else None) or search(problem, run)
+    decay = resolve(settings.weight_decay, trial.prior / len(problem.rows))
+    task = problem.task(trial, float(decay), run, validation)
+
+    def result(snapshot: Snapshot[SparseParameters]) -> FittedRatings:
+        """Users have also seen the items that were held out."""
+        fitted = task.result(snapshot)
+        return replace(fitted, predictor=replace(fitted.predictor, seen=seen))
+
+    whole = replace(task, result=result, check=lambda _: check_trial(settings, trial))
+    train(replace(whole, early_stopping=settings.early_stopping, title="training"), run)

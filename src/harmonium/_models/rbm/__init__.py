@@ -1,0 +1,1 @@
+"""The restricted Boltzmann machine, alone or with label units."""

@@ -1,0 +1,102 @@
+"""Noticing that training went wrong, and naming the likely cause."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from harmonium._backends.protocol import Backend
+from harmonium._common.keys import Key
+from harmonium._likelihood.ais import ais_log_partition
+from harmonium._likelihood.exact import enumeration_cost, exact_log_partition
+from harmonium._machine import Machine
+from harmonium._models.rbm.config import TrainingConfig
+from harmonium._models.rbm.fitted import FittedRBM
+from harmonium._models.rbm.monitor import Probe, RBMMonitor
+from harmonium._sampling.temperatures import TemperatureLadder
+from harmonium._training.divergence import rate_too_high
+from harmonium._units.layer import Layer
+
+STUCK_MARGIN = 0.01  # a unit whose mean activity is this near 0 is dead, this near 1 saturated
+_MOST_STUCK = 0.5  # share of the hidden units
+_HUGE_WEIGHT = 10.0  # root mean square; one such weight all but fixes a unit's state
+_LEAST_GAIN = 0.002  # over independent columns, as a share of their log-likelihood
+_FEW_UPDATES = 300
+_HIGH_RATES = {"sgd": 0.5, "rmsprop": 0.05, "adam": 0.05}
+_LOW_RATES = {"sgd": 3e-3, "rmsprop": 3e-4, "adam": 3e-4}
+
+
+def check_divergence(rbm: FittedRBM) -> Iterator[str]:
+    weights = rbm.parameters.weights
+    # A Gaussian unit's weights grow with its precision.
+    precision = np.maximum(rbm.parameters.of_visible.get("precision", 1), 1)
+    if (np.vecdot(weights, weights) / precision).sum() / weights.size > _HUGE_WEIGHT**2:
+        yield f"Training diverged: the weights are huge. {rate_too_high(rbm.trained.config)}"
+
+
+def check_likelihood(
+    rbm: FittedRBM, backend: Backend, monitor: RBMMonitor, key: Key
+) -> Iterator[str]:
+    """At most one problem: the worst of the faults found."""
+    machine, base = rbm.on(backend), rbm.trained.base(rbm.layouts[0])
+    config, n_updates = rbm.trained.config, rbm.trained.n_updates
+    log_z = _rough_log_partition(machine, base, n_updates, key)
+    faults = [_stuck_units(machine, monitor.train, config)]
+    cause = _likely_cause(config, n_updates)
+    if shortfall := _shortfall(machine, log_z, base, monitor.train):
+        faults.append(f"The model is no better than independent columns ({shortfall}).")
+        cause = cause or "The columns may be unrelated, or the penalties too strong."
+    elif monitor.validation and (shortfall := _shortfall(machine, log_z, base, monitor.validation)):
+        faults.append(f"On validation rows it is no better than independent columns ({shortfall}).")
+        cause = "It has overfitted: raise weight_decay, or set early_stopping=True."
+    if any(faults):
+        cause = cause or f"Try a learning_rate below {config.learning_rate:g}, or centered=True."
+        yield " ".join(filter(None, [*faults, cause]))
+
+
+def _rough_log_partition(machine: Machine, base: np.ndarray, n_updates: int, key: Key) -> float:
+    """Cheap beside the run. A short AIS errs low, which flatters the model: few false alarms."""
+    if enumeration_cost(*machine.layouts) <= 2**20:
+        return exact_log_partition(machine).value
+    n_temperatures = int(np.clip(n_updates // 50, 20, 500))
+    return ais_log_partition(TemperatureLadder(machine, base), n_temperatures, 32, key).value
+
+
+def _shortfall(machine: Machine, log_z: float, base: np.ndarray, probe: Probe) -> str | None:
+    columns = Layer.on(machine.backend, machine.visible.layout, base)
+    field = machine.backend.array(np.tile(base, (len(probe.states), 1)))
+    independent = probe.average(columns.log_probability(probe.states, field))
+    ours = -probe.free_energy(machine) - log_z
+    if len(columns.layout.sizes) == 1 or ours > independent + _LEAST_GAIN * abs(independent):
+        return None
+    return f"about {ours:.4g} nats a row, against {independent:.4g}"
+
+
+def _stuck_units(machine: Machine, probe: Probe, config: TrainingConfig) -> str | None:
+    if machine.hidden.layout.continuous:
+        return None
+    activity = machine.mean_h_from_v(machine.backend.states(probe.values)).mean(axis=0)
+    off, on = machine.hidden.layout.blocks[0].family.support
+    activity = (activity - off) / (on - off)
+    n_dead = np.sum(activity < min(STUCK_MARGIN, (config.sparsity_target or 1) / 10))
+    n_saturated = np.sum(activity > 1 - STUCK_MARGIN)
+    if n_dead + n_saturated <= _MOST_STUCK * machine.n_hidden:
+        return None
+    return (
+        f"Of {machine.n_hidden} hidden units, {n_dead} are dead (always off) and "
+        f"{n_saturated} saturated (always on)."
+    )
+
+
+def _likely_cause(config: TrainingConfig, n_updates: int) -> str | None:
+    effective_rate = config.learning_rate / (1 - config.momentum * (config.optimizer != "adam"))
+    if effective_rate > _HIGH_RATES[config.optimizer]:
+        return rate_too_high(config)
+    if n_updates < _FEW_UPDATES:
+        return f"It had only {n_updates} updates: raise n_iter, or leave it at 'auto'."
+    if config.learning_rate < _LOW_RATES[config.optimizer]:
+        return f"learning_rate={config.learning_rate:g} is probably too low: leave it at 'auto'."
+    if config.algorithm == "cd":
+        return "algorithm='cd' often gives a poor likelihood: try 'pcd'."
+    if config.schedule == "constant":
+        return f"A constant learning_rate={config.learning_rate:g} may not suit it: try 'auto'."
+    return None

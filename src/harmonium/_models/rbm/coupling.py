@@ -1,0 +1,56 @@
+"""Keeping Z finite when both layers are continuous.
+
+Z is finite if the *coupling*, the weights between continuous units over the roots of their
+precisions, has no singular value of 1 or more. For Gaussian hidden units it is infinite otherwise.
+"""
+
+import numpy as np
+
+from harmonium._backends.protocol import Moments, Phases, UpdateRule
+from harmonium._common.keys import generator
+from harmonium._machine import Machine, Parameters
+from harmonium._training.optimizers import StateDict
+
+_LIMIT = 0.98
+_MOST_TRACKED = 16  # singular vectors
+
+
+def coupling_norm(parameters: Parameters) -> float:
+    """For a machine with continuous hidden units."""
+    weights, precision = parameters.weights, parameters.of_visible.get("precision")
+    if precision is None:
+        return 0.0
+    coupling = weights[precision > 0] / np.sqrt(precision[precision > 0, None])
+    return float(np.linalg.norm(coupling.astype(np.float64), 2))
+
+
+class CouplingLimit:
+    """Tracks the largest singular values by one power iteration a step, and clips them."""
+
+    def __init__(self, machine: Machine, state: StateDict) -> None:
+        self._machine = machine
+        n_continuous = sum(
+            len(b.units) for b in machine.visible.layout.blocks if b.family.continuous
+        )
+        n_tracked = min(_MOST_TRACKED, n_continuous, machine.n_hidden)
+        start = generator(0).standard_normal((n_tracked, machine.n_hidden))
+        self._right = machine.backend.array(state.get("singular_vectors", start))
+
+    def enforce(self) -> None:
+        machine, backend, weights = self._machine, self._machine.backend, self._machine.weights
+        root = np.sqrt(machine.visible.values["precision"])
+        inverse_root = (root > 0) / (root + (root == 0))
+        left = backend.project(self._right, weights.down, 0 * root) * inverse_root
+        left = np.linalg.qr(left.T)[0].T
+        images = backend.project(
+            backend.array(left * inverse_root), weights.up, 0 * machine.hidden.bias
+        )
+        rotation, values, right = np.linalg.svd(images, full_matrices=False)
+        self._right = backend.array(right)
+        if values[0] > _LIMIT:
+            visible = backend.array(np.einsum("kj,ku->ju", rotation, left) * root)
+            phases = Phases(visible, self._right, np.minimum(_LIMIT - values, 0))
+            backend.ascend(weights, Moments(None, None), UpdateRule(1.0), phases, None)
+
+    def state_dict(self) -> StateDict:
+        return {"singular_vectors": np.array(self._right)}

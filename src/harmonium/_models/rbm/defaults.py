@@ -1,0 +1,130 @@
+"""What "auto" resolves to. The values follow the data's size and statistics alone."""
+
+import math
+from collections import defaultdict
+from dataclasses import replace
+
+import numpy as np
+from scipy.special import logit
+
+from harmonium._common.blocks import block_length
+from harmonium._common.keys import Key, generator
+from harmonium._machine import Parameters
+from harmonium._models.rbm.config import RBMSettings, TrainingConfig
+from harmonium._training.config import UpdateBudget, is_auto, resolve
+from harmonium._training.dataset import Dataset
+from harmonium._units.layout import FAMILIES, Layout
+
+_BATCH_SIZE = 128
+_CHEAP_MODEL = 2**15  # weights; such a model can afford chains that mix better
+_RATES = {"rmsprop": 0.01, "adam": 0.01, "sgd": 0.2}
+# Weight decay is a Gaussian prior on each weight, of this precision times the root of the width.
+_PRIOR_PRECISION = 0.35
+_MOST_OF_ERASING_DECAY = 0.2
+_FEW_PATTERNS = 50
+FULL_RUN = UpdateBudget(90, 5000, 50_000)
+_BRIEF_RUN = UpdateBudget(30, 1000, 20_000)
+
+
+def resolve_config(
+    settings: RBMSettings, data: Dataset, n_observations: float, *, streaming: bool
+) -> TrainingConfig:
+    # A bare number for the rate asks for the textbook algorithm, as in `BernoulliRBM`.
+    textbook = is_auto(settings.optimizer) and not is_auto(settings.learning_rate)
+    tempered, width = settings.algorithm == "pt", data.rows.width
+    optimizer = resolve(settings.optimizer, "sgd" if textbook else "rmsprop")
+    momentum = resolve(settings.momentum, 0.9 if optimizer == "adam" else 0.0)
+    batch_size = int(resolve(settings.batch_size, _BATCH_SIZE))
+
+    rate = _RATES[optimizer] * rate_scale(optimizer, min(batch_size / _BATCH_SIZE, 1))
+    if optimizer != "adam":
+        rate *= 1 - momentum
+    if FAMILIES[settings.hidden].continuous:
+        # Unbounded units feed back on the visible ones as the weights' largest singular value.
+        rate *= 0.3 * min(1, 10 / (math.sqrt(width) + math.sqrt(settings.n_components)))
+    n_steps = (
+        1 if textbook or tempered else 10 if settings.n_components * width <= _CHEAP_MODEL else 5
+    )
+    penalised = is_auto(settings.weight_decay) and not textbook
+    decay = _weight_decay(data, n_observations) if penalised else 0.0
+
+    return TrainingConfig(
+        algorithm=settings.algorithm,
+        n_gibbs_steps=int(resolve(settings.n_gibbs_steps, n_steps)),
+        n_chains=int(resolve(settings.n_chains, min(batch_size, 64 if tempered else 1024))),
+        centered=bool(settings.centered),
+        optimizer=optimizer,
+        learning_rate=float(resolve(settings.learning_rate, rate)),
+        schedule=resolve(settings.schedule, "constant" if textbook else "linear"),
+        momentum=float(momentum),
+        weight_decay=float(resolve(settings.weight_decay, decay)),
+        l1=float(settings.l1),
+        sparsity_target=settings.sparsity_target and float(settings.sparsity_target),
+        batch_size=batch_size if streaming else min(batch_size, len(data)),
+        jumps=not textbook,
+    )
+
+
+def brief(settings: RBMSettings, n_rows: int) -> RBMSettings:
+    """With fewer epochs: features and imputations are good long before the likelihood is."""
+    batch_size = resolve(settings.batch_size, _BATCH_SIZE)
+    return replace(settings, n_iter=_BRIEF_RUN.n_epochs(settings.n_iter, n_rows, batch_size))
+
+
+def initial_parameters(
+    base: np.ndarray, layouts: tuple[Layout, Layout], config: TrainingConfig, key: Key
+) -> Parameters:
+    """Independent columns at the data's rates, with weights small enough to keep them so."""
+    visible, hidden = layouts
+    spread = (
+        min(0.01, 0.3 / (visible.width**0.5 + hidden.width**0.5)) if visible.continuous else 0.01
+    )
+    weights = spread * generator(key).standard_normal((visible.width, hidden.width), np.float32)
+    hidden_bias = np.full(hidden.width, logit(config.sparsity_target or 0.5))
+    of_families = visible.initial_parameters(), hidden.initial_parameters(scales=False)
+    return Parameters(weights, base, hidden_bias, *of_families)
+
+
+def rate_scale(optimizer: str, batch_share: float) -> float:
+    """How much to shrink the rate for a smaller batch, so that a row keeps its influence."""
+    return batch_share if optimizer == "sgd" else math.sqrt(batch_share)
+
+
+def _weight_decay(data: Dataset, n_observations: float) -> float:
+    precision = _PRIOR_PRECISION * math.sqrt(data.rows.width)
+    decay = min(precision / n_observations, _MOST_OF_ERASING_DECAY * _erasing_decay(data))
+    return float(f"{decay * _novelty(data):.2g}")
+
+
+def _novelty(data: Dataset) -> float:
+    """Below 1 where a few patterns repeat, so that little is unseen and overfitting is no risk.
+
+    The share of rows seen only once estimates the probability of a new pattern (Good 1953).
+    """
+    positions = data.pick(min(500, block_length(data.rows.width)), 0)
+    counts: defaultdict[bytes, float] = defaultdict(float)
+    for row, weight in zip(data.read_sample(positions), data.weights_at(positions), strict=True):
+        counts[row.tobytes()] += weight
+    seen_once = sum(count for count in counts.values() if count < 2) / sum(counts.values())
+    return max(seen_once, min(len(counts) / _FEW_PATTERNS, 1))
+
+
+def _erasing_decay(data: Dataset) -> float:
+    """The decay above which all weights shrink to zero.
+
+    Small weights grow at a quarter of the largest eigenvalue of the covariance between different
+    columns. This finds it by power iteration, without BLAS so that threads cannot change it.
+    """
+    positions = data.pick(min(500, block_length(data.rows.width)), 0)
+    shares = data.weights_at(positions) / data.weights_at(positions).sum()
+    values = data.with_means(data.read_sample(positions))
+    values = values - np.einsum("r,ru->u", shares, values).astype(np.float32)
+    values *= np.sqrt(shares, dtype=np.float32)[:, None]
+    variances = np.square(values).sum(axis=0)
+    direction = generator(0).standard_normal(len(variances), np.float32)
+    for _ in range(12):
+        direction /= np.sqrt(np.square(direction).sum()) or 1
+        scores = np.einsum("ru,u->r", values, direction)
+        excess = np.square(scores).sum() - (variances * direction**2).sum()
+        direction = np.einsum("ru,r->u", values, scores)
+    return max(float(excess), 0.0) / 4

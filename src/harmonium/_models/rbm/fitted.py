@@ -1,0 +1,216 @@
+"""A fitted RBM: its parameters, what training needs to go on, and what is known of its log Z."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+import numpy as np
+
+from harmonium._backends.device import Device
+from harmonium._backends.protocol import Backend
+from harmonium._common.keys import fold
+from harmonium._common.process_group import ProcessGroup
+from harmonium._io.model_file import Record
+from harmonium._likelihood.partition import LogPartition
+from harmonium._machine import Machine, Parameters
+from harmonium._models.inference import MissingValueModel
+from harmonium._models.rbm.config import TrainingConfig
+from harmonium._models.rbm.coupling import coupling_norm
+from harmonium._models.rbm.labelled import LabelledLearner, Objective
+from harmonium._models.rbm.learner import ContrastiveLearner
+from harmonium._sampling.gibbs import find_landmarks
+from harmonium._sampling.population import estimate_base
+from harmonium._sampling.temperatures import TemperatureLadder
+from harmonium._training.loop import Snapshot
+from harmonium._training.optimizers import StateDict
+from harmonium._training.run import History, history_from, history_record
+from harmonium._units.layout import Layout
+
+N_TEMPERATURES, N_CHAINS = 10_000, 128  # of AIS, unless a larger run has been asked for
+FIXED_KEY = 0  # so that a score is repeatable
+
+
+@dataclass(frozen=True)
+class TrainingState:
+    key: int
+    means: np.ndarray  # of the data seen
+    n_observations: float
+    config: TrainingConfig
+    n_updates: int = 0
+    learner: StateDict = field(default_factory=dict)
+
+    def base(self, layout: Layout) -> np.ndarray:
+        return layout.base_field(self.means, self.n_observations)
+
+    def record(self) -> Record:
+        return {
+            "key": self.key,
+            "means": self.means,
+            "n_observations": self.n_observations,
+            "config": self.config.record(),
+            "n_updates": self.n_updates,
+            "learner": self.learner,
+        }
+
+    @classmethod
+    def from_record(cls, record: Record) -> Self:
+        seen = record["key"], record["means"], record["n_observations"]
+        config = TrainingConfig.from_record(record["config"])
+        return cls(*seen, config, record["n_updates"], record["learner"])
+
+
+@dataclass
+class LogPartitionCache:
+    """Costly facts about the weights with this digest."""
+
+    digest: str = ""
+    base: np.ndarray | None = None  # estimated, where the model has seen no data
+    estimates: dict[str, LogPartition] = field(default_factory=dict)  # by method
+    ais_size: tuple[int, int] = (N_TEMPERATURES, N_CHAINS)
+
+    def valid_for(self, parameters: Parameters) -> Self:
+        """Emptied first, if the user has changed the weights."""
+        if self.digest != (digest := parameters.digest()):
+            vars(self).update(vars(LogPartitionCache(digest)))
+        return self
+
+    def record(self) -> Record:
+        estimates = {
+            method: {"value": value, "std_error": error, "effective_sample_size": size}
+            for method, (value, error, _, size) in self.estimates.items()
+        }
+        size = self.ais_size
+        return {"digest": self.digest, "base": self.base, "partitions": estimates, "ais_size": size}
+
+    @classmethod
+    def from_record(cls, record: Record) -> Self:
+        estimates = {
+            method: LogPartition(z["value"], z["std_error"], method, z["effective_sample_size"])
+            for method, z in record["partitions"].items()
+        }
+        return cls(record["digest"], record["base"], estimates, tuple(record["ais_size"]))
+
+
+@dataclass(frozen=True)
+class FittedRBM:
+    """See `FittedOnColumns`."""
+
+    layouts: tuple[Layout, Layout]
+    parameters: Parameters
+    history: History = field(default_factory=dict)
+    training: TrainingState | None = None  # None if the parameters were given
+    cache: LogPartitionCache = field(default_factory=LogPartitionCache)
+
+    @property
+    def resolved(self) -> Mapping[str, object]:
+        return self.training.config.reported() if self.training else {}
+
+    @property
+    def hidden(self) -> Sequence[Layout]:
+        return self.layouts[1:]
+
+    @property
+    def first_weights(self) -> np.ndarray:
+        return self.parameters.weights
+
+    @property
+    def trained(self) -> TrainingState:
+        """`training`, of a model that is known to have had some."""
+        assert self.training is not None
+        return self.training
+
+    def on(self, backend: Backend) -> Machine:
+        return Machine.on(backend, self.parameters, self.layouts)
+
+    def learner(
+        self, backend: Backend, group: ProcessGroup, objective: Objective | None = None
+    ) -> ContrastiveLearner:
+        """One that trains a copy of this model."""
+        state, machine = (
+            self.trained,
+            Machine.on(backend, self.parameters, self.layouts, to_train=True),
+        )
+        given = (
+            machine,
+            state.config,
+            state.means,
+            state.base(self.layouts[0]),
+            state.learner,
+            group,
+        )
+        return (
+            LabelledLearner(*given, objective=objective)
+            if objective
+            else ContrastiveLearner(*given)
+        )
+
+    def after(self, snapshot: Snapshot[Parameters]) -> "FittedRBM":
+        """Once its learner has got so far."""
+        n_updates = self.trained.n_updates + snapshot.n_updates
+        state = replace(self.trained, n_updates=n_updates, learner=snapshot.learner)
+        return FittedRBM(self.layouts, snapshot.parameters, snapshot.history, state)
+
+    def given(self, held: np.ndarray) -> "FittedRBM":
+        """The RBM of the units that are NaN in `held`. The others add to its hidden bias."""
+        free, (visible, hidden), whole = np.isnan(held), self.layouts, self.parameters
+        visible = visible.take(free[visible.edges[:-1]])
+        parameters = Parameters(
+            whole.weights[free],
+            whole.visible_bias[free],
+            whole.hidden_bias + np.einsum("u,uh->h", held[~free], whole.weights[~free]),
+            {name: x[free] for name, x in whole.of_visible.items() if name in visible.parameters},
+            whole.of_hidden,
+        )
+        state = self.training and replace(self.training, means=self.training.means[free])
+        return FittedRBM((visible, hidden), parameters, training=state)
+
+    def base_field(self, device: Device) -> np.ndarray:
+        """Where annealing starts. A model in which chains would run away is refused."""
+        if self.layouts[1].continuous and (norm := coupling_norm(self.parameters)) >= 1:
+            raise ValueError(
+                "With continuous units on both sides, these weights are too large for Z to be "
+                f"finite (their norm is {norm:.3g}, and must be below 1). Train again with a lower "
+                "learning_rate, or with hidden='bernoulli'."
+            )
+        if self.training:
+            return self.training.base(self.layouts[0])
+        cache = self.cache.valid_for(self.parameters)
+        if cache.base is None:
+            with device.backend() as backend:
+                cache.base = estimate_base(self.on(backend), fold(FIXED_KEY, "base rates"))
+        return cache.base
+
+    @contextmanager
+    def ladder(self, device: Device) -> Iterator[TemperatureLadder]:
+        base, chains = (
+            self.base_field(device),
+            self.trained.learner.get("chains") if self.training else None,
+        )
+        with device.backend() as backend:
+            machine = self.on(backend)
+            landmarks = find_landmarks(machine, chains, fold(FIXED_KEY, "landmarks"))
+            yield TemperatureLadder(machine, base, landmarks)
+
+    def missing_value_model(self, device: Device) -> MissingValueModel:
+        return MissingValueModel(self.parameters, self.layouts, self.base_field(device))
+
+    def record(self) -> Record:
+        return {
+            "parameters": self.parameters.record(),
+            "hidden": self.layouts[1].family,
+            "history": history_record(self.history),
+            "training": self.training and self.training.record(),
+            "log_partition": self.cache.valid_for(self.parameters).record(),
+        }
+
+    @classmethod
+    def from_record(cls, record: Record, visible: Layout) -> Self:
+        parameters = Parameters.from_record(record["parameters"])
+        return cls(
+            (visible, Layout.uniform(record["hidden"], len(parameters.hidden_bias))),
+            parameters,
+            history_from(record["history"]),
+            record["training"] and TrainingState.from_record(record["training"]),
+            LogPartitionCache.from_record(record["log_partition"]),
+        )

@@ -1,0 +1,86 @@
+"""One update of an RBM whose last visible column is a label, which some rows may lack."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from harmonium._backends.protocol import Array, Phases
+from harmonium._common.keys import Key, fold
+from harmonium._models.rbm.labels import class_fields, count_classes, log_posteriors
+from harmonium._models.rbm.learner import ContrastiveLearner
+from harmonium._sampling.missing import fill_quickly
+from harmonium._training.batches import Batch
+
+_NEGLIGIBLE = 1e-5  # probability of a wrong label; leaving such rows out saves most work
+
+
+class Objective(NamedTuple):
+    """The weights of `log p(features, label)` and of `log p(label | features)`."""
+
+    generative: float = 1.0
+    discriminative: float = 0.0
+
+
+class LabelledLearner(ContrastiveLearner):
+    """Its batches hold dense values. An unknown label has no unit on."""
+
+    _stays_on_device = False
+
+    def __init__(self, *arguments: Any, objective: Objective) -> None:
+        super().__init__(*arguments)
+        self._objective = objective
+
+    def phases(self, batch: Batch, key: Key) -> Phases:
+        machine, backend, objective = self.machine, self._backend, self._objective
+        n_classes = count_classes(machine)
+        values = fill_quickly(machine, self._base, batch.states, fold(key, "blind"), n_classes)
+        given, batch, values = batch.states, batch._replace(states=values), values.copy()
+        labels = values[:, -n_classes:]
+        known = labels.any(axis=1)
+        parts = []
+        if objective.discriminative or not known.all():
+            fields = class_fields(machine, values[:, :-n_classes])
+            probabilities = np.exp(log_posteriors(machine, fields))
+            if objective.discriminative:
+                parts.append(
+                    self._discriminative(batch, fields, probabilities, fold(key, "rivals"))
+                )
+            labels[~known] = self._draw_labels(probabilities, fold(key, "labels"))[~known]
+        if objective.generative:
+            if batch.has_missing:  # to be drawn again, now given the label
+                states = np.where(np.expand_dims(known, 1), given, values)
+            else:
+                states = machine.visible.layout.binarize(backend, values, fold(key, "settle"))
+            visible, hidden, row_weights = super().phases(batch._replace(states=states), key)
+            visible = machine.visible.dense(visible) if parts else visible
+            parts.append(Phases(visible, hidden, objective.generative * row_weights))
+        else:
+            hidden = machine.hidden.mean(fields[np.arange(len(labels)), labels.argmax(axis=1)])
+            self._track_activity(hidden, batch.weights / batch.weights.sum())
+        return Phases(*map(backend.stack, map(list, zip(*parts, strict=True))))
+
+    def _discriminative(
+        self, batch: Batch, fields: Array, probabilities: np.ndarray, key: Key
+    ) -> Phases:
+        """Each row with its label, less the same with a wrong one that the model draws.
+
+        The mean is the exact gradient, and the cost does not grow with the number of classes.
+        """
+        n_classes = probabilities.shape[1]
+        labels = batch.states[:, -n_classes:]
+        wrong = probabilities * (1 - labels)
+        errors = wrong.sum(axis=1) * labels.any(axis=1)
+        rows = np.flatnonzero(errors >= min(_NEGLIGIBLE, errors.max()))
+        rivals = self._draw_labels(wrong[rows] / np.maximum(errors[rows, None], 1e-30), key)
+        both, visible = np.tile(rows, 2), np.tile(batch.states[rows], (2, 1))
+        visible[len(rows) :, -n_classes:] = rivals
+        hidden = self.machine.hidden.mean(fields[both, visible[:, -n_classes:].argmax(axis=1)])
+        pulls = self._objective.discriminative * batch.weights[rows] * errors[rows]
+        return Phases(visible, hidden, self._backend.array(np.append(pulls, -pulls)))
+
+    def _draw_labels(self, probabilities: np.ndarray, key: Key) -> np.ndarray:
+        backend, n_classes = self._backend, probabilities.shape[1]
+        drawn = backend.draw_from_groups(
+            backend.array(probabilities), np.array([0, n_classes]), key
+        )
+        return backend.dense(drawn, n_classes)

@@ -1,0 +1,184 @@
+"""One update of an RBM: the data's statistics less the model's.
+
+Centring (Melchior, Fischer and Wiskott 2016) takes the step in the model
+`E = -(v - μ)'W(h - λ) - b·v - c·h`, with μ and λ the layers' mean activities, and maps it back to
+plain biases. States stay sparse, and there is one kind of model.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import cast
+
+import numpy as np
+
+from harmonium._backends.protocol import (
+    Array,
+    FusedState,
+    FusedStep,
+    PerLayer,
+    Phases,
+    States,
+    Step,
+)
+from harmonium._common.keys import Key, fold
+from harmonium._common.process_group import SINGLE_PROCESS, ProcessGroup
+from harmonium._machine import Machine, Parameters
+from harmonium._models.rbm.config import TrainingConfig
+from harmonium._models.rbm.coupling import CouplingLimit
+from harmonium._models.rbm.negative_phase import Persistent, negative_phase
+from harmonium._sampling.missing import fill_quickly
+from harmonium._training.batches import Batch
+from harmonium._training.optimizers import Optimizer, StateDict, gather_state, own_state
+
+_ACTIVITY_DECAY = 0.99
+_SPARSITY_DECAY = 0.9  # shorter, as a penalty on a stale activity oscillates
+_SPARSITY_COST = 5.0
+_MOST_FUSED = 4096  # rows or chains; with more, Python's share of the time is nothing
+_MOST_LOPSIDED = 15  # rows to a chain, or chains to a row; beyond it, rounding loses the lighter
+
+
+class ContrastiveLearner:
+    """Trains `machine` in place. See `Learner`."""
+
+    _stays_on_device = True  # whether `phases` of a batch of whole rows does
+
+    def __init__(
+        self,
+        machine: Machine,
+        config: TrainingConfig,
+        means: np.ndarray,
+        base: np.ndarray,
+        state: StateDict,
+        group: ProcessGroup = SINGLE_PROCESS,
+    ) -> None:
+        self.machine, self._group = machine, group
+        config = replace(config, n_chains=max(1, len(group.shard(config.n_chains))))
+        self.config, self._base = config, base
+        self._backend = backend = machine.backend
+        self.negative_phase = negative_phase(machine, config, base, own_state(state, group))
+        self._means = backend.array(means)
+        self._activity = backend.array(
+            state["activity"]
+            if "activity" in state
+            else machine.mean_h_from_v(self._means[None])[0]
+        )
+        self._optimizer = Optimizer(backend, config, state, group)
+        both_continuous = all(layout.continuous for layout in machine.layouts)
+        self._limit = CouplingLimit(machine, state) if both_continuous else None
+        self.fantasies: States = None  # the model's samples in the latest step
+        self._repeated: Step | None = None
+        self._fused: FusedStep | None = None
+        if self._stays_on_device and not both_continuous and group.size == 1:
+            self._repeated = backend.repeat(self._routine_step, self._changed_by_a_step)
+            self._fused = self._fuse()
+
+    def step(self, batch: Batch, rate_factor: float, key: Key) -> None:
+        step_size, is_routine = self._optimizer.begin(rate_factor), self.negative_phase.begin()
+        if self._fused and self._suits_fusing(batch):
+            self._fused_step(self._fused, batch, key)
+        elif is_routine and self._repeated and not batch.has_missing:
+            (self.fantasies,) = self._repeated(batch.states, batch.weights, *step_size, key)
+        else:
+            self._ascend(self.phases(batch, key))
+
+    def _fuse(self) -> FusedStep | None:
+        machine, config, moments_of = self.machine, self.config, self._optimizer.moments_of
+        is_usual = isinstance(self.negative_phase, Persistent) and config.sparsity_target is None
+        is_binary = all(layout.only_bernoulli for layout in machine.layouts)
+        if not (is_usual and is_binary):
+            return None
+        biases = PerLayer(machine.visible.bias, machine.hidden.bias)
+        moments = (
+            moments_of("weights", machine.weights.shape),
+            moments_of("visible", biases.visible.shape),
+            moments_of("hidden", biases.hidden.shape),
+        )
+        offsets = PerLayer(self._means, self._activity) if config.centered else None
+        return self._backend.fuse(
+            FusedState(machine.weights, biases, offsets, _ACTIVITY_DECAY, moments)
+        )
+
+    def _suits_fusing(self, batch: Batch) -> bool:
+        fewer, more = sorted((len(batch.states), self.config.n_chains))
+        return batch.is_plain and more <= _MOST_FUSED and more < _MOST_LOPSIDED * fewer
+
+    def _fused_step(self, fused: FusedStep, batch: Batch, key: Key) -> None:
+        negative = cast(Persistent, self.negative_phase)
+        chains = negative.current(batch.states, own := fold(key, 0))
+        rule, keys = self._optimizer.penalised_rule(), [*negative.keys(own), fold(key, 1)]
+        self.fantasies = fused(chains, batch.states, batch.weights, rule, keys)
+
+    def _routine_step(
+        self, states: States, weights: Array, rate: float, epsilon: float, key: Key
+    ) -> tuple[States]:
+        self._optimizer.set_step_size(rate, epsilon)
+        self._ascend(self.phases(Batch(states, weights), key))
+        return (self.fantasies,)
+
+    def _changed_by_a_step(self) -> list[object]:
+        layers = self.machine.visible, self.machine.hidden
+        parameters = [x for layer in layers for x in (layer.bias, *layer.values.values())]
+        state = self._activity, self.negative_phase.states, *self._optimizer.moments()
+        return [self.machine.weights.up, *parameters, *state]
+
+    def _ascend(self, phases: Phases) -> None:
+        machine, optimizer = self.machine, self._optimizer
+        of_visible, of_hidden = self._family_gradients(phases)
+        offsets = PerLayer(self._means, self._activity) if self.config.centered else None
+        sums, shifts = optimizer.move_weights("weights", machine.weights, phases, offsets)
+        visible_bias, hidden_bias = machine.visible.bias, machine.hidden.bias
+        optimizer.move("visible", visible_bias, sums.visible)
+        optimizer.move("hidden", hidden_bias, sums.hidden)
+        if offsets:
+            visible_bias -= shifts.visible
+            hidden_bias -= shifts.hidden
+        optimizer.move_family_parameters("visible", machine.visible, of_visible)
+        optimizer.move_family_parameters("hidden", machine.hidden, of_hidden)
+        if self._limit is not None:
+            self._limit.enforce()
+
+    def _family_gradients(self, phases: Phases) -> Iterator[dict[str, Array]]:
+        visible, hidden, states = self.machine.visible, self.machine.hidden, phases.visible
+        seen = visible.statistics(states) if visible.learnt else {}
+        yield self._optimizer.family_gradients(visible, seen, phases.row_weights)
+        seen = hidden.mean_statistics(self.machine.hidden_field(states)) if hidden.learnt else {}
+        yield self._optimizer.family_gradients(hidden, seen, phases.row_weights)
+
+    def phases(self, batch: Batch, key: Key) -> Phases:
+        """The batch and the model's samples, weighted so that their sum is the gradient."""
+        machine, backend, config = self.machine, self._backend, self.config
+        n_data = len(batch.states)
+        if batch.has_missing:
+            # The gradient for the observed cells is the mean of that for rows completed by draws.
+            values = fill_quickly(machine, self._base, batch.states, fold(key, "gaps"))
+            states = machine.visible.layout.binarize(backend, values, fold(key, "settle"))
+            batch = batch._replace(states=states)
+        self.fantasies = self.negative_phase.draw(batch.states, fold(key, 0))
+        visible = backend.stack([batch.states, self.fantasies])
+        hidden, drawn = machine.mean_and_sample_h_from_v(visible, fold(key, 1))
+        self.negative_phase.keep(drawn[n_data:])
+
+        mass, row_weights = batch.weights.sum(), backend.empty(len(visible))
+        row_weights[:n_data] = batch.weights
+        # A chain that starts at a row stands in for that row, and so shares its weight.
+        paired = config.algorithm == "cd"
+        row_weights[n_data:] = -batch.weights if paired else -mass / config.n_chains
+
+        if config.centered or config.sparsity_target is not None:
+            self._track_activity(hidden[:n_data], batch.weights / mass)
+        if config.sparsity_target is not None:
+            hidden[:n_data] += _SPARSITY_COST * (config.sparsity_target - self._activity)
+        return Phases(visible, hidden, row_weights)
+
+    def _track_activity(self, hidden: Array, shares: np.ndarray) -> None:
+        decay = _ACTIVITY_DECAY if self.config.sparsity_target is None else _SPARSITY_DECAY
+        latest = self._backend.weighted_sum(hidden, self._backend.array(shares))
+        self._optimizer.track(self._activity, latest, decay)
+
+    def parameters(self) -> Parameters:
+        return self.machine.parameters()
+
+    def state_dict(self) -> StateDict:
+        state = gather_state(self.negative_phase.state_dict(), self._group)
+        state |= self._optimizer.state_dict() | {"activity": np.array(self._activity)}
+        return state | (self._limit.state_dict() if self._limit else {})

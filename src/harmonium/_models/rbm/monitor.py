@@ -1,0 +1,98 @@
+"""What is measured on an RBM after each epoch."""
+
+import numpy as np
+
+from harmonium._backends.protocol import Array
+from harmonium._common.keys import Key, fold, generator
+from harmonium._likelihood.pseudo import sampled_pseudo_log_likelihood, spread_columns
+from harmonium._machine import Machine
+from harmonium._models.rbm.labels import classify, count_classes
+from harmonium._models.rbm.learner import ContrastiveLearner
+from harmonium._training.dataset import Dataset
+from harmonium._training.divergence import refuse_overflow
+from harmonium._training.monitor import LossMonitor, Metrics, Monitor, MonitoredRows
+
+
+class Probe(MonitoredRows):
+    """Monitored rows, each with `n_terms` columns on which to test the pseudo-likelihood."""
+
+    def __init__(self, data: Dataset, n_rows: int, n_terms: int, key: Key) -> None:
+        super().__init__(data, n_rows, key)
+        self._columns = spread_columns(data.rows.layout, len(self.values), n_terms, key)
+        if data.rows.has_missing:  # a model would be sure of its own draws
+            observed = self._observed[:, data.rows.layout.edges[:-1]]
+            order = np.argsort(generator(key).random(observed.shape) - observed, axis=1)
+            turns = np.arange(len(self._columns)) % observed.sum(axis=1, keepdims=True).clip(1)
+            self._columns = np.take_along_axis(order, turns, axis=1).T
+
+    def free_energy(self, machine: Machine) -> float:
+        return self.average(machine.free_energy(machine.backend.states(self.states)))
+
+    def measure(self, machine: Machine, weights: Array) -> Metrics:
+        self.fill(machine)
+        hidden = machine.mean_h_from_v(machine.backend.states(self.values))
+        metrics = {"reconstruction_error": self.squared_error(machine.mean_v_from_h(hidden))}
+        if len(self._columns):
+            terms = sampled_pseudo_log_likelihood(machine, weights, self.states, self._columns)
+            metrics["pseudo_log_likelihood"] = self.average(terms)
+        return metrics | {"hidden_activity": self.average(hidden.mean(axis=1))}
+
+
+class RBMMonitor(Monitor):
+    """Probes of the training and validation rows, sized to cost little beside an epoch."""
+
+    shown = "reconstruction_error"
+
+    def __init__(
+        self, learner: ContrastiveLearner, train: Dataset, validation: Dataset | None, key: Key
+    ) -> None:
+        self._learner = learner
+        n_rows = int(np.clip(len(train) // 8, 100, 500))
+        # Other families' terms cost tens of times more, so only early stopping gets some.
+        n_terms = (8, 32) if train.rows.layout.only_bernoulli else (0, 4)
+        self.validation = None
+        if validation is not None:
+            n_rows *= 2  # the difference between two samples needs more rows than a trend does
+            self.validation = Probe(validation, n_rows, n_terms[1], fold(key, "validation"))
+        self.train = Probe(train, n_rows, n_terms[0], fold(key, "train"))
+
+    def before_last_update(self) -> None:
+        self._previous_weights = self._weights()
+
+    def measure(self) -> Metrics:
+        machine, weights = self._learner.machine, self._weights()
+        metrics = self.train.measure(machine, weights)
+        change, size = (np.vecdot(x, x).sum() for x in (weights - self._previous_weights, weights))
+        metrics["update_ratio"] = float(np.sqrt(change / size)) if size else 0.0
+        if self.validation is not None:
+            held_out = self.validation.measure(machine, weights)
+            for name in ("reconstruction_error", "pseudo_log_likelihood"):
+                metrics[f"val_{name}"] = held_out[name]
+            gap = self.validation.free_energy(machine) - self.train.free_energy(machine)
+            metrics["free_energy_gap"] = gap
+        return metrics | self._learner.negative_phase.metrics()
+
+    def score(self, metrics: Metrics) -> float:
+        return metrics["val_pseudo_log_likelihood"]
+
+    def _weights(self) -> Array:
+        machine = self._learner.machine
+        weights = machine.backend.copy_of(machine.weights)
+        refuse_overflow([weights, machine.visible.bias, machine.hidden.bias], self._learner.config)
+        return weights
+
+
+def label_metrics(machine: Machine, rows: MonitoredRows) -> Metrics:
+    rows.fill(machine, count_classes(machine))
+    return rows.class_metrics(classify(machine, rows.values[:, : -count_classes(machine)]))
+
+
+class LabelMonitor(LossMonitor[Machine]):
+    def __init__(
+        self, learner: ContrastiveLearner, train: Dataset, validation: Dataset | None, key: Key
+    ) -> None:
+        super().__init__(learner.machine, label_metrics, train, validation, learner.config, key)
+        self._negative_phase = learner.negative_phase
+
+    def measure(self) -> Metrics:
+        return super().measure() | self._negative_phase.metrics()

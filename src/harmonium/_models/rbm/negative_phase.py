@@ -1,0 +1,179 @@
+"""Negative phases: three ways to get the model's own samples during training.
+
+Persistent chains are kept as hidden states, drawn from the field that the gradient needed anyway.
+"""
+
+import numpy as np
+
+from harmonium._backends.protocol import States
+from harmonium._common.keys import Key, fold
+from harmonium._machine import Machine
+from harmonium._models.rbm.config import TrainingConfig
+from harmonium._sampling.gibbs import gibbs
+from harmonium._sampling.temperatures import TemperatureLadder
+from harmonium._sampling.tempering import respaced, swap
+from harmonium._training.monitor import Metrics
+from harmonium._training.optimizers import StateDict
+
+_RESPACE_EVERY = 100  # turns
+_SWAP_RATE_MEMORY = 0.95
+_JUMP_INTERVALS = (2, 64)  # updates
+_MOST_LANDMARKS = 256
+
+
+class NegativePhase:
+    states: States = None  # the chains, if any; they change in place
+
+    def begin(self) -> bool:
+        """Start an update. Gives whether its draw is routine, and so can be replayed."""
+        return True
+
+    def draw(self, data: States, key: Key) -> States:
+        """Visible states from the model."""
+        raise NotImplementedError
+
+    def keep(self, hidden: States) -> None:
+        """Take note of hidden states drawn from those."""
+
+    def metrics(self) -> Metrics:
+        return {}
+
+    def state_dict(self) -> StateDict:
+        return {}
+
+
+def negative_phase(
+    machine: Machine, config: TrainingConfig, base: np.ndarray, state: StateDict
+) -> NegativePhase:
+    if config.algorithm == "cd":
+        return _FromData(machine, config)
+    if config.algorithm == "pcd":
+        return Persistent(machine, config, base, config.n_chains, state)
+    return _Tempered(machine, config, base, state)
+
+
+class _FromData(NegativePhase):
+    """Contrastive divergence: chains start afresh at the batch."""
+
+    def __init__(self, machine: Machine, config: TrainingConfig) -> None:
+        self._machine, self._n_steps = machine, config.n_gibbs_steps
+
+    def draw(self, data: States, key: Key) -> States:
+        return gibbs(self._machine, data, self._n_steps, key)
+
+
+class _Chains(NegativePhase):
+    """Hidden states that outlive a step. Without stored ones, they start at the first batch.
+
+    Chains that cannot cross between clusters keep the wrong shares, and the gradient then pushes
+    the clusters' weights apart without end. So those at beta 1 are offered jumps to the batch:
+    often while some are taken, and ever more rarely while none is.
+    """
+
+    def __init__(
+        self,
+        machine: Machine,
+        config: TrainingConfig,
+        base: np.ndarray,
+        n_rows: int,
+        state: StateDict,
+    ) -> None:
+        self._machine, self._config, self._base, self._n_rows = machine, config, base, n_rows
+        self._interval, self._wait = state.get(
+            "jump_timer", np.array([_JUMP_INTERVALS[0]] * 2)
+        ).tolist()
+        if np.shape(state.get("chains", ())) == (n_rows, machine.n_hidden):
+            self.states = machine.hidden.layout.pack(machine.backend, state["chains"].copy())
+
+    def begin(self) -> bool:
+        self._wait -= self._config.jumps
+        return self.states is not None and self._wait > 0
+
+    def current(self, data: States, key: Key) -> States:
+        if self.states is None:
+            starts = data[np.arange(self._n_rows) % len(data)]
+            self.states = self._machine.sample_h_from_v(starts, fold(key, "start"))
+        if self._wait <= 0:
+            ladder = TemperatureLadder(self._machine, self._base, landmarks=data[:_MOST_LANDMARKS])
+            self.states[:], moved = ladder.jump_coldest(
+                self.states, self._config.n_chains, fold(key, "jump")
+            )
+            self._interval = (
+                _JUMP_INTERVALS[0] if moved.any() else min(2 * self._interval, _JUMP_INTERVALS[1])
+            )
+            self._wait = self._interval
+        return self.states
+
+    def state_dict(self) -> StateDict:
+        if self.states is None:
+            return {}
+        hidden = self._machine.hidden
+        values = np.array(hidden.dense(self.states), "uint8" if hidden.layout.binary else "float32")
+        return {"chains": values, "jump_timer": np.array([self._interval, self._wait])}
+
+
+class Persistent(_Chains):
+    """Persistent contrastive divergence (Tieleman 2008)."""
+
+    def draw(self, data: States, key: Key) -> States:
+        visible = self._machine.sample_v_from_h(self.current(data, key), fold(key, "down"))
+        return gibbs(self._machine, visible, self._config.n_gibbs_steps - 1, key)
+
+    def keys(self, key: Key) -> list[Key]:
+        """Those of each half-step of `draw`."""
+        later = range(2 * self._config.n_gibbs_steps - 2)
+        return [fold(key, "down"), *[fold(key, half_step) for half_step in later]]
+
+    def keep(self, hidden: States) -> None:
+        self.states[:] = hidden
+
+
+class _Tempered(_Chains):
+    """Parallel tempering (Desjardins et al. 2010), on a ladder that evens out its swap rates."""
+
+    def __init__(
+        self, machine: Machine, config: TrainingConfig, base: np.ndarray, state: StateDict
+    ) -> None:
+        # The distance from the base to a trained model grows as the root of the width.
+        n_rungs = int(np.clip(1.2 * np.sqrt(machine.n_visible), 8, 40))
+        self._betas = state.get("betas", np.linspace(1, 0, n_rungs))
+        self._swap_rates = state.get("swap_rates", np.ones(n_rungs - 1)).copy()
+        self._turn = int(state.get("turn", 0))
+        super().__init__(machine, config, base, config.n_chains * len(self._betas), state)
+
+    def begin(self) -> bool:
+        super().begin()
+        return False  # swaps are decided on the host
+
+    def draw(self, data: States, key: Key) -> States:
+        ladder = TemperatureLadder(self._machine, self._base)
+        hidden = self.current(data, key)
+        for step in range(self._config.n_gibbs_steps):
+            own = self._betas.repeat(self._config.n_chains)
+            chains = ladder.sample_v(hidden, own, fold(key, 3 * step))
+            chains, rates = swap(
+                ladder,
+                chains,
+                self._betas,
+                self._config.n_chains,
+                self._turn,
+                fold(key, 3 * step + 1),
+            )
+            hidden = ladder.sample_h(chains, own, fold(key, 3 * step + 2))
+            self._adapt(rates)
+        self.states = hidden
+        return chains.visible[: self._config.n_chains]
+
+    def _adapt(self, rates: np.ndarray) -> None:
+        offered = self._swap_rates[self._turn % 2 :: 2]
+        offered += (1 - _SWAP_RATE_MEMORY) * (rates - offered)
+        self._turn += 1
+        if self._turn % _RESPACE_EVERY == 0:
+            self._betas = (self._betas + respaced(self._betas, self._swap_rates)) / 2
+
+    def metrics(self) -> Metrics:
+        return {"swap_rate": float(self._swap_rates.mean())}
+
+    def state_dict(self) -> StateDict:
+        ladder = {"betas": self._betas, "swap_rates": self._swap_rates.copy()}
+        return {**super().state_dict(), **ladder, "turn": np.array(self._turn)}

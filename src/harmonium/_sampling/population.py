@@ -1,0 +1,58 @@
+"""Population annealing: many chains cooled together, and resampled by their weights.
+
+Resampling moves chains between modes that no single chain could cross.
+"""
+
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import softmax
+
+from harmonium._common.keys import Key, fold, generator
+from harmonium._machine import Machine
+from harmonium._sampling.temperatures import Chains, TemperatureLadder, annealing_betas
+
+_RESAMPLE_BELOW = 0.8  # effective share of the population
+
+
+class Stage(NamedTuple):
+    beta: float
+    chains: Chains
+    weights: np.ndarray  # they sum to 1
+    distance: float  # from the stage before: the spread of the log-ratio of their densities
+
+    def draw(self, n_chains: int, key: Key) -> Chains:
+        """Equally weighted chains, by systematic resampling."""
+        points = (np.arange(n_chains) + generator(key).random()) / n_chains
+        return self.chains.take(np.searchsorted(np.cumsum(self.weights)[:-1], points))
+
+
+def cool(
+    ladder: TemperatureLadder, n_chains: int, n_temperatures: int, key: Key
+) -> Iterator[Stage]:
+    """The population at each beta from 0 to 1."""
+    chains = ladder.draw_base(n_chains, fold(key, "base"))
+    log_weights = np.zeros(n_chains)
+    yield Stage(0.0, chains, softmax(log_weights), 0.0)
+    for step, (old, new) in enumerate(pairwise(annealing_betas(n_temperatures))):
+        gain, chains = ladder.advance(chains, old, new, step, key)
+        log_weights += gain
+        stage = Stage(new, chains, softmax(log_weights), float(gain.std()))
+        yield stage
+        if 1 / np.square(stage.weights).sum() < _RESAMPLE_BELOW * n_chains:
+            chains = stage.draw(n_chains, fold(fold(key, step), "resample"))
+            log_weights = np.zeros(n_chains)
+
+
+def estimate_base(machine: Machine, key: Key) -> np.ndarray:
+    """Base rates for a model whose data is unknown: the means of its own rough samples."""
+    n_chains = 256
+    base = np.array(machine.visible.bias)
+    for attempt in range(2):
+        for stage in cool(TemperatureLadder(machine, base), n_chains, 500, fold(key, attempt)):
+            chains = stage.chains
+        means = machine.mean_v_from_h(machine.hidden.draw(chains.field, fold(key, "means")))
+        base = machine.visible.layout.base_field(means.mean(axis=0), n_chains)
+    return base

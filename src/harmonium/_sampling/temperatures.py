@@ -1,0 +1,141 @@
+"""The ladder of temperatures, from independent units up to a machine."""
+
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from harmonium._backends.protocol import Array, States, Step
+from harmonium._common.keys import Key, fold, uniforms
+from harmonium._machine import Machine
+from harmonium._sampling.ladder import Ladder, Rung
+from harmonium._units.layer import Layer
+
+_STEPS_A_JUMP, _WARMEST_JUMP = 20, 0.3
+
+
+class Chains(NamedTuple):
+    """Visible states, with the untempered field that they put on the hidden layer."""
+
+    visible: States
+    field: Array
+
+    def take(self, rows: np.ndarray | slice) -> "Chains":
+        return Chains(self.visible[rows], self.field[rows])
+
+
+class TemperatureLadder(Ladder[Chains]):
+    """From independent units (beta 0) to the machine (beta 1).
+
+    Every field becomes `base + beta * (field - base)`, and the families' parameters move likewise
+    from their initial values. The hidden layer's base is zero.
+    """
+
+    def __init__(self, machine: Machine, base: np.ndarray, landmarks: States | None = None) -> None:
+        self.machine = machine
+        self.landmarks = None if landmarks is None else self.chains_at(landmarks)  # see `jump`
+        self._backend = backend = machine.backend
+        self._base = Layer.on(backend, machine.visible.layout, base)
+        self._hidden_base = backend.array(np.zeros(machine.n_hidden))
+
+    def log_base_partition(self) -> float | Array:
+        visible = self._base.log_normalizer(self._base.bias[None])
+        hidden = self._hidden_layer(0.0).log_normalizer(self._hidden_base[None])
+        return float(visible[0] + hidden[0])
+
+    def chains_at(self, visible: States) -> Chains:
+        return Chains(visible, self.machine.hidden_field(visible))
+
+    def draw_base(self, n_chains: int, key: Key) -> Chains:
+        field = self._backend.array(np.zeros((n_chains, 1))) + self._base.bias
+        return self.chains_at(self._base.draw(field, key))
+
+    def log_ratio(self, chains: Chains, old: Rung, new: Rung) -> Array:
+        tilt = self._base.self_energy(chains.visible)
+        tilt -= self.machine.visible.self_energy(chains.visible)
+        before, after = (
+            self._hidden_layer(beta).log_normalizer(self._hidden_field(chains, beta))
+            for beta in (old, new)
+        )
+        return (new - old) * tilt + after - before
+
+    def sample_h(self, chains: Chains, beta: Rung, key: Key) -> States:
+        return self._hidden_layer(beta).draw(self._hidden_field(chains, beta), key)
+
+    def sample_v(self, hidden: States, beta: Rung, key: Key) -> Chains:
+        layer = self.machine.visible.tempered(beta)
+        return self.chains_at(layer.draw(self._visible_field(hidden, beta), key))
+
+    def sweep(self, chains: Chains, rung: Rung, key: Key) -> Chains:
+        return self.sample_v(self.sample_h(chains, rung, fold(key, 0)), rung, fold(key, 1))
+
+    def advance(
+        self, chains: Chains, old: float, new: float, step: int, key: Key
+    ) -> tuple[Array, Chains]:
+        """Now and then, the sweep has a jump in its middle."""
+        key = fold(key, step)
+        if self.landmarks is None or step % _STEPS_A_JUMP or new < _WARMEST_JUMP:
+            gain, *moved = self._replayed_step(*chains, old, new, key)
+            return gain, Chains(*moved)
+        hidden, _ = self.jump(self.sample_h(chains, new, fold(key, 0)), new, key)
+        return self.log_ratio(chains, old, new), self.sample_v(hidden, new, fold(key, 1))
+
+    def jump(self, hidden: States, beta: float, key: Key) -> tuple[States, np.ndarray]:
+        """Offer each hidden state a jump between modes. Gives the states, and which of them moved.
+
+        It is a Metropolis-Hastings step that proposes from `p(h | v)` at a random *landmark* `v`.
+        Any landmarks leave the distribution as it is; good ones give each mode its true weight.
+        """
+        assert self.landmarks is not None
+        backend, layer, n_rows = self._backend, self._hidden_layer(beta), len(hidden)
+        fields = self._hidden_field(self.landmarks, beta)
+        choices, thresholds = uniforms(fold(key, "choice"), n_rows, 2).T
+        proposals = layer.draw(fields[(choices * len(fields)).astype(int)], fold(key, "offer"))
+        both = backend.stack([hidden, proposals])
+
+        # log p(h) and log q(h), each without the hidden self-energy, which cancels.
+        log_p = self.machine.visible.tempered(beta).log_normalizer(self._visible_field(both, beta))
+        bias = self._temper(layer.bias[None], self._hidden_base, beta)[0]
+        inputs = backend.matrix((fields - bias).T)
+        terms = backend.project(both, inputs, backend.array(-layer.log_normalizer(fields)))
+        largest = terms.max(axis=1)
+        # The floor keeps clear of denormal numbers.
+        log_q = largest + np.log(np.exp(np.maximum(terms - largest[:, None], -60)).sum(axis=1))
+
+        excess = log_p - log_q
+        moved = np.log(thresholds) < np.asarray(excess[n_rows:] - excess[:n_rows])
+        return both[np.arange(n_rows) + n_rows * moved], moved
+
+    def jump_coldest(self, hidden: States, n_cold: int, key: Key) -> tuple[States, np.ndarray]:
+        """`jump` for the first rows, which are at beta 1."""
+        cold, moved = self.jump(hidden[:n_cold], 1.0, key)
+        return self._backend.stack([cold, hidden[n_cold:]]), moved
+
+    @cached_property
+    def _replayed_step(self) -> Step:
+        return self._backend.repeat(self._step)
+
+    def _step(self, visible: States, field: Array, old: Rung, new: Rung, key: Key) -> tuple:
+        chains = Chains(visible, field)
+        return self.log_ratio(chains, old, new), *self.sweep(chains, new, key)
+
+    def _hidden_layer(self, beta: Rung) -> Layer:
+        return self.machine.hidden.tempered(beta)
+
+    def _hidden_field(self, chains: Chains, beta: Rung) -> Array:
+        return self._temper(chains.field, self._hidden_base, beta)
+
+    def _visible_field(self, hidden: States, beta: Rung) -> Array:
+        return self._temper(self.machine.visible_field(hidden), self._base.bias, beta)
+
+    def _temper(self, field: Array, base: Array, beta: Rung) -> Array:
+        betas = self._backend.empty(len(field))
+        betas[:] = beta
+        return self._backend.temper(field, base, betas)
+
+
+def annealing_betas(n_temperatures: int) -> np.ndarray:
+    """From 0 to 1, with half of them above 0.85: modes form late, and chains then move slowly."""
+    left = np.linspace(1, 0, n_temperatures)
+    # Rounded so that every back end sees the same numbers.
+    return (1 - (left + 19 * left**3) / 20).astype(np.float32).astype(np.float64)

@@ -1,0 +1,94 @@
+"""A checkpoint: a model file that also says which run it belongs to, and where that run stands."""
+
+import json
+import math
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Self
+
+from harmonium._common.digests import as_json
+from harmonium._common.process_group import ProcessGroup
+from harmonium._io.model_file import Record, read_record, write_record
+from harmonium._training.optimizers import StateDict
+
+NO_PART_OF_A_RUN = ("device", "n_threads", "verbose")
+
+
+@dataclass
+class Progress:
+    """Where a run stands. Every model's checkpoint holds just this beside the model."""
+
+    key: int
+    stage: int = 0
+    step: int = 0
+    finished: bool = False
+    best_score: float = -math.inf  # for early stopping
+    best_epoch: int = 0
+    best_parameters: Record | None = None
+    learner: StateDict = field(default_factory=dict)
+    origin: str | None = None  # the digest of the weights at which a warm start began
+
+    def record(self) -> Record:
+        return {
+            "key": self.key,
+            "stage": self.stage,
+            "step": self.step,
+            "finished": self.finished,
+            "best_score": self.best_score,
+            "best_epoch": self.best_epoch,
+            "best": self.best_parameters,
+            "learner": self.learner,
+            "origin": self.origin,
+        }
+
+    @classmethod
+    def from_record(cls, record: Record) -> Self:
+        position = record["key"], record["stage"], record["step"], record["finished"]
+        best = record["best_score"], record["best_epoch"], record["best"]
+        return cls(*position, *best, record["learner"], record["origin"])
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    path: str | os.PathLike[str]
+    header: Record  # of the model file that this run will give
+    data: dict[str, str]  # the digest of each input
+    group: ProcessGroup
+
+    def read(self) -> Record | None:
+        """The file's record, if there is a file. One from another run is refused."""
+        is_there = self.group.rank == 0 and Path(self.path).exists()  # no other rank need see it
+        record = self.group.broadcast(read_record(self.path) if is_there else None)
+        if record and (difference := self._difference(record)):
+            raise self.refusal(difference)
+        return record
+
+    def write(self, model: Record, progress: Progress) -> None:
+        if self.group.rank == 0:
+            run = {"data": self.data, "run": progress.record(), "n_processes": self.group.size}
+            write_record(self.path, model | run)
+
+    def refusal(self, difference: str) -> ValueError:
+        return ValueError(
+            f"The checkpoint {self.path} is not of this run: {difference}. It was left as it "
+            "is. Name another file, or delete this one to start afresh."
+        )
+
+    def _difference(self, record: Record) -> str | None:
+        if "run" not in record:
+            return "it is a saved model"
+        if record["kind"] != self.header["kind"]:
+            return f"it holds a {record['kind']!r}"
+        if (n_processes := record.get("n_processes", 1)) != self.group.size:
+            return f"the number of its processes is {n_processes}, not {self.group.size}"
+        for name, value in json.loads(as_json(self.header["params"])).items():
+            theirs = record["params"].get(name, value)
+            if name not in NO_PART_OF_A_RUN and theirs != value:
+                return f"it has {name}={theirs!r}, not {value!r}"
+        for name, digest in self.data.items():
+            if record["data"].get(name) != digest:
+                return f"it was trained on other data ({name} differs)"
+        if as_json(record["encoding"]) != as_json(self.header["encoding"]):
+            return "it was trained on other data (the columns' units differ)"
+        return None

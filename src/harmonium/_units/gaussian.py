@@ -1,0 +1,60 @@
+"""Real-valued units, each with variance `1 / precision` given the other layer."""
+
+from typing import ClassVar
+
+import numpy as np
+
+from harmonium._backends.protocol import Array, States
+from harmonium._common.keys import Key
+from harmonium._units.family import Family, Parameter
+
+_REACH = 8.0  # standardised values lie within this of zero, or of the row's own value
+
+
+class Gaussian(Family):
+    support = (-np.inf, np.inf)
+    continuous = True
+    # Of standardised values. The upper limit keeps a constant column's variance above zero.
+    parameters: ClassVar = {"precision": Parameter(1.0, limits=(0.1, 400.0), is_scale=True)}
+
+    @property
+    def precision(self) -> Array:
+        return self.values["precision"]
+
+    def mean(self, field: Array) -> Array:
+        return field / self.precision
+
+    def variance(self, field: Array, means: Array) -> Array:
+        return np.broadcast_to(1 / self.precision, field.shape)
+
+    def draw(self, field: Array, key: Key) -> States:
+        noise = self.backend.normals(key, *field.shape)
+        return field / self.precision + noise * self.precision**-0.5
+
+    def log_normalizer(self, field: Array) -> Array:
+        terms = field * field / self.precision + np.log(2 * np.pi / self.precision)
+        return terms.sum(axis=1, dtype=np.float64) / 2
+
+    def statistics(self, states: Array) -> dict[str, Array]:
+        return {"precision": states**2 / -2}
+
+    def mean_statistics(self, field: Array) -> dict[str, Array]:
+        means = self.mean(field)
+        return {"precision": (means**2 + self.variance(field, means)) / -2}
+
+    def gradients(self, states: Array, field: Array) -> dict[str, Array]:
+        means = self.mean(field)  # the squares cancel first, so that a small variance is not lost
+        return {"precision": (states**2 - means**2 - self.variance(field, means)) / -2}
+
+    def alternatives(self, values: np.ndarray) -> tuple[np.ndarray, float]:
+        # On a mixture of Gaussians, a grid of this spacing errs by less than 1e-8.
+        spacing = float(self.precision[0]) ** -0.5
+        # Far values are clipped so that one outlier cannot make the grid endless.
+        near = values.clip(-10 * _REACH, 10 * _REACH)
+        steps = np.arange((np.abs(near).max() + 2 * _REACH) // spacing + 1)
+        grid = np.minimum(near, 0) - _REACH + spacing * steps[:, None, None]
+        return grid, float(np.log(spacing))
+
+    @staticmethod
+    def base_field(means: np.ndarray, n_rows: float, edges: np.ndarray) -> np.ndarray:
+        return means
