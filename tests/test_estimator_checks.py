@@ -41,11 +41,16 @@ WAIVED = dict.fromkeys(
 )
 
 
+def expected_failures(estimator):
+    # The checks' rows have no gaps, so the imputer returns them as they are.
+    return {} if isinstance(estimator, RBMImputer) else WAIVED
+
+
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 @pytest.mark.filterwarnings("ignore:.*not a whole count")
 @pytest.mark.filterwarnings("ignore:invalid value encountered in cast:RuntimeWarning:sklearn")
 @estimator_checks.parametrize_with_checks(
-    TRANSFORMERS + PREDICTORS, expected_failed_checks=lambda _: WAIVED
+    TRANSFORMERS + PREDICTORS, expected_failed_checks=expected_failures
 )
 def test_estimator_checks(estimator, check):
     check(estimator)
