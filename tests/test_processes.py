@@ -4,7 +4,6 @@ import os
 import subprocess
 import sys
 import time
-from pathlib import Path
 from textwrap import dedent
 
 import numpy as np
@@ -26,7 +25,8 @@ def command(script):
 
 
 def environment(**extra):
-    return {**os.environ, "PYTHONPATH": str(Path(__file__).parent), **extra}
+    """The child imports the same harmonium as this process, and so shares its compiled kernels."""
+    return {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path), **extra}
 
 
 def run(script, **extra):
