@@ -2,18 +2,40 @@ import os
 from pathlib import Path
 
 import pytest
-from hardware import TORCH_DEVICES, torch_backend
+from hardware import DEVICES, TORCH_DEVICES, chosen, on, torch_backend
 from hypothesis import settings
 
 from harmonium._engine.backends.numba import launch
 from harmonium._engine.backends.numba.backend import NumbaBackend
 from harmonium._engine.backends.numpy import NumpyBackend
 
-# The workers inherit these. They share the cores, so their idle threads must not spin.
-os.environ.update(OMP_WAIT_POLICY="passive", OPENBLAS_NUM_THREADS="1")
+# The workers inherit these. They share the cores, so their idle threads must not spin, and BLAS
+# and PyTorch get one thread. Numba's kernels keep theirs.
+os.environ.update(OMP_WAIT_POLICY="passive", OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
 launch._Notice.is_given = True  # or it would be in the output of whichever test came first
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--device",
+        action="append",
+        default=[],
+        choices=DEVICES,
+        help="Run the tests that take a device on this one; repeat it for several. "
+        "Default: every device that this machine has.",
+    )
+
+
+def pytest_configure(config):
+    if named := config.getoption("device"):
+        chosen(named)  # here, as an error in a worker would be reported as a crash
+
+
+def pytest_collection_modifyitems(config, items):
+    devices = chosen(config.getoption("device"))
+    items[:] = [x for x in items if all(m.args[0] in devices for m in x.iter_markers("device"))]
 
 
 @pytest.fixture(scope="session")
@@ -31,7 +53,7 @@ def round_any(monkeypatch):
     monkeypatch.setattr("harmonium._engine.backends.numba.backend._LARGEST_ROUNDED", float("inf"))
 
 
-@pytest.fixture(params=["numpy", "numba", *TORCH_DEVICES])
+@pytest.fixture(params=[on("cpu", "numpy"), on("cpu", "numba"), *map(on, TORCH_DEVICES)])
 def backend(request):
     own = {"numpy": NumpyBackend, "numba": NumbaBackend}
     return own[request.param]() if request.param in own else torch_backend(request.param)

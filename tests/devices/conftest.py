@@ -1,7 +1,7 @@
 import pytest
-from hardware import TORCH_DEVICES
+from hardware import TORCH_DEVICES, on
 
 
-@pytest.fixture(scope="module", params=TORCH_DEVICES)
+@pytest.fixture(scope="module", params=[on(name) for name in TORCH_DEVICES])
 def device(request):
     return request.param

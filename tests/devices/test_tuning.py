@@ -15,9 +15,12 @@ from harmonium._estimators.rbm.scoring import known  # noqa: E402
 
 from .tape import recorder  # noqa: E402
 
-pytestmark = pytest.mark.filterwarnings(
-    "error::RuntimeWarning", "ignore::sklearn.exceptions.ConvergenceWarning"
-)
+pytestmark = [
+    pytest.mark.device("torch:cpu"),
+    pytest.mark.filterwarnings(
+        "error::RuntimeWarning", "ignore::sklearn.exceptions.ConvergenceWarning"
+    ),
+]
 
 
 @pytest.fixture
