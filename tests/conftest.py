@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -36,6 +37,11 @@ def pytest_configure(config):
 def pytest_collection_modifyitems(config, items):
     devices = chosen(config.getoption("device"))
     items[:] = [x for x in items if all(m.args[0] in devices for m in x.iter_markers("device"))]
+
+
+def pytest_collection_finish():
+    # Or each full collection would walk every object of PyTorch, Numba and scikit-learn.
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")
