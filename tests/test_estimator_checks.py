@@ -46,6 +46,7 @@ def expected_failures(estimator):
     return {} if isinstance(estimator, RBMImputer) else WAIVED
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 @pytest.mark.filterwarnings("ignore:.*not a whole count")
 @pytest.mark.filterwarnings("ignore:invalid value encountered in cast:RuntimeWarning:sklearn")

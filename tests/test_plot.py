@@ -181,6 +181,7 @@ def test_huge_data_is_not_read_whole(tmp_path, kind):
         tracemalloc.stop()
 
 
+@pytest.mark.slow
 def test_the_title_says_what_was_left_out():
     model = make_model(random(600, 2))
     assert "first 500 of 600 hidden units" in plot.weights(model).get_title()

@@ -12,6 +12,8 @@ from samples import clusters, quick, same_weights
 
 import harmonium
 
+pytestmark = pytest.mark.slow
+
 PRELUDE = """
 import numpy as np, harmonium
 from samples import *

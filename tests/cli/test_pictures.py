@@ -54,6 +54,7 @@ def test_transform_draws_the_hidden_probabilities(model, table, run, monkeypatch
     assert "first 64 of 80 rows" in ax.get_title()
 
 
+@pytest.mark.slow
 def test_demo_saves_a_model_and_five_pictures(table, run, refused, monkeypatch):
     # A small table and one epoch stand in for the real run, to be quick.
     rows = table.to_numpy()[:, :4]

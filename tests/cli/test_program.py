@@ -104,6 +104,7 @@ def test_users_text_cannot_steer_the_terminal(model, run, refused, monkeypatch):
         assert r"[red]\x1b[2J" in run(line).out
 
 
+@pytest.mark.slow
 def test_a_closed_pipe_is_quiet(model):
     line = [*PROGRAM, "transform", "plain", "data.txt"]
     with subprocess.Popen(line, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:

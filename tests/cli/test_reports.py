@@ -28,6 +28,7 @@ def test_score_is_the_enumerated_log_likelihood(model, table, run):
     assert run("score named data.csv").out.startswith(f"log_likelihood  {expected:.6g}\n")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["ais", "reverse_ais"])
 def test_score_by_annealing(model, table, run, method):
     facts = json.loads(run(f"score named data.csv --json --method {method}").out)
@@ -44,6 +45,7 @@ def test_info_describes_a_model(model, table, run):
     assert "'a', 'b', 'c', 'd', 'e' and 1 more" in run("info named").out
 
 
+@pytest.mark.slow
 def test_info_gives_a_kept_log_z_and_never_computes_one(run):
     model = RBM.from_parameters(np.zeros((30, 30)), np.zeros(30), np.zeros(30))
     model.save("model")

@@ -89,6 +89,7 @@ def test_impute_takes_files_without_names(run, table, model, name):
     np.testing.assert_allclose(np.load("filled.npy"), harmonium.load("plain").complete(X))
 
 
+@pytest.mark.slow
 def test_the_other_commands_take_an_imputer(run, refused):
     scores = json.loads(run("score imputer pets.csv --drop tag --json").out)
     rows = harmonium.read_data("pets.csv", drop="tag")

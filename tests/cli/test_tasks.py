@@ -30,6 +30,7 @@ def parsed(result):
     return pd.read_csv(io.StringIO(result.out))
 
 
+@pytest.mark.slow
 def test_a_classifier_is_the_librarys_and_predicts_with_or_without_the_target(frame, run):
     run(f"{CLASSIFY} {DEEP}")
     X, y = frame.drop(columns="kind"), frame.kind
@@ -47,6 +48,7 @@ def test_a_classifier_is_the_librarys_and_predicts_with_or_without_the_target(fr
     assert "8, 6" in run("info model").out
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "flags", [f"--fine-tune wake_sleep {DEEP}", f"--objective hybrid --hidden 8 {BRIEF}"]
 )
@@ -92,6 +94,7 @@ def test_several_layers_make_a_dbn(frame, run):
     assert parsed(run("transform model new.csv")).shape == (150, 6)
 
 
+@pytest.mark.slow
 def test_an_autoencoder_with_two_code_units_gets_a_scatter_plot(frame, run):
     run(f"train new.csv --task autoencoder --hidden 8,2 --pretrain-epochs 20 {BRIEF}")
     assert parsed(run("reconstruct model new.csv")).shape == (150, 12)

@@ -129,6 +129,7 @@ def test_it_takes_a_mixed_table(kind):
         assert np.corrcoef(rebuilt.grams, frame.grams)[0, 1] > 0.9
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 def test_in_a_pipeline_and_a_grid_search(kind, data):
     model = quick_deep(kind)

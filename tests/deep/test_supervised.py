@@ -31,6 +31,7 @@ def test_labels_of_any_type_survive_saving(classes, tmp_path):
     assert (predicted == y).mean() > 0.95
 
 
+@pytest.mark.slow
 @each_classifier
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 def test_class_and_row_weights_set_the_odds(kind):
@@ -44,6 +45,7 @@ def test_class_and_row_weights_set_the_odds(kind):
     assert balanced.predict_proba(X)[:, 1].mean() == pytest.approx(0.5, abs=0.05)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:The model is no better")  # from the 15 rows alone
 @each_classifier
 def test_unlabelled_rows_teach_the_first_layer(kind):
@@ -85,6 +87,7 @@ def test_a_regressor_takes_several_targets_on_any_scale():
     assert_allclose(predicted[:, 2], 3, atol=0.05)
 
 
+@pytest.mark.slow
 def test_unrelated_columns_do_not_leave_the_network_linear():
     """Pre-training finds nothing here, and the best line has an R² of 0."""
     X = np.random.default_rng(0).random((400, 2))
@@ -177,6 +180,7 @@ def test_bad_input_is_named(params, arguments, message):
         quick_deep("backprop", **params).fit(**{"X": X, "y": Y, **arguments})
 
 
+@pytest.mark.slow
 def test_label_emphasis_lowers_the_loss_of_wake_sleep():
     X, y = labelled()
     plain, emphatic = (

@@ -25,6 +25,7 @@ def test_an_autoencoders_code_is_linear_and_fine_tuning_helps():
     assert errors[-1] < 0.9 * errors[0]
 
 
+@pytest.mark.slow
 def test_an_autoencoder_keeps_the_variance_of_faint_grey_values():
     grey = 0.4 + 0.2 * np.random.default_rng(0).permutation(labelled()[0])
     errors = [

@@ -64,6 +64,7 @@ def test_an_rbm_learns_and_answers_as_on_the_cpu(device, recipe, tmp_path):
         assert type(drawn) is np.ndarray
 
 
+@pytest.mark.slow
 def test_a_table_with_gaps(device, tmp_path):
     model = quick(device=device, n_gibbs_steps=1, n_iter=5).fit(hidden(table(), 0.01))
     assert_as_on_the_cpu(model, table(20), tmp_path)
@@ -73,6 +74,7 @@ def test_a_table_with_gaps(device, tmp_path):
     assert set(model.sample(5, given={"home": "north"}).home) == {"north"}
 
 
+@pytest.mark.slow
 def test_a_seed_gives_one_model_whatever_the_container_or_the_breaks(device, tmp_path):
     def train(X, **options):
         return quick(device=device, n_gibbs_steps=1, n_iter=8).fit(X, **options)
@@ -91,6 +93,7 @@ def test_data_that_does_not_fit_is_streamed_to_the_same_model(device, monkeypatc
     assert_array_equal(streamed.components_, held.components_)
 
 
+@pytest.mark.slow
 def test_ais_and_tempering_give_the_exact_answers(device, monkeypatch):
     monkeypatch.setattr("harmonium._engine.sampling.equilibrium._COOLING_STEPS", 30)
     model = quick().fit(clusters()).set_params(device=device)
@@ -100,6 +103,7 @@ def test_ais_and_tempering_give_the_exact_answers(device, monkeypatch):
     assert_allclose(drawn.mean(axis=0), exact.mean(axis=0), atol=4.5 * np.sqrt(2 * 0.25 / 500))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", DEEP)
 def test_a_deep_model_learns_and_answers_as_on_the_cpu(device, kind, tmp_path):
     model = quick_deep(kind, device=device)
@@ -114,6 +118,7 @@ def test_a_deep_model_learns_and_answers_as_on_the_cpu(device, kind, tmp_path):
         assert type(model.sample(2)) is np.ndarray
 
 
+@pytest.mark.slow
 def test_the_imputer(device, tmp_path):
     X = clusters(100)
     gappy = np.where(np.arange(1200).reshape(X.shape) == 0, np.nan, X)

@@ -20,6 +20,7 @@ from .ranks import REAL, START, UNEVEN
 
 pytest.importorskip("torch")
 pytestmark = [
+    pytest.mark.slow,
     pytest.mark.device("torch:cpu"),
     pytest.mark.skipif(sys.platform != "linux", reason="names Linux's loopback interface"),
     pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning"),

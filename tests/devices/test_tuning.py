@@ -50,6 +50,7 @@ def test_replayed_training_equals_eager_training(train, params):
     assert sum(tape.n_replays for tape in tapes) >= 10
 
 
+@pytest.mark.slow
 def test_replayed_annealing_equals_eager_annealing(train):
     def estimates(model):
         known(model).ais_size = 50, 16
@@ -101,11 +102,13 @@ def test_a_faulty_kernel_gives_way_and_leaves_no_trace(fault):
     assert kernel(total).tolist() == [2, 2, 2]
 
 
+@pytest.mark.slow
 def test_each_kernel_can_be_traced_whole(train):
     traced = tuning.fused(backend="eager", fullgraph=True)
     assert same_weights(train(traced), train(Tuning()))
 
 
+@pytest.mark.slow
 def test_products_in_16_bits_keep_the_gradient_and_the_likelihood(train):
     short = Tuning(short_product=kernels.short_product)
     scores = [train(x, n_iter=25, n_gibbs_steps=1).score(clusters()) for x in (short, Tuning())]

@@ -85,6 +85,7 @@ def test_backpropagation_matches_finite_differences(backend, output, middle):
     assert_allclose(step, gradient(score, arrays), atol=2e-5, rtol=1e-4)
 
 
+@pytest.mark.slow
 def test_dropout_follows_the_gradient_of_the_mean_over_all_masks(backend):
     rng, (layout, targets) = np.random.default_rng(0), OUTPUTS["classes"]
     inputs, shares = rng.random((6, 2)), np.array([0.2, 0.2, 0.4, 0.4])
@@ -117,6 +118,7 @@ def log_joint(arrays):
     return (scores - logsumexp(scores)).reshape(8, 3, 4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("objective", [Objective(1, 0), Objective(0, 1), Objective(1, 3)], ids=str)
 def test_a_labelled_step_follows_its_objective_with_one_label_unknown(backend, objective):
     arrays = Oracle.random(6, 2).parameters
@@ -130,8 +132,9 @@ def test_a_labelled_step_follows_its_objective_with_one_label_unknown(backend, o
         both = np.where(labels >= 0, joint[np.arange(6), labels], marginal)
         return SHARES @ (objective.generative * both + objective.discriminative * (both - marginal))
 
+    p_h = np.exp(log_joint(arrays)).sum(axis=(0, 1))
+
     def step(key):
-        p_h = np.exp(log_joint(arrays)).sum(axis=(0, 1))
         saved = {"chains": np.random.default_rng(key).choice(all_states(2), 1000, p=p_h)}
         machine = Machine.on(backend, Parameters(*arrays), layouts)
         given = machine, PLAIN, rows.mean(axis=0), np.zeros(6), saved
@@ -186,6 +189,7 @@ def test_the_bound_is_tight_where_the_top_is_the_first_layer_upside_down(backend
     assert_allclose(bound, np.log(oracle.p_v), atol=1e-4)
 
 
+@pytest.mark.slow
 def test_the_sampled_bound_has_the_mean_of_the_listed_one(backend, monkeypatch):
     belief, rows = random_belief(backend, (4, 3, 3, 2)), backend.array(all_states(4))
     listed = belief.bound(rows, 0)
@@ -199,6 +203,7 @@ def test_ancestral_draws_follow_the_enumerated_distribution(backend):
     assert follows(belief.generate(backend.array(start), 1), enumerated(belief)[0])
 
 
+@pytest.mark.slow
 def test_wake_sleep_raises_the_likelihood_and_tightens_the_bound(backend):
     belief, rows = random_belief(backend, (5, 3, 3)), Oracle.random(5, 2, 2.0, seed=3).draw(100)
 

@@ -46,6 +46,7 @@ def test_pcd_follows_the_gradient(backend, n_gibbs_steps):
     assert has_mean(steps, ORACLE.gradient(ROWS, SHARES))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algorithm", ["pcd", "pt"])
 def test_chains_that_start_at_the_data_persist_until_they_give_the_gradient(backend, algorithm):
     recipe = replace(PLAIN, algorithm=algorithm, n_chains=200)

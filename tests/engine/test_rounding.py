@@ -31,6 +31,7 @@ test_gibbs = test_samplers.test_gibbs_keeps_the_distribution
 test_jumps = test_samplers.test_jumps_keep_the_distribution_whatever_the_landmarks
 
 
+@pytest.mark.slow
 def test_the_exact_likelihood_cannot_tell_it_from_float32(monkeypatch):
     def scores():
         models = (quick(n_gibbs_steps=2, random_state=seed).fit(clusters()) for seed in range(8))

@@ -37,6 +37,7 @@ def test_conditionals_energies_and_likelihood(shape, dtype, tolerance):
     assert model.log_partition() == (pytest.approx(o.log_z, abs=1e-12), 0, "exact", np.inf)
 
 
+@pytest.mark.slow
 def test_enumeration_in_float32_agrees_with_a_closed_form():
     """Each hidden unit has a visible unit to itself, so Z factorises."""
     couplings = np.linspace(-2, 2, 21)
@@ -64,6 +65,7 @@ def test_kl_divergence(model):
     assert model.kl_divergence(rows) == pytest.approx(shares @ np.log(shares / ORACLE.p_v[[1, 20]]))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("n_columns", [10, 1000])
 def test_zero_parameters_give_a_bit_a_column(n_columns):
     model = RBM.from_parameters(np.zeros((4, n_columns)), np.zeros(n_columns), np.zeros(4))
@@ -75,6 +77,7 @@ def test_zero_parameters_give_a_bit_a_column(n_columns):
     assert error < Z_LIMIT * estimate.std_error + 1e-4
 
 
+@pytest.mark.slow
 def test_ais_and_reverse_ais(model):
     estimate = model.log_partition("ais")
     assert abs(estimate.value - ORACLE.log_z) < Z_LIMIT * estimate.std_error < 0.02
@@ -102,6 +105,7 @@ def test_gibbs_takes_the_asked_number_of_steps(model):
     assert follows(model.gibbs(starts, 2, random_state=0), (step @ step)[7])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["auto", "pt"])
 def test_sample(model, method):
     assert follows(model.sample(5000, method=method, random_state=0), ORACLE.p_v)
@@ -126,6 +130,7 @@ def two_modes(n_visible=40, n_hidden=30):
     )
 
 
+@pytest.mark.slow
 def test_far_apart_modes_get_their_true_weights_where_gibbs_is_stuck():
     model = two_modes()
     assert model.gibbs(np.zeros((200, 40)), 300, random_state=0).mean(axis=1).max() < 0.5

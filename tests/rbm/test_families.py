@@ -83,6 +83,7 @@ def test_a_mixed_model_comes_back_whole(mixed, tmp_path):
     assert copy.reconstruct(TABLE).equals(mixed.reconstruct(TABLE))
 
 
+@pytest.mark.slow
 def test_constant_columns_and_unused_categories_stay_finite():
     home = pd.Categorical(TABLE.home, ["north", "south", "west", "unused"])
     frame = TABLE.assign(home=home, seven=7.5, zero=0, same="x")
@@ -92,6 +93,7 @@ def test_constant_columns_and_unused_categories_stay_finite():
     assert model.sample(50, random_state=0).seven.mean() == pytest.approx(7.5, abs=0.1)
 
 
+@pytest.mark.slow
 def test_digits_from_0_to_16_give_a_useful_model():
     X = load_digits().data
     model = quick(16, n_iter=10).fit(X)

@@ -54,6 +54,7 @@ def overfitting(**params):
     return RBM(64, weight_decay=0, n_iter=800, random_state=0, **params)
 
 
+@pytest.mark.slow
 def test_early_stopping_keeps_the_best_epoch():
     train, held_out = digits()[:30], digits()[1000:1200]
     seen = []

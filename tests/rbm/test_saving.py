@@ -43,6 +43,7 @@ def test_given_parameters_keep_their_precision(tmp_path):
     assert same_weights(harmonium.load(tmp_path / "model"), model)
 
 
+@pytest.mark.slow
 def test_log_z_is_computed_once_and_kept_until_the_weights_change(tmp_path, monkeypatch):
     runs, estimate = [], ais.ais_log_partition
     monkeypatch.setattr(ais, "ais_log_partition", lambda *a: runs.append(a) or estimate(*a))

@@ -1,5 +1,6 @@
 import numpy as np
 import pandas as pd
+import pytest
 from samples import clusters, quick
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
@@ -22,6 +23,7 @@ def test_in_a_pipeline():
     assert make_pipeline(quick(), LogisticRegression()).fit(X, labels).score(X, labels) > 0.9
 
 
+@pytest.mark.slow
 def test_a_parallel_grid_search_tells_settings_apart():
     search = GridSearchCV(quick(n_iter=60), {"n_components": [1, 8]}, cv=2, n_jobs=2).fit(X)
     poor, good = search.cv_results_["mean_test_score"]

@@ -33,6 +33,7 @@ def test_every_recipe_learns(params):
     assert quick(n_iter=100, **params).fit(X).score(TEST) > independent_score(X, TEST) + 1.5
 
 
+@pytest.mark.slow
 def test_defaults_recover_a_known_distribution():
     truth = Oracle.random(5, 2, scale=2)
     model = RBM(4, random_state=0).fit(truth.v, sample_weight=truth.p_v * 1e6)
@@ -44,6 +45,11 @@ def test_a_numeric_rate_is_the_textbook_recipe():
     resolved = model.optimizer_, model.schedule_, model.momentum_, model.weight_decay_
     assert (*resolved, model.n_gibbs_steps_, model.n_chains_) == ("sgd", "constant", 0, 0, 1, 20)
     assert (model.learning_rate_, model.batch_size_, model.n_iter_) == (0.1, 20, 25)
+
+
+@pytest.fixture(scope="module")
+def expected():
+    return quick().fit(X)
 
 
 def read_only(values):
@@ -76,8 +82,8 @@ def with_split_entries(values):
         lambda x: pd.DataFrame(x).astype({0: bool, 1: "Int64", 2: object}),
     ],
 )
-def test_the_container_does_not_matter(container):
-    expected, model = quick().fit(X), quick().fit(container(X))
+def test_the_container_does_not_matter(container, expected):
+    model = quick().fit(container(X))
     assert same_weights(model, expected)
     assert_allclose(model.transform(container(X)), expected.transform(X), atol=1e-6)
     assert model.score(container(X)) == pytest.approx(expected.score(X), abs=1e-5)
@@ -139,6 +145,7 @@ def test_one_row_more_does_not_unbalance_the_gradient():
     assert abs(even - odd) < 0.5
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("params", [{}, {"learning_rate": 0.05}], ids=str)
 @pytest.mark.parametrize("chunk", [3, 500])
 def test_partial_fit_does_about_as_well_as_fit_whatever_the_chunk(chunk, params):
@@ -181,14 +188,16 @@ def test_l1_empties_weights():
     assert near_zero[1] > near_zero[0] + 0.3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("centered", [True, False])
 def test_hidden_units_settle_near_a_sparsity_target(centered):
     data = digits()
-    model = RBM(32, sparsity_target=0.1, centered=centered, random_state=0).fit(data)
+    model = RBM(32, n_iter=100, sparsity_target=0.1, centered=centered, random_state=0).fit(data)
     assert_allclose(model.transform(data).mean(axis=0), 0.1, atol=0.04)
     assert model.score(data) > independent_score(data, data) + 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("by_weight", [False, True])
 def test_repeated_rows_are_learnt_in_proportion(by_weight):
     pair = np.array([[1, 1, 1, 0, 0, 0], [0, 0, 0, 1, 1, 1]])
@@ -229,6 +238,7 @@ def test_results_do_not_depend_on_the_other_rows(dtype, monkeypatch):
             assert_allclose(method(data), expected, rtol=1e-12)
 
 
+@pytest.mark.slow
 def test_a_memory_mapped_file_sorted_by_class_does_as_well_as_a_shuffled_one(tmp_path, monkeypatch):
     monkeypatch.setattr(blocks, "BLOCK_CELLS", 16 * 2000)
     monkeypatch.setattr(batches, "_SHUFFLED_ROW_BY_ROW", 0)
@@ -240,6 +250,7 @@ def test_a_memory_mapped_file_sorted_by_class_does_as_well_as_a_shuffled_one(tmp
     assert scores[0] > scores[1] - 0.1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algorithm", ["pcd", "pt"])
 def test_far_apart_clusters_are_learnt_sampled_and_scored_at_their_true_weights(algorithm):
     rng = np.random.default_rng(0)

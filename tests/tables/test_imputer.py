@@ -23,6 +23,7 @@ def fitted():
     return imputer().fit(GAPPY)
 
 
+@pytest.mark.slow
 def test_gaps_are_filled_better_than_by_mean_and_mode(fitted):
     filled = fitted.transform(GAPPY)
     errors = filled["grams"] - TRUTH["grams"]
@@ -58,18 +59,20 @@ def test_multiple_imputations_vary_as_much_as_the_truth_and_follow_the_seed(fitt
     assert 100 < (first["grams"] - second["grams"]).std() / np.sqrt(2) < 450
 
 
+@pytest.mark.slow
 def test_numbers_stay_in_their_columns_range_and_bits_are_found():
     rng = np.random.default_rng(0)
     X = hidden(np.c_[rng.exponential(size=(200, 1)) * [1, 2], rng.random(200) < 0.5])
-    model = imputer().fit(X)
+    model = imputer(n_iter=50).fit(X)
     drawn = model.sample(X, 1, random_state=0)[0]
     assert_array_equal(drawn.min(axis=0), np.nanmin(X, axis=0))
     assert set(drawn[:, 2]) == {0, 1}
 
 
+@pytest.mark.slow
 def test_it_feeds_a_pipeline():
     numbers = GAPPY[["grams", "metres"]]
-    pipeline = make_pipeline(imputer(), LinearRegression()).fit(numbers, TRUTH["grams"])
+    pipeline = make_pipeline(imputer(n_iter=50), LinearRegression()).fit(numbers, TRUTH["grams"])
     assert pipeline.score(numbers, TRUTH["grams"]) > 0.85
 
 
@@ -78,6 +81,7 @@ def test_a_saved_imputer_gives_the_same(fitted, tmp_path):
     assert_frame_equal(harmonium.load(tmp_path / "model").transform(GAPPY), fitted.transform(GAPPY))
 
 
+@pytest.mark.slow
 def test_a_resumed_run_ends_as_an_unbroken_one(fitted, tmp_path):
     imputer().fit(GAPPY, checkpoint=tmp_path / "run", callback=lambda model: model.n_iter_ == 40)
     resumed = imputer().fit(GAPPY, checkpoint=tmp_path / "run")

@@ -41,6 +41,7 @@ def test_chains_from_a_row_with_gaps_start_at_draws_of_them():
     assert follows(states, ORACLE.joint[FITS].sum(axis=0) / ORACLE.joint[FITS].sum())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algorithm", ["pcd", "cd", "pt"])
 def test_training_with_gaps_learns_the_whole_rows_and_not_zeros(algorithm):
     X, test = clusters(600), clusters(seed=1)
@@ -50,6 +51,7 @@ def test_training_with_gaps_learns_the_whole_rows_and_not_zeros(algorithm):
     assert whole - gappy < (whole - as_zeros.score(test)) / 2
 
 
+@pytest.mark.slow
 def test_the_container_of_the_gaps_does_not_matter():
     X = hidden(clusters(60))
     frame = pd.DataFrame(X)
@@ -60,6 +62,7 @@ def test_the_container_of_the_gaps_does_not_matter():
         assert_allclose(model.transform(other), model.transform(X), atol=1e-6)
 
 
+@pytest.mark.slow
 def test_a_rows_result_does_not_depend_on_the_others(animals):
     X = hidden(table(30, seed=1), 0.4)
     assert 0 < X.isna().any(axis=1).sum() < len(X)
@@ -138,6 +141,7 @@ def test_a_column_without_values_is_named():
         quick().fit(table().assign(empty=nan))
 
 
+@pytest.mark.slow
 def test_early_stopping_and_streams_take_gaps():
     X = hidden(table())
     model = quick(early_stopping=True).fit(X).partial_fit(X[:5].assign(home=nan, grams=nan))
@@ -159,6 +163,7 @@ def test_a_column_that_is_no_feature_is_named(column, message):
         quick().fit(table().assign(extra=column))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "step"), [("number", 1), ("userId", 997)])
 def test_numbered_ids_get_a_warning_that_visible_settles(name, step, recwarn):
     X = table().assign(**{name: step * np.arange(300)})
@@ -178,6 +183,7 @@ LONGER = {"dbn": {"rbm__n_iter": 90}}  # the quick one underfits, even without g
 VARIANTS = [("backprop", {"pretrain": False}), ("hybrid", {"objective": "discriminative"})]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("kind", "params"), [*((kind, LONGER.get(kind, {})) for kind in DEEP), *VARIANTS]
 )
@@ -210,6 +216,7 @@ def test_a_networks_bound_with_gaps_is_below_the_sum_over_completions():
     assert np.logaddexp(off, on) - 0.1 < either <= np.logaddexp(off, on) + 1e-9
 
 
+@pytest.mark.slow
 def test_a_mixed_table_with_gaps_in_every_input_trains_a_regressor():
     X, y = hidden(table().drop(columns="grams")), table()["grams"]
     model = DBNRegressor((16,), rbm=quick(), n_iter=30, random_state=0)

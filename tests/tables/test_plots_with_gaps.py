@@ -14,6 +14,7 @@ def closed_afterwards():
     plt.close("all")
 
 
+@pytest.mark.slow
 def test_gaps_are_blank_in_the_originals_and_filled_in_their_reconstructions():
     model = quick(2).fit(X)
     one_gap = clusters()[:5]
@@ -26,6 +27,7 @@ def test_gaps_are_blank_in_the_originals_and_filled_in_their_reconstructions():
     assert len(plot.codes(model, X).collections[0].get_offsets()) == len(X)
 
 
+@pytest.mark.slow
 def test_an_imputer_is_drawn_as_its_rbm():
     imputer = RBMImputer(5, n_iter=100, random_state=0).fit(X)
     activity = plot.diagnostics(imputer, X).axes[-1]

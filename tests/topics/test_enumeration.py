@@ -92,6 +92,7 @@ def test_the_mean_ais_weight_is_z_at_every_length(monkeypatch):
     assert errors.max() < 0.01
 
 
+@pytest.mark.slow
 def test_perplexity_by_ais_is_near_the_enumerated_one(quick, counts):
     model = quick(n_components=17).fit(counts)
     for some in counts, counts[:1] * 10_000:
@@ -121,6 +122,7 @@ def test_flips_and_swaps_keep_the_exact_distribution(backend):
         assert chisquare(np.bincount(end[lengths == length]), 10_000 * p).pvalue > 1e-3
 
 
+@pytest.mark.slow
 def test_the_mean_sampled_gradient_is_that_of_the_score(monkeypatch):
     monkeypatch.setattr(learner, "_ceiling", lambda *_: 1e9)  # no penalty on peaks
     parameters, backend = drawn(3, 2), NumpyBackend()

@@ -31,6 +31,7 @@ def test_a_pipeline_learns_the_subjects_of_text(quick, corpus):
     assert {words[0][:3] for words in top} == {"sea", "sky", "war"}
 
 
+@pytest.mark.slow
 def test_empty_and_very_long_documents_share_a_corpus(quick, fitted, counts):
     empty, long = np.zeros((50, 24), int), counts[:3] * 100_000
     assert_array_equal(quick().fit(np.vstack([empty, counts])).components_, fitted.components_)
