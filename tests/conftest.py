@@ -6,9 +6,9 @@ import pytest
 from hardware import DEVICES, TORCH_DEVICES, chosen, on, torch_backend
 from hypothesis import settings
 
-from harmonium._engine.backends.numba import launch
-from harmonium._engine.backends.numba.backend import NumbaBackend
-from harmonium._engine.backends.numpy import NumpyBackend
+from harmonium._backends.numba import launch
+from harmonium._backends.numba.backend import NumbaBackend
+from harmonium._backends.numpy import NumpyBackend
 
 # The workers inherit these. They share the cores, so their idle threads must not spin, and BLAS
 # and PyTorch get one thread. Numba's kernels keep theirs.
@@ -55,8 +55,8 @@ def data_folder():
 @pytest.fixture
 def round_any(monkeypatch):
     """Training uses 16-bit copies, however small the model or large its weights."""
-    monkeypatch.setattr("harmonium._engine.backends.numba.backend._FEWEST_ROUNDED", 0)
-    monkeypatch.setattr("harmonium._engine.backends.numba.backend._LARGEST_ROUNDED", float("inf"))
+    monkeypatch.setattr("harmonium._backends.numba.backend._FEWEST_ROUNDED", 0)
+    monkeypatch.setattr("harmonium._backends.numba.backend._LARGEST_ROUNDED", float("inf"))
 
 
 @pytest.fixture(params=[on("cpu", "numpy"), on("cpu", "numba"), *map(on, TORCH_DEVICES)])

@@ -6,8 +6,8 @@ import numpy as np
 from oracle import has_mean
 from scipy.special import logsumexp, softmax
 
-from harmonium._engine.machine import Machine, Parameters
-from harmonium._engine.units.layout import Layout
+from harmonium._machine import Machine, Parameters
+from harmonium._units.layout import Layout
 
 STEP = 0.02
 # One column's states, and the width that each stands for.
@@ -37,19 +37,19 @@ class Grid:
         self.layouts = layout_of(visible), layout_of(hidden)
         (self.v, self.log_dv), (self.h, self.log_dh) = listed(visible), listed(hidden)
         rng, (m, n) = np.random.default_rng(0), (self.v.shape[1], self.h.shape[1])
-        precision = self.layouts[0].unit_precision()
         self.parameters = Parameters(
             rng.uniform(0.3, 0.8, (m, n)) * rng.choice([-1, 1], (m, n)),
             rng.normal(0, 0.5, m),
             rng.normal(0, 0.5, n),
-            None if precision is None else 2.0 * precision,
+            {name: 2.0 * x for name, x in self.layouts[0].initial_parameters().items()},
         )
         scores = self.scores(self.v, self.parameters)
         self.log_z = self.log_partition(self.parameters)
         self.joint = softmax(scores)
 
     def scores(self, v, parameters):
-        weights, visible_bias, hidden_bias, precision = parameters
+        weights, visible_bias, hidden_bias, of_visible, _ = parameters
+        precision = of_visible.get("precision")
         own = v @ visible_bias - (0 if precision is None else v**2 @ precision / 2)
         other = self.h @ hidden_bias - self.layouts[1].continuous * (self.h**2).sum(axis=1) / 2
         return v @ weights @ self.h.T + own[:, None] + other

@@ -2,7 +2,7 @@
 
 import pytest
 
-from harmonium._estimators.runtime import is_usable
+from harmonium._backends.device import is_usable
 
 TORCH_DEVICES = ["torch:cpu", "cuda", "mps"]
 DEVICES = ["cpu", *TORCH_DEVICES]
@@ -22,8 +22,8 @@ def chosen(named):
 
 
 def torch_backend(name, dtype="float32", tuning=None):
-    from harmonium._engine.backends.torch.backend import TorchBackend
-    from harmonium._engine.backends.torch.devices import device_named, tuning_for
+    from harmonium._backends.torch.backend import TorchBackend
+    from harmonium._backends.torch.devices import device_named, tuning_for
 
     device = device_named(name)
     return TorchBackend(device, dtype, tuning or tuning_for(device))

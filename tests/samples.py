@@ -7,10 +7,10 @@ import pandas as pd
 from sklearn.datasets import load_digits
 
 from harmonium import DBN, RBM, DBNClassifier, DBNRegressor, DeepAutoencoder, RBMClassifier
-from harmonium._engine.training.recipe import Recipe
+from harmonium._models.rbm.config import TrainingConfig
 
 # One step of it is the gradient itself.
-PLAIN = Recipe(
+PLAIN = TrainingConfig(
     algorithm="pcd",
     n_gibbs_steps=1,
     n_chains=1000,

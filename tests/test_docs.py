@@ -22,7 +22,7 @@ from sklearn.datasets import load_digits
 
 from harmonium import load, read_data
 from harmonium._cli import main
-from harmonium._engine.training import loop
+from harmonium._training.config import UpdateBudget
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -31,7 +31,7 @@ TEXTS = [" ".join(f"word{at}" for at in np.arange(24).repeat(row)) for row in do
 BIRDS = table(120).assign(
     species=lambda x: np.where(x.grams > 4000, "Gentoo", "Adelie"), sex=["female", "male"] * 60
 )
-GAPPY = hidden(BIRDS, 0.05)
+INCOMPLETE = hidden(BIRDS, 0.05)
 RATINGS, HELD_OUT = tastes()
 GOOD_RMSE = 0.75  # biases alone have 1.1, and the noise is 0.57
 GOOD_PERPLEXITY = 18  # word frequencies alone give 24
@@ -52,10 +52,10 @@ def commands(page):
 @pytest.fixture
 def check_for(monkeypatch):
     """Cuts training to the epochs that a check names, and gives the check."""
-    train, default_rng = loop.train, np.random.default_rng
-    monkeypatch.setattr("harmonium._engine.sampling.equilibrium._COOLING_STEPS", 10)
+    n_epochs, default_rng = UpdateBudget.n_epochs, np.random.default_rng
+    monkeypatch.setattr("harmonium._sampling.equilibrium._COOLING_STEPS", 10)
     monkeypatch.setattr(
-        "harmonium._engine.likelihood.ais.annealing_betas", lambda _: np.linspace(0, 1, 20)
+        "harmonium._likelihood.ais.annealing_betas", lambda _: np.linspace(0, 1, 20)
     )
     # Some pages give no seed.
     monkeypatch.setattr(
@@ -65,9 +65,7 @@ def check_for(monkeypatch):
     def check_for(kind, path):
         assert (kind, path.stem) in CHECKS, f"Add a @checks({kind!r}, {path.stem!r}, epochs)."
         epochs, check = CHECKS[kind, path.stem]
-        monkeypatch.setattr(
-            loop, "train", lambda job, rows, n, *more: train(job, rows, min(n, epochs), *more)
-        )
+        monkeypatch.setattr(UpdateBudget, "n_epochs", lambda *given: min(n_epochs(*given), epochs))
         return check
 
     yield check_for
@@ -81,8 +79,8 @@ def with_the_files_that_pages_name(tmp_path, monkeypatch):
     pixels, labels = load_digits(n_class=2, return_X_y=True)
     images = pd.DataFrame(pixels > 7, dtype=int).add_prefix("pixel").assign(label=labels)
     tables = {
-        ("penguins", "data"): GAPPY,
-        ("survey",): GAPPY.assign(id=range(len(GAPPY))),
+        ("penguins", "data"): INCOMPLETE,
+        ("survey",): INCOMPLETE.assign(id=range(len(INCOMPLETE))),
         ("digits",): images[:120],
         ("test",): images[120:180],
         ("ratings",): RATINGS,
@@ -160,8 +158,10 @@ def assert_rebuilds(model, X, share):
 
 def assert_filled(filled):
     assert filled.notna().all(axis=None)
-    assert_allclose(filled.grams.mask(GAPPY.grams.isna()), GAPPY.grams)
-    assert (filled.grams - BIRDS.grams)[GAPPY.grams.isna()].abs().mean() < 0.5 * BIRDS.grams.std()
+    assert_allclose(filled.grams.mask(INCOMPLETE.grams.isna()), INCOMPLETE.grams)
+    assert (filled.grams - BIRDS.grams)[
+        INCOMPLETE.grams.isna()
+    ].abs().mean() < 0.5 * BIRDS.grams.std()
 
 
 def assert_tell_the_species(features):

@@ -124,7 +124,7 @@ def test_a_run_killed_at_random_moments_ends_like_an_unbroken_one(tmp_path):
     checkpoint = tmp_path / "checkpoint"
     # Saving after every update makes it likely that a kill lands inside a write.
     script = f"""
-    from harmonium._engine.training import loop
+    from harmonium._training import loop
     loop._LEAST_SAVE_INTERVAL = loop._WORK_PER_SAVE = 0
     def announce(model):
         print(flush=True)

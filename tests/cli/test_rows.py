@@ -23,7 +23,7 @@ def printed(result):
 
 @pytest.fixture
 def small_blocks(monkeypatch):
-    monkeypatch.setattr("harmonium._engine.blocks.BLOCK_CELLS", 2**14)
+    monkeypatch.setattr("harmonium._common.blocks.BLOCK_CELLS", 2**14)
 
 
 @pytest.mark.parametrize("name", ["out.csv", "out.tsv.gz", "out.txt", "OUT.NPY"])

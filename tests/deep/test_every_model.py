@@ -15,7 +15,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import harmonium
-from harmonium._engine.training.optimizers import Optimizer
+from harmonium._training.optimizers import Optimizer
 
 
 @pytest.fixture(scope="module", params=DEEP)

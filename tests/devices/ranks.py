@@ -25,13 +25,13 @@ from samples import (
 )
 
 from harmonium import RBMRecommender, RBMTopicModel
-from harmonium._engine.machine import Machine, Parameters
-from harmonium._engine.rows import Chances
-from harmonium._engine.team import working_as
-from harmonium._engine.training import loop
-from harmonium._engine.training.batches import Batches, Dataset
-from harmonium._engine.training.contrastive import ContrastiveLearner
-from harmonium._estimators.runtime import backend_for, team_for
+from harmonium._backends.device import Device, process_group_for
+from harmonium._machine import Machine, Parameters
+from harmonium._models.rbm.learner import ContrastiveLearner
+from harmonium._rows import BernoulliRows
+from harmonium._training import loop
+from harmonium._training.batches import Batches
+from harmonium._training.dataset import Dataset
 
 UNEVEN = clusters(203)
 # Sorted, so that the ranks' shares differ.
@@ -41,11 +41,11 @@ START = Parameters(np.random.default_rng(0).normal(size=(12, 3)), np.zeros(12), 
 
 def one_step(device):
     """The batch, the model's samples and the parameters after a plain step from `START`."""
-    model = quick(device=device)
-    with working_as(team_for(device)), backend_for(model) as backend:
-        machine, recipe = Machine.on(backend, START), replace(PLAIN, algorithm="cd")
-        batch = next(Batches(Dataset(Chances(UNEVEN)), 41, backend).epoch(0))
-        learner = ContrastiveLearner(machine, recipe, UNEVEN.mean(axis=0), np.zeros(12), {})
+    group = process_group_for(device)
+    with Device(device).backend() as backend:
+        machine, config = Machine.on(backend, START), replace(PLAIN, algorithm="cd")
+        batch = next(Batches(Dataset(BernoulliRows(UNEVEN), group=group), 41, backend).epoch(0))
+        learner = ContrastiveLearner(machine, config, UNEVEN.mean(axis=0), np.zeros(12), {}, group)
         learner.step(batch, 1.0, int(os.environ["RANK"]))
         states = (np.array(machine.visible.dense(x)) for x in (batch.states, learner.fantasies))
         return *states, machine.parameters()

@@ -19,7 +19,7 @@ from samples import (
 from scipy import sparse
 
 import harmonium
-from harmonium._estimators import base
+from harmonium._backends.device import is_usable
 
 ROW_METHODS = (
     *("transform", "reconstruct", "reconstruction_error", "predict", "predict_proba", "complete"),
@@ -54,10 +54,10 @@ def assert_as_on_the_cpu(model, X, tmp_path, methods=ROW_METHODS):
             assert_array_equal(answer, expected[name])
 
 
-@pytest.mark.parametrize("recipe", RECIPES)
-def test_an_rbm_learns_and_answers_as_on_the_cpu(device, recipe, tmp_path):
+@pytest.mark.parametrize("config", RECIPES)
+def test_an_rbm_learns_and_answers_as_on_the_cpu(device, config, tmp_path):
     X, test = clusters(), clusters(40, seed=1).astype(np.float32)
-    model = quick(device=device, n_gibbs_steps=1, **RECIPES[recipe]).fit(X)
+    model = quick(device=device, n_gibbs_steps=1, **RECIPES[config]).fit(X)
     assert_as_on_the_cpu(model, test, tmp_path)
     assert model.score(test) > independent_score(X, test) + 1
     for drawn in model.sample(3), model.gibbs(test), model.hidden_states(test):
@@ -87,7 +87,7 @@ def test_a_seed_gives_one_model_whatever_the_container_or_the_breaks(device, tmp
 
 def test_data_that_does_not_fit_is_streamed_to_the_same_model(device, monkeypatch):
     held = quick(device=device, n_iter=8, n_gibbs_steps=1).fit(clusters())
-    backend = "harmonium._engine.backends.torch.backend.TorchBackend"
+    backend = "harmonium._backends.torch.backend.TorchBackend"
     monkeypatch.setattr(f"{backend}.has_room", lambda *_: False)
     streamed = quick(device=device, n_iter=8, n_gibbs_steps=1).fit(clusters())
     assert_array_equal(streamed.components_, held.components_)
@@ -95,7 +95,7 @@ def test_data_that_does_not_fit_is_streamed_to_the_same_model(device, monkeypatc
 
 @pytest.mark.slow
 def test_ais_and_tempering_give_the_exact_answers(device, monkeypatch):
-    monkeypatch.setattr("harmonium._engine.sampling.equilibrium._COOLING_STEPS", 30)
+    monkeypatch.setattr("harmonium._sampling.equilibrium._COOLING_STEPS", 30)
     model = quick().fit(clusters()).set_params(device=device)
     estimate = model.log_partition("ais", n_temperatures=200)
     assert abs(estimate.value - model.log_partition("exact").value) < 4.5 * estimate.std_error
@@ -148,7 +148,7 @@ def test_a_model_from_a_device_that_is_not_here_loads_on_the_cpu(tmp_path):
     model = quick().fit(clusters())
     expected = model.transform(clusters())
     model.set_params(device="cuda:99").save(tmp_path / "model")
-    assert not base.is_usable("cuda:99")
+    assert not is_usable("cuda:99")
     assert_array_equal(harmonium.load(tmp_path / "model").transform(clusters()), expected)
 
 
@@ -162,6 +162,6 @@ def test_a_missing_device_is_explained(name, advice):
 
 
 def test_a_missing_pytorch_is_explained(monkeypatch):
-    monkeypatch.setattr("harmonium._estimators.runtime.find_spec", lambda name: None)
+    monkeypatch.setattr("harmonium._backends.device.find_spec", lambda name: None)
     with pytest.raises(ValueError, match="pip install torch"):
         quick(device="cuda").fit(clusters())

@@ -15,6 +15,7 @@ from samples import DEEP, documents, quick, same_weights, tastes
 from scipy.special import expit
 
 import harmonium
+from harmonium._estimators.base import fitted_of
 
 from .ranks import REAL, START, UNEVEN
 
@@ -86,7 +87,7 @@ def test_the_ranks_end_with_the_same_weights_and_chains_of_their_own(found):
     for name in "torch", "real", "gaps":
         assert same_weights(found[0][name], found[1][name])
     assert all(map(same_weights, found[0]["uneven"], found[1]["uneven"]))
-    saved = found[0]["uneven"][0]._memory.learner
+    saved = fitted_of(found[0]["uneven"][0]).trained.learner
     assert len(saved["chains"]) == len(saved["chains@1"]) == 10
     assert not np.array_equal(saved["chains"], saved["chains@1"])
 
@@ -102,12 +103,12 @@ def test_statistics_and_automatic_values_are_global(found):
     ours, alone = found[1]["global"], quick(n_iter=1).fit(REAL)
     assert_allclose(ours._encoding.shift, REAL.mean(axis=0))
     assert_allclose(ours._encoding.scale, REAL.std(axis=0))
-    assert_allclose(found[1]["uneven"][0]._memory.means, UNEVEN.mean(axis=0))
+    assert_allclose(fitted_of(found[1]["uneven"][0]).trained.means, UNEVEN.mean(axis=0))
     assert (ours.weight_decay_, ours.n_chains_) == (alone.weight_decay_, alone.n_chains_)
 
 
 def test_there_is_one_all_reduce_a_step(found):
-    assert found[0]["n_all_reduces"] == found[0]["real"]._memory.n_updates
+    assert found[0]["n_all_reduces"] == fitted_of(found[0]["real"]).trained.n_updates
 
 
 @pytest.mark.parametrize("kind", DEEP)
@@ -155,4 +156,4 @@ def test_the_command_under_torchrun(tmp_path):
     )
     assert done.returncode == 0, done.stderr
     assert done.stdout.count("log_likelihood") == done.stderr.count("Scoring") == 1
-    assert "chains@1" in harmonium.load(tmp_path / "model")._memory.learner
+    assert "chains@1" in fitted_of(harmonium.load(tmp_path / "model")).trained.learner

@@ -8,10 +8,10 @@ from samples import clusters, quick, same_weights
 
 torch = pytest.importorskip("torch")
 
-from harmonium._engine.backends.torch import devices, kernels, tuning  # noqa: E402
-from harmonium._engine.backends.torch.checked import Checked  # noqa: E402
-from harmonium._engine.backends.torch.tuning import Tuning  # noqa: E402
-from harmonium._estimators.rbm.scoring import known  # noqa: E402
+from harmonium._backends.torch import devices, kernels, tuning  # noqa: E402
+from harmonium._backends.torch.checked import Checked  # noqa: E402
+from harmonium._backends.torch.tuning import Tuning  # noqa: E402
+from harmonium._estimators.base import fitted_of  # noqa: E402
 
 from .tape import recorder  # noqa: E402
 
@@ -53,7 +53,8 @@ def test_replayed_training_equals_eager_training(train, params):
 @pytest.mark.slow
 def test_replayed_annealing_equals_eager_annealing(train):
     def estimates(model):
-        known(model).ais_size = 50, 16
+        rbm = fitted_of(model)
+        rbm.cache.valid_for(rbm.parameters).ais_size = 50, 16
         return [model.log_partition("ais").value, *model.score_samples(X, method="reverse_ais")]
 
     tapes, X = [], clusters(3)

@@ -4,17 +4,18 @@ from hypothesis import given
 from hypothesis import strategies as st
 from oracle import all_states, codes, has_mean
 
-from harmonium._engine import blocks
-from harmonium._engine.backends.numpy import NumpyBackend
-from harmonium._engine.rows import Chances
-from harmonium._engine.training import batches
-from harmonium._engine.training.batches import Batches, Dataset
+from harmonium._backends.numpy import NumpyBackend
+from harmonium._common import blocks
+from harmonium._rows import BernoulliRows
+from harmonium._training import batches
+from harmonium._training.batches import Batches
+from harmonium._training.dataset import Dataset
 
 NUMBERED = all_states(12)
 
 
 def epoch(n_rows, batch_size, key=0, first_batch=0):
-    source = Batches(Dataset(Chances(NUMBERED[:n_rows])), batch_size, NumpyBackend())
+    source = Batches(Dataset(BernoulliRows(NUMBERED[:n_rows])), batch_size, NumpyBackend())
     return [codes(batch.states).tolist() for batch in source.epoch(key, first_batch)]
 
 
@@ -45,6 +46,6 @@ def test_shuffling_in_runs_mixes_a_sorted_file():
 
 
 def test_grey_values_are_drawn_afresh_as_chances(backend):
-    source = Batches(Dataset(Chances(np.array([[0, 51, 204, 255]]), 0, 255)), 1, backend)
+    source = Batches(Dataset(BernoulliRows(np.array([[0, 51, 204, 255]]), 0, 255)), 1, backend)
     draws = [backend.dense(next(source.epoch(key)).states, 4)[0] for key in range(1000)]
     assert has_mean(draws, [0, 0.2, 0.8, 1])

@@ -10,17 +10,22 @@ from oracle import Oracle, all_states, codes, follows, has_mean
 from samples import PLAIN
 from scipy.special import expit, log_expit, log_softmax, logsumexp
 
-from harmonium._engine.deep.belief import Belief, BeliefParameters
-from harmonium._engine.deep.link import LinkParameters
-from harmonium._engine.deep.network import BackpropLearner, Dropout, Network
-from harmonium._engine.deep.wake_sleep import WakeSleepLearner
-from harmonium._engine.keys import fold
-from harmonium._engine.labels import classify
-from harmonium._engine.machine import Machine, Parameters
-from harmonium._engine.training.batches import Batch
-from harmonium._engine.training.contrastive import ContrastiveLearner
-from harmonium._engine.training.labelled import LabelledLearner, Objective
-from harmonium._engine.units.layout import Layout
+from harmonium._common.keys import fold
+from harmonium._machine import Machine, Parameters
+from harmonium._models.deep.belief_network import BeliefNetwork, BeliefParameters
+from harmonium._models.deep.feed_forward import (
+    BackpropLearner,
+    Dropout,
+    FeedForwardNetwork,
+    NetworkParameters,
+)
+from harmonium._models.deep.link import LinkParameters
+from harmonium._models.deep.wake_sleep import WakeSleepLearner
+from harmonium._models.rbm.labelled import LabelledLearner, Objective
+from harmonium._models.rbm.labels import classify
+from harmonium._models.rbm.learner import ContrastiveLearner
+from harmonium._training.batches import Batch
+from harmonium._units.layout import Layout
 
 SHARES = np.arange(1.0, 7) / 21
 
@@ -63,10 +68,10 @@ def log_probabilities(output, targets, field):
 
 def backprop_step(backend, arrays, layouts, rows, dropout, key=0):
     links = [LinkParameters(*pair) for pair in zip(arrays[::2], arrays[1::2], strict=True)]
-    network = Network.on(backend, links, layouts, to_train=True)
+    network = FeedForwardNetwork.on(backend, NetworkParameters(links), layouts, to_train=True)
     learner = BackpropLearner(network, PLAIN, dropout, {})
     learner.step(Batch(backend.array(rows), SHARES), 1.0, key)
-    return flat(x for link in network.parameters() for x in link[:2]) - flat(arrays)
+    return flat(x for link in learner.parameters().links for x in link[:2]) - flat(arrays)
 
 
 @pytest.mark.parametrize(("output", "middle"), [*zip(OUTPUTS, ACTIVATIONS, strict=True)])
@@ -157,7 +162,7 @@ def random_belief(backend, sizes, seed=0):
     down = [random_link(rng, *pair[::-1]) for pair in pairs[:-1]]
     top = Parameters(*Oracle.random(*pairs[-1], seed=seed).parameters)
     layouts = [tuple(Layout.uniform("bernoulli", n) for n in pair) for pair in pairs]
-    return Belief.on(backend, BeliefParameters(up, down, top), layouts)
+    return BeliefNetwork.below(Machine.on(backend, top), BeliefParameters(up, down, top), layouts)
 
 
 def enumerated(belief):
@@ -184,7 +189,9 @@ def test_the_bound_is_tight_where_the_top_is_the_first_layer_upside_down(backend
     weights, visible_bias, hidden_bias = oracle.parameters
     stack = [Parameters(*oracle.parameters), Parameters(weights.T, hidden_bias, visible_bias)]
     layouts = [tuple(Layout.uniform("bernoulli", n) for n in x.weights.shape) for x in stack]
-    belief = Belief.on(backend, BeliefParameters.untied(stack), layouts)
+    belief = BeliefNetwork.below(
+        Machine.on(backend, stack[1]), BeliefParameters.untied(stack), layouts
+    )
     bound = belief.bound(backend.array(oracle.v), 0) - oracle.log_z
     assert_allclose(bound, np.log(oracle.p_v), atol=1e-4)
 
@@ -193,7 +200,7 @@ def test_the_bound_is_tight_where_the_top_is_the_first_layer_upside_down(backend
 def test_the_sampled_bound_has_the_mean_of_the_listed_one(backend, monkeypatch):
     belief, rows = random_belief(backend, (4, 3, 3, 2)), backend.array(all_states(4))
     listed = belief.bound(rows, 0)
-    monkeypatch.setattr("harmonium._engine.deep.belief._MOST_STATES_LISTED", 0)
+    monkeypatch.setattr("harmonium._models.deep.belief_network._MOST_STATES_LISTED", 0)
     assert has_mean([belief.bound(rows, key) for key in range(40)], listed)
 
 
@@ -213,9 +220,9 @@ def test_wake_sleep_raises_the_likelihood_and_tightens_the_bound(backend):
         return likelihood, likelihood - (belief.bound(backend.array(rows), 0).mean() - log_z)
 
     before = likelihood_and_gap()
-    recipe = replace(PLAIN, n_chains=100, learning_rate=0.3)
-    top = ContrastiveLearner(belief.top, recipe, np.full(3, 0.5), np.zeros(3), {})
-    learner = WakeSleepLearner(belief, top, recipe, {})
+    config = replace(PLAIN, n_chains=100, learning_rate=0.3)
+    top = ContrastiveLearner(belief.top, config, np.full(3, 0.5), np.zeros(3), {})
+    learner = WakeSleepLearner(belief, top, {})
     for step in range(600):
         learner.step(Batch(backend.array(rows), np.full(100, 0.01)), 1 - step / 600, fold(0, step))
     likelihood, gap = likelihood_and_gap()

@@ -11,18 +11,19 @@ from oracle import has_mean
 from samples import PLAIN
 from scipy.special import logsumexp, softmax
 
-from harmonium._engine.backends.numpy import NumpyBackend
-from harmonium._engine.keys import fold
-from harmonium._engine.likelihood.ais import ais_log_partition
-from harmonium._engine.likelihood.exact import exact_log_partition
-from harmonium._engine.likelihood.pseudo import pseudo_log_likelihood
-from harmonium._engine.sampling.gibbs import gibbs
-from harmonium._engine.sampling.path import Path
-from harmonium._engine.sampling.tempering import row_betas, swap
-from harmonium._engine.training.batches import Batch
-from harmonium._engine.training.contrastive import ContrastiveLearner
-from harmonium._engine.units.layer import Layer
-from harmonium._engine.units.layout import Layout
+from harmonium._backends.numpy import NumpyBackend
+from harmonium._common.keys import fold
+from harmonium._likelihood.ais import ais_log_partition
+from harmonium._likelihood.exact import exact_log_partition
+from harmonium._likelihood.pseudo import pseudo_log_likelihood
+from harmonium._machine import Parameters
+from harmonium._models.rbm.learner import ContrastiveLearner
+from harmonium._sampling.gibbs import gibbs
+from harmonium._sampling.temperatures import TemperatureLadder
+from harmonium._sampling.tempering import swap
+from harmonium._training.batches import Batch
+from harmonium._units.layer import Layer
+from harmonium._units.layout import Layout
 
 N = 20_000
 PAIRS = [
@@ -43,9 +44,9 @@ def grid(request):
 @pytest.mark.parametrize("families", [*((name,) for name in SUPPORTS), MIXED], ids="+".join)
 def test_a_layer_has_the_normaliser_moments_and_draws_of_its_density(backend, families):
     layout, (states, log_width) = layout_of(families), listed(families)
-    precision = layout.unit_precision()
-    precision = None if precision is None else 1.7 * precision
-    layer = Layer.on(backend, layout, np.zeros(layout.width), precision)
+    learnt = {name: 1.7 * x for name, x in layout.initial_parameters().items()}
+    precision = learnt.get("precision")
+    layer = Layer.on(backend, layout, np.zeros(layout.width), learnt)
     for row in np.random.default_rng(0).normal(0, 1.5, (3, layout.width)):
         scores = states @ row - (0 if precision is None else states**2 @ precision / 2)
         mean, square = softmax(scores) @ states, softmax(scores) @ states**2
@@ -94,30 +95,30 @@ def test_gibbs_keeps_the_distribution(backend, grid):
 
 
 def test_tempering_reaches_the_distribution(backend, grid):
-    path = Path(grid.on(backend), np.zeros(grid.layouts[0].width))
+    ladder = TemperatureLadder(grid.on(backend), np.zeros(grid.layouts[0].width))
     betas, n_chains = np.array([1.0, 0.5, 0.0]), N // 5
     start = backend.array(np.tile(grid.draw(1), (3 * n_chains, 1)))
-    walkers = path.walkers_at(grid.layouts[0].pack(backend, start))
+    chains = ladder.chains_at(grid.layouts[0].pack(backend, start))
     for turn in range(30):
-        walkers = path.sweep(walkers, row_betas(betas, len(start)), fold(3, turn))
-        walkers, _ = swap(path, walkers, betas, turn, fold(4, turn))
-    assert grid.has_moments(path.machine.visible.dense(walkers.visible)[:n_chains])
+        chains = ladder.sweep(chains, betas.repeat(n_chains), fold(3, turn))
+        chains, _ = swap(ladder, chains, betas, n_chains, turn, fold(4, turn))
+    assert grid.has_moments(ladder.machine.visible.dense(chains.visible)[:n_chains])
 
 
 def test_the_mean_ais_weight_is_z(backend, grid):
-    path = Path(grid.on(backend), np.full(grid.layouts[0].width, 0.2))
-    estimate = ais_log_partition(path, 8, N, key=6)
+    ladder = TemperatureLadder(grid.on(backend), np.full(grid.layouts[0].width, 0.2))
+    estimate = ais_log_partition(ladder, 8, N, key=6)
     assert abs(estimate.value - grid.log_z) < 4.5 * estimate.std_error < 0.05
 
 
 def test_pcd_follows_the_gradient(backend, grid):
     rate, rows = 0.05, grid.draw(200, seed=1)[:10]
-    recipe = replace(PLAIN, n_chains=500, learning_rate=rate)
+    config = replace(PLAIN, n_chains=500, learning_rate=rate)
     layout = grid.layouts[0]
     real = layout.units_of("gaussian")
 
     def flat(parameters):
-        logs = np.log(parameters.precision[real]) if len(real) else []
+        logs = np.log(parameters.of_visible["precision"][real]) if len(real) else []
         return np.concatenate([*map(np.ravel, parameters[:3]), logs])
 
     def score(vector):
@@ -125,11 +126,12 @@ def test_pcd_follows_the_gradient(backend, grid):
         matrix, *biases, logs = np.split(vector, np.cumsum([x.size for x in (weights, *rest[:2])]))
         precision = np.zeros(layout.width)
         precision[real] = np.exp(logs)
-        return grid.log_likelihood(rows, (matrix.reshape(weights.shape), *biases, precision)).mean()
+        moved = Parameters(matrix.reshape(weights.shape), *biases, {"precision": precision})
+        return grid.log_likelihood(rows, moved).mean()
 
     def step(key):
         machine, saved = grid.on(backend), {"chains": grid.draw(500, key, axis=1)}
-        learner = ContrastiveLearner(machine, recipe, rows.mean(0), 0 * rows[0], saved)
+        learner = ContrastiveLearner(machine, config, rows.mean(0), 0 * rows[0], saved)
         learner.step(Batch(layout.pack(backend, backend.array(rows)), np.full(10, 0.1)), 1.0, key)
         return (flat(machine.parameters()) - centre) / rate
 

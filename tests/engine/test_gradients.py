@@ -8,14 +8,14 @@ from numpy.testing import assert_allclose
 from oracle import Oracle, codes, has_mean
 from samples import PLAIN
 
-from harmonium._engine.backends.numpy import NumpyBackend
-from harmonium._engine.backends.protocol import Moments
-from harmonium._engine.keys import fold
-from harmonium._engine.machine import Machine, Parameters
-from harmonium._engine.training.batches import Batch
-from harmonium._engine.training.contrastive import ContrastiveLearner
-from harmonium._engine.training.optimizers import rule_for
-from harmonium._engine.training.schedules import rate_factor
+from harmonium._backends.numpy import NumpyBackend
+from harmonium._backends.protocol import Moments
+from harmonium._common.keys import fold
+from harmonium._machine import Machine, Parameters
+from harmonium._models.rbm.learner import ContrastiveLearner
+from harmonium._training.batches import Batch
+from harmonium._training.optimizers import rule_for
+from harmonium._training.schedules import rate_factor
 
 ORACLE = Oracle.random()
 ROWS = np.tile(Oracle.random(seed=1).draw(10), (100, 1))
@@ -23,10 +23,10 @@ SHARES = np.tile(np.arange(1.0, 11), 100) / 5500
 MEANS = SHARES @ ROWS
 
 
-def one_step(backend, recipe, key, saved=None, n_idle_steps=0):
+def one_step(backend, config, key, saved=None, n_idle_steps=0):
     """The change in the parameters, flattened, and the learner."""
     machine = Machine.on(backend, Parameters(*ORACLE.parameters))
-    learner = ContrastiveLearner(machine, recipe, MEANS, np.zeros(4), saved or {})
+    learner = ContrastiveLearner(machine, config, MEANS, np.zeros(4), saved or {})
     batch = Batch(backend.draw_from_rows(ROWS, np.arange(len(ROWS)), 0), SHARES)
     for step in range(n_idle_steps):
         learner.step(batch, 0.0, fold(key, step))
@@ -41,16 +41,16 @@ def chains_at_equilibrium(seed):
 
 @pytest.mark.parametrize("n_gibbs_steps", [1, 3])
 def test_pcd_follows_the_gradient(backend, n_gibbs_steps):
-    recipe = replace(PLAIN, n_gibbs_steps=n_gibbs_steps)
-    steps = [one_step(backend, recipe, key, chains_at_equilibrium(key))[0] for key in range(100)]
+    config = replace(PLAIN, n_gibbs_steps=n_gibbs_steps)
+    steps = [one_step(backend, config, key, chains_at_equilibrium(key))[0] for key in range(100)]
     assert has_mean(steps, ORACLE.gradient(ROWS, SHARES))
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("algorithm", ["pcd", "pt"])
 def test_chains_that_start_at_the_data_persist_until_they_give_the_gradient(backend, algorithm):
-    recipe = replace(PLAIN, algorithm=algorithm, n_chains=200)
-    steps = [one_step(backend, recipe, key, n_idle_steps=15)[0] for key in range(40)]
+    config = replace(PLAIN, algorithm=algorithm, n_chains=200)
+    steps = [one_step(backend, config, key, n_idle_steps=15)[0] for key in range(40)]
     assert has_mean(steps, ORACLE.gradient(ROWS, SHARES))
 
 
@@ -61,8 +61,8 @@ def test_cd_follows_its_own_enumerated_direction(backend, k):
     excess = data - data @ np.linalg.matrix_power(up @ (ORACLE.joint / ORACLE.p_h).T, k)
     hidden = excess[:, None] * (up @ ORACLE.h)
     expected = np.concatenate([(ORACLE.v.T @ hidden).ravel(), excess @ ORACLE.v, hidden.sum(0)])
-    recipe = replace(PLAIN, algorithm="cd", n_gibbs_steps=k)
-    assert has_mean([one_step(backend, recipe, key)[0] for key in range(100)], expected)
+    config = replace(PLAIN, algorithm="cd", n_gibbs_steps=k)
+    assert has_mean([one_step(backend, config, key)[0] for key in range(100)], expected)
 
 
 def test_the_centred_step_is_the_gradient_of_the_centred_model(backend):
@@ -70,7 +70,7 @@ def test_the_centred_step_is_the_gradient_of_the_centred_model(backend):
     centred, learner = one_step(backend, replace(PLAIN, centered=True), 1)
     # Centred biases are b + Wλ and c + W'μ. A gradient step there is J J' gradient here.
     jacobian = np.eye(19)
-    jacobian[12:16, :12] = -np.kron(np.eye(4), learner.saved()["activity"])
+    jacobian[12:16, :12] = -np.kron(np.eye(4), learner.state_dict()["activity"])
     jacobian[16:, :12] = -np.kron(MEANS, np.eye(3))
     assert_allclose(centred, jacobian @ jacobian.T @ plain, atol=1e-5)
 
@@ -85,12 +85,12 @@ def test_penalties_act_on_the_weights_alone(backend):
 
 @pytest.mark.parametrize(("optimizer", "beta"), [("sgd", 0.5), ("rmsprop", 0.0), ("adam", 0.9)])
 def test_optimizers_match_their_textbook_forms(optimizer, beta):
-    recipe = replace(PLAIN, optimizer=optimizer, momentum=beta)
+    config = replace(PLAIN, optimizer=optimizer, momentum=beta)
     memory = 0.999 if optimizer == "adam" else 0.99
     ours, moments = np.zeros(3), Moments(np.zeros(3), None if optimizer == "sgd" else np.zeros(3))
     expected = first = second = 0
     for t, gradient in enumerate(np.random.default_rng(0).normal(size=(20, 3)), 1):
-        NumpyBackend().update(ours, gradient, moments, rule_for(recipe, 0.1, t))
+        NumpyBackend().update(ours, gradient, moments, rule_for(config, 0.1, t))
         if optimizer == "sgd":
             first = beta * first + gradient
             expected = expected + 0.1 * first

@@ -7,11 +7,11 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
-from harmonium._engine.backends.numba.backend import NumbaBackend
-from harmonium._engine.backends.numba.launch import POOL_SIZE
-from harmonium._engine.backends.numpy import NumpyBackend
-from harmonium._engine.backends.protocol import Moments, Phases, Rule, Sides
-from harmonium._engine.keys import uniforms
+from harmonium._backends.numba.backend import NumbaBackend
+from harmonium._backends.numba.launch import POOL_SIZE
+from harmonium._backends.numpy import NumpyBackend
+from harmonium._backends.protocol import Moments, PerLayer, Phases, UpdateRule
+from harmonium._common.keys import uniforms
 
 
 class Threaded(NumbaBackend):
@@ -79,7 +79,7 @@ def test_noise(n_rows, width):
 def test_the_fused_chain_equals_its_half_steps(n_rows, n_in, n_out, rng):
     states = packed(SERIAL, rng.random((n_rows, n_in)) < 0.5)
     weights = SERIAL.weights(0.2 * rng.normal(size=(n_in, n_out)))
-    biases = Sides(*(SERIAL.array(rng.normal(size=n)) for n in (n_in, n_out)))
+    biases = PerLayer(*(SERIAL.array(rng.normal(size=n)) for n in (n_in, n_out)))
     given = states, weights, biases, [1, 2, 3, 4]
     assert_array_equal(SERIAL.alternate(*given), NumpyBackend.alternate(SERIAL, *given))
 
@@ -133,7 +133,11 @@ def test_the_fused_half_step_equals_its_parts(n_rows, n_in, n_out, density, rng)
 
 @pytest.mark.parametrize(
     "rule",
-    [Rule(0.1), Rule(0.1, momentum=0.9, l2=0.1), Rule(0.01, 0.5, 0.9, 1e-2, l2=0.1, l1=0.05)],
+    [
+        UpdateRule(0.1),
+        UpdateRule(0.1, momentum=0.9, l2=0.1),
+        UpdateRule(0.01, 0.5, 0.9, 1e-2, l2=0.1, l1=0.05),
+    ],
     ids=["sgd", "momentum", "adaptive"],
 )
 @given(heights, widths, widths, densities, st.booleans(), st.booleans(), rngs)
@@ -151,7 +155,7 @@ def test_ascend(rule, n_rows, n_visible, n_hidden, density, centred, dense, rng)
         )
         visible = b.states(bits * hidden[:, :1]) if dense else packed(b, bits)
         phases = Phases(visible, b.array(hidden), b.array(row_weights))
-        centres = Sides(*map(b.array, offsets)) if centred else None
+        centres = PerLayer(*map(b.array, offsets)) if centred else None
         sums, shifts = b.ascend(weights, moments, rule, phases, centres)
         kept = [b.matrix_to_numpy(m, matrix.shape) for m in (weights.up, *moments) if m is not None]
         return [*sums, *shifts, *kept, b.matrix_to_numpy(weights.down, matrix.T.shape)]
@@ -169,7 +173,9 @@ def test_the_update_of_a_vector(width, has_velocity, has_squares, rng):
             b.array(velocity) if has_velocity else None,
             b.array(velocity**2) if has_squares else None,
         )
-        step = b.update(vector, b.array(gradient), moments, Rule(0.1, 0.5, 0.9, 1e-2, 0.1, 0.05))
+        step = b.update(
+            vector, b.array(gradient), moments, UpdateRule(0.1, 0.5, 0.9, 1e-2, 0.1, 0.05)
+        )
         return [vector, step, *(moment for moment in moments if moment is not None)]
 
     agree(compute)
@@ -210,7 +216,9 @@ def test_rounded_products_are_exact_sums_that_never_overflow(round_any, shape, d
             assert_allclose(exact, bits @ matrix, rtol=1e-4, atol=1e-3)
 
 
-@pytest.mark.parametrize("rule", [Rule(0.01), Rule(30.0, l2=0.01)], ids=["small", "rescaling"])
+@pytest.mark.parametrize(
+    "rule", [UpdateRule(0.01), UpdateRule(30.0, l2=0.01)], ids=["small", "rescaling"]
+)
 @pytest.mark.parametrize(("centred", "heaviest"), [(False, 1), (True, 1), (True, 1000)])
 def test_a_rounded_update_is_near_the_exact_one(round_any, rule, centred, heaviest):
     rng = np.random.default_rng(0)
@@ -220,7 +228,7 @@ def test_a_rounded_update_is_near_the_exact_one(round_any, rule, centred, heavie
     for b in REFERENCE, SERIAL, THREADED:
         weights = b.weights(matrix, rough=True)
         phases = Phases(packed(b, bits), b.array(hidden), b.array(row_weights / 99))
-        centres = Sides(*map(b.array, offsets)) if centred else None
+        centres = PerLayer(*map(b.array, offsets)) if centred else None
         b.ascend(weights, Moments(None, None), rule, phases, centres)
         results.append(b.copy_of(weights))
     assert_allclose(results[1], results[0], rtol=1e-5, atol=rule.rate * 0.5 / 2047)

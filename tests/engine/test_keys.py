@@ -2,7 +2,7 @@ import numpy as np
 from oracle import FALSE_ALARM
 from scipy import stats
 
-from harmonium._engine.keys import fold, uniforms
+from harmonium._common.keys import fold, uniforms
 
 
 def test_uniforms_are_uniform_and_strictly_inside_the_interval():

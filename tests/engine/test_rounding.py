@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from samples import clusters, quick, same_weights
 
-from harmonium._engine.backends.numba import fused
-from harmonium._engine.backends.numba.backend import NumbaBackend
+from harmonium._backends.numba import fused
+from harmonium._backends.numba.backend import NumbaBackend
 
 from . import test_gradients, test_samplers
 

@@ -4,15 +4,14 @@ import numpy as np
 import pytest
 from oracle import Oracle, follows, has_mean
 
-from harmonium._engine.keys import fold
-from harmonium._engine.likelihood.ais import ais_log_partition, reverse_ais_log_likelihood
-from harmonium._engine.likelihood.exact import sample_exactly
-from harmonium._engine.machine import Machine, Parameters
-from harmonium._engine.sampling.gibbs import gibbs
-from harmonium._engine.sampling.jumps import jump
-from harmonium._engine.sampling.path import Path, annealing_betas
-from harmonium._engine.sampling.population import cool
-from harmonium._engine.sampling.tempering import respaced, row_betas, swap
+from harmonium._common.keys import fold
+from harmonium._likelihood.ais import ais_log_partition, reverse_ais_log_likelihood
+from harmonium._likelihood.exact import sample_exactly
+from harmonium._machine import Machine, Parameters
+from harmonium._sampling.gibbs import gibbs
+from harmonium._sampling.population import cool
+from harmonium._sampling.temperatures import TemperatureLadder, annealing_betas
+from harmonium._sampling.tempering import respaced, swap
 
 N = 40_000
 ORACLE = Oracle.random(scale=1.5)
@@ -20,8 +19,8 @@ BASE = np.array([0.5, -1.0, 0.0, 1.0])
 
 
 @pytest.fixture
-def path(backend):
-    return Path(Machine.on(backend, Parameters(*ORACLE.parameters)), BASE)
+def ladder(backend):
+    return TemperatureLadder(Machine.on(backend, Parameters(*ORACLE.parameters)), BASE)
 
 
 def tempered(beta):
@@ -33,20 +32,20 @@ def pack(backend, rows):
     return backend.draw_from_rows(rows, np.arange(len(rows)), 0)
 
 
-def test_gibbs_keeps_the_distribution(backend, path):
+def test_gibbs_keeps_the_distribution(backend, ladder):
     start = ORACLE.draw(N)
-    end = backend.dense(gibbs(path.machine, pack(backend, start), 3, key=1), 4)
+    end = backend.dense(gibbs(ladder.machine, pack(backend, start), 3, key=1), 4)
     assert follows(end, ORACLE.p_v)
     assert (end != start).any(axis=1).mean() > 0.2
 
 
 @pytest.mark.parametrize("beta", [1.0, 0.6])
-def test_jumps_keep_the_distribution_whatever_the_landmarks(backend, path, beta):
-    path = Path(path.machine, BASE, landmarks=pack(backend, ORACLE.v[[1, 1, 14]]))
+def test_jumps_keep_the_distribution_whatever_the_landmarks(backend, ladder, beta):
+    ladder = TemperatureLadder(ladder.machine, BASE, landmarks=pack(backend, ORACLE.v[[1, 1, 14]]))
     rung = tempered(beta)
     hidden = pack(backend, np.random.default_rng(0).choice(rung.h, N, p=rung.p_h))
     for step in range(3):
-        hidden, moved = jump(path, hidden, beta, fold(5, step))
+        hidden, moved = ladder.jump(hidden, beta, fold(5, step))
     assert follows(backend.dense(hidden, 3), rung.p_h)
     assert 0.1 < moved.mean() < 0.95
 
@@ -62,16 +61,16 @@ def test_exact_draws_from_either_layer(backend, shape):
     assert follows(backend.dense(states, shape[0]), oracle.p_v)
 
 
-def test_tempering_keeps_the_distribution_of_every_rung(backend, path):
+def test_tempering_keeps_the_distribution_of_every_rung(backend, ladder):
     betas = np.array([1.0, 0.6, 0.3, 0.0])
     rungs = [tempered(beta) for beta in betas]
     start = np.concatenate([rung.draw(N, seed) for seed, rung in enumerate(rungs)])
-    walkers = path.walkers_at(pack(backend, start))
+    chains = ladder.chains_at(pack(backend, start))
     for turn in range(4):
-        walkers = path.sweep(walkers, row_betas(betas, len(start)), fold(3, turn))
-        walkers, chances = swap(path, walkers, betas, turn, fold(4, turn))
+        chains = ladder.sweep(chains, betas.repeat(N), fold(3, turn))
+        chains, chances = swap(ladder, chains, betas, N, turn, fold(4, turn))
         assert ((chances > 0.3) & (chances < 1)).all()
-    end = backend.dense(walkers.visible, 4).reshape(len(betas), N, 4)
+    end = backend.dense(chains.visible, 4).reshape(len(betas), N, 4)
     assert all(follows(states, rung.p_v) for states, rung in zip(end, rungs, strict=True))
 
 
@@ -81,31 +80,31 @@ def test_rungs_move_towards_the_pair_that_swaps_least():
     assert betas[1] > 0.5
 
 
-def test_a_cooled_population_has_the_right_means(backend, path):
+def test_a_cooled_population_has_the_right_means(backend, ladder):
     def estimate(key):
-        *_, last = cool(path, 2000, 6, key)
+        *_, last = cool(ladder, 2000, 6, key)
         return backend.dense(last.draw(500, key).visible, 4).mean(axis=0)
 
     assert has_mean([estimate(fold(5, run)) for run in range(30)], ORACLE.p_v @ ORACLE.v)
 
 
 @pytest.mark.parametrize("n_temperatures", [2, 3, 30])
-def test_the_mean_ais_weight_is_z_however_few_the_temperatures(path, n_temperatures):
-    estimate = ais_log_partition(path, n_temperatures, N, key=6)
+def test_the_mean_ais_weight_is_z_however_few_the_temperatures(ladder, n_temperatures):
+    estimate = ais_log_partition(ladder, n_temperatures, N, key=6)
     assert abs(estimate.value - ORACLE.log_z) < 4.5 * estimate.std_error < 0.1
 
 
-def test_the_standard_error_matches_the_spread_of_repeats(path):
-    runs = [ais_log_partition(path, 5, 300, fold(7, run)) for run in range(100)]
+def test_the_standard_error_matches_the_spread_of_repeats(ladder):
+    runs = [ais_log_partition(ladder, 5, 300, fold(7, run)) for run in range(100)]
     ratio = np.std([run.value for run in runs]) / np.mean([run.std_error for run in runs])
     assert abs(ratio - 1) < 4.5 / np.sqrt(2 * len(runs))
 
 
-def test_reverse_ais_is_the_likelihood_of_the_annealing_chain(path):
+def test_reverse_ais_is_the_likelihood_of_the_annealing_chain(ladder):
     """With three temperatures, that chain's distribution can be written out."""
     middle = annealing_betas(3)[1]
     chances = tempered(0).p_v
     for rung in (tempered(middle), ORACLE):
         chances = chances @ (rung.joint / rung.p_v[:, None]) @ (rung.joint / rung.p_h).T
-    runs = [reverse_ais_log_likelihood(path, ORACLE.v, 3, 100, fold(8, run)) for run in range(40)]
+    runs = [reverse_ais_log_likelihood(ladder, ORACLE.v, 3, 100, fold(8, run)) for run in range(40)]
     assert has_mean(np.exp(runs), chances)

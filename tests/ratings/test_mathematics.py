@@ -8,12 +8,13 @@ from oracle import Z_LIMIT, has_mean
 from scipy import optimize
 from scipy.special import logsumexp, softmax
 
-from harmonium._engine.ratings.biases import Biases
-from harmonium._engine.ratings.data import Ratings
-from harmonium._engine.ratings.machine import SparseLearner, SparseMachine
-from harmonium._engine.ratings.predictor import FORMS
-from harmonium._engine.training.batches import Batch
-from harmonium._engine.training.recipe import Ascent
+from harmonium._estimators.base import fitted_of
+from harmonium._models.ratings.biases import Biases
+from harmonium._models.ratings.data import Ratings
+from harmonium._models.ratings.machine import SparseLearner, SparseMachine
+from harmonium._models.ratings.predictor import REPRESENTATIONS
+from harmonium._training.batches import Batch
+from harmonium._training.config import OptimizerConfig
 
 # No one has rated item 3.
 TINY = Ratings(
@@ -23,7 +24,7 @@ TINY = Ratings(
     (3, 4),
 )
 SPINS = np.array(list(product((-1.0, 1.0), repeat=2)))
-ONE_GRADIENT = Ascent(
+ONE_GRADIENT = OptimizerConfig(
     optimizer="sgd",
     learning_rate=1,
     schedule="constant",
@@ -53,7 +54,7 @@ def hidden_means(values, weights, hidden_bias):
 
 def test_the_mean_step_is_the_gradient_of_the_likelihood(visible, backend):
     ratings = TINY if visible != "implicit" else Ratings(TINY.users, TINY.items, np.ones(6), (3, 4))
-    form = FORMS[visible].of(ratings)
+    form = REPRESENTATIONS[visible].of(ratings)
     units, rows = form.units(ratings), form.dataset(ratings).rows.draw(backend, np.arange(3), 0)
     start = np.random.default_rng(0).normal(0, 0.5, (rows.shape[1] + 1, 2))
 
@@ -86,7 +87,7 @@ def test_predictions_follow_from_the_enumerated_hidden_means(visible, split, qui
     train = split[0]
     model = quick(visible=visible).fit(train)
     form, (weights, hidden_bias, _), gain = (
-        getattr(model._predictor, name) for name in ("form", "factors", "gain")
+        getattr(fitted_of(model).predictor, name) for name in ("representation", "factors", "gain")
     )
     biases, user, item = form.biases, 5, 7
     usual = biases.mean + biases.users[user] + biases.items[item]
@@ -95,26 +96,28 @@ def test_predictions_follow_from_the_enumerated_hidden_means(visible, split, qui
         raters = train[train.item == item]
         left = raters.rating - biases.mean - biases.users[raters.user] - biases.items[item]
         means = hidden_means(left.to_numpy() / biases.spread, weights[raters.user], hidden_bias)
-        departure = biases.spread * weights[user] @ means
+        interaction = biases.spread * weights[user] @ means
     elif visible == "softmax":
         on = 5 * own.item + own.rating.astype(int) - 1
         means = hidden_means(np.ones(len(own)), weights[on], hidden_bias)
         bias = form.level_bias + (usual - biases.mean) * form.tilt
         field = bias + weights[5 * item : 5 * item + 5] @ means
-        departure = (softmax(field) - softmax(bias)) @ np.arange(1, 6)
+        interaction = (softmax(field) - softmax(bias)) @ np.arange(1, 6)
     else:
-        departure = weights[item] @ hidden_means(np.ones(len(own)), weights[own.item], hidden_bias)
-    assert abs(departure) > 0.1
-    assert_allclose(model.predict_ratings(user, item), usual + gain * departure, rtol=1e-5)
+        interaction = weights[item] @ hidden_means(
+            np.ones(len(own)), weights[own.item], hidden_bias
+        )
+    assert abs(interaction) > 0.1
+    assert_allclose(model.predict_ratings(user, item), usual + gain * interaction, rtol=1e-5)
 
 
-def test_a_newcomer_gets_the_most_probable_gaussian_weights(train, quick):
-    trained = quick().fit(train)._predictor
+def test_a_new_user_gets_the_most_probable_gaussian_weights(train, quick):
+    trained = fitted_of(quick().fit(train)).predictor
     given = Ratings(np.zeros(3, int), np.array([0, 1, 4]), np.array([5.0, 1, 4]), (1, 40))
-    found = trained.for_newcomer(given, 2.0)
+    found = trained.for_new_user(given, 2.0)
     left = (
-        given.values - found.form.biases.at(given.users, given.items)
-    ) / found.form.biases.spread
+        given.values - found.representation.biases.at(given.users, given.items)
+    ) / found.representation.biases.spread
     spins = np.array(list(product((-1.0, 1.0), repeat=4)))
     chances = ((1 + trained.factors.codes[given.items, None] * spins) / 2).prod(axis=2)
 
@@ -126,7 +129,7 @@ def test_a_newcomer_gets_the_most_probable_gaussian_weights(train, quick):
 
 def test_implicit_rows_keep_their_items_on_and_draw_others_by_their_tickets():
     ratings = Ratings(np.array([0, 1, 1, 1]), np.array([0, 0, 1, 2]), np.ones(4), (2, 40))
-    rows = FORMS["implicit"].of(ratings).dataset(ratings).rows
+    rows = REPRESENTATIONS["implicit"].of(ratings).dataset(ratings).rows
     drawn = rows.draw(None, np.zeros(4000, int), 0)
     assert np.array_equal(drawn.toarray(), np.eye(40)[[0] * 4000])
     expected = 4000 * 4 * np.bincount(rows.tickets)[1:] / len(rows.tickets)

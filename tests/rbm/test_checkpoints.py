@@ -6,7 +6,7 @@ from samples import clusters, quick, same_weights
 from scipy import sparse
 
 import harmonium
-from harmonium._engine.training.contrastive import ContrastiveLearner
+from harmonium._models.rbm.learner import ContrastiveLearner
 
 X = clusters()
 

@@ -10,8 +10,8 @@ from oracle import Oracle
 from samples import clusters, from_oracle, quick, same_weights
 
 import harmonium
-from harmonium._engine.likelihood import ais
 from harmonium._io import model_file
+from harmonium._likelihood import ais
 
 X = pd.DataFrame(clusters()).add_prefix("c")
 

@@ -9,8 +9,8 @@ from samples import clusters, digits, from_oracle, independent_score, quick, sam
 from scipy import sparse
 
 from harmonium import RBM
-from harmonium._engine import blocks
-from harmonium._engine.training import batches
+from harmonium._common import blocks
+from harmonium._training import batches
 
 X, TEST = clusters(), clusters(seed=1)
 

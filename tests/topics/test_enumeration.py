@@ -1,6 +1,5 @@
 """The replicated softmax against sums over every sequence of words, or every hidden state."""
 
-from dataclasses import replace
 from itertools import product
 
 import numpy as np
@@ -11,16 +10,18 @@ from scipy.special import logsumexp, softmax
 from scipy.stats import chisquare
 
 from harmonium import RBMTopicModel
-from harmonium._engine.backends.numba.backend import NumbaBackend
-from harmonium._engine.backends.numpy import NumpyBackend
-from harmonium._engine.machine import Parameters
-from harmonium._engine.topics import learner, partition
-from harmonium._engine.topics.documents import Corpus, Documents
-from harmonium._engine.topics.flips import Flips
-from harmonium._engine.topics.model import one_word_machine
-from harmonium._engine.topics.peaks import Scouts
-from harmonium._engine.training.batches import Batches, Dataset
-from harmonium._estimators.topics.defaults import resolve_recipe
+from harmonium._backends.numba.backend import NumbaBackend
+from harmonium._backends.numpy import NumpyBackend
+from harmonium._machine import Parameters
+from harmonium._models.replicated_softmax import learner, partition
+from harmonium._models.replicated_softmax.documents import Corpus, Documents
+from harmonium._models.replicated_softmax.fitted import FittedTopics
+from harmonium._models.replicated_softmax.fitting import TopicSettings, topic_config
+from harmonium._models.replicated_softmax.lengths import LengthLadder
+from harmonium._models.replicated_softmax.model import one_word_machine
+from harmonium._models.replicated_softmax.peaks import SearchChains
+from harmonium._training.batches import Batches
+from harmonium._training.dataset import Dataset
 
 TINY = np.array([[1, 0, 0], [0, 2, 0], [2, 0, 1], [1, 1, 3]])
 
@@ -33,7 +34,7 @@ def drawn(n_words, n_hidden, spread=0.7):
 
 def model_of(parameters):
     model = RBMTopicModel(len(parameters.hidden_bias))
-    model._set_parameters(parameters)
+    model._set_fitted(FittedTopics(parameters))
     return model
 
 
@@ -43,7 +44,7 @@ def bits(n):
 
 def log_joint(parameters, counts):
     """Less log Z, with a row for each document and a column for each hidden state."""
-    W, b, a, _ = parameters
+    W, b, a, *_ = parameters
     states = bits(len(a))
     return counts @ W @ states.T + (counts @ b)[:, None] + np.outer(counts.sum(axis=1), states @ a)
 
@@ -85,7 +86,7 @@ def test_the_mean_ais_weight_is_z_at_every_length(monkeypatch):
     monkeypatch.setattr(partition, "_annealing_lengths", lambda n: np.array([0.0, 1, 3, 5]))
     monkeypatch.setattr(partition, "_N_GROUPS", 40)
     parameters = drawn(3, 4)
-    annealed = partition.anneal(one_word_machine(NumbaBackend(), parameters), 4, 40_000, 0)
+    annealed = partition.anneal_lengths(one_word_machine(NumbaBackend(), parameters), 4, 40_000, 0)
     ratios = np.exp(annealed.estimates[:, 1:] - [log_z(parameters, n) for n in (1, 3, 5)])
     errors = ratios.std(axis=0, ddof=1) / np.sqrt(len(ratios))
     assert (abs(ratios.mean(axis=0) - 1) < 4 * errors).all()
@@ -111,12 +112,11 @@ def test_flips_and_swaps_keep_the_exact_distribution(backend):
     chances = {length: hidden_chances(parameters, length) for length in (1, 3, 6)}
     lengths = np.tile(list(chances), 10_000)
     start = np.column_stack([rng.choice(8, 10_000, p=p) for p in chances.values()]).ravel()
-    flips = Flips(one_word_machine(backend, parameters))
-    chains = flips.chains_at(backend.array(bits(3)[start]))
+    ladder = LengthLadder(one_word_machine(backend, parameters), backend.array([0.8]), 1e-3)
+    chains = ladder.chains_at(backend.array(bits(3)[start]))
     for key in range(0, 10, 2):
-        chains = chains.take(learner._swapped(np.asarray(chains.harmony), lengths, key))
-        moved = flips.move(chains, backend.array(lengths), backend.array([0.8]), key + 1)
-    assert 0.5 < np.asarray(moved).mean() < 1
+        chains = ladder.sweep(learner.swap_lengths(ladder, chains, lengths, key), lengths, key + 1)
+    assert float(ladder.proposal_scale[0]) > 0.8  # so more than half of the moves were accepted
     end = (np.asarray(chains.hidden) @ [4, 2, 1]).astype(int)
     for length, p in chances.items():
         assert chisquare(np.bincount(end[lengths == length]), 10_000 * p).pvalue > 1e-3
@@ -128,8 +128,9 @@ def test_the_mean_sampled_gradient_is_that_of_the_score(monkeypatch):
     parameters, backend = drawn(3, 2), NumpyBackend()
     data = Dataset(Documents(sparse.csr_array(TINY.astype(float))))
     corpus = Corpus(data)
-    recipe = replace(resolve_recipe(RBMTopicModel(), corpus, 4), n_chains=400)
-    trainer = learner.TopicLearner(one_word_machine(backend, parameters), recipe, corpus, {})
+    monkeypatch.setattr(learner, "_N_CHAINS", 400)
+    config = topic_config(TopicSettings(n_components=2), corpus, 4)
+    trainer = learner.TopicLearner(one_word_machine(backend, parameters), config, corpus, {})
     batch = next(Batches(data, 4, backend, drawn=False).epoch(0))
 
     def sampled(key):
@@ -137,7 +138,7 @@ def test_the_mean_sampled_gradient_is_that_of_the_score(monkeypatch):
         return [*(words.T * weights @ hidden).flat, *(weights @ words), *(weights @ hidden)]
 
     def moved(step):
-        W, b, a, _ = parameters
+        W, b, a, *_ = parameters
         return score(Parameters(W + step[:6].reshape(3, 2), b + step[6:9], a + step[9:]), TINY)
 
     exact = [(moved(step) - moved(-step)) / 2e-5 for step in 1e-5 * np.eye(11)]
@@ -154,9 +155,9 @@ def test_a_peak_that_no_chain_reaches_is_found_and_pushed_down():
     weights[0] = 1
     parameters = Parameters(weights, np.array([-30.0, 0, 0]), np.full(40, -0.2))
     machine, peak = one_word_machine(NumpyBackend(), parameters), 40 - 30 - 8
-    annealed = partition.anneal(machine, 50, 8, 0)
+    annealed = partition.anneal_lengths(machine, 50, 8, 0)
     assert annealed.log_z(np.array([1000.0])) == pytest.approx(1000 * peak, rel=1e-3)
-    scouts = Scouts(machine, {})
+    scouts = SearchChains(machine, {})
     pushed = [scouts.advance(1.0, key) for key in range(3)][-1]
     assert pushed.row_weights.any()
     assert_allclose(pushed.hidden[pushed.row_weights > 0], 1)

@@ -20,6 +20,7 @@ from harmonium._models.examples import Examples
 from harmonium._models.inference import FittedOnColumns
 from harmonium._models.rbm.fitted import FittedRBM
 from harmonium._training.checkpoint import NO_PART_OF_A_RUN
+from harmonium._training.dataset import data_digests
 from harmonium._training.run import Run
 
 T = TypeVar("T", bound=FittedOnColumns)
@@ -74,7 +75,7 @@ class Composite(ColumnEstimator[T]):
         return self
 
     def _digests(self, examples: Examples) -> dict[str, str]:
-        return examples.digests()
+        return data_digests(examples.train, examples.held_out())
 
     def _show_layers(self, rbms: Sequence[FittedRBM]) -> None:
         self.layers_: list[RBM] = []

@@ -106,8 +106,12 @@ class Supervised(Composite[Any]):
         return data, targets
 
     def _digests(self, examples: Examples) -> dict[str, str]:
-        digests = examples.digests()
-        return digests | {"y": digests["y"] + digest_of_record(self._targets.record())}
+        y, unlabelled = (
+            Dataset(rows, group=examples.train.group).digest() if rows else ""
+            for rows in (examples.targets, examples.unlabelled)
+        )
+        own = {"y": y + digest_of_record(self._targets.record()), "X_unlabeled": unlabelled}
+        return super()._digests(examples) | own
 
     def _state(self) -> Record:
         return super()._state() | self._targets.record() | {"target_names": self._targets.names}

@@ -15,7 +15,7 @@ from harmonium._machine import Machine
 from harmonium._models.inference import MissingValueModel
 from harmonium._rows import ColumnStack, DerivedRows, Rows, RowStack
 from harmonium._sampling.missing import fill_quickly
-from harmonium._training.dataset import Dataset, data_digests
+from harmonium._training.dataset import Dataset
 from harmonium._units.layout import Layout
 
 _MOST_UNLABELLED_A_LABEL = 3  # in a batch; with more, the labels would hardly be seen
@@ -78,14 +78,6 @@ class Examples:
         more = ColumnStack(self.unlabelled, _Blank(n_more, self.targets.layout))
         n_copies = max(1, n_more // (_MOST_UNLABELLED_A_LABEL * len(self.train)))
         return self._and_unlabelled(self.labelled(), more, n_copies)
-
-    def digests(self) -> dict[str, str]:
-        others = {"y": self.targets, "X_unlabeled": self.unlabelled}
-        group = self.train.group
-        digests = {
-            name: Dataset(x, group=group).digest() if x else "" for name, x in others.items()
-        }
-        return data_digests(self.train, self.held_out()) | digests
 
     @staticmethod
     def _and_unlabelled(data: Dataset, more: Rows | None, n_copies: int) -> Dataset:

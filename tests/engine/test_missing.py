@@ -8,18 +8,18 @@ from oracle import Oracle, follows, has_mean
 from samples import PLAIN
 from scipy.special import logsumexp, softmax
 
-from harmonium._engine.likelihood import completions
-from harmonium._engine.likelihood.completions import Completer
-from harmonium._engine.machine import Machine, Parameters
-from harmonium._engine.sampling.gaps import fill_quickly
-from harmonium._engine.training.batches import Batch
-from harmonium._engine.training.contrastive import ContrastiveLearner
+from harmonium._likelihood import completions
+from harmonium._likelihood.completions import Completer
+from harmonium._machine import Machine, Parameters
+from harmonium._models.rbm.learner import ContrastiveLearner
+from harmonium._sampling.missing import fill_quickly
+from harmonium._training.batches import Batch
 
 nan = np.nan
 GRID = Grid(MIXED, ("bernoulli", "bernoulli"))
 BASE = np.array([-0.7, -1.0, -2.0, 0.3, -0.2, 0.4])
-DISCRETE_GAPS = [nan, nan, nan, 1.0, nan, nan]
-GAPPY = [DISCRETE_GAPS, [0, 1, 0, nan, -1, 1], [nan, nan, nan, nan, 1, nan], [nan] * 6]
+DISCRETE_MISSING = [nan, nan, nan, 1.0, nan, nan]
+INCOMPLETE = [DISCRETE_MISSING, [0, 1, 0, nan, -1, 1], [nan, nan, nan, nan, 1, nan], [nan] * 6]
 
 
 def exact(row):
@@ -43,13 +43,15 @@ def found(backend, row, n_copies):
     return Completer(machine, machine, BASE).map(rows, np.asarray, answers, 6, key=0)
 
 
-def test_listed_gaps_are_integrated_out_exactly(backend):
-    log_weight, means = exact(np.array(DISCRETE_GAPS))
-    assert_allclose(found(backend, DISCRETE_GAPS, 2), [[log_weight, *means, *means]] * 2, atol=1e-5)
+def test_listed_cells_are_integrated_out_exactly(backend):
+    log_weight, means = exact(np.array(DISCRETE_MISSING))
+    assert_allclose(
+        found(backend, DISCRETE_MISSING, 2), [[log_weight, *means, *means]] * 2, atol=1e-5
+    )
 
 
-@pytest.mark.parametrize("row", GAPPY)
-def test_annealed_gaps_give_the_weight_and_means_of_the_sum(backend, row, monkeypatch):
+@pytest.mark.parametrize("row", INCOMPLETE)
+def test_annealed_cells_give_the_weight_and_means_of_the_sum(backend, row, monkeypatch):
     monkeypatch.setattr(completions, "_MOST_LISTED", 0)
     log_weight, means = exact(np.array(row))
     results = found(backend, row, 100)
@@ -90,7 +92,7 @@ def test_training_follows_the_gradient_of_the_observed_cells(backend):
         chains = {"chains": np.random.default_rng(key).choice(oracle.h, 1000, p=oracle.p_h)}
         learner = ContrastiveLearner(machine, PLAIN, np.zeros(4), np.zeros(4), chains)
         values = backend.array(np.tile(rows, (250, 1)))
-        learner.step(Batch(values, np.full(1000, 1e-3), has_gaps=True), 1.0, key)
+        learner.step(Batch(values, np.full(1000, 1e-3), has_missing=True), 1.0, key)
         return np.concatenate([x.ravel() for x in machine.parameters()[:3]]) - centre
 
     centre = np.concatenate([x.ravel() for x in oracle.parameters])
