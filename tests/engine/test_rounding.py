@@ -24,7 +24,7 @@ def backend():
     return Rough()
 
 
-path = test_samplers.path
+ladder = test_samplers.ladder
 test_pcd = test_gradients.test_pcd_follows_the_gradient
 test_cd = test_gradients.test_cd_follows_its_own_enumerated_direction
 test_gibbs = test_samplers.test_gibbs_keeps_the_distribution
