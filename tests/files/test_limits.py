@@ -76,17 +76,15 @@ def test_gzipped_text_is_measured_before_it_is_kept(read, lean_refusal, monkeypa
 
 
 def test_an_endless_line_is_not_read_to_its_end(lean_refusal, monkeypatch):
-    monkeypatch.setattr("harmonium._io.text_rows.LONGEST_LINE", 1000)
+    monkeypatch.setattr(limits, "LONGEST_LINE", 1000)
     assert "line 2 is longer" in lean_refusal(gzip.compress(b"1\n" + b"1" * 10_000_000))
 
 
-def test_an_endless_tail_of_an_idx_file_is_not_read(lean_refusal, monkeypatch):
-    monkeypatch.setattr("harmonium._io.arrays._BYTES_PER_READ", 1000)
-    assert "does not match" in lean_refusal(gzip.compress(idx_header((2, 2)) + bytes(10**7)))
+def test_an_endless_tail_of_an_idx_file_is_not_read(lean_refusal):
+    assert "IDX file is cut short, damaged" in lean_refusal(gzip.compress(idx_header((2, 2)) + bytes(10**7)))
 
 
 @pytest.mark.parametrize("text", ["1,0,1,1,0,1", "1 0 1 1 0 1", '"1",0,1,1,0,1', ">a\nMKWLEF"])
 def test_text_has_a_limit_on_columns(refusal, monkeypatch, text):
     monkeypatch.setattr(limits, "MOST_COLUMNS", 3)
-    monkeypatch.setattr("harmonium._io.text_rows.MOST_COLUMNS", 3)
     assert "rows and columns are not exchanged" in refusal(text)

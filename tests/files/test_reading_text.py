@@ -148,7 +148,7 @@ def test_a_dropped_name_shows_that_there_is_a_header(read):
         ("1,2\n3,1e999\n", {}, "is infinite"),
         ("1,o,1\n0,1,0\n", {}, "line 1 has both numbers and text ('o' in column 2)"),
         ("0,1,2\n3,4,5\n", {}, "header=False (--no-header)"),
-        ("# a,b\n1,2\n3,4\n", {"header": True}, "line 1 is a comment"),
+        ("# a,b\n1,2\n3,4\n", {"header": True}, "is a comment, but it may be the header"),
         ("1,234;5\n", {}, "decimal=',' (--decimal ,)"),
         ("1.234;5\n", {}, "decimal='.' (--decimal .)"),
         ("1,5;2\n1.234;5\n", {}, "line 2, column 1: '1.234' is not a number with ','"),
@@ -188,11 +188,7 @@ def test_a_missing_file_is_named(tmp_path):
 
 
 class TestBeyondTheFirstRows:
-    """Later rows go through NumPy's parser in blocks, and must mean what the first rows do."""
-
-    @pytest.fixture(autouse=True)
-    def small_blocks(self, monkeypatch):
-        monkeypatch.setattr("harmonium._io.text_numbers._CELLS_PER_BLOCK", 6)
+    """pandas alone sees the later rows, which must mean what the first rows do."""
 
     @pytest.mark.parametrize(("sep", "decimal"), [(",", "."), (" ", "."), (";", ","), ("\t", ",")])
     def test_numbers_are_exact(self, read, sep, decimal):

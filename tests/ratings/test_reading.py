@@ -74,7 +74,7 @@ def test_times_are_no_ratings(read):
 def test_lines_past_those_guessed_from_are_read_and_numbered(read):
     long = CLEAN + "3,4,5,964982703\n" * 10_000
     assert read(long + '\n"ann",5,1,964982703\n')[-2:] == [["3", 4, 5], ["ann", 5, 1]]
-    with pytest.raises(ValueError, match=r"line 10005, column 3 \('five'\)"):
+    with pytest.raises(ValueError, match=r"line 10005, column 3 \('rating'\): 'five'"):
         read(long + "3,4,five,964982703\n")
 
 

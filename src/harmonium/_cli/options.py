@@ -33,7 +33,7 @@ def sizes(text: str) -> tuple[int, ...]:
 ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A saved model or a checkpoint.")]
 DataFile = Annotated[
     Path,
-    Argument(metavar="DATA", help="One sample a row: text, CSV, FASTA, .npy, sparse .npz or IDX."),
+    Argument(metavar="DATA", help="A table, an alignment, an array or a folder of images."),
 ]
 RowsFile = Annotated[
     Path | None,
@@ -41,7 +41,7 @@ RowsFile = Annotated[
         "--out",
         "-o",
         metavar="FILE",
-        help="A .csv, .tsv, .txt, .fasta, .npy or .png file. By default, CSV on standard output.",
+        help="A .csv, .tsv, .txt, .fasta, .npy, .parquet or .png file. By default, CSV is printed.",
     ),
 ]
 Force = Annotated[bool, Option("--force", help="Replace existing output.")]
@@ -85,6 +85,10 @@ class Reader:
     missing: Annotated[
         list[str] | None,
         Option(metavar="TEXT", help="Another spelling of a missing cell, as -999. Repeatable."),
+    ] = None
+    encoding: Annotated[
+        str | None,
+        Option(metavar="NAME", help="The encoding of text, such as cp1252. By default, UTF-8."),
     ] = None
 
     def __call__(self, path: Path, targets: Sequence[str] = (), required: bool = True) -> Any:

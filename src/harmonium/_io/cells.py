@@ -3,12 +3,14 @@
 import math
 import re
 import unicodedata
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
-_MISSING = ("", "?", "na", "n/a", "#n/a", "<na>", "nan", "none", "null")
+_MISSING = frozenset(("", "?", "na", "n/a", "#n/a", "<na>", "nan", "none", "null"))
 _WORDS = {"true": 1.0, "false": 0.0} | dict.fromkeys(_MISSING, math.nan)
 _FORMULA_STARTS = ("=", "+", "-", "@")
 _PLAIN_SIGNS = re.compile(r"[-+]([\d.,]*|[\d.]+[eE][-+]?\d+)")
+_MAYBE_THOUSANDS = re.compile(r"\s*\D?[1-9]\d{0,2}[.,]\d{3}\s*")
 _LONGEST_SHOWN = 40
 
 SWAP_MARKS = str.maketrans(",.", ".,")
@@ -45,6 +47,52 @@ def is_boolean(cell: str) -> bool:
     return cell.strip().lower() in ("true", "false")
 
 
+class Missing:
+    """The usual spellings and those that the user names. Naming "" keeps the usual ones as text."""
+
+    def __init__(self, named: Sequence[str]) -> None:
+        self._named = {meaning(spelling) for spelling in named}
+        self.is_settled = "" in named
+        self.numbers = [value for value in self._named if isinstance(value, float)]
+        self.spellings = [*named, "NaN", "None", *_MISSING, *map(str.upper, _MISSING)]
+
+    def among_numbers(self, cell: str) -> bool:
+        return is_missing(cell) or self.is_named(cell)
+
+    def among_labels(self, cell: str) -> bool:
+        # "None" is the usual answer to "which allergies?".
+        is_usual = is_missing(cell) and cell.lower() != "none" and not self.is_settled
+        return not cell or is_usual or self.is_named(cell)
+
+    def positions_in(self, cells: list[str]) -> list[int]:
+        longest = math.inf if self._named else max(map(len, _MISSING))
+        return [at for at, x in enumerate(cells) if len(x) <= longest and self.among_labels(x)]
+
+    def is_named(self, cell: object) -> bool:
+        return bool(self._named) and meaning(cell) in self._named
+
+
+def guess_decimal(cells: Iterable[tuple[int, int, str]], separator: str) -> str:
+    """The mark of the first number that shows it. A cell comes after its line and position."""
+    doubt = None
+    for line, position, cell in cells:
+        mark = "," if "," in cell else "."
+        if mark not in cell or not is_number(cell):
+            continue
+        if not _MAYBE_THOUSANDS.fullmatch(cell):
+            return mark
+        # Semicolons come from the countries that write a thousand as 1.000.
+        if mark == "," or separator == ";":
+            doubt = doubt or ValueError(
+                f"line {line}, column {position + 1}: {shown(cell)} may be a fraction or "
+                f"thousands. Use decimal={mark!r} (--decimal {mark}) for a fraction, "
+                "or save the file without thousands separators."
+            )
+    if doubt:
+        raise doubt
+    return "."
+
+
 def folded(name: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", name).split()).casefold()
 
@@ -55,7 +103,7 @@ def meaning(label: object) -> float | str:
     number = to_number(text.replace(",", "."))
     if number is not None and abs(number) < 2**53:
         return number
-    return text.rstrip(".\0") or text
+    return text.rstrip(".") or text
 
 
 def shown(text: str) -> str:
@@ -78,7 +126,7 @@ def escape_cell(text: str) -> str:
 
 
 def unescape_cell(cell: str) -> str:
-    return cell.removeprefix("'") if _is_formula(cell) else cell
+    return cell[1:] if cell.startswith("'") and _is_formula(cell) else cell
 
 
 def _needs_escape(name: str) -> bool:

@@ -1,32 +1,44 @@
 """Reading a corpus: text with one document a line, or an array of word counts."""
 
-import io
 import os
-from typing import Any
+import sys
+import unicodedata
+from functools import cache
 
-from harmonium._io.reading import _opened, read_data
-from harmonium._io.text_rows import numbered_lines
-
-_ARRAY_STARTS = (b"\x93NUMPY", b"PK\x03\x04")
-
-
-def read_documents(path: str | os.PathLike[str]) -> list[str]:
-    """The lines of a UTF-8 file, gzipped or not. A blank line is an empty document."""
-    with _opened(path) as stream:
-        return _lines(stream)
+from harmonium._io.arrays import Matrix
+from harmonium._io.formats import identified
+from harmonium._io.opening import decoded, opened
+from harmonium._io.reading import read_data
 
 
-def read_corpus(path: str | os.PathLike[str]) -> Any:
-    """`read_documents`, unless the file is an ``.npy`` or a sparse ``.npz``: then its array."""
-    with _opened(path) as stream:
-        if not stream.peek(8).startswith(_ARRAY_STARTS):
-            return _lines(stream)
-    return read_data(path)
+def read_documents(path: str | os.PathLike[str], encoding: str | None = None) -> list[str]:
+    """The lines of a text file, gzipped or not. A blank line is an empty document."""
+    with opened(path) as stream:
+        return _lines(decoded(stream, encoding))
 
 
-def _lines(stream: Any) -> list[str]:
-    with io.TextIOWrapper(stream, encoding="utf-8-sig") as text:
-        lines = [line.removesuffix("\n") for _, line in numbered_lines(text)]
-    if not lines:
-        raise ValueError("it is empty. Give a text file with one document a line.")
-    return lines
+def read_corpus(path: str | os.PathLike[str], encoding: str | None = None) -> list[str] | Matrix:
+    """`read_documents`, unless the file holds an array. LIBSVM's labels are left out."""
+    with opened(path) as stream:
+        kind, text = identified(stream, encoding)
+        if kind not in ("npy", "npz", "MATLAB", "Matrix Market", "LIBSVM"):
+            return _lines(text)
+    return read_data(path, drop=0 if kind == "LIBSVM" else None, encoding=encoding)
+
+
+@cache
+def word_pattern() -> str:
+    """Matches a letter and what follows it, so that a table of numbers does not pass for text.
+
+    Python's own idea of a word ends at a combining mark, such as a vowel sign of Hindi, and at the
+    joiners inside Persian words.
+    """
+    characters = map(chr, range(sys.maxunicode + 1))
+    marks = "".join(c for c in characters if unicodedata.category(c).startswith("M"))
+    return rf"\b[^\W\d_](?:[\u200c\u200d]?[\w{marks}])+"
+
+
+def _lines(text: str) -> list[str]:
+    if not text:
+        raise ValueError("it is empty, or not text. Give a text file with one document a line.")
+    return text.removesuffix("\n").split("\n")

@@ -1,10 +1,10 @@
-"""Aligned sequences in FASTA: a record is a row, and a site a column of categories."""
+"""Aligned sequences: a record is a row, and a site a column of categories."""
 
+import io
 import re
 import warnings
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from itertools import chain, count
+from functools import partial
 from string import ascii_letters, ascii_lowercase
 from typing import NamedTuple
 
@@ -12,89 +12,67 @@ import numpy as np
 import pandas as pd
 
 from harmonium._io.cells import shown
-from harmonium._io.columns import kept_positions
+from harmonium._io.libraries import explained, optional
 from harmonium._io.limits import check_columns
-from harmonium._io.request import Contents, Request
-from harmonium._io.text_rows import Line
+from harmonium._io.request import Known
 
 _PROTEIN, _DNA, _RNA = "-ACDEFGHIKLMNPQRSTVWY", "-ACGT", "-ACGU"
-_SYMBOLS = frozenset(ascii_letters + "-.*?")
+SYMBOLS = frozenset(ascii_letters + "-.*?")
 _UNKNOWN = "XN?*"  # unless the alphabet has it
 _NOT_A_SYMBOL = re.compile(r"[^A-Za-z.*?-]")
-_NO_INSERTS = str.maketrans("", "", ascii_lowercase + ".")
-_INSERTS_AS_DOTS = str.maketrans(
-    dict.fromkeys(_SYMBOLS, "M") | dict.fromkeys(ascii_lowercase + ".", ".")
-)
+_ANNOTATION = re.compile(r"(ss|sa|aa)_(pred|conf|dssp)\b")  # HH-suite's records of structure
+_INSERTS = ascii_lowercase + "."
+_NO_INSERTS = str.maketrans("", "", _INSERTS)
+_INSERTS_AS_DOTS = str.maketrans({symbol: "." if symbol in _INSERTS else "M" for symbol in SYMBOLS})
 
 
 class _Record(NamedTuple):
-    line: int
     name: str
+    place: str
     parts: list[str]
 
 
-def is_fasta(opening: list[Line]) -> bool:
-    """A table may start with > too, as in ">50K,age", but goes on with separators or numbers."""
-    texts = [text for _, text in _without_comments(opening)]
-    first = next((text for text in texts if not text.startswith(">")), "A")
-    is_sequence = re.search("[A-Za-z-]", first) and not re.search(r"[,;|\t]", first)
-    return bool(texts and texts[0].startswith(">") and is_sequence)
-
-
-def read_fasta(lines: Iterable[Line], request: Request) -> Contents:
-    records = list(_parse(lines))
-    sequences = _aligned(records, request.known.width)
-    width = len(sequences[0])
-    check_columns(width)
+def read_alignment(text: str, kind: str, known: Known) -> pd.DataFrame:
+    """`kind` is "Stockholm", "Clustal" or "FASTA", which includes A2M and A3M."""
+    found = _parse_fasta(text) if kind == "FASTA" else _parse_blocks(text, kind)
+    sequences = _aligned(found, known.width)
+    check_columns(width := len(sequences[0]))
     letters = "".join(sequences).upper().replace(".", "-")
-    alphabet, letters = _in_alphabet(letters, request.known.spellings)
+    alphabet, letters = _in_alphabet(letters, known.spellings)
 
     lookup = np.array([alphabet.find(chr(code)) for code in range(128)], dtype=np.int8)
     codes = lookup[np.frombuffer(letters.encode(), np.uint8)].reshape(-1, width)
-    kind = pd.CategoricalDtype(list(alphabet))
-    names = [f"site{number}" for number in range(1, width + 1)]
-    sites = [pd.Categorical.from_codes(site, dtype=kind) for site in codes.T]
-    table = pd.DataFrame(dict(zip(names, sites, strict=True)), [record.name for record in records])
-
-    targets = request.targets.positions(width, names)
-    kept = kept_positions(width, [*request.drop, *targets], names)
-    return Contents(table.iloc[:, kept], table.iloc[:, targets] if targets else None, kept, table)
+    as_letters = partial(pd.Categorical.from_codes, dtype=pd.CategoricalDtype(list(alphabet)))
+    sites = {f"site{number}": as_letters(site) for number, site in enumerate(codes.T, start=1)}
+    return pd.DataFrame(sites, [record.name for record in found])
 
 
-def records(blocks: Iterable[np.ndarray], names: Iterable[str] | None) -> Iterator[str]:
-    """The text of each row. A missing cell is X."""
-    titles = (f"sample{number}" for number in count(1)) if names is None else names
-    rows = chain.from_iterable(block.tolist() for block in blocks)
-    for row, title in zip(rows, titles, strict=False):
-        letters = ["X" if cell != cell else cell for cell in row]
-        if not _SYMBOLS.issuperset(letters):
-            bad = next(cell for cell in letters if cell not in _SYMBOLS)
-            raise ValueError(
-                f"FASTA takes one letter a cell, and these rows hold {shown(str(bad))}. "
-                "Write a .csv file instead."
-            )
-        yield f">{' '.join(title.splitlines())}\n{''.join(letters)}\n"
+def _parse_fasta(text: str) -> list[_Record]:
+    found: list[_Record] = []
+    for number, line in enumerate(map(str.strip, text.split("\n")), start=1):
+        if line.startswith(">"):
+            found.append(_Record(line.lstrip("> "), f" on line {number}", []))
+        elif line and line[0] not in ";#" and not _ANNOTATION.match(found[-1].name):
+            found[-1].parts.append(letters := "".join(line.split()))
+            if bad := _NOT_A_SYMBOL.search(letters):
+                raise ValueError(
+                    f"line {number} has {bad[0]!r}, which is neither a residue nor a gap. Remove "
+                    "it, or put > before the line if it names a sequence."
+                )
+    return [record for record in found if not _ANNOTATION.match(record.name)]
 
 
-def _without_comments(lines: Iterable[Line]) -> Iterator[Line]:
-    stripped = ((number, text.strip()) for number, text in lines)
-    return ((number, text) for number, text in stripped if text and text[0] not in ";#")
-
-
-def _parse(lines: Iterable[Line]) -> Iterator[_Record]:
-    """A record is yielded at its title, and its parts are added afterwards."""
-    parts: list[str] = []
-    for number, text in _without_comments(lines):
-        if text.startswith(">"):
-            parts = []
-            yield _Record(number, text.lstrip("> "), parts)
-            continue
-        parts.append("".join(text.split()))
-        if bad := _NOT_A_SYMBOL.search(parts[-1]):
-            raise ValueError(
-                f"line {number} has {bad[0]!r}, which is neither a residue nor a gap. Remove it, "
-                "or put > before the line if it names a sequence."
-            )
+def _parse_blocks(text: str, kind: str) -> list[_Record]:
+    biopython = optional("Bio.AlignIO", "alignments")
+    with explained(f"{kind} file", "Give one whole alignment a file."):
+        alignment = biopython.read(io.StringIO(text.strip() + "\n"), kind.lower())
+        letters = np.array([np.frombuffer(bytes(record.seq), "S1") for record in alignment])
+    # Biopython turns the dots of Stockholm's insertions into gaps. Lower case still marks them.
+    is_insert = np.char.islower(letters).any(axis=0) & ~np.char.isupper(letters).any(axis=0)
+    if kind == "Stockholm" and np.char.isupper(letters).any():
+        letters[is_insert & (letters == b"-")] = b"."
+    pairs = zip(alignment, letters, strict=True)
+    return [_Record(record.id, "", [row.tobytes().decode()]) for record, row in pairs]
 
 
 def _aligned(records: list[_Record], wanted: int) -> list[str]:
@@ -109,8 +87,8 @@ def _aligned(records: list[_Record], wanted: int) -> list[str]:
         return sequences if _width(sequences) == wanted else matches
     if _width(matches) and _has_inserts(sequences):
         warnings.warn(
-            "Lower-case letters and dots were left out, as the insertions of an A2M or A3M file. "
-            "If they are aligned sites, write them in capitals.",
+            "Lower-case letters and dots were left out, as the insertions of an A2M, A3M or "
+            "Stockholm file. If they are aligned sites, write them in capitals.",
             stacklevel=2,
         )
         return matches
@@ -126,7 +104,7 @@ def _width(sequences: list[str]) -> int:
 
 
 def _agreement(sequences: list[str]) -> int:
-    return max(Counter(map(len, sequences)).values())
+    return max(Counter(map(len, sequences)).values(), default=-1)
 
 
 def _has_inserts(sequences: list[str]) -> bool:
@@ -144,7 +122,7 @@ def _unaligned(records: list[_Record], sequences: list[str]) -> ValueError:
     width = usual[0][0]
     odd = next(at for at, length in enumerate(lengths) if length != width)
     return ValueError(
-        f"the sequence {shown(records[odd].name)} on line {records[odd].line} has {lengths[odd]} "
+        f"the sequence {shown(records[odd].name)}{records[odd].place} has {lengths[odd]} "
         f"sites, but {shown(records[lengths.index(width)].name)} has {width}. "
         "Align the sequences first, or remove that one."
     )
@@ -152,7 +130,7 @@ def _unaligned(records: list[_Record], sequences: list[str]) -> ValueError:
 
 def _in_alphabet(letters: str, known: set[str]) -> tuple[str, str]:
     """The alphabet, which is a model's if it has one, and `letters` with T and U made one."""
-    if known and known <= _SYMBOLS:
+    if known and known <= SYMBOLS:
         alphabet = "".join(sorted({*known, "-"}))
     elif sum(map(letters.count, "ACGTUN")) >= 0.9 * (len(letters) - sum(map(letters.count, "-X?"))):
         alphabet = _RNA if letters.count("U") > letters.count("T") else _DNA
@@ -161,9 +139,6 @@ def _in_alphabet(letters: str, known: set[str]) -> tuple[str, str]:
     if alphabet in (_DNA, _RNA):
         letters = letters.translate(str.maketrans("TU", 2 * alphabet[-1]))
     if others := sorted(set(letters).difference(alphabet, _UNKNOWN)):
-        warnings.warn(
-            f"{', '.join(others)} in the sequences were read as missing. The alphabet is "
-            f"{alphabet}.",
-            stacklevel=2,
-        )
+        problem = f"{', '.join(others)} in the sequences were read as missing"
+        warnings.warn(f"{problem}. The alphabet is {alphabet}.", stacklevel=2)
     return alphabet, letters

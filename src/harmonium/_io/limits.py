@@ -4,7 +4,7 @@ MOST_COLUMNS = 5_000_000
 MOST_CATEGORIES = 10_000  # in one column
 MOST_WEIGHTS = 1_000_000_000  # in one model
 MOST_UNPACKED_BYTES = 10_000_000_000
-LONGEST_LINE = 200_000_000  # characters
+LONGEST_LINE = 200_000_000  # bytes
 
 
 def check_columns(n_columns: int) -> None:

@@ -1,5 +1,6 @@
 """What a caller asks of a data file, and what it gets back."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
@@ -26,7 +27,7 @@ class Known:
     names: Sequence[str] = ()
     width: int = 0
     categories: Mapping[int, list[Any]] = field(default_factory=dict)
-    missing: Sequence[str] = ()  # the spellings of a gap that were given in training
+    missing: Sequence[str] = ()  # the spellings of a missing cell that were given in training
 
     @property
     def spellings(self) -> set[str]:
@@ -43,15 +44,33 @@ class Known:
 
 @dataclass(frozen=True)
 class Request:
-    drop: Sequence[Column]
-    header: bool | Literal["auto"]
-    separator: str
-    decimal: str
-    categorical: Sequence[Column]
-    missing: Sequence[str]
-    targets: Targets
-    known: Known
-    whole: bool
+    """The options of `read_data`, and then what only the command asks for."""
+
+    drop: Sequence[Column] = ()
+    header: bool | Literal["auto"] = "auto"
+    separator: str = "auto"
+    decimal: str = "auto"
+    categorical: Sequence[Column] = ()
+    missing: Sequence[str] = ()
+    encoding: str | None = None
+    targets: Targets = field(default_factory=Targets)
+    known: Known = field(default_factory=Known)
+    whole: bool = False
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.header, bool) and self.header != "auto":
+            raise ValueError(f"header must be 'auto', True or False, not {self.header!r}.")
+        if not re.fullmatch(r'auto|tab|\\t|space|_|[^\w"#+\-.\r\n]', str(self.separator)):
+            raise ValueError(
+                "separator (--separator) must be 'auto', 'tab', 'space' or one character such as "
+                f"';', not {self.separator!r}."
+            )
+        if (mark := self.decimal) not in ("auto", ".", ","):
+            raise ValueError(f"decimal (--decimal) must be 'auto', '.' or ',', not {mark!r}.")
+
+    def categorical_in(self, width: int, names: Sequence[str]) -> list[int]:
+        option = "categorical (--categorical)"
+        return [position_of(column, width, names, option) for column in self.categorical]
 
 
 class Contents(NamedTuple):

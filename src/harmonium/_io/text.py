@@ -1,96 +1,118 @@
-"""Reading a table from text, in one pass."""
+"""Reading a table from delimited text."""
 
+import re
 import warnings
-from collections.abc import Iterable, Iterator
-from itertools import chain, islice
-from typing import Any
+from collections.abc import Collection
+from functools import partial
 
 import numpy as np
 import pandas as pd
 
-from harmonium._io.cells import SWAP_MARKS, to_number, unescape_cell
+from harmonium._io import cells, header
+from harmonium._io.body import Body, TextColumn
+from harmonium._io.column_types import Interpreter
+from harmonium._io.columns import kept_positions
+from harmonium._io.delimited import Delimited
 from harmonium._io.request import Contents, Request
-from harmonium._io.text_columns import CodedColumn
-from harmonium._io.text_header import split_header
-from harmonium._io.text_layout import Layout, find_layout
-from harmonium._io.text_numbers import parse_lines, parse_rows
-from harmonium._io.text_rows import Line, Row, guess_separator, split_rows
-from harmonium._io.text_totals import check_last_row
+from harmonium._io.totals import check_last_row
 
-_ROWS_TO_GUESS_FROM = 100
+# Rows of only 0 and 1, one of which has a leading zero or is too long for a likely number.
+_BARE_BITS = re.compile(rb"\s*(?=(?:[01]+ *\n\s*)*?(0[01]|[01]{9}))(?:[01]++ *\n\s*)++")
 
 
-def read_text(opening: list[Line], rest: Iterator[Line], request: Request) -> Contents:
-    lines: Iterator[Line] = chain(opening, rest)
-    separator = request.separator
-    if separator == "auto":
-        separator = guess_separator(opening, request.decimal)
-    bare: list[int] = []
-    if request.whole:
-        lines = _noting_bare_rows(lines, separator, bare)
-    rows = list(islice(split_rows(lines, separator), _ROWS_TO_GUESS_FROM))
-    if not rows:
-        raise ValueError("there are no rows of data: the file is empty. Save it again.")
-    header, rows = split_header(rows, opening, separator, request)
-    layout = find_layout(header, rows, separator, request)
+def read_table(source: Delimited, request: Request) -> Contents:
+    if not request.categorical and _BARE_BITS.fullmatch(source.content):
+        spaced = source.content.decode().replace("0", "0 ").replace("1", "1 ")
+        source = Delimited(spaced, "space")
+    is_header = partial(header.names_columns, request=request)
+    body = header.find_body(source, source.first_rows(100), request, is_header)
+    width, names = body.width, body.names
+    sample = [header.cells_at(at, body.sample) for at in range(width)]
+    targets = request.targets.positions(width, names)
+    has_index = body.header and width > 1 and header.is_row_index(names[0], sample[0])
+    features = kept_positions(width, [*request.drop, *targets, *[0] * bool(has_index)], names)
+    _check_names(names, kept := features + targets)
 
-    if not request.whole:
-        return _contents([parse_rows(rows, layout), *parse_lines(lines, layout)], layout)
-    rows += split_rows(lines, separator)
-    if skipped := [number for number in bare if rows[0].line < number < rows[-1].line]:
+    in_model, known = request.known.find(features, names), request.known.categories
+    categories: dict[int, Collection[str]] = dict.fromkeys(request.categorical_in(width, names), ())
+    categories |= {at: set(map(str, known[own])) for at, own in in_model.items() if own in known}
+    free = ((r.line, at, r.cells[at]) for r in body.sample for at in kept if at not in categories)
+    decimal = request.decimal
+    decimal = cells.guess_decimal(free, source.separator) if decimal == "auto" else decimal
+    missing = cells.Missing([*request.missing, *request.known.missing])
+
+    as_text = {*categories, *targets, *(at for at in range(width) if _has_words(set(sample[at])))}
+    table = body.parse(as_text, decimal, missing.spellings)
+    if unclear := {at for at in features if at not in as_text and not _is_finite(table[at])}:
+        table = body.parse(as_text := as_text | unclear, decimal, missing.spellings)
+    columns = {at: TextColumn(table, at, body) for at in kept if at in as_text}
+    readers = {
+        at: Interpreter(column, decimal, missing, categories.get(at), at in in_model)
+        for at, column in columns.items()
+    }
+    labels = {names[at] if names else at: readers[at].as_target() for at in targets}
+    rows = _converted(table, features, readers, missing)
+    check_last_row(rows, readers, table.index[-1], width)
+    if names:
+        rows.columns = [names[at] for at in features]
+    elif (rows.dtypes == np.float64).all():
+        rows = np.array(rows, order="C")
+    whole = _as_spelt(body, decimal, categories) if request.whole else None
+    return Contents(rows, pd.DataFrame(labels) if labels else None, features, whole)
+
+
+def _check_names(names: list[str], kept: list[int]) -> None:
+    seen = set()
+    for at in kept if names else ():
+        if not names[at] or names[at] in seen:
+            problem = f"repeats the name {cells.shown(names[at])}" if names[at] else "has no name"
+            raise ValueError(
+                f"in the header, column {at + 1} {problem}. Give it a name of its own, "
+                f"or leave it out with drop={at} (--drop {at})."
+            )
+        seen.add(names[at])
+
+
+def _has_words(spellings: set[str]) -> bool:
+    return any(cells.is_text(cell) or cells.is_boolean(cell) for cell in spellings)
+
+
+def _is_finite(column: pd.Series) -> bool:
+    """Whether pandas found only finite numbers and missing cells."""
+    return column.dtype.kind in "iuf" and not np.isinf(column.to_numpy()).any()
+
+
+def _converted(
+    table: pd.DataFrame,
+    positions: list[int],
+    readers: dict[int, Interpreter],
+    missing: cells.Missing,
+) -> pd.DataFrame:
+    plain = [at for at in positions if at not in readers]
+    values = table[plain].to_numpy(np.float64, copy=True)
+    values[np.isin(values, missing.numbers)] = np.nan
+    others = [readers[at].as_feature().rename(at) for at in positions if at in readers]
+    return pd.concat([pd.DataFrame(values, columns=plain, copy=False), *others], axis=1)[positions]
+
+
+def _as_spelt(body: Body, decimal: str, categorical: Collection[int]) -> pd.DataFrame:
+    """Every cell as text. Only the decimal mark changes: what we write has points."""
+
+    def spelt(cell: str, position: int) -> str:
+        if (
+            decimal == ","
+            and position not in categorical
+            and cells.to_number(cell, ",") is not None
+        ):
+            return cell.translate(cells.SWAP_MARKS)
+        return cells.unescape_cell(cell)
+
+    table = body.parse(range(body.width), decimal, [])
+    if skipped := [line for line in body.empty_lines if line < table.index[-1]]:
         warnings.warn(
             f"Line {skipped[0]} has only empty cells. Such rows ({len(skipped):,} in all) are left "
             "out. To keep one, write NA in a cell.",
             stacklevel=2,
         )
-    return _contents([parse_rows(rows, layout)], layout)._replace(whole=_as_spelt(rows, layout))
-
-
-def _noting_bare_rows(lines: Iterator[Line], separator: str, noted: list[int]) -> Iterator[Line]:
-    for number, text in lines:
-        if separator != " " and set(text.strip(" \r\n")) in ({separator}, {'"'}):
-            noted.append(number)
-        yield number, text
-
-
-def _contents(blocks: list[tuple[np.ndarray, np.ndarray]], layout: Layout) -> Contents:
-    lines, values = map(np.concatenate, zip(*blocks, strict=True))
-    blocks.clear()
-    coded = {
-        position: CodedColumn(position, values[:, at].astype(int), lines, layout)
-        for at, position in enumerate(layout.kept)
-        if position in layout.codebooks
-    }
-    targets = {layout.label(position): coded[position].as_target() for position in layout.targets}
-    columns = {at: coded[at].as_feature() for at in layout.features if at in coded}
-    values = values[:, : len(layout.features)]
-    check_last_row(values, lines[-1], layout)
-    if layout.gaps.numbers:
-        values[np.isin(values, layout.gaps.numbers)] = np.nan
-    features = _features(values, columns, layout)
-    return Contents(features, pd.DataFrame(targets) if targets else None, layout.features, None)
-
-
-def _features(values: np.ndarray, decoded: dict[int, Any], layout: Layout) -> Any:
-    """`values`, with the `decoded` columns in place of their codes."""
-    if not decoded:
-        names = list(map(layout.label, layout.features))
-        return pd.DataFrame(values, columns=names, copy=False) if layout.names else values
-    columns = zip(layout.features, values.T, strict=True)
-    table = pd.DataFrame({layout.label(at): decoded.get(at, column) for at, column in columns})
-    return (
-        table if layout.names or (table.dtypes != np.float64).any() else table.to_numpy(copy=True)
-    )
-
-
-def _as_spelt(rows: Iterable[Row], layout: Layout) -> pd.DataFrame:
-    """Only the decimal mark changes: what we write has points."""
-
-    def spelt(position: int, cell: str) -> str:
-        has_comma = layout.decimal == "," and position not in layout.categorical
-        if has_comma and to_number(cell, ",") is not None:
-            return cell.translate(SWAP_MARKS)
-        return unescape_cell(cell)
-
-    cells = [[spelt(at, row.cells[at].strip()) for at in range(layout.width)] for row in rows]
-    return pd.DataFrame(cells, columns=layout.names or None, dtype=object)
+    rows = [[spelt(cell.strip(), at) for at, cell in enumerate(row)] for row in table.to_numpy()]
+    return pd.DataFrame(rows, columns=body.names or None, dtype=object)

@@ -1,30 +1,38 @@
 """Writing rows in the format that a file's extension asks for."""
 
+import csv
 import gzip
 import os
 import re
 import sys
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from itertools import chain, count
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
 import pandas as pd
 
-from harmonium._io import atomic, fasta
-from harmonium._io.cells import escape_cell, escape_name
+from harmonium._io import atomic
+from harmonium._io.cells import escape_cell, escape_name, shown
+from harmonium._io.fasta import SYMBOLS
+from harmonium._io.libraries import optional
 
 _SEPARATORS = {".csv": ",", ".tsv": "\t", ".txt": " "}
 _TEXT = (*_SEPARATORS, ".fasta", ".fa")
-_EXTENSIONS = (*_TEXT, *(f"{extension}.gz" for extension in _TEXT), ".npy")
+_EXTENSIONS = (*_TEXT, *(f"{extension}.gz" for extension in _TEXT), ".npy", ".parquet")
 _CELLS_PER_BLOCK = 2**18
-# Whatever a reader might take for a separator, a quotation mark or the start of a comment.
-_NEEDS_QUOTES = re.compile(r'[\s,;|"#]')
+# What pandas leaves bare, but a reader could take for a comment, a separator or Weka's quotes.
+_MISLEADING = r"^#|^\s|[\t\r;|]|^'.*'$"
+_NUMBER = r"-?(0|[1-9]\d{0,14})(\.\d*)?([eE][-+]?\d+)?"  # not 007, nor an ID of many digits
+_to_csv = partial(pd.DataFrame.to_csv, header=False, index=False, lineterminator="\n")
 
 
 def check_format(path: str | os.PathLike[str], also: Iterable[str] = ()) -> None:
     """Raise ValueError unless `write_rows` knows the extension, or it is one of `also`."""
-    _extension(path, (*_EXTENSIONS, *also))
+    if _extension(path, (*_EXTENSIONS, *also)) == ".parquet":
+        optional("pyarrow", "parquet")
 
 
 def write_rows(
@@ -36,14 +44,15 @@ def write_rows(
 ) -> None:
     """Write a 2-D array or DataFrame to `path`, or as CSV to standard output if `path` is None.
 
-    Rows may come as an iterator of blocks, which are never all held at once.
-    `columns`, or else a DataFrame's own names, become the header of a CSV or TSV file.
+    Rows may come as an iterator of blocks, which only Parquet holds all at once.
+    `columns`, or else a DataFrame's own names, become the header of a CSV, TSV or Parquet file.
     `spell` is applied to text on its way to standard output.
     """
     is_frame = isinstance(rows, pd.DataFrame)
     if columns is None and is_frame and rows.columns.inferred_type == "string":
         columns = rows.columns
-    blocks = map(_as_array, rows if isinstance(rows, Iterator) else [rows])
+    given = rows if isinstance(rows, Iterator) else [rows]
+    blocks = map(_as_array, given)
     if path is None:
         sys.stdout.writelines(_table(blocks, ",", columns, spell))
         sys.stdout.flush()
@@ -54,11 +63,14 @@ def write_rows(
         if extension == ".npy":
             _write_npy(blocks, file)
             return
+        if extension == ".parquet":
+            _write_parquet(pd.concat(map(pd.DataFrame, given)), columns, file)
+            return
         if separator := _SEPARATORS.get(extension.removesuffix(".gz")):
             lines = _table(blocks, separator, None if separator == " " else columns, str)
         else:
             is_named = is_frame and rows.index.inferred_type == "string"
-            lines = fasta.records(blocks, rows.index if is_named else None)
+            lines = _fasta_records(blocks, rows.index if is_named else None)
         text = map(str.encode, lines)
         if extension.endswith(".gz"):
             # With no name or time inside, the same rows give the same bytes.
@@ -78,7 +90,7 @@ def _extension(path: str | os.PathLike[str], known: tuple[str, ...] = _EXTENSION
 
 
 def _as_array(block: Any) -> np.ndarray:
-    """A DataFrame's cells keep their types, and each kind of gap becomes NaN."""
+    """A DataFrame's cells keep their types, and each kind of missing cell becomes NaN."""
     if isinstance(block, pd.DataFrame):
         first, *others = set(block.dtypes)
         if others or not isinstance(first, np.dtype) or first.kind not in "iuf":
@@ -108,43 +120,68 @@ def _write_npy(blocks: Iterable[np.ndarray], file: BinaryIO) -> None:
         file.write(block.tobytes())
 
 
+def _write_parquet(table: pd.DataFrame, names: Iterable[object] | None, file: BinaryIO) -> None:
+    table.columns = list(map(str, range(table.shape[1]) if names is None else names))
+    typed = pd.DataFrame({name: _one_type(cells) for name, cells in table.items()})
+    typed.to_parquet(file, index=table.index.inferred_type == "string")  # names of sequences
+
+
+def _one_type(cells: pd.Series) -> pd.Series:
+    """`impute` gives observed cells as they were spelt, among filled ones of any type."""
+    if cells.dtype != object:
+        return cells
+    texts = cells.astype("string").replace("", pd.NA)
+    if texts.str.fullmatch(_NUMBER).all():
+        return texts.astype("Float64").astype(float)
+    flags = texts.str.lower().map({"true": True, "false": False})
+    return flags.astype("boolean") if flags.count() == texts.count() else texts
+
+
+def _fasta_records(blocks: Iterable[np.ndarray], names: Iterable[str] | None) -> Iterator[str]:
+    """A missing cell is X."""
+    titles = (f"sample{number}" for number in count(1)) if names is None else names
+    rows = chain.from_iterable(block.tolist() for block in blocks)
+    for row, title in zip(rows, titles, strict=False):
+        letters = ["X" if cell != cell else cell for cell in row]
+        if not SYMBOLS.issuperset(letters):
+            bad = next(cell for cell in letters if cell not in SYMBOLS)
+            raise ValueError(
+                f"FASTA takes one letter a cell, and these rows hold {shown(str(bad))}. "
+                "Write a .csv file instead."
+            )
+        yield f">{' '.join(title.splitlines())}\n{''.join(letters)}\n"
+
+
 def _table(
     blocks: Iterable[np.ndarray],
     separator: str,
     columns: Iterable[object] | None,
     spell: Callable[[str], str],
 ) -> Iterator[str]:
+    def as_cell(value: object) -> object:
+        if isinstance(value, float | np.floating):
+            number = float(value)
+            return int(number) if number.is_integer() and abs(number) < 1e16 else number
+        return value if isinstance(value, int) else escape_cell(spell(str(value)))
+
     if columns is not None:
-        yield separator.join(_quoted(escape_name(spell(str(name)))) for name in columns) + "\n"
+        yield _lines(np.array([[escape_name(spell(str(x))) for x in columns]], object), separator)
     for block in blocks:
-        rows_per_part = 1 + _CELLS_PER_BLOCK // max(block.shape[1], 1)
-        for start in range(0, len(block), rows_per_part):
-            part = block[start : start + rows_per_part]
+        for part in np.array_split(block, 1 + block.size // _CELLS_PER_BLOCK):
             if part.dtype.kind in "OU":
-                yield "".join(_mixed_line(row, separator, spell) for row in part.tolist())
+                yield _lines(np.frompyfunc(as_cell, 1, 1)(part), separator)
             else:
-                yield _number_lines(part, separator)
+                numbers = part.view(np.uint8) if part.dtype == bool else part
+                text = _to_csv(pd.DataFrame(numbers, dtype=object), sep=separator, na_rep="nan")
+                yield text.replace(f".0{separator}", separator).replace(".0\n", "\n")
 
 
-def _number_lines(rows: np.ndarray, separator: str) -> str:
-    if rows.dtype == bool:
-        rows = rows.view(np.uint8)
-    text = "".join(separator.join(map(repr, row)) + "\n" for row in rows.tolist())
-    return text.replace(f".0{separator}", separator).replace(".0\n", "\n")
-
-
-def _mixed_line(row: list[Any], separator: str, spell: Callable[[str], str]) -> str:
-    cells = [_cell(value, spell) for value in row]
-    if separator == " " or not any(cells):  # Empty cells would go unseen.
-        cells = [cell or "NA" for cell in cells]
-    return separator.join(cells) + "\n"
-
-
-def _cell(value: Any, spell: Callable[[str], str]) -> str:
-    if isinstance(value, float | np.floating):
-        return "" if value != value else repr(float(value)).removesuffix(".0")
-    return _quoted(escape_cell(spell(str(value))))
-
-
-def _quoted(cell: str) -> str:
-    return '"' + cell.replace('"', '""') + '"' if _NEEDS_QUOTES.search(cell) else cell
+def _lines(cells: np.ndarray, separator: str) -> str:
+    is_empty = pd.isna(cells) | (cells == "")
+    # A reader passes over an empty row, and over an empty cell between spaces.
+    cells[is_empty if separator == " " else is_empty.all(axis=1)] = "NA"
+    texts = {cell for cell in cells.flat if isinstance(cell, str)}
+    # With one column, no separator shows that spaces and commas are not the separator.
+    misleading = re.compile("[ ,]|" * (cells.shape[1] == 1) + _MISLEADING)
+    quoting = csv.QUOTE_NONNUMERIC if any(map(misleading.search, texts)) else csv.QUOTE_MINIMAL
+    return _to_csv(pd.DataFrame(cells, dtype=object), sep=separator, quoting=quoting)

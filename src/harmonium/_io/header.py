@@ -2,42 +2,58 @@
 
 import math
 from collections import Counter
+from collections.abc import Callable
 from statistics import multimode
 
+from harmonium._io.body import Body
 from harmonium._io.cells import folded, is_missing, is_number, is_text, shown, to_number
 from harmonium._io.columns import is_position
+from harmonium._io.delimited import WHITE_SPACE, Delimited, Row, is_comment
 from harmonium._io.request import Request
-from harmonium._io.text_rows import WHITE_SPACE, Line, Row, commented_names, is_comment
 
+Judge = Callable[[Row, list[Row]], bool]
 _TOO_RARE_FOR_DATA = 1 / 200
 
 
-def split_header(
-    rows: list[Row], opening: list[Line], separator: str, request: Request
-) -> tuple[Row | None, list[Row]]:
-    """The header, if there is one, and the rows of data."""
-    if request.header is False:
-        return None, rows
-    top, *below = untitled = without_title(rows)
-    if request.header is True:
-        _refuse_commented_header(top, opening)
-    elif not _starts_with_header(untitled, request):
-        if any(map(is_text, top.cells)):  # numpy.savetxt's comment above numbers is no surprise
-            refuse_names_in_comment(rows[0], opening, separator)
-        return None, rows
+def find_body(source: Delimited, rows: list[Row], request: Request, is_header: Judge) -> Body:
+    """`is_header` gets the first row below any title, and the rest of the first `rows`."""
+    top, *below = _with_row_names(_without_title(rows), source)
+    if request.header is False or (request.header == "auto" and not is_header(top, below)):
+        # numpy.savetxt's comment above numbers is no surprise.
+        if request.header and any(map(is_text, top.cells)):
+            refuse_names_in_comment(rows[0], source)
+        # Empty cells at the end of every row are trailing separators, unless a model wants them.
+        wanted = request.known.width and request.known.width + len(request.drop)
+        width = min(len(rows[0].cells), max(wanted, *(row.width for row in rows)))
+        return Body(source, None, rows, width)
     if any(map(is_number, top.cells)):
-        refuse_names_in_comment(top, opening, separator)
+        is_forced = request.header is True and not any(map(is_text, top.cells))
+        refuse_names_in_comment(top, source, at_any_width=is_forced)
     if not below:
         raise ValueError(
             f"there are no rows of data below the header on line {top.line}. "
             "If that line is data, use header=False (--no-header)."
         )
-    return top, below
+    return Body(source, top, below, top.width)
 
 
-def without_title(rows: list[Row]) -> list[Row]:
+def _with_row_names(rows: list[Row], source: Delimited) -> list[Row]:
+    """R's write.table leaves the name of its row names out. This puts an empty one in."""
+    top, *below = rows
+    if {len(row.cells) - top.width for row in below} != {1} or not all(map(is_text, top.cells)):
+        return rows
+    labels = cells_at(0, below)
+    # Otherwise the extra cell may come from a decimal comma, or from a space in a label.
+    is_quoted = all(line.startswith('"') for line in source.opening[top.line - 1 :][:2])
+    are_counted = source.separator != "," and labels == [str(n + 1) for n in range(len(below))]
+    is_plain = top.width > 1 and (are_counted or source.separator == "\t")
+    is_from_r = (is_quoted or is_plain) and is_row_index("", labels)
+    return [top._replace(cells=["", *top.cells]), *below] if is_from_r else rows
+
+
+def _without_title(rows: list[Row]) -> list[Row]:
     """Leave out text of another width than the table's, if names may follow it."""
-    # Rows that end in gaps are narrower than their header, but have as many cells.
+    # Rows that end in empty cells are narrower than their header, but have as many cells.
     widest = max(multimode(len(row.cells) for row in rows))
     narrowest = max(2 if widest > 2 else 1, *multimode(row.width for row in rows))
     for start, row in enumerate(rows):
@@ -48,27 +64,19 @@ def without_title(rows: list[Row]) -> list[Row]:
     return rows
 
 
-def _refuse_commented_header(top: Row, opening: list[Line]) -> None:
+def refuse_names_in_comment(top: Row, source: Delimited, at_any_width: bool = False) -> None:
     """numpy.savetxt writes its header as a comment, so the row below must not stand in for it."""
-    comments = [number for number, text in opening[: top.line - 1] if is_comment(text)]
-    if comments and not any(map(is_text, top.cells)):
+    above = source.opening[top.line - 2] if 1 < top.line <= len(source.opening) else ""
+    fits = source.separator != WHITE_SPACE and above.count(source.separator) + 1 == top.width > 1
+    if is_comment(above) and (fits or at_any_width):
         raise ValueError(
-            f"line {comments[-1]} is a comment and line {top.line} holds only numbers, so neither "
-            "is clearly the header. Remove the # if it is the header, or else the whole comment."
+            f"line {top.line - 1} starts with '# ', so it is a comment, but it may be the header. "
+            "If so, remove the # or put the first name in quotation marks. If not, remove the line "
+            "or use header=False (--no-header)."
         )
 
 
-def refuse_names_in_comment(top: Row, opening: list[Line], separator: str) -> None:
-    if separator != WHITE_SPACE and commented_names(top, opening, separator):
-        raise ValueError(
-            f"line {top.line - 1} starts with '# ' like a comment, but has a cell for each column. "
-            "If it is the header, remove the # or put the first name in quotation marks. If not, "
-            "use header=False (--no-header)."
-        )
-
-
-def _starts_with_header(rows: list[Row], request: Request) -> bool:
-    top, *below = rows
+def names_columns(top: Row, below: list[Row], request: Request) -> bool:
     if _has_expected_names(top, request):
         return True
     below = [row for row in below if row.cells != top.cells] or below
@@ -89,21 +97,22 @@ def _starts_with_header(rows: list[Row], request: Request) -> bool:
     numbers = [at for at in numeric if is_number(top.cells[at])]
     if not numbers:
         if len(texts) == 1 and recurring:
-            raise _undecided(top, f"has {shown(top.cells[recurring[0]])}, as rows below it do")
+            raise undecided(top, f"has {shown(top.cells[recurring[0]])}, as rows below it do")
         return bool(texts)
 
     if all(top.cells[at].strip() == str(count) for count, at in enumerate(numbers)):
         if is_row_index(top.cells[0], columns[0]):
             return True
         cells_below = {cell.strip() for at in numbers for cell in numeric[at]}
-        if _outgrows(len(numbers) - 1, cells_below):
+        sizes = [abs(to_number(x.replace(",", ".")) or 0) for x in cells_below if is_number(x)]
+        if len(numbers) - 1 > 2 * max([1, *sizes]):  # far too large for one more value
             return True
         is_row_of_bits = len(numbers) <= 2 and cells_below & {"0", "1"}
         if not is_row_of_bits:
-            raise _undecided(top, "counts up from 0, as the header that pandas writes does")
+            raise undecided(top, "counts up from 0, as the header that pandas writes does")
     if texts:
         text = shown(top.cells[texts[0]])
-        raise _undecided(top, f"has both numbers and text ({text} in column {texts[0] + 1})")
+        raise undecided(top, f"has both numbers and text ({text} in column {texts[0] + 1})")
     return False
 
 
@@ -128,7 +137,7 @@ def _is_header_of_text(top: Row, columns: dict[int, list[str]], n_recurring: int
     chance = math.prod(map(_chance_of_new_label, columns.values()))
     if not n_recurring and chance < _TOO_RARE_FOR_DATA:
         return True
-    raise _undecided(top, "is text, like the rows below it")
+    raise undecided(top, "is text, like the rows below it")
 
 
 def _chance_of_new_label(cells: list[str]) -> float:
@@ -147,13 +156,7 @@ def cells_at(position: int, rows: list[Row]) -> list[str]:
     return [row.cells[position] for row in rows if position < len(row.cells)]
 
 
-def _outgrows(count: int, cells: set[str]) -> bool:
-    """Whether `count` is far too large to be one more value among `cells`."""
-    sizes = [abs(to_number(cell.replace(",", ".")) or 0) for cell in cells if is_number(cell)]
-    return count > 2 * max([1, *sizes])
-
-
-def _undecided(row: Row, reason: str) -> ValueError:
+def undecided(row: Row, reason: str) -> ValueError:
     return ValueError(
         f"line {row.line} {reason}. Use header=True (--header) if it names the columns, "
         "or header=False (--no-header) if it is data. Put '# ' before a title."

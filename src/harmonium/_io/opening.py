@@ -1,0 +1,71 @@
+"""Opening a data file: unzipping it, decoding it, and naming it when something goes wrong."""
+
+import gzip
+import io
+import os
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from harmonium._io import limits
+
+Stream = io.BufferedReader | gzip.GzipFile
+_BEST_GZIP_RATIO = 1032
+_BYTES_PER_READ = 2**16
+_FIX = "Name the file's encoding (--encoding), such as cp1252 or utf-16, or save it in UTF-8."
+
+
+@contextmanager
+def named_in_errors(path: str | os.PathLike[str]) -> Iterator[None]:
+    try:
+        yield
+    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+        raise ValueError(
+            f"Cannot read {path}: the compressed data is cut short or damaged. "
+            "Copy or download the file again."
+        ) from error
+    except ValueError as error:
+        raise ValueError(f"Cannot read {path}: {error}") from error.__cause__
+    except OSError as error:
+        reason = error.strerror or error
+        raise type(error)(f"Cannot read {path}: {reason}. Check the path.") from error
+
+
+@contextmanager
+def opened(path: str | os.PathLike[str]) -> Iterator[Stream]:
+    with named_in_errors(path), Path(path).open("rb") as file:
+        yield _unzipped(file) if file.peek(2).startswith(b"\x1f\x8b") else file
+
+
+def _unzipped(file: io.BufferedReader) -> gzip.GzipFile:
+    stream = gzip.GzipFile(fileobj=file)
+    at_most = os.fstat(file.fileno()).st_size * _BEST_GZIP_RATIO
+    if at_most > limits.MOST_UNPACKED_BYTES:  # Seeking measures it and keeps nothing.
+        limits.check_unpacked(stream.seek(limits.MOST_UNPACKED_BYTES + 1))
+        stream.rewind()
+    return stream
+
+
+def decoded(stream: Stream, encoding: str | None) -> str:
+    """All the text, with no byte-order mark, and with newlines for any line ends."""
+    content = bytearray()
+    while block := stream.read(_BYTES_PER_READ):
+        rest_of_line = stream.readline(limits.LONGEST_LINE + 1)
+        if len(rest_of_line) > limits.LONGEST_LINE:
+            line = 1 + (content + block).count(b"\n")
+            raise ValueError(
+                f"line {line} is longer than the limit of {limits.LONGEST_LINE:,} bytes. "
+                "Save one sample a line."
+            )
+        content += block + rest_of_line
+    try:
+        text = content.decode(encoding or "utf-8").removeprefix("\ufeff")
+    except LookupError:
+        raise ValueError(f"there is no encoding {encoding!r}. {_FIX}") from None
+    except UnicodeDecodeError as error:
+        line = 1 + content.count(b"\n", 0, error.start)
+        raise ValueError(f"line {line} is not {encoding or 'UTF-8'} text. {_FIX}") from error
+    if "\0" in (text := text.rstrip("\0")):  # MMseqs2 ends its files with one
+        raise ValueError(f"it holds zero bytes, so it is not {encoding or 'UTF-8'} text. {_FIX}")
+    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
