@@ -25,7 +25,7 @@ Matrix: TypeAlias = np.ndarray | sparse.csr_array
 _IDX_TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
 
 
-def read_array(stream: Stream, text: str, kind: str, request: Request) -> Matrix:
+def read_array(stream: Stream, text: bytes, kind: str, request: Request) -> Matrix:
     if kind == "MATLAB":
         array = _read_matlab(stream)
     elif kind == "LIBSVM":
@@ -34,7 +34,7 @@ def read_array(stream: Stream, text: str, kind: str, request: Request) -> Matrix
         array = _read_idx(stream)
     elif kind == "Matrix Market":
         with explained("Matrix Market file"):
-            array = scipy.io.mmread(io.BytesIO(text.strip().encode() + b"\n"))
+            array = scipy.io.mmread(io.BytesIO(text.strip() + b"\n"))
     elif kind == "npz":
         with zipfile.ZipFile(stream) as archive:
             _check_npy_headers(map(archive.open, archive.namelist()), stream)
@@ -95,12 +95,12 @@ def _read_matlab(stream: Stream) -> sparse.sparray:
     return matrices[0]
 
 
-def _read_libsvm(text: str, request: Request) -> sparse.csr_array:
+def _read_libsvm(text: bytes, request: Request) -> sparse.csr_array:
     """With the label as the first column."""
     from sklearn.datasets import load_svmlight_file  # slow to import
 
     with explained("LIBSVM file", "Give each line a label, then index:value with rising indices."):
-        features, labels = load_svmlight_file(io.BytesIO(text.encode()))
+        features, labels = load_svmlight_file(io.BytesIO(text))
     rows = sparse.csr_array(sparse.hstack([sparse.csr_array(labels[:, None]), features]))
     wanted = request.known.width + max(1, len(request.drop))
     if request.known.width and rows.shape[1] < wanted and (request.drop or request.targets.columns):

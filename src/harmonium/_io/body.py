@@ -1,9 +1,10 @@
 """The rows below a text table's header, which pandas splits and converts."""
 
 import io
-import re
 import warnings
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from functools import partial
 from itertools import islice
 
 import numpy as np
@@ -22,47 +23,57 @@ class Body:
 
     def __init__(self, source: Delimited, header: Row | None, sample: list[Row], width: int):
         self.source, self.header, self.sample, self.width = source, header, sample, width
-        self.names = (
-            [unescape_name(cell.strip()) for cell in header.cells[:width]] if header else []
-        )
+        self.names = [unescape_name(x.strip()) for x in header.cells[:width]] if header else []
         self.empty_lines: list[int] = []  # of the rows whose cells are all empty
         self._above = list(islice(io.BytesIO(source.content), sample[0].line - 1))
-        self._text = source.content[sum(map(len, self._above)) :]
+        self._text = source.content[sum(map(len, self._above)) :].rstrip(b"\n")
         # pandas would pad a short row and keep an empty one, so an untidy text is gone through.
-        self._kept = None if self._is_tidy() else np.fromiter(self._checked(), (int, 2))
+        self._kept = None if self._looks_tidy() else np.fromiter(self._checked(), (int, 2))
 
-    def parse(self, as_text: Collection[int], decimal: str, missing: list[str]) -> pd.DataFrame:
-        """Every row, indexed by its line. The columns that are not `as_text` may be numbers."""
+    def parse(self, kinds: Mapping[int, str], decimal: str, missing: list[str]) -> pd.DataFrame:
+        """Every row, indexed by its line. Columns without a dtype in `kinds` may be numbers."""
         columns = range(self.width)
+        read = partial(
+            pd.read_csv,
+            sep=self.source.separator.replace(WHITE_SPACE, r"\s+"),
+            skip_blank_lines=False,
+            header=None,
+            dtype=kinds,
+            decimal=decimal,
+            keep_default_na=False,
+            na_values={at: missing for at in columns if at not in kinds} if kinds else missing,
+            **self.source.dialect | _EXACT,
+        )
         with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
-            table = pd.read_csv(
-                io.BytesIO(self._text),
-                sep=self.source.separator.replace(WHITE_SPACE, r"\s+"),
-                skip_blank_lines=False,
-                header=None,
-                usecols=columns,
-                dtype=dict.fromkeys(as_text, object),
-                decimal=decimal,
-                keep_default_na=False,
-                na_values={n: missing for n in columns if n not in as_text} if as_text else missing,
-                **self.source.dialect | _EXACT,
-            )
-        if self._kept is None:
-            return table.set_axis(table.index + self.sample[0].line)
+            if self._kept is None:
+                with suppress(pd.errors.ParserError):  # a long row made up for a short one
+                    if not self._may_have_empty_rows(table := read(io.BytesIO(self._text))):
+                        return table.set_axis(table.index + self.sample[0].line)
+                self._kept = np.fromiter(self._checked(), (int, 2))
+            table = read(io.BytesIO(self._text), usecols=columns)
         return table.iloc[self._kept[:, 0]].set_axis(self._kept[:, 1])
 
-    def _is_tidy(self) -> bool:
-        """Whether each line is surely a whole row of data, by its separators and quotes alone."""
-        separator, quote = self.source.separator.encode(), self.source.dialect["quotechar"].encode()
-        others = bytes(set(range(256)) - set(separator + quote + b"\n"))
-        outline = self._text.translate(None, others).replace(2 * quote, b"")
-        outline = re.sub(b"%b[^%b\n]*%b" % (quote, quote, quote), b"", outline)
-        if outline != (separator * (self.width - 1) + b"\n") * outline.count(b"\n"):
-            return False
-        if self.header and self._above[self.header.line - 1].strip() in self._text:
-            return False
-        blank = rb"\A |\s\s|\t" if separator == b" " else rb'\n[%b \t"]*\n' % re.escape(separator)
-        return not re.search(blank, self._text)
+    def _looks_tidy(self) -> bool:
+        """Whether there are as many separators as whole rows would have, with one row a line."""
+        codes, quote = np.frombuffer(self._text, np.uint8), self.source.dialect["quotechar"]
+        is_end, is_separator = codes == ord("\n"), codes == ord(self.source.separator)
+        if quote.encode() in self._text:
+            is_quoted = np.logical_xor.accumulate(codes == ord(quote))
+            is_separator &= ~is_quoted
+            if (is_end & is_quoted).any():
+                return False
+        return (
+            np.count_nonzero(is_separator) == (np.count_nonzero(is_end) + 1) * (self.width - 1)
+            and all(len(row.cells) == self.width for row in self.sample)
+            and not (self.header and self._above[self.header.line - 1].strip() in self._text)
+        )
+
+    def _may_have_empty_rows(self, table: pd.DataFrame) -> bool:
+        """Between spaces, a short row counts too: a run of them may have hidden it."""
+        for at in [self.width - 1] if self.source.separator == WHITE_SPACE else range(self.width):
+            if (table := table[table[at].isna() | (table[at] == "")]).empty:
+                return False
+        return True
 
     def _checked(self) -> Iterator[tuple[int, int]]:
         """For each row of data, its position in what pandas reads, and its line."""
@@ -86,10 +97,10 @@ class TextColumn:
     """A column as its distinct spellings, so that each is interpreted once."""
 
     def __init__(self, table: pd.DataFrame, position: int, body: Body) -> None:
-        self._codes, distinct = pd.factorize(table[position].to_numpy())
+        self._codes, distinct = table[position].factorize()
         self._lines, self.position = table.index, position
         self._name = f" ({shown(body.names[position])})" if body.names else ""
-        self.spellings: list[str] = list(map(str.strip, distinct))
+        self.spellings: list[str] = [str(cell).strip() for cell in distinct.tolist()]
 
     def first_lines(self) -> pd.Index:
         return self._lines[~pd.Index(self._codes).duplicated()]

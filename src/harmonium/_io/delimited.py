@@ -37,15 +37,15 @@ class Row(NamedTuple):
 
 
 class Delimited:
-    def __init__(self, text: str, separator: str = "auto", decimal: str = "auto") -> None:
+    def __init__(self, text: bytes, separator: str = "auto", decimal: str = "auto") -> None:
         separator = {"tab": "\t", "\\t": "\t", "space": WHITE_SPACE}.get(separator, separator)
         if separator == "::" or not separator.isascii():  # pandas' fast parser takes one byte
-            text, separator = text.replace(separator, "\x1f"), "\x1f"
-        self.opening = text.split("\n", _LINES_TO_GUESS_FROM)[:_LINES_TO_GUESS_FROM]
-        if "#" in text and re.search(r"\n[ \t]*#", "\n" + text):
-            text = _QUOTED_OR_HASHED.sub(lambda m: "" if is_comment(m[1] or "") else m[0], text)
-        hint = re.match(r"sep=.[ \t]*$", text, re.MULTILINE)  # Excel's
-        self.content = text[hint.end() if hint else 0 :].rstrip("\n").encode() + b"\n"
+            text, separator = text.replace(separator.encode(), b"\x1f"), "\x1f"
+        self.opening = [line.decode() for line in islice(io.BytesIO(text), _LINES_TO_GUESS_FROM)]
+        if b"#" in text and re.search(rb"\n[ \t]*#", b"\n" + text):
+            text = _QUOTED_OR_HASHED.sub(_unless_comment, text.decode()).encode()
+        hint = re.match(rb"(?m)\s*sep=.[ \t]*$", text)  # Excel's
+        self.content = text.replace(hint[0].strip(), b"", 1) if hint else text
         lines = islice(io.BytesIO(self.content), _LINES_TO_GUESS_FROM)
         sample = "".join(line.decode() for line in lines if line.strip())
         used = [q for q in "\"'" if q in sample and re.search(_QUOTED_CELL.format(q), sample)]
@@ -76,6 +76,10 @@ class Delimited:
                 f"line {line} has a quotation mark that is not closed at the end of its cell. "
                 "Close it or remove it."
             ) from error
+
+
+def _unless_comment(match: re.Match[str]) -> str:
+    return "" if match[1] and is_comment(match[1]) else match[0]
 
 
 def is_comment(text: str) -> bool:

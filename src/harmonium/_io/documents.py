@@ -7,14 +7,14 @@ from functools import cache
 
 from harmonium._io.arrays import Matrix
 from harmonium._io.formats import identified
-from harmonium._io.opening import decoded, opened
+from harmonium._io.opening import as_utf8, opened
 from harmonium._io.reading import read_data
 
 
 def read_documents(path: str | os.PathLike[str], encoding: str | None = None) -> list[str]:
     """The lines of a text file, gzipped or not. A blank line is an empty document."""
     with opened(path) as stream:
-        return _lines(decoded(stream, encoding))
+        return _lines(as_utf8(stream, encoding))
 
 
 def read_corpus(path: str | os.PathLike[str], encoding: str | None = None) -> list[str] | Matrix:
@@ -38,7 +38,7 @@ def word_pattern() -> str:
     return rf"\b[^\W\d_](?:[\u200c\u200d]?[\w{marks}])+"
 
 
-def _lines(text: str) -> list[str]:
+def _lines(text: bytes) -> list[str]:
     if not text:
         raise ValueError("it is empty, or not text. Give a text file with one document a line.")
-    return text.removesuffix("\n").split("\n")
+    return text.decode().removesuffix("\n").split("\n")

@@ -5,15 +5,10 @@ import zipfile
 
 from harmonium._io.libraries import explained
 from harmonium._io.limits import check_unpacked
-from harmonium._io.opening import Stream, decoded
+from harmonium._io.opening import Stream, as_utf8
 
 _ZIPPED = {"npz": "format.npy", "xlsx": "xl/workbook.xml"}
-_BINARY = {
-    "npy": rb"\x93NUMPY",
-    "IDX": rb"\0\0",
-    "Parquet": rb"PAR1\x15",
-    "MATLAB": rb"MATLAB 5\.0",
-}
+_BINARY = {"npy": rb"\x93NUMPY", "IDX": rb"\0\0", "Parquet": rb"PAR1\x15", "MATLAB": rb"MATLAB 5\."}
 _TEXT = {
     "Matrix Market": r"(?i)%%MatrixMarket",
     "ARFF": r"(?i)(\s*%.*\n)*\s*@relation\s",
@@ -21,8 +16,8 @@ _TEXT = {
     "Clustal": r"\s*(CLUSTAL|MUSCLE|PROBCONS|MSAPROBS|Kalign) .*align",
     # A table may start with > too, as in ">50K,age", but goes on with separators or numbers.
     "FASTA": r"(\s*[;#].*)*+\s*>(ss_|.*+(\s*[;#>].*)*+\s*+(\Z|(?!.*[,;|\t].*\S).*[A-Za-z-]))",
-    # A label and its pairs, where not every pair could be a time of day such as 12:30.
-    "LIBSVM": r"(\s*#.*\n|\s*[-+.\de]+ *\n)*+(?s:(?=.*?\s(?!\d\d?:[0-5]\d\b)\d+:))"
+    # A label and its pairs, unless they are all times of day such as 12:30.
+    "LIBSVM": r"(\s*#.*\n|[-+.\de]+ *\n)*+(?![\d\s.-]+(:[0-5]\d\b[\d\s.-]*+)++\Z)"
     r"\s*[-+.\de]+([ \t]+(qid|\d+):[-+.\deE]+)++[ \t]*(#|\n|\Z)",
 }
 _REFUSED = {
@@ -46,8 +41,8 @@ _REFUSED = {
 }
 
 
-def identified(stream: Stream, encoding: str | None) -> tuple[str, str]:
-    """The name of the format and, unless it is binary, the text."""
+def identified(stream: Stream, encoding: str | None) -> tuple[str, bytes]:
+    """The name of the format and, unless it is binary, its text in UTF-8."""
     start = stream.peek(512)[:512]
     if start.startswith(b"PK\x03\x04"):
         with explained("archive"), zipfile.ZipFile(stream) as archive:
@@ -55,13 +50,13 @@ def identified(stream: Stream, encoding: str | None) -> tuple[str, str]:
         check_unpacked(sum(sizes.values()))
         stream.seek(0)
         if kind := next((name for name in _ZIPPED if _ZIPPED[name] in sizes), None):
-            return kind, ""
+            return kind, b""
     if kind := next((name for name in _REFUSED if re.match(_REFUSED[name], start, re.S)), None):
         raise ValueError(
             f"it is {kind}, which is not read. Unpack an archive, and save a table as CSV, xlsx or "
             "Parquet, an array with numpy.save, or aligned sequences as FASTA."
         )
     if kind := next((name for name in _BINARY if re.match(_BINARY[name], start)), None):
-        return kind, ""
-    text = decoded(stream, encoding)
-    return next((name for name in _TEXT if re.match(_TEXT[name], text)), "table"), text
+        return kind, b""
+    text = as_utf8(stream, encoding)
+    return next((name for name in _TEXT if re.match(_TEXT[name].encode(), text)), "table"), text

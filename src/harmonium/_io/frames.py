@@ -44,8 +44,12 @@ def read_sheet(stream: Stream) -> Delimited:
     if others:
         message = f"Only the first sheet, {shown(name)}, was read. To read another, move it there."
         warnings.warn(message, stacklevel=2)
-    rows = sheets[name].loc[:, (sheets[name] != "").any().cummax()]  # it need not start in A
-    return Delimited(rows.to_csv(sep="\t", header=False, index=False, lineterminator="\n"), "\t")
+    has_begun = (sheets[name] != "").any().cummax()  # a table need not start in column A
+    return as_delimited(sheets[name].loc[:, has_begun], header=False)
+
+
+def as_delimited(table: pd.DataFrame, header: bool) -> Delimited:
+    return Delimited(table.to_csv(header=header, index=False, lineterminator="\n").encode(), ",")
 
 
 def contents(table: pd.DataFrame, request: Request) -> Contents:

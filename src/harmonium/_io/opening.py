@@ -1,5 +1,6 @@
 """Opening a data file: unzipping it, decoding it, and naming it when something goes wrong."""
 
+import codecs
 import gzip
 import io
 import os
@@ -47,25 +48,24 @@ def _unzipped(file: io.BufferedReader) -> gzip.GzipFile:
     return stream
 
 
-def decoded(stream: Stream, encoding: str | None) -> str:
+def as_utf8(stream: Stream, encoding: str | None) -> bytes:
     """All the text, with no byte-order mark, and with newlines for any line ends."""
-    content = bytearray()
+    blocks = []
     while block := stream.read(_BYTES_PER_READ):
-        rest_of_line = stream.readline(limits.LONGEST_LINE + 1)
-        if len(rest_of_line) > limits.LONGEST_LINE:
-            line = 1 + (content + block).count(b"\n")
-            raise ValueError(
-                f"line {line} is longer than the limit of {limits.LONGEST_LINE:,} bytes. "
-                "Save one sample a line."
-            )
-        content += block + rest_of_line
+        blocks += [block, stream.readline(limits.LONGEST_LINE + 1)]
+        if len(blocks[-1]) > limits.LONGEST_LINE:
+            line = 1 + b"".join(blocks[:-1]).count(b"\n")
+            limit = f"the limit of {limits.LONGEST_LINE:,} bytes"
+            raise ValueError(f"line {line} is longer than {limit}. Save one sample a line.")
+    content = b"".join(blocks)
     try:
-        text = content.decode(encoding or "utf-8").removeprefix("\ufeff")
+        text = content.decode(encoding or "utf-8")
     except LookupError:
         raise ValueError(f"there is no encoding {encoding!r}. {_FIX}") from None
     except UnicodeDecodeError as error:
         line = 1 + content.count(b"\n", 0, error.start)
         raise ValueError(f"line {line} is not {encoding or 'UTF-8'} text. {_FIX}") from error
-    if "\0" in (text := text.rstrip("\0")):  # MMseqs2 ends its files with one
+    content = (text.encode() if encoding else content).removeprefix(codecs.BOM_UTF8)
+    if b"\0" in (content := content.rstrip(b"\0")):  # MMseqs2 ends its files with one
         raise ValueError(f"it holds zero bytes, so it is not {encoding or 'UTF-8'} text. {_FIX}")
-    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
+    return content.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in content else content

@@ -63,7 +63,7 @@ def read_ratings(
             positions = find_columns(body.names or [""] * body.width, sample, known, _FIX, n_roles)
         else:
             positions = _positions_of(columns[:n_roles], body.width, body.names)
-        table = body.parse(positions, ".", [""])
+        table = body.parse(dict.fromkeys(positions, "object"), ".", [""])
         users, items, *rest = (TextColumn(table, at, body) for at in positions)
         values = _as_ratings(rest[0], decimal, source.separator) if rest else None
         names = [body.names[at] for at in positions if body.names]
@@ -75,12 +75,12 @@ def _as_delimited(stream: Stream, request: Request, separator: str) -> Delimited
     if kind == "xlsx":
         return frames.read_sheet(stream)
     if kind == "Parquet":
-        return Delimited(frames.read_parquet(stream).to_csv(index=False, lineterminator="\n"), ",")
+        return frames.as_delimited(frames.read_parquet(stream), header=True)
     if kind != "table":
         raise ValueError(f"its format is {kind}. Give ratings as text, xlsx or Parquet, one a row.")
     # MovieLens 1M and 10M put two colons between cells.
-    lines = filter(str.strip, text[: 2**16].split("\n"))
-    has_colons = ["::" in line and not re.search("[\t,;|]", line) for line in lines]
+    lines = [line for line in text[: 2**16].split(b"\n") if line.strip()]
+    has_colons = [b"::" in line and not re.search(b"[\t,;|]", line) for line in lines]
     is_movielens = separator == "auto" and 2 * sum(has_colons) > len(has_colons)
     return Delimited(text, "::" if is_movielens else separator, request.decimal)
 

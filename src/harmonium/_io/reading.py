@@ -103,9 +103,9 @@ def _read(path: str | os.PathLike[str], request: Request) -> Contents:
         if kind == "Parquet":
             return frames.contents(frames.read_parquet(stream), request)
         if kind == "ARFF":
-            return frames.contents(frames.read_arff(text), request)
+            return frames.contents(frames.read_arff(text.decode()), request)
         if kind in ("FASTA", "Stockholm", "Clustal"):
-            return frames.contents(read_alignment(text, kind, request.known), request)
+            return frames.contents(read_alignment(text.decode(), kind, request.known), request)
         return arrays.contents(arrays.read_array(stream, text, kind, request), request)
 
 

@@ -17,12 +17,12 @@ from harmonium._io.request import Contents, Request
 from harmonium._io.totals import check_last_row
 
 # Rows of only 0 and 1, one of which has a leading zero or is too long for a likely number.
-_BARE_BITS = re.compile(rb"\s*(?=(?:[01]+ *\n\s*)*?(0[01]|[01]{9}))(?:[01]++ *\n\s*)++")
+_BARE_BITS = re.compile(rb"\s*(?=[01\s]*?\b(0[01]|[01]{9}))(?:[01]++ *(?:\n\s*|\Z))++")
 
 
 def read_table(source: Delimited, request: Request) -> Contents:
     if not request.categorical and _BARE_BITS.fullmatch(source.content):
-        spaced = source.content.decode().replace("0", "0 ").replace("1", "1 ")
+        spaced = source.content.replace(b"0", b"0 ").replace(b"1", b"1 ")
         source = Delimited(spaced, "space")
     is_header = partial(header.names_columns, request=request)
     body = header.find_body(source, source.first_rows(100), request, is_header)
@@ -41,11 +41,13 @@ def read_table(source: Delimited, request: Request) -> Contents:
     decimal = cells.guess_decimal(free, source.separator) if decimal == "auto" else decimal
     missing = cells.Missing([*request.missing, *request.known.missing])
 
-    as_text = {*categories, *targets, *(at for at in range(width) if _has_words(set(sample[at])))}
-    table = body.parse(as_text, decimal, missing.spellings)
-    if unclear := {at for at in features if at not in as_text and not _is_finite(table[at])}:
-        table = body.parse(as_text := as_text | unclear, decimal, missing.spellings)
-    columns = {at: TextColumn(table, at, body) for at in kept if at in as_text}
+    kinds = {at: kind for at in features if (kind := _text_dtype(sample[at]))}
+    kinds |= dict.fromkeys([*categories, *targets], "object")  # pandas would respell 007 and TRUE
+    table = body.parse(kinds, decimal, missing.spellings)
+    if unclear := [at for at in features if at not in kinds and not _is_finite(table[at])]:
+        kinds |= dict.fromkeys(unclear, "object")
+        table = body.parse(kinds, decimal, missing.spellings)
+    columns = {at: TextColumn(table, at, body) for at in kept if at in kinds}
     readers = {
         at: Interpreter(column, decimal, missing, categories.get(at), at in in_model)
         for at, column in columns.items()
@@ -73,8 +75,11 @@ def _check_names(names: list[str], kept: list[int]) -> None:
         seen.add(names[at])
 
 
-def _has_words(spellings: set[str]) -> bool:
-    return any(cells.is_text(cell) or cells.is_boolean(cell) for cell in spellings)
+def _text_dtype(sample: list[str]) -> str | None:
+    """None for numbers. Categories are the faster where labels recur, and only there."""
+    if any(cells.is_text(cell) or cells.is_boolean(cell) for cell in set(sample)):
+        return "category" if 2 * len(set(sample)) < len(sample) else "object"
+    return None
 
 
 def _is_finite(column: pd.Series) -> bool:
@@ -90,7 +95,8 @@ def _converted(
 ) -> pd.DataFrame:
     plain = [at for at in positions if at not in readers]
     values = table[plain].to_numpy(np.float64, copy=True)
-    values[np.isin(values, missing.numbers)] = np.nan
+    if missing.numbers:
+        values[np.isin(values, missing.numbers)] = np.nan
     others = [readers[at].as_feature().rename(at) for at in positions if at in readers]
     return pd.concat([pd.DataFrame(values, columns=plain, copy=False), *others], axis=1)[positions]
 
@@ -107,7 +113,7 @@ def _as_spelt(body: Body, decimal: str, categorical: Collection[int]) -> pd.Data
             return cell.translate(cells.SWAP_MARKS)
         return cells.unescape_cell(cell)
 
-    table = body.parse(range(body.width), decimal, [])
+    table = body.parse(dict.fromkeys(range(body.width), "object"), decimal, [])
     if skipped := [line for line in body.empty_lines if line < table.index[-1]]:
         warnings.warn(
             f"Line {skipped[0]} has only empty cells. Such rows ({len(skipped):,} in all) are left "
