@@ -39,6 +39,34 @@ def test_untidy_files_give_the_same_table(read, content):
     assert_frame_equal(read(content), read(CLEAN))
 
 
+STOCKHOLM = "# STOCKHOLM 1.0\n#=GF ID toy\n\none {}\ntwo {}\n#=GC RF {}\n//\n"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        ">ss_pred\nCCHHE\n>ss_conf\n98765\n>one\nMKW-E\n>two\nM-WLE\n\0",
+        ">ss_conf\n98765\n>one\nMKW-E\n>two\nM-WLE\n",
+        STOCKHOLM.format("MKW.E", "M-WLE", "xxxxx"),
+        "# STOCKHOLM 1.0\r\none MKW\r\ntwo M.W\r\n\r\none .E\r\ntwo LE\r\n//\r\n",
+        "CLUSTAL W multiple sequence alignment\n\n\none   MKW\ntwo   M-W\n      * *\n\n"
+        "one   -E\ntwo   LE\n       *\n",
+    ],
+)
+def test_other_formats_give_the_table_that_fasta_does(read, text):
+    if not text.startswith(">"):
+        pytest.importorskip("Bio")
+    assert_frame_equal(read(text), read(CLEAN.replace(", a b", "")))
+
+
+def test_the_insertions_of_stockholm_are_left_out(read, refusal):
+    pytest.importorskip("Bio")
+    text = STOCKHOLM.format("MKag.W-E", "M-..cWLE", "xx...xxx")
+    with pytest.warns(UserWarning, match="insertions"):
+        assert spelt(read(text)) == ["MKW-E", "M-WLE"]
+    assert "one whole alignment" in refusal(text + text)
+
+
 @pytest.mark.parametrize("rows", [("MKag.W-E", "M-..cWLE"), ("MKagW-E", "M-cWLE")])
 def test_the_insertions_of_a2m_and_a3m_are_left_out(read, rows):
     with pytest.warns(UserWarning, match="insertions"):
@@ -74,6 +102,7 @@ def test_sites_can_be_dropped(read):
         (CLEAN + ">cut\n", "'cut' on line 5 has 0 sites"),
         (CLEAN + "three\nMK3LE\n", "line 6 has '3'"),
         (">a\n>b\n", "no sequences"),
+        (">ss_pred\nCCH\n", "no sequences"),
     ],
 )
 def test_bad_records_are_named(refusal, text, expected):

@@ -81,7 +81,9 @@ def test_an_endless_line_is_not_read_to_its_end(lean_refusal, monkeypatch):
 
 
 def test_an_endless_tail_of_an_idx_file_is_not_read(lean_refusal):
-    assert "IDX file is cut short, damaged" in lean_refusal(gzip.compress(idx_header((2, 2)) + bytes(10**7)))
+    assert "IDX file is cut short, damaged" in lean_refusal(
+        gzip.compress(idx_header((2, 2)) + bytes(10**7))
+    )
 
 
 @pytest.mark.parametrize("text", ["1,0,1,1,0,1", "1 0 1 1 0 1", '"1",0,1,1,0,1', ">a\nMKWLEF"])

@@ -27,6 +27,7 @@ WORDS = "cat,red,a\ndog,blue,b\ncat,blue,a\ndog,red,b\n" * 3
         'kind mass tame\n"house cat" 4.5 TRUE\nNA 1.25 FALSE\ndog NA TRUE\n',
         'kind mass tame\n"house cat" 4,5 TRUE\nNA 1,25 FALSE\ndog NA TRUE\n',
         '"","kind","mass","tame"\n"1","house cat",4.5,TRUE\n"2",NA,1.25,FALSE\n"3","dog",NA,TRUE\n',
+        "kind,mass,tame\n'house cat',4.5,TRUE\n?,1.25,FALSE\n'dog',?,TRUE\n",
         ",Body,\nkind,mass,tame\nhouse cat,4.5,TRUE\n,1.25,FALSE\ndog,,TRUE\n",
     ],
 )
@@ -37,6 +38,20 @@ def test_each_column_has_its_own_type(read, text):
 def test_without_a_header_columns_go_by_their_position_in_the_file(read):
     table = read(PETS.to_csv(header=False), drop=0)
     assert_frame_equal(table, PETS.set_axis([1, 2, 3], axis=1))
+
+
+def test_wekas_quotes_hold_separators_and_apostrophes(read):
+    assert read("n,name\n1,'a, b'\n2,'O\\'Neil'\n").name.tolist() == ["a, b", "O'Neil"]
+    assert read("n,name\n1,'90s\n2,O'Neil\n").name.tolist() == ["'90s", "O'Neil"]
+
+
+def test_a_comment_mark_inside_a_quoted_cell_is_text(read):
+    assert read('n,note\n1,"to do\n# later"\n# a comment\n2,none yet\n').note[0] == "to do\n# later"
+
+
+def test_more_labels_than_a_model_takes_are_still_tidied(read):
+    table = read("n,id\n" + "".join(f"1, u{n} \n" for n in range(10_050)) + "1,NA\n")
+    assert (table.id[10_049], table.id.count()) == ("u10049", 10_050)
 
 
 def test_booleans_with_gaps_are_nullable(read):
@@ -74,7 +89,9 @@ def test_numbers_with_a_unit_are_not_categories(refusal, cells):
     assert "line 2, column 2" in refusal("a,b\n1,{}\n2,{}\n".format(*cells))
 
 
-@pytest.mark.parametrize("cells", [("1st", "2nd"), ("Q1", "Q2"), ("18-25", "26-40"), ("A", "-")])
+@pytest.mark.parametrize(
+    "cells", [("1st", "2nd"), ("Q1", "Q2"), ("18-25", "26-40"), ("A", "-"), ("<=50K", ">50K")]
+)
 def test_labels_may_hold_digits_and_signs(read, cells):
     assert tuple(read("a,b\n1,{}\n2,{}\n".format(*cells)).b) == cells
 

@@ -46,11 +46,31 @@ def test_text_without_a_header_gives_an_array(read, text):
         "The survey of 2024 in full\na b c\n1 0.5 -3\n0 2.25 4\n",
         ",a,b,c\n7,1,0.5,-3\n2,0,2.25,4\n",
         '"","a","b","c"\n"x",1,0.5,-3\n"y",0,2.25,4\n',
+        '"a" "b" "c"\n"Fiat 128" 1 0.5 -3\n"Valiant" 0 2.25 4\n',
+        '"a";"b";"c"\n"9";1;0,5;-3\n"4";0;2,25;4\n',
+        "a b c\n1 1 0.5 -3\n2 0 2.25 4\n",
+        "a\tb\tc\nBRCA1\t1\t0.5\t-3\nTP53\t0\t2.25\t4\n",
         "\ta\tb\tc\n0\t1\t0.5\t-3\n1\t0\t2.25\t4\n",
     ],
 )
 def test_text_with_a_header_gives_a_data_frame(read, text):
     pd.testing.assert_frame_equal(read(text), pd.DataFrame(VALUES, columns=NAMES, dtype=float))
+
+
+@pytest.mark.parametrize("text", ["0110\n1000\n", "\n0110 \r\n\r\n1000"])
+def test_a_row_of_bare_bits_has_a_column_for_each(read, text):
+    assert_array_equal(read(text), [[0, 1, 1, 0], [1, 0, 0, 0]])
+
+
+def test_numbers_and_codes_are_not_taken_for_bits(read):
+    assert_array_equal(read("10\n100\n1\n"), [[10], [100], [1]])
+    assert read("011\n101\n", categorical=0)[0].tolist() == ["011", "101"]
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-16-be", "utf-8"])
+def test_text_is_read_in_the_encoding_given(read, encoding):
+    table = read("größe,town\r\n1,Besançon\r\n".encode(encoding), encoding=encoding)
+    assert table.to_dict("list") == {"größe": [1], "town": ["Besançon"]}
 
 
 def test_content_decides_the_format_not_the_name(read):
@@ -62,6 +82,7 @@ def test_content_decides_the_format_not_the_name(read):
     [
         ("1 0 1", [[1, 0, 1]]),
         ("0\n1\n", [[0], [1]]),
+        ("5\n   \n7\n", [[5], [7]]),
         ("body mass\n3\n4\n", [[3], [4]]),
         ("0,1\n1,0\n", [[0, 1], [1, 0]]),
     ],
@@ -94,6 +115,7 @@ def test_header_option_settles_the_first_row(read, text):
 
 def test_separator_and_decimal_can_be_given(read):
     assert_array_equal(read("1:2\n3:4\n", separator=":"), [[1, 2], [3, 4]])
+    assert_array_equal(read("1§2\n3§4\n", separator="§"), [[1, 2], [3, 4]])
     assert_array_equal(read("1\t2\n3\t4\n", separator="tab"), [[1, 2], [3, 4]])
     assert_array_equal(read("1,5\n2,5\n", decimal=","), [[1.5], [2.5]])
     assert_array_equal(read("1,234;5\n", decimal=","), [[1.234, 5]])
@@ -138,6 +160,11 @@ def test_a_dropped_name_shows_that_there_is_a_header(read):
         ("1,2,3\n\n4,5\n", {}, "line 3 has 2 cells, but line 1 has 3"),
         ("1 2\n3 4 5\n", {}, "line 2 has 3 cells, but line 1 has 2"),
         ("a,b\n1,2,3\n4,5,6\n", {}, "line 2 has 3 cells"),
+        ("name,mass\nAnn,4,5\nBob,1,25\n", {}, "line 2 has 3 cells"),
+        ("name mass\nAnn Lee 4\nBob Ray 5\n", {"header": True}, "line 2 has 3 cells"),
+        ("0110\n101\n", {}, "line 2 has 3 cells, but line 1 has 4"),
+        ("1,2\n".encode("utf-16-le"), {}, "(--encoding)"),
+        ("1,2\n", {"encoding": "klingon"}, "no encoding 'klingon'"),
         ("x\n1,5\n2,5\n", {}, "separator (--separator)"),
         ("Title,,\n1,2,3\n4,5,6\n", {"drop": 0}, "put '# ' before a title"),
         ("a,b\n1,2\n3,x\n", {}, "line 3, column 2 ('b'): 'x' is not a number"),
@@ -206,6 +233,16 @@ class TestBeyondTheFirstRows:
         untidy = '# x,8,9\nx,NA,TRUE\n\n,,\n"two\nlines",5,\nx,6,7,\n'
         rows = [[1, 2]] * 120 + [[np.nan, 1], [5, np.nan], [6, 7]] * 4
         assert_array_equal(read("x,1,2\n" * 120 + untidy * 4, drop=0), rows)
+
+    @pytest.mark.parametrize("rows", ["x,1\nx,1,2,3\n", '"x,y",1\n', "\nx,1\n", ",\nx,1\n"])
+    def test_nothing_makes_up_for_a_short_row(self, refusal, rows):
+        assert "has 2 cells" in refusal("x,1,2\n" * 120 + rows + "x,1,2\n", drop=0)
+
+    def test_a_short_row_between_spaces_is_refused(self, refusal):
+        assert "line 121 has 2 cells" in refusal("1 2 3\n" * 120 + "1  2\n")
+
+    def test_blank_rows_are_skipped_and_missing_ones_kept(self, read):
+        assert_array_equal(read("1,2\n" * 120 + "\nNA,NA\n,\n3,4\n")[120:], [[np.nan] * 2, [3, 4]])
 
     @pytest.mark.parametrize("line", ["x,1", "x,1,2,3", "x,1,inf", "x,1,two", "x,1,1_0", '"x,1,2'])
     @pytest.mark.parametrize("repeats", [1, 9])

@@ -1,5 +1,7 @@
 import csv
 import gzip
+import io
+import sys
 
 import numpy as np
 import pandas as pd
@@ -9,6 +11,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 from harmonium import read_data
+from harmonium._cli import outputs
 from harmonium._io.writing import check_format, write_rows
 
 ROWS = np.array([[1.0, 0.05], [-20.0, 100.0]])
@@ -127,6 +130,39 @@ def test_text_cannot_run_as_a_formula(tmp_path, cell):
 def test_signs_and_signed_numbers_are_no_formulas(capsys):
     write_rows([["-", "-5", "+1e-3"]], None)
     assert capsys.readouterr().out == "-,-5,+1e-3\n"
+
+
+def test_standard_output_is_utf8_whatever_the_system_prefers(monkeypatch):
+    monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(io.BytesIO(), "cp1252", newline=""))
+    outputs.write([["Łódź"]], None)
+    assert sys.stdout.buffer.getvalue() == "Łódź\n".encode()
+
+
+@pytest.mark.parametrize(
+    "labels", [["# one", "two"], ["'a'", "'b'"], ["a b", "c d"], ["a;b", "c;d"]]
+)
+@pytest.mark.parametrize("others", [{}, {"n": [1.5, 2]}])
+def test_labels_are_quoted_where_they_could_mislead(tmp_path, labels, others):
+    table = pd.DataFrame({"label": labels, **others})
+    write_rows(table, tmp_path / "out.csv")
+    pd.testing.assert_frame_equal(read_data(tmp_path / "out.csv", header=True), table)
+
+
+def test_parquet_keeps_types_across_blocks(tmp_path):
+    pytest.importorskip("pyarrow")
+    table = pd.DataFrame({"mass": [0.1, np.nan], "zip": pd.Categorical(["007", "12"]), "n": [1, 2]})
+    write_rows(iter([table[:1], table[1:]]), tmp_path / "out.parquet", columns=list(table))
+    pd.testing.assert_frame_equal(pd.read_parquet(tmp_path / "out.parquet"), table)
+    write_rows(ROWS, tmp_path / "bare.parquet")
+    assert_array_equal(read_data(tmp_path / "bare.parquet"), ROWS)
+
+
+def test_parquet_gives_cells_that_were_copied_as_text_their_type(tmp_path):
+    pytest.importorskip("pyarrow")
+    cells = {"mass": ["2.50", 0.1], "tame": ["FALSE", True], "zip": ["007", "12"]}
+    write_rows(pd.DataFrame(cells, dtype=object), tmp_path / "out.parquet")
+    written = pd.read_parquet(tmp_path / "out.parquet").to_dict("list")
+    assert written == {"mass": [2.5, 0.1], "tame": [False, True], "zip": ["007", "12"]}
 
 
 def test_npy_takes_booleans_and_gaps_but_no_text(tmp_path):

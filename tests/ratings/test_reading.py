@@ -1,5 +1,7 @@
 import gzip
+import io
 
+import pandas as pd
 import pytest
 
 from harmonium._io.ratings import read_ratings
@@ -37,6 +39,7 @@ SAME = {
     "a note": "note,Book title,customer,stars\nx,31,1,2.5\nx,47,1,4\nx,31,2,0.5\n",
     "other names": "who,what,verdict\n1,31,2.5\n1,47,4\n2,31,0.5\n",
     "pandas": ",a,b,c\n0,1.0,31.0,2.5\n1,1.0,47.0,4\n2,2.0,31.0,0.5\n",
+    "R": '"user" "item" "rating"\n"1" 1 31 2.5\n"2" 1 47 4\n"3" 2 31 0.5\n',
     "dates": "1,31,2024-01-02,2.5\n1,47,2024-01-02,4\n2,31,2024-01-03,0.5\n",
 }
 
@@ -44,6 +47,20 @@ SAME = {
 @pytest.mark.parametrize("text", SAME.values(), ids=SAME)
 def test_variants_give_the_clean_result(read, text):
     assert read(text) == ROWS
+
+
+@pytest.mark.parametrize(
+    ("write", "library"), [("to_excel", "openpyxl"), ("to_parquet", "pyarrow")]
+)
+def test_workbooks_and_parquet_give_the_clean_result(read, write, library):
+    pytest.importorskip(library)
+    content = io.BytesIO()
+    getattr(pd.read_csv(io.StringIO(CLEAN)), write)(content, index=False)
+    assert read(content.getvalue()) == ROWS
+
+
+def test_an_encoding_can_be_given(read):
+    assert read(b"user,item\nZo\xeb,1\n", encoding="cp1252") == [["Zoë", 1]]
 
 
 def test_text_ids_stay_as_spelt(read):
@@ -87,6 +104,7 @@ def test_lines_past_those_guessed_from_are_read_and_numbered(read):
         (CLEAN + "3,4,NA,1\n", "line 5, column 3 .* no rating"),
         (CLEAN + ",4,1,1\n", "line 5, column 1 .* no user"),
         (CLEAN + "3,NULL,1,1\n", "line 5, column 2 .* no item"),
+        ("%%MatrixMarket matrix coordinate real general\n2 2 1\n1 1 4\n", "Matrix Market"),
         (CLEAN + CLEAN, "line 5"),
         ("1,31,2,5\n1,47,4,0\n", "--columns"),
         ("user;item;plays\n1;2;1.234\n", "--decimal"),

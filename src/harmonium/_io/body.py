@@ -1,10 +1,10 @@
 """The rows below a text table's header, which pandas splits and converts."""
 
 import io
+import re
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from functools import partial
 from itertools import islice
 
 import numpy as np
@@ -13,9 +13,9 @@ import pandas as pd
 from harmonium._io.cells import is_text, shown, unescape_name
 from harmonium._io.delimited import WHITE_SPACE, Delimited, Row
 
-# Before 3.1, pandas gets the last digit of a float wrong unless asked not to.
-_PANDAS = tuple(map(int, pd.__version__.split(".")[:2]))
-_EXACT = {"float_precision": "round_trip"} if _PANDAS < (3, 1) else {}
+_OPTIONS: dict[str, object] = {"header": None, "skip_blank_lines": False, "keep_default_na": False}
+if tuple(map(int, pd.__version__.split(".")[:2])) < (3, 1):
+    _OPTIONS["float_precision"] = "round_trip"  # or the last digit may be wrong
 
 
 class Body:
@@ -25,62 +25,61 @@ class Body:
         self.source, self.header, self.sample, self.width = source, header, sample, width
         self.names = [unescape_name(x.strip()) for x in header.cells[:width]] if header else []
         self.empty_lines: list[int] = []  # of the rows whose cells are all empty
-        self._above = list(islice(io.BytesIO(source.content), sample[0].line - 1))
-        self._text = source.content[sum(map(len, self._above)) :].rstrip(b"\n")
-        # pandas would pad a short row and keep an empty one, so an untidy text is gone through.
-        self._kept = None if self._looks_tidy() else np.fromiter(self._checked(), (int, 2))
+        self._start = sum(map(len, islice(io.BytesIO(source.content), sample[0].line - 1)))
+        list(self._checked(sample))
 
     def parse(self, kinds: Mapping[int, str], decimal: str, missing: list[str]) -> pd.DataFrame:
         """Every row, indexed by its line. Columns without a dtype in `kinds` may be numbers."""
-        columns = range(self.width)
-        read = partial(
-            pd.read_csv,
-            sep=self.source.separator.replace(WHITE_SPACE, r"\s+"),
-            skip_blank_lines=False,
-            header=None,
-            dtype=kinds,
-            decimal=decimal,
-            keep_default_na=False,
-            na_values={at: missing for at in columns if at not in kinds} if kinds else missing,
-            **self.source.dialect | _EXACT,
-        )
-        with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
-            if self._kept is None:
-                with suppress(pd.errors.ParserError):  # a long row made up for a short one
-                    if not self._may_have_empty_rows(table := read(io.BytesIO(self._text))):
-                        return table.set_axis(table.index + self.sample[0].line)
-                self._kept = np.fromiter(self._checked(), (int, 2))
-            table = read(io.BytesIO(self._text), usecols=columns)
-        return table.iloc[self._kept[:, 0]].set_axis(self._kept[:, 1])
+        numeric = (at for at in range(self.width) if at not in kinds)
+        options = self.source.dialect | _OPTIONS | {"dtype": kinds, "decimal": decimal}
+        options["na_values"] = dict.fromkeys(numeric, missing) if kinds else missing
+        with suppress(pd.errors.ParserError):  # a long row, or a quotation mark left open
+            table = self._read_csv(**options)
+            if (blank := self._blank_rows(table)) is not None:
+                table = table.drop(blank) if len(blank) else table
+                return table.set_axis(table.index + self.sample[0].line)
+        # pandas pads a short row and keeps an empty one, so an untidy text is gone through.
+        rows = islice(self.source.rows(), self.sample[0].position, None)
+        positions, lines = np.fromiter(self._checked(rows), (int, 2)).T
+        table = self._read_csv(usecols=range(self.width), **options)
+        return table.iloc[positions - positions[0]].set_axis(lines)
 
-    def _looks_tidy(self) -> bool:
-        """Whether there are as many separators as whole rows would have, with one row a line."""
-        codes, quote = np.frombuffer(self._text, np.uint8), self.source.dialect["quotechar"]
-        is_end, is_separator = codes == ord("\n"), codes == ord(self.source.separator)
-        if quote.encode() in self._text:
+    def _read_csv(self, **options: object) -> pd.DataFrame:
+        stream, separator = io.BytesIO(self.source.content), self.source.separator
+        stream.seek(self._start)
+        with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
+            return pd.read_csv(stream, sep=separator.replace(WHITE_SPACE, r"\s+"), **options)
+
+    def _blank_rows(self, table: pd.DataFrame) -> pd.Index | None:
+        """Those from blank lines, if each other line was surely one whole row of data."""
+        repeats_header = self.header and (table.iloc[:, -1] == self.header.cells[-1]).any()
+        if repeats_header or table.shape[1] != self.width:
+            return None
+        empty, is_spaced = table, self.source.separator == WHITE_SPACE
+        numbers_first = np.argsort([dtype.kind == "O" for dtype in table.dtypes])  # the quicker
+        for at in table.columns[-1:] if is_spaced else numbers_first:
+            if (empty := empty[_is_empty(empty[at])]).empty:
+                break
+        content, quote = self.source.content, self.source.dialect["quotechar"]
+        if len(empty) and len(empty) != len(re.findall(rb"\n(?=\n)", content[self._start :])):
+            return None
+        codes = np.frombuffer(content, np.uint8, offset=self._start)
+        is_separator = codes == ord(self.source.separator)
+        if quote.encode() in content:
             is_quoted = np.logical_xor.accumulate(codes == ord(quote))
             is_separator &= ~is_quoted
-            if (is_end & is_quoted).any():
-                return False
-        return (
-            np.count_nonzero(is_separator) == (np.count_nonzero(is_end) + 1) * (self.width - 1)
-            and all(len(row.cells) == self.width for row in self.sample)
-            and not (self.header and self._above[self.header.line - 1].strip() in self._text)
-        )
+            if (is_quoted & (codes == ord("\n"))).any():
+                return None
+        # pandas has refused any long row, so a short one shows in the count.
+        n_separators = (len(table) - len(empty)) * (self.width - 1)
+        return empty.index if is_spaced or np.count_nonzero(is_separator) == n_separators else None
 
-    def _may_have_empty_rows(self, table: pd.DataFrame) -> bool:
-        """Between spaces, a short row counts too: a run of them may have hidden it."""
-        for at in [self.width - 1] if self.source.separator == WHITE_SPACE else range(self.width):
-            if (table := table[table[at].isna() | (table[at] == "")]).empty:
-                return False
-        return True
-
-    def _checked(self) -> Iterator[tuple[int, int]]:
-        """For each row of data, its position in what pandas reads, and its line."""
-        first, top = self.sample[0], self.header or self.sample[0]
-        for row in islice(self.source.rows(), first.position, None):
+    def _checked(self, rows: Iterable[Row]) -> Iterator[tuple[int, int]]:
+        """The position and the line of each row of data."""
+        top, self.empty_lines = self.header or self.sample[0], []
+        for row in rows:
             if not (width := row.width):
-                self.empty_lines += [row.line] * bool(row.cells)
+                self.empty_lines += [row.line] if row.cells else []
                 continue
             if not width <= self.width <= len(row.cells):
                 raise ValueError(
@@ -90,7 +89,12 @@ class Body:
                 )
             if self.header and row.cells == top.cells and any(map(is_text, row.cells)):
                 raise ValueError(f"line {row.line} repeats the header. Remove it.")
-            yield row.position - first.position, row.line
+            yield row.position, row.line
+
+
+def _is_empty(cells: pd.Series) -> pd.Series:
+    spellings = cells.unique().tolist() if cells.dtype.kind == "O" else []
+    return cells.isna() | cells.isin([cell for cell in spellings if not str(cell).strip()])
 
 
 class TextColumn:
@@ -101,6 +105,7 @@ class TextColumn:
         self._lines, self.position = table.index, position
         self._name = f" ({shown(body.names[position])})" if body.names else ""
         self.spellings: list[str] = [str(cell).strip() for cell in distinct.tolist()]
+        self.last = self.spellings[self._codes[-1]]
 
     def first_lines(self) -> pd.Index:
         return self._lines[~pd.Index(self._codes).duplicated()]

@@ -15,8 +15,6 @@ WHITE_SPACE = " "
 # Ties go to the first: a file of semicolons may well hold commas and spaces too.
 _SEPARATORS = ("\t", ";", "|", ",", WHITE_SPACE)
 _LINES_TO_GUESS_FROM = 1000
-_CSV: dict[str, Any] = {"quotechar": '"', "skipinitialspace": True}
-_WEKA = _CSV | {"quotechar": "'", "escapechar": "\\"}
 _QUOTED_CELL = r"(?m)(^|[,;\t]) ?{0}[^{0}\n]*{0}([,;\t]|$)"
 _QUOTED_OR_HASHED = re.compile(r'(?m)(?<![^\s,;|])"[^"]*(?:""[^"]*)*"|^([ \t]*#.*)')
 _TAG = re.compile(r"#([^#\s][^,;|\t]*)?[,;|]\S|#[^#\s][^\t]*\t\S|#N/A|#[A-Z/0]+[!?]")
@@ -45,13 +43,18 @@ class Delimited:
         if b"#" in text and re.search(rb"\n[ \t]*#", b"\n" + text):
             text = _QUOTED_OR_HASHED.sub(_unless_comment, text.decode()).encode()
         hint = re.match(rb"(?m)\s*sep=.[ \t]*$", text)  # Excel's
-        self.content = text.replace(hint[0].strip(), b"", 1) if hint else text
+        text = text.replace(hint[0].strip(), b"", 1) if hint else text
+        self.content = text.rstrip(b"\n") if text.endswith(b"\n\n") else text
         lines = islice(io.BytesIO(self.content), _LINES_TO_GUESS_FROM)
         sample = "".join(line.decode() for line in lines if line.strip())
         used = [q for q in "\"'" if q in sample and re.search(_QUOTED_CELL.format(q), sample)]
-        self.dialect = _WEKA if used == ["'"] else _CSV
-        unquoted = re.sub("{0}[^{0}]*{0}".format(self.dialect["quotechar"]), "0", sample)
+        quote, escape = ("'", "\\") if used == ["'"] else ('"', None)  # Weka's, or the usual ones
+        unquoted = re.sub(f"{quote}[^{quote}]*{quote}", "0", sample)
         self.separator = _guess_separator(unquoted, decimal) if separator == "auto" else separator
+        self.dialect: dict[str, Any] = {"quotechar": quote, "escapechar": escape}
+        # It slows pandas, so it is only for text that may have spaces before its cells.
+        is_spaced = self.separator == WHITE_SPACE or f"{self.separator} " in sample
+        self.dialect["skipinitialspace"] = is_spaced or quote.encode() in text
 
     def first_rows(self, n_rows: int) -> list[Row]:
         if rows := list(islice((row for row in self.rows() if row.width), n_rows)):

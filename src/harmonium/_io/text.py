@@ -18,6 +18,7 @@ from harmonium._io.totals import check_last_row
 
 # Rows of only 0 and 1, one of which has a leading zero or is too long for a likely number.
 _BARE_BITS = re.compile(rb"\s*(?=[01\s]*?\b(0[01]|[01]{9}))(?:[01]++ *(?:\n\s*|\Z))++")
+_BOOLEANS = {"True", "False", "TRUE", "FALSE", "true", "false"}
 
 
 def read_table(source: Delimited, request: Request) -> Contents:
@@ -47,11 +48,10 @@ def read_table(source: Delimited, request: Request) -> Contents:
     if unclear := [at for at in features if at not in kinds and not _is_finite(table[at])]:
         kinds |= dict.fromkeys(unclear, "object")
         table = body.parse(kinds, decimal, missing.spellings)
-    columns = {at: TextColumn(table, at, body) for at in kept if at in kinds}
-    readers = {
-        at: Interpreter(column, decimal, missing, categories.get(at), at in in_model)
-        for at, column in columns.items()
-    }
+    readers = {}
+    for at in table.select_dtypes(exclude="number").columns.intersection(kept).tolist():
+        column = TextColumn(table, at, body)
+        readers[at] = Interpreter(column, decimal, missing, categories.get(at), at in in_model)
     labels = {names[at] if names else at: readers[at].as_target() for at in targets}
     rows = _converted(table, features, readers, missing)
     check_last_row(rows, readers, table.index[-1], width)
@@ -76,15 +76,16 @@ def _check_names(names: list[str], kept: list[int]) -> None:
 
 
 def _text_dtype(sample: list[str]) -> str | None:
-    """None for numbers. Categories are the faster where labels recur, and only there."""
-    if any(cells.is_text(cell) or cells.is_boolean(cell) for cell in set(sample)):
-        return "category" if 2 * len(set(sample)) < len(sample) else "object"
-    return None
+    """None for what pandas converts. Categories are faster only where labels recur."""
+    distinct = set(sample)
+    if distinct <= _BOOLEANS or not any(cells.is_text(x) or cells.is_boolean(x) for x in distinct):
+        return None
+    return "category" if 2 * len(distinct) < len(sample) else "object"
 
 
 def _is_finite(column: pd.Series) -> bool:
-    """Whether pandas found only finite numbers and missing cells."""
-    return column.dtype.kind in "iuf" and not np.isinf(column.to_numpy()).any()
+    """Whether pandas found only booleans, or finite numbers and missing cells."""
+    return column.dtype.kind in "iufb" and not np.isinf(column.to_numpy()).any()
 
 
 def _converted(

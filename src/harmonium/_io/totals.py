@@ -20,7 +20,8 @@ def check_last_row(
     last = features.iloc[-1].dropna()
     for at, cell in last.items():
         if isinstance(cell, str) and readers[at].categories is None:
-            is_note = at == 0 and len(last) == 1 and width > 2
+            others = (r.column.last for position, r in readers.items() if position)
+            is_note = at == 0 and len(last) == 1 and width > 2 and not any(others)
             if (is_note or _SUMMARY.fullmatch(cell)) and (features[at] == cell).sum() == 1:
                 raise readers[at].error(cell, "looks like a note or a row of totals. Remove it")
     # In a file of nothing but numbers, the word "Total" would have been refused.
