@@ -55,10 +55,10 @@ class Body:
         repeats_header = self.header and (table.iloc[:, -1] == self.header.cells[-1]).any()
         if repeats_header or table.shape[1] != self.width:
             return None
-        empty, is_spaced = table, self.source.separator == WHITE_SPACE
+        empty, is_spaced = table.index, self.source.separator == WHITE_SPACE
         numbers_first = np.argsort([dtype.kind == "O" for dtype in table.dtypes])  # the quicker
         for at in table.columns[-1:] if is_spaced else numbers_first:
-            if (empty := empty[_is_empty(empty[at])]).empty:
+            if (empty := empty[_is_empty(table[at].take(empty))]).empty:
                 break
         content, quote = self.source.content, self.source.dialect["quotechar"]
         if len(empty) and len(empty) != len(re.findall(rb"\n(?=\n)", content[self._start :])):
@@ -72,7 +72,7 @@ class Body:
                 return None
         # pandas has refused any long row, so a short one shows in the count.
         n_separators = (len(table) - len(empty)) * (self.width - 1)
-        return empty.index if is_spaced or np.count_nonzero(is_separator) == n_separators else None
+        return empty if is_spaced or np.count_nonzero(is_separator) == n_separators else None
 
     def _checked(self, rows: Iterable[Row]) -> Iterator[tuple[int, int]]:
         """The position and the line of each row of data."""

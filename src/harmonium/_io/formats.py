@@ -17,8 +17,8 @@ _TEXT = {
     # A table may start with > too, as in ">50K,age", but goes on with separators or numbers.
     "FASTA": r"(\s*[;#].*)*+\s*>(ss_|.*+(\s*[;#>].*)*+\s*+(\Z|(?!.*[,;|\t].*\S).*[A-Za-z-]))",
     # A label and its pairs, unless they are all times of day such as 12:30.
-    "LIBSVM": r"(\s*#.*\n|[-+.\de]+ *\n)*+(?![\d\s.-]+(:[0-5]\d\b[\d\s.-]*+)++\Z)"
-    r"\s*[-+.\de]+([ \t]+(qid|\d+):[-+.\deE]+)++[ \t]*(#|\n|\Z)",
+    "LIBSVM": r"(\s*#.*\n|[-+.\de]+ *\n)*+\s*[-+.\de]+"
+    r"(?=([ \t]+(qid|\d+):[-+.\deE]+)++[ \t]*(#|\n|\Z))(?!([\d\s.-]++:[0-5]\d\b)++\s*\Z)",
 }
 _REFUSED = {
     "a zip archive, and not a sparse matrix from scipy.sparse.save_npz": rb"PK\x03\x04",
@@ -35,9 +35,9 @@ _REFUSED = {
     "an R data file": rb"RD[AX]\d\n|X\n\0",
     "an SPSS, Stata or SAS file": rb"\$FL[23]@|<stata_dta>|\0{12}\xc2\xea",
     "a safetensors file, such as a saved model": rb'.{4}\0{4}\{"',
-    "JSON": rb'(\xef\xbb\xbf)?\s*(\{\s*"|\[\s*[\[{]|\[[-\d.,\s]+\]\s)',
+    "JSON": rb'(\xef\xbb\xbf)?\s*(\{\s*"|\[\s*(\{|\[\s*[-\d"])|\[[-\d.,\s]+\]\s*(\n|\Z))',
     "XML or HTML": rb"(?i)(\xef\xbb\xbf)?\s*<(\?xml|!doctype|html|table)\b",
-    "FASTQ, VCF or NEXUS": rb"@[^\n]*\n[A-Za-z\r]+\n\+|##fileformat=VCF|#NEXUS",
+    "FASTQ, VCF or NEXUS": rb"@[^\n]*\n[ACGTN\r]+\n\+|##fileformat=VCF|#NEXUS",
 }
 
 

@@ -40,10 +40,10 @@ def read_sheet(stream: Stream) -> Delimited:
     optional("openpyxl", "excel")
     with explained("workbook"):
         sheets = pd.read_excel(stream, None, header=None, dtype=object, na_filter=False)
-    name, *others = [name for name, sheet in sheets.items() if not sheet.empty] or list(sheets)
-    if others:
-        message = f"Only the first sheet, {shown(name)}, was read. To read another, move it there."
-        warnings.warn(message, stacklevel=2)
+    name = max(sheets, key=lambda name: sheets[name].size)  # not a cover or a page of notes
+    if sum(not sheet.empty for sheet in sheets.values()) > 1:
+        problem = f"Only the largest sheet, {shown(name)}, was read"
+        warnings.warn(f"{problem}. To read another, save it by itself.", stacklevel=2)
     has_begun = (sheets[name] != "").any().cummax()  # a table need not start in column A
     return as_delimited(sheets[name].loc[:, has_begun], header=False)
 

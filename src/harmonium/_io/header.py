@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from statistics import multimode
 
 from harmonium._io.body import Body
@@ -146,7 +146,7 @@ def _chance_of_new_label(cells: list[str]) -> float:
     return (list(counts.values()).count(1) + 1) / (counts.total() + 1)
 
 
-def is_row_index(name: str, cells: list[str]) -> bool:
+def is_row_index(name: str, cells: Sequence[str]) -> bool:
     """Whether a first column is the row labels that pandas and R write under no name."""
     labels = all(is_text(cell) or cell.strip().isdecimal() for cell in cells)
     return name.strip() in ("", "Unnamed: 0") and labels and len(set(cells)) == len(cells)

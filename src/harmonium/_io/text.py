@@ -2,7 +2,7 @@
 
 import re
 import warnings
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from functools import partial
 
 import numpy as np
@@ -10,6 +10,7 @@ import pandas as pd
 
 from harmonium._io import cells, header
 from harmonium._io.body import Body, TextColumn
+from harmonium._io.cells import Missing
 from harmonium._io.column_types import Interpreter
 from harmonium._io.columns import kept_positions
 from harmonium._io.delimited import Delimited
@@ -17,18 +18,18 @@ from harmonium._io.request import Contents, Request
 from harmonium._io.totals import check_last_row
 
 # Rows of only 0 and 1, one of which has a leading zero or is too long for a likely number.
-_BARE_BITS = re.compile(rb"\s*(?=[01\s]*?\b(0[01]|[01]{9}))(?:[01]++ *(?:\n\s*|\Z))++")
+_BARE_BITS = re.compile(rb"(?=\s*(?:[01]++ *(?:\n\s*|\Z))++\Z)[01\s]*?\b(0[01]|[01]{9})")
 _BOOLEANS = {"True", "False", "TRUE", "FALSE", "true", "false"}
 
 
 def read_table(source: Delimited, request: Request) -> Contents:
-    if not request.categorical and _BARE_BITS.fullmatch(source.content):
+    if not request.categorical and _BARE_BITS.match(source.content):
         spaced = source.content.replace(b"0", b"0 ").replace(b"1", b"1 ")
         source = Delimited(spaced, "space")
     is_header = partial(header.names_columns, request=request)
     body = header.find_body(source, source.first_rows(100), request, is_header)
     width, names = body.width, body.names
-    sample = [header.cells_at(at, body.sample) for at in range(width)]
+    sample = list(zip(*(row.cells for row in body.sample), strict=False))
     targets = request.targets.positions(width, names)
     has_index = body.header and width > 1 and header.is_row_index(names[0], sample[0])
     features = kept_positions(width, [*request.drop, *targets, *[0] * bool(has_index)], names)
@@ -40,7 +41,7 @@ def read_table(source: Delimited, request: Request) -> Contents:
     free = ((r.line, at, r.cells[at]) for r in body.sample for at in kept if at not in categories)
     decimal = request.decimal
     decimal = cells.guess_decimal(free, source.separator) if decimal == "auto" else decimal
-    missing = cells.Missing([*request.missing, *request.known.missing])
+    missing = Missing([*request.missing, *request.known.missing])
 
     kinds = {at: kind for at in features if (kind := _text_dtype(sample[at]))}
     kinds |= dict.fromkeys([*categories, *targets], "object")  # pandas would respell 007 and TRUE
@@ -75,7 +76,7 @@ def _check_names(names: list[str], kept: list[int]) -> None:
         seen.add(names[at])
 
 
-def _text_dtype(sample: list[str]) -> str | None:
+def _text_dtype(sample: Sequence[str]) -> str | None:
     """None for what pandas converts. Categories are faster only where labels recur."""
     distinct = set(sample)
     if distinct <= _BOOLEANS or not any(cells.is_text(x) or cells.is_boolean(x) for x in distinct):
@@ -89,28 +90,23 @@ def _is_finite(column: pd.Series) -> bool:
 
 
 def _converted(
-    table: pd.DataFrame,
-    positions: list[int],
-    readers: dict[int, Interpreter],
-    missing: cells.Missing,
+    table: pd.DataFrame, positions: list[int], readers: dict[int, Interpreter], missing: Missing
 ) -> pd.DataFrame:
     plain = [at for at in positions if at not in readers]
     values = table[plain].to_numpy(np.float64, copy=True)
     if missing.numbers:
         values[np.isin(values, missing.numbers)] = np.nan
     others = [readers[at].as_feature().rename(at) for at in positions if at in readers]
-    return pd.concat([pd.DataFrame(values, columns=plain, copy=False), *others], axis=1)[positions]
+    numbers = [pd.DataFrame(values, columns=plain, copy=False)] if plain else []
+    return pd.concat(numbers + others, axis=1)[positions]
 
 
 def _as_spelt(body: Body, decimal: str, categorical: Collection[int]) -> pd.DataFrame:
     """Every cell as text. Only the decimal mark changes: what we write has points."""
 
     def spelt(cell: str, position: int) -> str:
-        if (
-            decimal == ","
-            and position not in categorical
-            and cells.to_number(cell, ",") is not None
-        ):
+        has_comma = decimal == "," and position not in categorical
+        if has_comma and cells.to_number(cell, ",") is not None:
             return cell.translate(cells.SWAP_MARKS)
         return cells.unescape_cell(cell)
 

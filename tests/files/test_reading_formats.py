@@ -127,8 +127,8 @@ def test_a_fault_in_a_sheet_is_located_by_its_row(refusal):
 
 
 def test_further_sheets_get_a_warning(read):
-    with pytest.warns(UserWarning, match="first sheet, 'a'"):
-        assert_array_equal(read(workbook(a=[[5, 6]], b=[[7, 8]])), [[5, 6]])
+    with pytest.warns(UserWarning, match="largest sheet, 'b'"):
+        assert_array_equal(read(workbook(a=[["Notes"]], b=[[7, 8]])), [[7, 8]])
 
 
 @pytest.mark.parametrize(
