@@ -40,6 +40,15 @@ def test_without_a_header_columns_go_by_their_position_in_the_file(read):
     assert_frame_equal(table, PETS.set_axis([1, 2, 3], axis=1))
 
 
+@pytest.mark.parametrize("text", [",x,y\n0,a,b\n1,a,c\n", '"x" "y"\n"1" "a" "b"\n"2" "a" "c"\n'])
+def test_a_row_index_shows_the_header_of_a_table_of_text(read, text):
+    assert read(text).to_dict("list") == {"x": ["a", "a"], "y": ["b", "c"]}
+
+
+def test_a_column_of_bands_is_not_fasta(read):
+    assert read(">50K\n<=50K\n>50K\n", header=False)[0].tolist() == [">50K", "<=50K", ">50K"]
+
+
 def test_wekas_quotes_hold_separators_and_apostrophes(read):
     assert read("n,name\n1,'a, b'\n2,'O\\'Neil'\n").name.tolist() == ["a, b", "O'Neil"]
     assert read("n,name\n1,'90s\n2,O'Neil\n").name.tolist() == ["'90s", "O'Neil"]

@@ -48,6 +48,7 @@ def test_text_without_a_header_gives_an_array(read, text):
         '"","a","b","c"\n"x",1,0.5,-3\n"y",0,2.25,4\n',
         '"a" "b" "c"\n"Fiat 128" 1 0.5 -3\n"Valiant" 0 2.25 4\n',
         '"a";"b";"c"\n"9";1;0,5;-3\n"4";0;2,25;4\n',
+        "Survey\tspring\na\tb\tc\n1\t0.5\t-3\n0\t2.25\t4\n",
         "a b c\n1 1 0.5 -3\n2 0 2.25 4\n",
         "a\tb\tc\nBRCA1\t1\t0.5\t-3\nTP53\t0\t2.25\t4\n",
         "\ta\tb\tc\n0\t1\t0.5\t-3\n1\t0\t2.25\t4\n",

@@ -3,6 +3,7 @@
 import gzip
 import io
 import math
+import re
 import struct
 import warnings
 import zipfile
@@ -33,6 +34,8 @@ def read_array(stream: Stream, text: bytes, kind: str, request: Request) -> Matr
     elif kind == "IDX":
         array = _read_idx(stream)
     elif kind == "Matrix Market":
+        if b"," in text and re.search(rb"(?m)^[^%\n]*,", text):  # SciPy reads 4,5 as 4
+            raise ValueError("its numbers have commas. Matrix Market takes decimal points.")
         with explained("Matrix Market file"):
             array = scipy.io.mmread(io.BytesIO(text.strip() + b"\n"))
     elif kind == "npz":

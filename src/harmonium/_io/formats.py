@@ -15,9 +15,9 @@ _TEXT = {
     "Stockholm": r"\s*# STOCKHOLM",
     "Clustal": r"\s*(CLUSTAL|MUSCLE|PROBCONS|MSAPROBS|Kalign) .*align",
     # A table may start with > too, as in ">50K,age", but goes on with separators or numbers.
-    "FASTA": r"(\s*[;#].*)*+\s*>(ss_|.*+(\s*[;#>].*)*+\s*+(\Z|(?!.*[,;|\t].*\S).*[A-Za-z-]))",
+    "FASTA": r"(\s*[;#].*)*+\s*>(ss_|.*+(\s*[;#>].*)*+\s*+(\Z|(?!.*[,;|\t<].*\S).*[A-Za-z-]))",
     # A label and its pairs, unless they are all times of day such as 12:30.
-    "LIBSVM": r"(\s*#.*\n|[-+.\de]+ *\n)*+\s*[-+.\de]+"
+    "LIBSVM": r"(\s*#.*\n|[-+.\de]+ *\n)*+\s*[-+.,\de]+"
     r"(?=([ \t]+(qid|\d+):[-+.\deE]+)++[ \t]*(#|\n|\Z))(?!([\d\s.-]++:[0-5]\d\b)++\s*\Z)",
 }
 _REFUSED = {

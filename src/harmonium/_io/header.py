@@ -17,7 +17,7 @@ _TOO_RARE_FOR_DATA = 1 / 200
 
 def find_body(source: Delimited, rows: list[Row], request: Request, is_header: Judge) -> Body:
     """`is_header` gets the first row below any title, and the rest of the first `rows`."""
-    top, *below = _with_row_names(_without_title(rows), source)
+    top, *below = _without_title(_with_row_names(rows, source))
     if request.header is False or (request.header == "auto" and not is_header(top, below)):
         # numpy.savetxt's comment above numbers is no surprise.
         if request.header and any(map(is_text, top.cells)):
@@ -43,11 +43,13 @@ def _with_row_names(rows: list[Row], source: Delimited) -> list[Row]:
     if {len(row.cells) - top.width for row in below} != {1} or not all(map(is_text, top.cells)):
         return rows
     labels = cells_at(0, below)
+    are_counted = labels == [str(n + 1) for n in range(len(below))]
     # Otherwise the extra cell may come from a decimal comma, or from a space in a label.
-    is_quoted = all(line.startswith('"') for line in source.opening[top.line - 1 :][:2])
-    are_counted = source.separator != "," and labels == [str(n + 1) for n in range(len(below))]
-    is_plain = top.width > 1 and (are_counted or source.separator == "\t")
-    is_from_r = (is_quoted or is_plain) and is_row_index("", labels)
+    is_sure = source.separator == "\t" or (are_counted and source.separator == WHITE_SPACE)
+    is_sure |= all(line.startswith('"') for line in source.opening[top.line - 1 :][:2])
+    has_numbers = [any(map(is_number, row.cells)) for row in below]
+    is_title = (top.width == 1 and not are_counted) or has_numbers[0] < any(has_numbers)
+    is_from_r = is_sure and not is_title and is_row_index("", labels)
     return [top._replace(cells=["", *top.cells]), *below] if is_from_r else rows
 
 
@@ -93,6 +95,8 @@ def names_columns(top: Row, below: list[Row], request: Request) -> bool:
     numeric = numeric or {at: c for at, c in columns.items() if _holds_numbers(c, len(c) // 2)}
     if not numeric:
         return _is_header_of_text(top, columns, len(recurring))
+    if list(numeric) == [0] and is_row_index(top.cells[0], columns[0]):
+        return any(map(is_text, top.cells)) and not recurring
     texts = [at for at in numeric if is_text(top.cells[at])]
     numbers = [at for at in numeric if is_number(top.cells[at])]
     if not numbers:
