@@ -77,7 +77,7 @@ def test_gzipped_text_is_measured_before_it_is_kept(read, lean_refusal, monkeypa
 
 def test_an_endless_line_is_not_read_to_its_end(lean_refusal, monkeypatch):
     monkeypatch.setattr(limits, "LONGEST_LINE", 1000)
-    assert "line 2 is longer" in lean_refusal(gzip.compress(b"1\n" + b"1" * 10_000_000))
+    assert "a line is longer than 1,000" in lean_refusal(gzip.compress(b"1\n" + b"1" * 10_000_000))
 
 
 def test_an_endless_tail_of_an_idx_file_is_not_read(lean_refusal):

@@ -67,6 +67,11 @@ def test_booleans_with_gaps_are_nullable(read):
     assert read("a,b\n1,TRUE\n2,\n3,false\n").b.array.equals(pd.array([True, None, False]))
 
 
+def test_booleans_may_first_be_missing_far_down(read):
+    flags = read("a,b\n" + "1,TRUE\n" * 200 + "2,NA\n\n3,False\n").b
+    assert flags.array[-3:].equals(pd.array([True, None, False]))
+
+
 def test_a_column_that_starts_late_may_be_of_any_type(read):
     table = read("a,b,c,d\n" + "1,,,\n" * 300 + "2,deck,2.5,TRUE\n")
     assert table.iloc[-1].tolist() == [2, "deck", 2.5, True]

@@ -84,7 +84,7 @@ def _read_idx(stream: Stream) -> np.ndarray:
         return values.reshape(shape).astype(dtype.newbyteorder("="))
 
 
-def _read_matlab(stream: Stream) -> sparse.sparray:
+def _read_matlab(stream: Stream) -> Matrix:
     """The file's one variable, or its one matrix among vectors and scalars."""
     with explained("MATLAB file"):
         found = {name: x for name, x in scipy.io.loadmat(stream).items() if name[0] != "_"}
@@ -123,10 +123,8 @@ def contents(array: Matrix, request: Request) -> Contents:
     if array.ndim == 0 or 0 in array.shape:
         raise ValueError(f"there are no rows of data: the array has shape {array.shape}.")
     if request.categorical or request.missing:
-        raise ValueError(
-            "categorical (--categorical) and missing (--missing) apply to text files and tables. "
-            "Leave them out, or save the rows as CSV."
-        )
+        options = "categorical (--categorical) and missing (--missing)"
+        raise ValueError(f"{options} apply to text files and tables, not arrays. Leave them out.")
     check_columns(width := math.prod(array.shape[1:]))
     rows = array.reshape(array.shape[0], width)
     targets = {at: _dense(rows[:, [at]])[:, 0] for at in request.targets.positions(width)}
@@ -138,9 +136,8 @@ def contents(array: Matrix, request: Request) -> Contents:
 def _columns(rows: Matrix, kept: Sequence[int]) -> Matrix:
     if len(kept) == rows.shape[1]:
         return rows
-    if kept[-1] - kept[0] + 1 == len(kept):  # A slice of a memory map stays on disk.
-        return rows[:, kept[0] : kept[-1] + 1]
-    return rows[:, kept]
+    is_run = kept[-1] - kept[0] + 1 == len(kept)  # A slice of a memory map stays on disk.
+    return rows[:, kept[0] : kept[-1] + 1] if is_run else rows[:, kept]
 
 
 def _dense(values: Matrix) -> np.ndarray:

@@ -34,8 +34,7 @@ class Body:
         options = self.source.dialect | _OPTIONS | {"dtype": kinds, "decimal": decimal}
         options["na_values"] = dict.fromkeys(numeric, missing) if kinds else missing
         with suppress(pd.errors.ParserError):  # a long row, or a quotation mark left open
-            table = self._read_csv(**options)
-            if (blank := self._blank_rows(table)) is not None:
+            if (blank := self._blank_rows(table := self._read_csv(**options))) is not None:
                 table = table.drop(blank) if len(blank) else table
                 return table.set_axis(table.index + self.sample[0].line)
         # pandas pads a short row and keeps an empty one, so an untidy text is gone through.
@@ -101,7 +100,7 @@ class TextColumn:
     """A column as its distinct spellings, so that each is interpreted once."""
 
     def __init__(self, table: pd.DataFrame, position: int, body: Body) -> None:
-        self._codes, distinct = table[position].factorize()
+        self._codes, distinct = table[position].factorize(use_na_sentinel=False)
         self._lines, self.position = table.index, position
         self._name = f" ({shown(body.names[position])})" if body.names else ""
         self.spellings: list[str] = [str(cell).strip() for cell in distinct.tolist()]

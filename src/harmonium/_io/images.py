@@ -23,10 +23,8 @@ def read_images(folder: Path, request: Request) -> Contents:
     paths = sorted(path for path in visible if _EXTENSIONS.fullmatch(path.suffix))
     if len({len(path.parts) for path in paths}) != 1:
         problem = "images both in it and in its subfolders" if paths else "no images"
-        raise ValueError(
-            f"it is a folder, with {problem}. Give a file, or a folder with a subfolder of images "
-            "for each class."
-        )
+        fix = "Give a file, or a folder with a subfolder of images for each class."
+        raise ValueError(f"it is a folder, with {problem}. {fix}")
     images = [np.atleast_3d(_pixels(folder, path)) for path in paths]
     sizes = ["{} x {} pixels of type {}".format(*image.shape[:2], image.dtype) for image in images]
     if odd := next((at for at, size in enumerate(sizes) if size != sizes[0]), 0):

@@ -13,7 +13,6 @@ from harmonium._io import limits
 
 Stream = io.BufferedReader | gzip.GzipFile
 _BEST_GZIP_RATIO = 1032
-_BYTES_PER_READ = 2**16
 _FIX = "Name the file's encoding (--encoding), such as cp1252 or utf-16, or save it in UTF-8."
 
 
@@ -50,13 +49,11 @@ def _unzipped(file: io.BufferedReader) -> gzip.GzipFile:
 
 def as_utf8(stream: Stream, encoding: str | None) -> bytes:
     """All the text, with no byte-order mark, and with newlines for any line ends."""
-    blocks = []
-    while block := stream.read(_BYTES_PER_READ):
-        blocks += [block, stream.readline(limits.LONGEST_LINE + 1)]
-        if len(blocks[-1]) > limits.LONGEST_LINE:
-            line = 1 + b"".join(blocks[:-1]).count(b"\n")
-            limit = f"the limit of {limits.LONGEST_LINE:,} bytes"
-            raise ValueError(f"line {line} is longer than {limit}. Save one sample a line.")
+    blocks, limit = [], limits.LONGEST_LINE
+    while block := stream.read(limit + 1):
+        if len(block) > limit and b"\n" not in block and b"\r" not in block:
+            raise ValueError(f"a line is longer than {limit:,} bytes. Save one sample a line.")
+        blocks.append(block)
     content = b"".join(blocks)
     try:
         text = content.decode(encoding or "utf-8")

@@ -86,7 +86,9 @@ def _text_dtype(sample: Sequence[str]) -> str | None:
 
 def _is_finite(column: pd.Series) -> bool:
     """Whether pandas found only booleans, or finite numbers and missing cells."""
-    return column.dtype.kind in "iufb" and not np.isinf(column.to_numpy()).any()
+    if column.dtype.kind == "O":
+        return pd.api.types.infer_dtype(column) == "boolean"
+    return not np.isinf(column.to_numpy()).any()
 
 
 def _converted(

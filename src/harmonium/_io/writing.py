@@ -103,9 +103,7 @@ def _as_numbers(block: np.ndarray) -> np.ndarray:
     try:
         return block.astype(np.float64) if block.dtype.kind in "OU" else block
     except (TypeError, ValueError):
-        raise ValueError(
-            "These rows hold text, which .npy cannot. Write a .csv file instead."
-        ) from None
+        raise ValueError("These rows hold text, which .npy cannot. Write a .csv file.") from None
 
 
 def _write_npy(blocks: Iterable[np.ndarray], file: BinaryIO) -> None:
@@ -144,11 +142,8 @@ def _fasta_records(blocks: Iterable[np.ndarray], names: Iterable[str] | None) ->
     for row, title in zip(rows, titles, strict=False):
         letters = ["X" if cell != cell else cell for cell in row]
         if not SYMBOLS.issuperset(letters):
-            bad = next(cell for cell in letters if cell not in SYMBOLS)
-            raise ValueError(
-                f"FASTA takes one letter a cell, and these rows hold {shown(str(bad))}. "
-                "Write a .csv file instead."
-            )
+            bad = shown(next(str(cell) for cell in letters if cell not in SYMBOLS))
+            raise ValueError(f"FASTA takes one letter a cell, not {bad}. Write a .csv file.")
         yield f">{' '.join(title.splitlines())}\n{''.join(letters)}\n"
 
 
