@@ -21,7 +21,7 @@ from harmonium._io.libraries import optional
 
 _SEPARATORS = {".csv": ",", ".tsv": "\t", ".txt": " "}
 _TEXT = (*_SEPARATORS, ".fasta", ".fa")
-_EXTENSIONS = (*_TEXT, *(f"{extension}.gz" for extension in _TEXT), ".npy", ".parquet")
+_EXTENSIONS = (*_TEXT, *(f"{extension}.gz" for extension in _TEXT), ".parquet", ".npy")
 _CELLS_PER_BLOCK = 2**18
 # What pandas leaves bare, but a reader could take for a comment, a separator or Weka's quotes.
 _MISLEADING = r"^#|^\s|[\t\r;|]|^'.*'$"
