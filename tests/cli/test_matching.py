@@ -111,7 +111,7 @@ def test_only_the_gaps_of_the_whole_table_change(mixed, capsys):
     assert list(rows) == list(TABLE)
     write_rows(with_gaps_filled(TABLE[2:]), None)
     assert capsys.readouterr().out == (
-        'ID,Code,note,tame,"body mass",land\n'
+        "ID,Code,note,tame,body mass,land\n"
         "12345678901234567890,7,NA,True,2.50,peru\n"
         "0042,12,'=1+1,FALSE,4.5,Chile\n"
     )

@@ -11,7 +11,6 @@ if TYPE_CHECKING:
     from harmonium._estimators.base import Estimator
 
 _MOST_WORDS = 2000
-_WORD = r"\b[^\W\d_]\w+"  # a letter first, so that a table of numbers does not pass for text
 
 
 def applies(model: "Estimator") -> bool:
@@ -57,9 +56,9 @@ def _read(path: Path, read: Reader) -> Any:
     from harmonium._io.documents import read_corpus
 
     for name, value in vars(read).items():
-        if value != getattr(Reader, name):
+        if name != "encoding" and value != getattr(Reader, name):
             raise ValueError(f"--{name} does not apply to documents. Leave it out.")
-    return read_corpus(path)
+    return read_corpus(path, read.encoding)
 
 
 def _learn_words(lines: list[str], path: Path) -> tuple[Any, Any]:
@@ -102,7 +101,9 @@ def _counts_over(words: Any, n_words: int, path: Path, read: Reader) -> Any:
 def _counter(**options: Any) -> Any:
     from sklearn.feature_extraction.text import CountVectorizer
 
-    return CountVectorizer(preprocessor=_plain, token_pattern=_WORD, **options)
+    from harmonium._io.documents import word_pattern
+
+    return CountVectorizer(preprocessor=_plain, token_pattern=word_pattern(), **options)
 
 
 def _plain(text: str) -> str:

@@ -17,7 +17,7 @@ Columns = Annotated[
     str | None,
     Option(metavar="USER,ITEM[,RATING]", help="A ratings file's columns, by name or position."),
 ]
-_FLAGS = ("header", "separator", "decimal")
+_FLAGS = ("header", "separator", "decimal", "encoding")
 
 
 def applies(model: "Estimator", columns: str | None) -> bool:
