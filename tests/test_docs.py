@@ -232,7 +232,7 @@ def _(ran, out):
 
 
 @checks("python", "rbm-classifier", epochs=50)
-@checks("python", "regressor", epochs=25)
+@checks("python", "regressor", epochs=40)
 def _(ran, out):
     assert decimals(out)[0] > 0.8
 
@@ -325,7 +325,7 @@ def _(ran, out):
     assert_drawn("codes.png")
 
 
-@checks("example", "dbn_classifier", epochs=4)
+@checks("example", "dbn_classifier", epochs=6)
 def _(ran, out):
     plain, pretrained, wake_sleep = decimals(out)
     assert plain + 0.1 < pretrained

@@ -151,7 +151,7 @@ def test_ascend(rule, n_rows, n_visible, n_hidden, density, centred, dense, rng)
         weights = b.weights(matrix)
         moments = Moments(
             b.matrix(velocity) if rule.momentum else None,
-            b.matrix(velocity**2) if rule.memory else None,
+            b.matrix(velocity**2) if rule.beta2 else None,
         )
         visible = b.states(bits * hidden[:, :1]) if dense else packed(b, bits)
         phases = Phases(visible, b.array(hidden), b.array(row_weights))
@@ -192,7 +192,7 @@ def test_only_binary_rows_are_packed(container):
 def test_a_huge_weight_does_not_round_the_others_away():
     matrix, bits = np.full((256, 128), 0.01), np.ones((1, 256))
     matrix[0, 0] = 1000
-    up = SERIAL.weights(matrix, rough=True).up
+    up = SERIAL.weights(matrix, rounded_copy=True).up
     field = SERIAL.project(packed(SERIAL, bits), up, SERIAL.array(np.zeros(128)))
     assert_allclose(field, bits @ matrix, rtol=1e-4)
 
@@ -204,7 +204,10 @@ def test_rounded_products_are_exact_sums_that_never_overflow(round_any, shape, d
     rng, (n_rows, n_in, n_out) = np.random.default_rng(0), shape
     bits, matrix = rng.random((n_rows, n_in)) < density, rng.normal(-1, spread, (n_in, n_out))
     for b in SERIAL, THREADED:
-        for side in b.weights(matrix, rough=True).up, b.weights(matrix.T, rough=True).down:
+        for side in (
+            b.weights(matrix, rounded_copy=True).up,
+            b.weights(matrix.T, rounded_copy=True).down,
+        ):
             scale = float(np.float32(side.whole.scale))
             assert 1700 < scale * np.abs(matrix).max() < 2047.5
             field = b.project(packed(b, bits), side, b.array(np.zeros(n_out)))
@@ -226,7 +229,7 @@ def test_a_rounded_update_is_near_the_exact_one(round_any, rule, centred, heavie
     row_weights, matrix = np.append(heaviest, rng.choice([-1, 1], 98)), rng.normal(size=(130, 70))
     offsets, results = (rng.random(130), rng.random(70)), []
     for b in REFERENCE, SERIAL, THREADED:
-        weights = b.weights(matrix, rough=True)
+        weights = b.weights(matrix, rounded_copy=True)
         phases = Phases(packed(b, bits), b.array(hidden), b.array(row_weights / 99))
         centres = PerLayer(*map(b.array, offsets)) if centred else None
         b.ascend(weights, Moments(None, None), rule, phases, centres)
@@ -234,6 +237,6 @@ def test_a_rounded_update_is_near_the_exact_one(round_any, rule, centred, heavie
     assert_allclose(results[1], results[0], rtol=1e-5, atol=rule.rate * 0.5 / 2047)
     assert_array_equal(results[2], results[1])
     # A resumed run rounds afresh, and must find the same copies.
-    afresh = THREADED.weights(results[2], rough=True)
+    afresh = THREADED.weights(results[2], rounded_copy=True)
     for side in "up", "down":
         assert getattr(weights, side).copy.tobytes() == getattr(afresh, side).copy.tobytes()

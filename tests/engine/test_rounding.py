@@ -16,7 +16,7 @@ pytestmark = pytest.mark.usefixtures("round_any")
 
 class Rough(NumbaBackend):
     def weights(self, values, **_):
-        return super().weights(values, rough=True)
+        return super().weights(values, rounded_copy=True)
 
 
 @pytest.fixture
