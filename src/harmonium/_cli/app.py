@@ -1,6 +1,8 @@
 """The list of commands, and how a failure reaches the user."""
 
+import io
 import os
+import signal
 import sys
 from collections.abc import Sequence
 from typing import Annotated, Any
@@ -18,6 +20,7 @@ from harmonium._cli.commands.rows import predict, reconstruct, sample, transform
 from harmonium._cli.commands.score import score
 from harmonium._cli.commands.topics import topics
 from harmonium._cli.commands.train import train
+from harmonium._training.interrupts import Termination, handling
 
 # Click's class. Newer Typers carry their own copy of Click, and do not export it.
 UsageError: Any = typer.BadParameter.__base__
@@ -64,6 +67,14 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command line, by default the program's own, and give its exit status."""
     arguments = sys.argv[1:] if arguments is None else arguments
     os.environ["MPLBACKEND"] = "agg"
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")  # Windows gives a pipe its own code page.
+    with handling({signal.SIGTERM: (termination := Termination())}):
+        status = _run(arguments)
+    return 128 + signal.SIGTERM if termination.has_come else status
+
+
+def _run(arguments: Sequence[str]) -> int:
     try:
         with terminal.warnings_as_lines():
             return app(arguments or ["--help"], prog_name="harmonium", standalone_mode=False) or 0
@@ -74,5 +85,5 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except (ValueError, OSError) as error:
         terminal.say(f"Error: {error}")
     except MemoryError as error:
-        terminal.say(f"Error: Out of memory. Try fewer rows or hidden units. {error}")
+        terminal.say(f"Error: Out of memory. {str(error) or 'Try fewer rows or hidden units.'}")
     return 1

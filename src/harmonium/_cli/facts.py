@@ -3,6 +3,7 @@
 import math
 from typing import TYPE_CHECKING, Any
 
+from harmonium._cli import terminal
 from harmonium._io.cells import to_number
 
 if TYPE_CHECKING:
@@ -60,8 +61,20 @@ def scores(model: "Estimator", rows: Any, y: Any, method: str = "auto") -> dict[
         return {"reconstruction_error": model.reconstruction_error(rows)}
     if not hasattr(model, "classes_"):
         return {"r2": float(model.score(rows, y))}
-    pairs = zip(model.predict(rows).tolist(), y.tolist(), strict=True)
-    return {"accuracy": sum(_meaning(guess) == _meaning(label) for guess, label in pairs) / len(y)}
+    return {"accuracy": _accuracy(model, rows, y.tolist())}
+
+
+def _accuracy(model: "Estimator", rows: Any, labels: list[Any]) -> float:
+    classes = model.classes_.tolist()
+    known = set(map(_meaning, classes))
+    if unknown := [label for label in labels if _meaning(label) not in known]:
+        terminal.say(
+            f"Warning: {len(unknown):,} of {len(labels):,} rows count as errors, as the model was "
+            f"not trained on their labels: {terminal.listed(list(dict.fromkeys(unknown)))}. Its "
+            f"classes are {terminal.listed(classes)}."
+        )
+    pairs = zip(model.predict(rows).tolist(), labels, strict=True)
+    return sum(_meaning(guess) == _meaning(label) for guess, label in pairs) / len(labels)
 
 
 def _meaning(label: Any) -> float | str:

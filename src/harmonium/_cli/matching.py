@@ -6,9 +6,11 @@ from typing import TYPE_CHECKING, Any
 
 import harmonium
 from harmonium._cli import facts
+from harmonium._cli.labels import read_labels
 from harmonium._cli.options import Reader
 from harmonium._cli.terminal import listed
 from harmonium._io.cells import folded, meaning
+from harmonium._io.columns import positions_named
 from harmonium._io.request import Known
 
 if TYPE_CHECKING:
@@ -28,9 +30,22 @@ def load_for(path: Path, method: str | tuple[str, ...], action: str) -> Any:
 
 
 def read_for(
-    model: "ColumnEstimator", path: Path, read: Reader, targets: list[str] | None = None
+    model: "ColumnEstimator",
+    path: Path,
+    read: Reader,
+    targets: list[str] | None = None,
+    labels: Path | None = None,
 ) -> Any:
-    """The rows, and the `targets` or else the model's own if the file has them."""
+    """The rows, and the `targets` or else the model's own, from this file or that of `labels`."""
+    if labels:
+        rows, _ = read_for(model, path, read)
+        table = read_labels(labels, read, targets or [], rows, path)
+        own = [
+            at
+            for name in facts.target_names(model)
+            for at in positions_named(name, _header_of(table))
+        ]
+        return rows, table.iloc[:, own] if own and not targets else table
     wanted: Any = targets or facts.target_names(model)
     return _read(_known_to(model), path, read, wanted, required=bool(targets))
 

@@ -51,6 +51,14 @@ Target = Annotated[
     list[str] | None,
     Option(metavar="COLUMN", help="The column of labels or values, by name or position from 0."),
 ]
+Labels = Annotated[
+    Path | None,
+    Option(metavar="FILE", help="A label or value for each row, if DATA has no such column."),
+]
+Encoding = Annotated[
+    str | None,
+    Option(metavar="NAME", help="The encoding of text, such as cp1252. By default, UTF-8."),
+]
 Shape = Annotated[
     Any,
     Option(
@@ -86,10 +94,7 @@ class Reader:
         list[str] | None,
         Option(metavar="TEXT", help="Another spelling of a missing cell, as -999. Repeatable."),
     ] = None
-    encoding: Annotated[
-        str | None,
-        Option(metavar="NAME", help="The encoding of text, such as cp1252. By default, UTF-8."),
-    ] = None
+    encoding: Encoding = None
 
     def __call__(self, path: Path, targets: Sequence[str] = (), required: bool = True) -> Any:
         """The features, and the targets or None."""
@@ -112,6 +117,7 @@ class Sources:
     data: Path
     read: Reader
     targets: list[str]
+    labels: list[Path]  # of `data`, and then of `validation`
     validation: Path | None
     unlabeled: Path | None
     columns: str | None

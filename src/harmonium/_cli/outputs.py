@@ -1,6 +1,5 @@
 """Writing rows; and refusing, before any work, an output that would fail or destroy something."""
 
-import io
 import sys
 import tempfile
 from collections.abc import Iterable
@@ -13,8 +12,6 @@ from harmonium._cli import terminal
 def write(rows: Any, out: Path | None, names: list[str] | None = None) -> None:
     from harmonium._io.writing import write_rows
 
-    if out is None and isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(encoding="utf-8")  # Windows gives a pipe its own code page.
     on_screen = out is None and sys.stdout.isatty()
     write_rows(rows, out, columns=names, spell=terminal.printable if on_screen else str)
 

@@ -5,7 +5,7 @@ from enum import StrEnum
 from typing import Any, NamedTuple
 
 import harmonium
-from harmonium._cli import documents, ratings, tables
+from harmonium._cli import documents, ratings, settings, tables
 from harmonium._cli.options import Sources
 
 
@@ -46,11 +46,14 @@ def default(hidden: Any) -> Task:
     return Task.dbn if hidden and len(hidden) > 1 else Task.rbm
 
 
-def build(task: Task, hidden: Any, sources: Sources, **flags: Any) -> Any:
-    """`flags` are named after parameters, and None where they were not given."""
+def build(
+    task: Task, hidden: Any, sources: Sources, chosen: dict[str, object], **flags: Any
+) -> Any:
+    """`chosen` is from `--set`. `flags` are named after parameters, and None if not given."""
     _check_sources(task, sources)
     given = {name: value for name, value in flags.items() if value is not None}
-    kind = "RBMClassifier" if task == "classify" and "objective" in given else STEPS[task].kind
+    is_one_rbm = task == "classify" and "objective" in given | chosen
+    kind = "RBMClassifier" if is_one_rbm else STEPS[task].kind
     model = getattr(harmonium, kind)()
     own = model.get_params()
     if hidden and "n_components" in own and len(hidden) > 1:
@@ -69,22 +72,36 @@ def build(task: Task, hidden: Any, sources: Sources, **flags: Any) -> Any:
         else:
             flag = _FLAGS.get(name, name.replace("_", "-"))
             raise ValueError(f"--{flag} does not apply to this task ({kind}). Leave it out.")
-    return model.set_params(**params)
+    settings.check_names(model, list(chosen))
+    if twice := next((name for name in chosen if name in params), None):
+        raise ValueError(f"{twice} is given both by --set and by a flag of its own. Leave one out.")
+    return model.set_params(**params, **chosen)
 
 
 def _check_sources(task: Task, sources: Sources) -> None:
-    targets = sources.targets
+    targets, labels = sources.targets, sources.labels
+    is_supervised = task in ("classify", "regress")
     if sources.columns and task != "recommend":
         raise ValueError("--columns needs --task recommend. To leave a column out, use --drop.")
     if targets and task == "recommend":
         raise ValueError("--target does not apply to ratings. To choose columns, use --columns.")
-    if task in ("classify", "regress") and not targets:
-        raise ValueError(f"--task {task} needs the column to predict. Name it with --target.")
+    if is_supervised and not (targets or labels):
+        raise ValueError(
+            f"--task {task} needs the column to predict. Name it with --target, or give a file of "
+            "its own with --labels."
+        )
+    if labels and not is_supervised:
+        raise ValueError("--labels needs --task classify or --task regress. Add one of them.")
+    if labels and len(labels) != 1 + bool(sources.validation):
+        raise ValueError(
+            "Give --labels once for DATA and, if there is a --validation file, a second time for "
+            "that."
+        )
     if task == "classify" and len(targets) > 1:
         raise ValueError("--task classify predicts one column. Give --target once.")
-    if task not in ("classify", "regress") and targets:
+    if targets and not is_supervised:
         raise ValueError(
             "--target needs --task classify or --task regress. To leave a column out, use --drop."
         )
-    if sources.unlabeled and not targets:
+    if sources.unlabeled and not is_supervised:
         raise ValueError("--unlabeled needs --task classify or --task regress. Leave it out.")

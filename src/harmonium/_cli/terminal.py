@@ -7,6 +7,8 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
+from harmonium._io.atomic import writing_to
+
 _MOST_LISTED = 5
 
 
@@ -26,7 +28,8 @@ def say(message: str) -> None:
 
 def show(line: str) -> None:
     # Flushing meets a closed pipe now, while Typer is there to end quietly.
-    print(printable(line), flush=True)
+    with writing_to("standard output"):
+        print(printable(line), flush=True)
 
 
 def show_facts(facts: Mapping[str, Any], *, as_json: bool = False) -> None:

@@ -16,7 +16,6 @@ import scipy.io
 from scipy import sparse
 
 from harmonium._io.cells import shown
-from harmonium._io.columns import kept_positions
 from harmonium._io.libraries import explained
 from harmonium._io.limits import check_columns, check_unpacked
 from harmonium._io.opening import Stream
@@ -28,7 +27,7 @@ _IDX_TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0
 
 def read_array(stream: Stream, text: bytes, kind: str, request: Request) -> Matrix:
     if kind == "MATLAB":
-        array = _read_matlab(stream)
+        array = _read_matlab(stream, request.labels_for)
     elif kind == "LIBSVM":
         array = _read_libsvm(text, request)
     elif kind == "IDX":
@@ -84,10 +83,17 @@ def _read_idx(stream: Stream) -> np.ndarray:
         return values.reshape(shape).astype(dtype.newbyteorder("="))
 
 
-def _read_matlab(stream: Stream) -> Matrix:
-    """The file's one variable, or its one matrix among vectors and scalars."""
+def _read_matlab(stream: Stream, labels_for: int) -> Matrix:
+    """The file's one variable, or its one matrix among vectors and scalars; or else its labels."""
     with explained("MATLAB file"):
         found = {name: x for name, x in scipy.io.loadmat(stream).items() if name[0] != "_"}
+    vectors = [x for x in found.values() if sorted(x.shape) == [1, labels_for]]
+    if len(vectors) == 1:
+        return vectors[0]
+    if labels_for and len(found) > 1:
+        raise ValueError(
+            f"{len(vectors)} of its variables are vectors of {labels_for:,} labels. Save just one."
+        )
     listed = ", ".join(f"{shown(name)} {x.shape}" for name, x in found.items())
     matrices = [x for x in found.values() if min(x.shape) > 1 or len(found) == 1]
     # In a stack, MATLAB's samples are as often on the last axis as on the first.
@@ -125,10 +131,12 @@ def contents(array: Matrix, request: Request) -> Contents:
     if request.categorical or request.missing:
         options = "categorical (--categorical) and missing (--missing)"
         raise ValueError(f"{options} apply to text files and tables, not arrays. Leave them out.")
+    if array.shape == (1, request.labels_for):  # as MATLAB keeps a flat array
+        array = array.T
     check_columns(width := math.prod(array.shape[1:]))
     rows = array.reshape(array.shape[0], width)
-    targets = {at: _dense(rows[:, [at]])[:, 0] for at in request.targets.positions(width)}
-    kept = kept_positions(width, [*request.drop, *targets])
+    targets = {at: _dense(rows[:, [at]])[:, 0] for at in request.targets_in(width)}
+    kept = request.features_in(width, list(targets))
     whole = _dense(rows) if request.whole else None
     return Contents(_columns(rows, kept), pd.DataFrame(targets) if targets else None, kept, whole)
 
@@ -136,7 +144,7 @@ def contents(array: Matrix, request: Request) -> Contents:
 def _columns(rows: Matrix, kept: Sequence[int]) -> Matrix:
     if len(kept) == rows.shape[1]:
         return rows
-    is_run = kept[-1] - kept[0] + 1 == len(kept)  # A slice of a memory map stays on disk.
+    is_run = kept and kept[-1] - kept[0] + 1 == len(kept)  # A slice of a memory map stays on disk.
     return rows[:, kept[0] : kept[-1] + 1] if is_run else rows[:, kept]
 
 

@@ -5,7 +5,6 @@ import warnings
 import pandas as pd
 
 from harmonium._io.cells import Missing, shown
-from harmonium._io.columns import kept_positions
 from harmonium._io.delimited import Delimited
 from harmonium._io.libraries import explained, optional
 from harmonium._io.limits import check_columns
@@ -64,6 +63,6 @@ def contents(table: pd.DataFrame, request: Request) -> Contents:
     for at in request.categorical_in(width, names):
         labels = table.iloc[:, at].astype("category")
         table.isetitem(at, labels.cat.rename_categories(lambda x: str(x).removesuffix(".0")))
-    targets = request.targets.positions(width, names)
-    kept = kept_positions(width, [*request.drop, *targets], names)
+    targets = request.targets_in(width, names)
+    kept = request.features_in(width, targets, names)
     return Contents(table.iloc[:, kept], table.iloc[:, targets] if targets else None, kept, table)

@@ -120,6 +120,14 @@ def names_columns(top: Row, below: list[Row], request: Request) -> bool:
     return False
 
 
+def names_labels(top: Row, below: list[Row], request: Request, source: Delimited) -> bool:
+    """Where the cells leave it undecided, a header shows as one row more than the data has."""
+    try:
+        return names_columns(top, below, request)
+    except ValueError:
+        return sum(row.width > 0 for row in source.rows()) > request.labels_for
+
+
 def _has_expected_names(top: Row, request: Request) -> bool:
     cells = {folded(cell) for cell in top.cells if not is_position(cell)}
     named = [*request.drop, *request.categorical, *request.targets.columns]

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 from harmonium._io.cells import folded
-from harmonium._io.columns import Column, position_of, positions_named
+from harmonium._io.columns import Column, kept_positions, position_of, positions_named
 
 
 class Targets(NamedTuple):
@@ -56,6 +56,7 @@ class Request:
     targets: Targets = field(default_factory=Targets)
     known: Known = field(default_factory=Known)
     whole: bool = False
+    labels_for: int = 0  # if not 0, the file holds the targets of this many rows, and no features
 
     def __post_init__(self) -> None:
         if not isinstance(self.header, bool) and self.header != "auto":
@@ -67,6 +68,16 @@ class Request:
             )
         if (mark := self.decimal) not in ("auto", ".", ","):
             raise ValueError(f"decimal (--decimal) must be 'auto', '.' or ',', not {mark!r}.")
+
+    def targets_in(self, width: int, names: Sequence[str] = (), first: int = 0) -> list[int]:
+        """In a file of labels with none named, they are all the columns from `first` on."""
+        named = self.targets.positions(width, names)
+        return list(range(first, width)) if self.labels_for and not named else named
+
+    def features_in(
+        self, width: int, others: Sequence[int], names: Sequence[str] = ()
+    ) -> list[int]:
+        return [] if self.labels_for else kept_positions(width, [*self.drop, *others], names)
 
     def categorical_in(self, width: int, names: Sequence[str]) -> list[int]:
         option = "categorical (--categorical)"

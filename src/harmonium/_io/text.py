@@ -12,8 +12,7 @@ from harmonium._io import cells, header
 from harmonium._io.body import Body, TextColumn
 from harmonium._io.cells import Missing
 from harmonium._io.column_types import Interpreter
-from harmonium._io.columns import kept_positions
-from harmonium._io.delimited import Delimited
+from harmonium._io.delimited import WHITE_SPACE, Delimited
 from harmonium._io.request import Contents, Request
 from harmonium._io.totals import check_last_row
 
@@ -23,16 +22,19 @@ _BOOLEANS = {"True", "False", "TRUE", "FALSE", "true", "false"}
 
 
 def read_table(source: Delimited, request: Request) -> Contents:
-    if not request.categorical and _BARE_BITS.match(source.content):
+    is_header = partial(header.names_columns, request=request)
+    if request.labels_for:
+        source = _with_whole_labels(source, request)
+        is_header = partial(header.names_labels, request=request, source=source)
+    elif not request.categorical and _BARE_BITS.match(source.content):
         spaced = source.content.replace(b"0", b"0 ").replace(b"1", b"1 ")
         source = Delimited(spaced, "space")
-    is_header = partial(header.names_columns, request=request)
     body = header.find_body(source, source.first_rows(100), request, is_header)
     width, names = body.width, body.names
     sample = list(zip(*(row.cells for row in body.sample), strict=False))
-    targets = request.targets.positions(width, names)
-    has_index = body.header and width > 1 and header.is_row_index(names[0], sample[0])
-    features = kept_positions(width, [*request.drop, *targets, *[0] * bool(has_index)], names)
+    n_indices = int(bool(body.header) and width > 1 and header.is_row_index(names[0], sample[0]))
+    targets = request.targets_in(width, names, first=n_indices)
+    features = request.features_in(width, [*targets, *range(n_indices)], names)
     _check_names(names, kept := features + targets)
 
     in_model, known = request.known.find(features, names), request.known.categories
@@ -54,6 +56,8 @@ def read_table(source: Delimited, request: Request) -> Contents:
         column = TextColumn(table, at, body)
         readers[at] = Interpreter(column, decimal, missing, categories.get(at), at in in_model)
     labels = {names[at] if names else at: readers[at].as_target() for at in targets}
+    if request.labels_for:
+        return Contents(None, pd.DataFrame(labels), features, None)
     rows = _converted(table, features, readers, missing)
     check_last_row(rows, readers, table.index[-1], width)
     if names:
@@ -62,6 +66,14 @@ def read_table(source: Delimited, request: Request) -> Contents:
         rows = np.array(rows, order="C")
     whole = _as_spelt(body, decimal, categories) if request.whole else None
     return Contents(rows, pd.DataFrame(labels) if labels else None, features, whole)
+
+
+def _with_whole_labels(source: Delimited, request: Request) -> Delimited:
+    """In a list of labels such as "polar bear", a space does not begin another column."""
+    if source.separator != WHITE_SPACE or request.targets.columns:
+        return source
+    is_words = any(all(map(cells.is_text, row.cells)) for row in source.first_rows(100)[1:])
+    return Delimited(source.content, "tab") if is_words else source
 
 
 def _check_names(names: list[str], kept: list[int]) -> None:

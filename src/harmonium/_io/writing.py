@@ -54,8 +54,9 @@ def write_rows(
     given = rows if isinstance(rows, Iterator) else [rows]
     blocks = map(_as_array, given)
     if path is None:
-        sys.stdout.writelines(_table(blocks, ",", columns, spell))
-        sys.stdout.flush()
+        with atomic.writing_to("standard output"):
+            sys.stdout.writelines(_table(blocks, ",", columns, spell))
+            sys.stdout.flush()
         return
 
     extension = _extension(path)

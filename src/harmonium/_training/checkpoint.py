@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Self
 
 from harmonium._common.digests import as_json
+from harmonium._common.notices import warn
 from harmonium._common.process_group import ProcessGroup
 from harmonium._io.model_file import Record, read_record, write_record
 from harmonium._training.optimizers import StateDict
@@ -49,12 +50,13 @@ class Progress:
         return cls(*position, *best, record["learner"], record["origin"])
 
 
-@dataclass(frozen=True)
+@dataclass
 class Checkpoint:
     path: str | os.PathLike[str]
     header: Record  # of the model file that this run will give
     data: dict[str, str]  # the digest of each input
     group: ProcessGroup
+    _was_written: bool = field(default=False, init=False)
 
     def read(self) -> Record | None:
         """The file's record, if there is a file. One from another run is refused."""
@@ -65,9 +67,17 @@ class Checkpoint:
         return record
 
     def write(self, model: Record, progress: Progress) -> None:
-        if self.group.rank == 0:
-            run = {"data": self.data, "run": progress.record(), "n_processes": self.group.size}
+        """The first write comes before any update, so only its failure is worth ending the run."""
+        if self.group.rank:
+            return
+        run = {"data": self.data, "run": progress.record(), "n_processes": self.group.size}
+        try:
             write_record(self.path, model | run)
+        except OSError as error:
+            if not self._was_written:
+                raise
+            warn(f"The checkpoint is out of date, but training goes on. {error}")
+        self._was_written = True
 
     def refusal(self, difference: str) -> ValueError:
         return ValueError(

@@ -1,32 +1,69 @@
-"""Letting the update in hand finish after Ctrl-C."""
+"""Letting the update in hand finish after Ctrl-C, and making SIGTERM act like Ctrl-C."""
 
+import math
 import signal
 import threading
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from types import FrameType
+
+Handler = Callable[[int, FrameType | None], object]
+_ECHO = 1.0  # seconds; `timeout` signals its child, and at once the child's whole group
+
+
+class Termination:
+    """A handler of SIGTERM that interrupts, as Python's handler of Ctrl-C does."""
+
+    def __init__(self) -> None:
+        self._latest = -math.inf
+
+    @property
+    def has_come(self) -> bool:
+        return self._latest > -math.inf
+
+    def __call__(self, *_: object) -> None:
+        if time.monotonic() > self._latest + _ECHO:
+            self._latest = time.monotonic()
+            raise KeyboardInterrupt
+
+
+@contextmanager
+def handling(handlers: Mapping[signal.Signals, Handler]) -> Iterator[None]:
+    """Only the main thread gets signals, so in another this does nothing."""
+    in_main = threading.current_thread() is threading.main_thread()
+    before = {number: signal.signal(number, own) for number, own in handlers.items() if in_main}
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
 
 
 @contextmanager
 def deferred_interrupt() -> Iterator[threading.Event]:
-    """Turn Ctrl-C into a flag, unless the program has a handler of its own."""
+    """Turn a signal that would interrupt into a flag. A program's own handlers are left alone."""
     interrupted = threading.Event()
-    in_main = threading.current_thread() is threading.main_thread()
-    if not in_main or signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
-        yield interrupted
-        return
+    usual = {
+        number: handler
+        for number in (signal.SIGINT, signal.SIGTERM)
+        if callable(handler := signal.getsignal(number))
+        and (handler is signal.default_int_handler or isinstance(handler, Termination))
+    }
 
-    def note(*_: object) -> None:
-        if interrupted.is_set():
-            raise _Abandoned
-        interrupted.set()
+    def note(number: int, frame: FrameType | None) -> None:
+        try:
+            usual[signal.Signals(number)](number, frame)
+        except KeyboardInterrupt:
+            if interrupted.is_set():
+                raise _Abandoned from None
+            interrupted.set()
 
-    signal.signal(signal.SIGINT, note)
     try:
-        yield interrupted
+        with handling(dict.fromkeys(usual, note)):
+            yield interrupted
     except _Abandoned:
         raise KeyboardInterrupt from None
-    finally:
-        signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 class _Abandoned(BaseException):

@@ -8,7 +8,7 @@ from typer import Argument, Option
 import harmonium
 from harmonium._cli import outputs, pictures
 from harmonium._cli.matching import read_for
-from harmonium._cli.options import Force, ModelFile, Reader, Shape, Target, reads_data
+from harmonium._cli.options import Force, Labels, ModelFile, Reader, Shape, Target, reads_data
 
 
 @reads_data
@@ -22,12 +22,15 @@ def plot(
     target: Target = None,
     shape: Shape = None,
     force: Force = False,
+    labels: Labels = None,
 ) -> None:
     """Draw a model's weights, samples and training."""
     from harmonium import plot as draw
     from harmonium._estimators.columns import ColumnEstimator, checked_blocks, encoding_of
     from harmonium._estimators.imputer import rbm_if_imputer
 
+    if labels and not data:
+        raise ValueError("--labels needs DATA, the rows that they belong to. Give it after MODEL.")
     model = rbm_if_imputer(harmonium.load(model_file))
     if not isinstance(model, ColumnEstimator):
         raise ValueError(
@@ -51,8 +54,8 @@ def plot(
         )
     if data and hasattr(model, "transform") and len(model.get_feature_names_out()) == 2:
         drawers["codes.png"] = lambda: draw.codes(model, rows, y)
-    outputs.check_folder(out, drawers, [model_file, data], force)
+    outputs.check_folder(out, drawers, [model_file, data, labels], force)
     if data:
-        rows, y = read_for(model, data, read, target)
+        rows, y = read_for(model, data, read, target, labels)
         checked_blocks(model, rows)  # the pictures take some rows, and would misnumber a bad one
     pictures.save_all(drawers, out)

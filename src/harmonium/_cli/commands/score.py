@@ -7,7 +7,7 @@ from typer import Option
 import harmonium
 from harmonium._cli import documents, facts, ratings, tables, terminal
 from harmonium._cli.matching import matched_targets, read_for
-from harmonium._cli.options import DataFile, Json, ModelFile, Reader, Target, reads_data
+from harmonium._cli.options import DataFile, Json, Labels, ModelFile, Reader, Target, reads_data
 
 
 @reads_data
@@ -25,26 +25,30 @@ def score(
         ),
     ] = "auto",
     as_json: Json = False,
+    labels: Labels = None,
 ) -> None:
     """Give the mean log-likelihood in nats a row, or the task's own metric."""
     model = harmonium.load(model_file)
     is_recommender = ratings.applies(model, columns)
     if is_recommender or documents.applies(model):
-        if target or method != "auto":
-            kind = type(model).__name__
-            raise ValueError(f"--target and --method do not apply to an {kind}. Leave them out.")
+        if target or labels or method != "auto":
+            flags, kind = "--labels, --target and --method", type(model).__name__
+            raise ValueError(f"{flags} do not apply to an {kind}. Leave them out.")
         if is_recommender:
             scores = ratings.scores(model, data, read, columns)
         else:
             scores = documents.scores(model, data, read)
         terminal.show_facts(scores, as_json=as_json)
         return
-    rows, y = read_for(model, data, read, target)
+    if labels and not hasattr(model, "predict"):
+        raise ValueError("--labels applies only to a classifier or a regressor. Leave it out.")
+    rows, y = read_for(model, data, read, target, labels)
     if hasattr(model, "predict"):
         if y is None:
             raise ValueError(
-                f"Scoring needs the true values. Name their column in {data} with --target."
+                f"Scoring needs the true values. Name their column in {data} with --target, or "
+                "give their file with --labels."
             )
-        y = tables.as_target(model, matched_targets(model, y, data))
+        y = tables.as_target(model, matched_targets(model, y, labels or data))
     scores = facts.scores(model, rows, y, method)
     terminal.show_facts({**scores, "rows": rows.shape[0]}, as_json=as_json)

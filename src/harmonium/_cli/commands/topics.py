@@ -7,7 +7,7 @@ from typer import Option
 
 from harmonium._cli import facts, outputs
 from harmonium._cli.matching import load_for
-from harmonium._cli.options import Force, ModelFile
+from harmonium._cli.options import Encoding, Force, ModelFile
 
 
 def topics(
@@ -22,13 +22,15 @@ def topics(
         Option("--out", "-o", metavar="FILE", help="A .csv or .tsv file, or standard output."),
     ] = None,
     force: Force = False,
+    encoding: Encoding = None,
 ) -> None:
     """Give the words that each hidden unit of a topic model most favours."""
     import numpy as np
 
     outputs.check_rows(out, [model_file, *filter(None, [vocabulary])], force, pictures=False)
     model = load_for(model_file, "top_words", "list topics")
-    words = _read_words(vocabulary, model.n_features_in_) if vocabulary else facts.names(model)
+    width = model.n_features_in_
+    words = _read_words(vocabulary, encoding, width) if vocabulary else facts.names(model)
     if words is None:
         raise ValueError(
             f"{model_file} was trained on counts, so it has no words. Give them with --vocabulary."
@@ -38,10 +40,10 @@ def topics(
     outputs.write(np.column_stack([model.get_feature_names_out(), top]), out, names)
 
 
-def _read_words(path: Path, n_columns: int) -> list[str]:
+def _read_words(path: Path, encoding: str | None, n_columns: int) -> list[str]:
     from harmonium._io.documents import read_documents
 
-    words = [word for line in read_documents(path) if (word := line.strip())]
+    words = [word for line in read_documents(path, encoding) if (word := line.strip())]
     if len(words) != n_columns:
         raise ValueError(
             f"{path} has {len(words):,} words, but the model has {n_columns:,} columns. Give each "

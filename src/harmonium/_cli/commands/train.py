@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Exit, Option
 
-from harmonium._cli import outputs, ratings, tasks, terminal
+from harmonium._cli import outputs, ratings, settings, tasks, terminal
 from harmonium._cli.options import (
     DataFile,
     Force,
@@ -91,6 +91,14 @@ def train(
     ] = None,
     quiet: Annotated[bool, Option("--quiet", help="Print only warnings and errors.")] = False,
     force: Force = False,
+    labels: Annotated[
+        list[Path] | None,
+        Option(
+            metavar="FILE",
+            help="A label or value for each row, in place of a column. Again for --validation.",
+        ),
+    ] = None,
+    assignments: settings.Settings = None,
 ) -> None:
     """Train a model on a data file, and save it.
 
@@ -100,18 +108,21 @@ def train(
     from harmonium._cli import unfinished
     from harmonium._estimators.columns import ColumnEstimator, remember_missing_markers
 
+    chosen = settings.parsed(assignments or [])
+    inputs = [data, validation, unlabeled, *(labels or [])]
     resuming = checkpoint is not None and unfinished.is_of_run(out, checkpoint)
-    outputs.check_file(out, [data, validation, unlabeled, checkpoint], force or resuming)
+    outputs.check_file(out, [*inputs, checkpoint], force or resuming)
     if checkpoint:
-        outputs.check_file(checkpoint, [data, validation, unlabeled], force=True)  # `fit` guards it
+        outputs.check_file(checkpoint, inputs, force=True)  # `fit` guards it
 
     task = task or tasks.default(hidden)
     steps = tasks.STEPS[task]
-    sources = Sources(data, read, target or [], validation, unlabeled, columns)
+    sources = Sources(data, read, target or [], labels or [], validation, unlabeled, columns)
     model = tasks.build(
         task,
         hidden,
         sources,
+        chosen,
         n_iter=epochs,
         rbm__n_iter=pretrain_epochs,
         fine_tune=fine_tune,
@@ -125,7 +136,7 @@ def train(
         input_range=input_range,
         device=device,
         n_threads=threads,
-        verbose=int(not quiet),
+        verbose=None if "verbose" in chosen else int(not quiet),
     )
     rows, y, others = steps.inputs(model, sources)
     if isinstance(model, ColumnEstimator):
