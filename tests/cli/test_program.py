@@ -1,3 +1,6 @@
+import errno
+import io
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -6,6 +9,7 @@ import numpy as np
 import pytest
 
 import harmonium
+from harmonium._cli import main
 
 PROGRAM = [sys.executable, "-m", "harmonium"]
 COMMANDS = [
@@ -110,3 +114,27 @@ def test_a_closed_pipe_is_quiet(model):
     with subprocess.Popen(line, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
         process.stdout.close()
         assert process.stderr.read() == b""
+
+
+@pytest.mark.parametrize("line", ["info named", "sample named -n 1"])
+def test_standard_output_is_utf8_whatever_the_system_prefers(model, monkeypatch, line):
+    model.feature_names_in_ = np.array(["Łódź", *"bcdef"], object)
+    model.save("named")
+    monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(io.BytesIO(), "cp1252"))
+    assert main(line.split()) == 0
+    assert "Łódź".encode() in sys.stdout.buffer.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("line", "name"),
+    [
+        ("sample plain -n 1 -o out.npy", "out.npy"),
+        ("train data.txt --hidden 2 --epochs 1 --quiet --checkpoint progress -o m", "progress"),
+    ],
+)
+def test_a_failed_write_names_the_file(model, refused, monkeypatch, line, name):
+    def full(_):
+        raise OSError(errno.ENOSPC, "No space left")
+
+    monkeypatch.setattr(os, "fsync", full)
+    assert f"Cannot write {name}: No space left. Check the free space" in refused(line)

@@ -146,3 +146,19 @@ def test_a_model_remembers_its_spelling_of_a_gap_and_a_row_left_out_is_named(run
     result = run("impute model t.csv")
     assert 1 <= float(result.out.splitlines()[2].split(",")[0]) <= 4
     assert "Line 4 has only empty cells" in result.err
+
+
+def test_impute_keeps_what_a_parquet_file_stores(table, model, run):
+    others = {"day": pd.Timestamp("2020-01-02"), "key": 2**60 + 1, "code": -999}
+    stored = (
+        table.astype({"b": "int8"}).assign(**others).set_axis(pd.Index(range(5, 85), name="id"))
+    )
+    stored.assign(a=stored.a.mask(stored.index == 6, -999)).to_parquet("gaps.parquet")
+    line = "impute named gaps.parquet --drop day --drop key --drop code --missing=-999"
+    run(f"{line} -o filled.parquet")
+    filled = pd.read_parquet("filled.parquet")
+    assert 0 <= filled.a[6] <= 1
+    pd.testing.assert_frame_equal(filled.drop(index=6), stored.drop(index=6))
+    header, first, *_ = run(line).out.splitlines()
+    assert (header[:5], first[:2]) == ("id,a,", "5,")
+    assert first.endswith(f",{2**60 + 1},-999")

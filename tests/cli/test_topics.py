@@ -54,3 +54,11 @@ def test_what_does_not_apply_is_refused(refused, posts):
     assert "--method" in refused("score model posts.txt --method ais")
     assert "--drop" in refused("transform model posts.txt --drop 0")
     assert "cannot draw" in refused("sample model -n 1")
+
+
+def test_a_vocabulary_may_have_any_encoding(run, refused):
+    np.save("counts.npy", np.tile([[5, 0], [4, 1]], (4, 1)))
+    Path("words.txt").write_text("Zürich\nKöln\n", "cp1252")
+    run("train counts.npy -o topics --task topics --hidden 1 --epochs 1 --quiet")
+    assert "--encoding" in refused("topics topics --vocabulary words.txt")
+    assert "Zürich" in run("topics topics --vocabulary words.txt --encoding cp1252").out

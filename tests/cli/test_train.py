@@ -1,4 +1,5 @@
 import json
+import os
 import signal
 from contextlib import contextmanager
 from pathlib import Path
@@ -8,6 +9,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from harmonium import RBM, load
+from harmonium._models.rbm.learner import ContrastiveLearner
 
 TRAIN = "train data.csv -o model --hidden 3 --epochs 30 --batch-size 8 --seed 0"
 RESUMABLE = f"{TRAIN} --checkpoint progress"
@@ -131,3 +133,64 @@ def test_another_run_cannot_replace_an_unfinished_model(table, run, refused):
     assert "not of this run" in refused(f"{RESUMABLE} --seed 1")
     assert "--force" in refused(f"{TRAIN} --seed 1 --checkpoint other-progress")
     assert "--force" in refused(f"{RESUMABLE} -o other")
+
+
+@pytest.mark.parametrize("n_signals", [1, 2])  # `timeout` sends two
+def test_sigterm_finishes_the_update_and_the_run_resumes(expected, run, monkeypatch, n_signals):
+    step, steps = ContrastiveLearner.step, []
+
+    def terminated(*arguments):
+        steps.append(step(*arguments))
+        for _ in range(n_signals * (len(steps) == 53)):
+            signal.raise_signal(signal.SIGTERM)
+
+    usual = signal.getsignal(signal.SIGTERM)
+    monkeypatch.setattr(ContrastiveLearner, "step", terminated)
+    assert "same command again" in run(RESUMABLE, status=143).err
+    assert signal.getsignal(signal.SIGTERM) is usual
+    assert "53/300" in run(RESUMABLE).err
+    assert_array_equal(load("model").components_, expected.components_)
+
+
+def test_sigterm_during_a_write_leaves_only_the_old_file(model, run, monkeypatch):
+    Path("out.csv").write_text("old")
+    before = set(Path().iterdir())
+    monkeypatch.setattr(os, "fsync", lambda _: signal.raise_signal(signal.SIGTERM))
+    run("transform plain data.txt -o out.csv --force", status=143)
+    assert (set(Path().iterdir()), Path("out.csv").read_text()) == (before, "old")
+
+
+def test_set_reaches_any_parameter(table, run):
+    run(
+        f"{TRAIN} --learning-rate 0.1 --set momentum=0.5 --set centered=false "
+        """--set schedule=linear --set "visible={'a': 'categorical'}" --set verbose=0"""
+    )
+    chosen = {"momentum": 0.5, "centered": False, "schedule": "linear", "learning_rate": 0.1}
+    same = RBM(3, n_iter=30, batch_size=8, random_state=0, visible={"a": "categorical"}, **chosen)
+    assert load("model").get_params() == same.get_params()
+    assert_array_equal(load("model").components_, same.fit(table).components_)
+
+
+def test_set_reaches_the_template_and_chooses_the_classifier(table, run):
+    line = "train data.csv -o model --task classify --target a --epochs 1 --force"
+    run(f"{line} --pretrain-epochs 1 --set rbm__l1=1e-3 --set hidden_layer_sizes=3,2")
+    layers = [(rbm.n_components, rbm.l1, rbm.n_iter_) for rbm in load("model").layers_]
+    assert layers == [(3, 0.001, 1), (2, 0.001, 1)]
+    run(f"{line} --hidden 2 --set objective=generative")
+    assert load("model").objective == "generative"
+
+
+@pytest.mark.parametrize(
+    ("flags", "message", "status"),
+    [
+        ("--set momentum", "as in momentum=0.9", 2),
+        ("--set momentun=0.5", "Did you mean momentum?", 1),
+        ("--set rbm__l1=0.5", "Did you mean l1?", 1),
+        ("--task dbn --set l1=0.5", "Did you mean rbm__l1?", 1),
+        ("--set xyz=1", "It has algorithm, batch_size", 1),
+        ("--set momentum=fast", "below 1, not 'fast'", 1),
+        ("--set n_iter=5", "n_iter is given both by --set and by a flag", 1),
+    ],
+)
+def test_a_wrong_setting_is_refused(table, refused, flags, message, status):
+    assert message in refused(f"{TRAIN} {flags}", status)

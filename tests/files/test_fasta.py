@@ -32,7 +32,7 @@ def test_sites_are_columns_that_share_the_whole_alphabet(read):
         "\ufeff\n; a note\n> one \r\nmkw.e\r\n;another\r\n>>two, a b\r\nm.wle \r\n",
         ">one\nMKW -E*\n>two, a b\nM-w LE\n",
         ">one\nMKW.E*\n>two, a b\nM.WLE*\n",
-        gzip.compress(CLEAN.encode()),
+        gzip.compress(CLEAN.encode(), mtime=0),  # the time would be in the test's ID
     ],
 )
 def test_untidy_files_give_the_same_table(read, content):

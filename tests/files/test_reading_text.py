@@ -190,7 +190,7 @@ def test_a_dropped_name_shows_that_there_is_a_header(read):
         ("1,2\n", {"drop": [0, 1]}, "leaves no columns"),
         (b"1,2\n" * 5000 + b"caf\xe9,4\n", {}, "line 5001 is not UTF-8"),
         ("1,2\n".encode("utf-16"), {}, "line 1 is not UTF-8"),
-        (gzip.compress(b"1,2\n" * 500)[:-12], {}, "cut short"),
+        (gzip.compress(b"1,2\n" * 500, mtime=0)[:-12], {}, "cut short"),
     ],
     ids=lambda value: ascii(value)[:30],
 )

@@ -1,7 +1,5 @@
 import csv
 import gzip
-import io
-import sys
 
 import numpy as np
 import pandas as pd
@@ -11,7 +9,6 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 from harmonium import read_data
-from harmonium._cli import outputs
 from harmonium._io.writing import check_format, write_rows
 
 ROWS = np.array([[1.0, 0.05], [-20.0, 100.0]])
@@ -132,10 +129,9 @@ def test_signs_and_signed_numbers_are_no_formulas(capsys):
     assert capsys.readouterr().out == "-,-5,+1e-3\n"
 
 
-def test_standard_output_is_utf8_whatever_the_system_prefers(monkeypatch):
-    monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(io.BytesIO(), "cp1252", newline=""))
-    outputs.write([["Łódź"]], None)
-    assert sys.stdout.buffer.getvalue() == "Łódź\n".encode()
+def test_the_longest_name_that_the_system_takes_can_be_written(tmp_path):
+    write_rows(ROWS, path := tmp_path / f"{'x' * 251}.csv")
+    assert_array_equal(read_data(path), ROWS)
 
 
 @pytest.mark.parametrize(

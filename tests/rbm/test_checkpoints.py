@@ -1,3 +1,5 @@
+import errno
+import os
 import shutil
 import signal
 
@@ -118,3 +120,21 @@ def test_other_files_are_never_overwritten(checkpoint):
 def test_an_unwritable_checkpoint_fails_before_training(tmp_path):
     with pytest.raises(FileNotFoundError, match="folder does not exist"):
         quick().fit(X, checkpoint=tmp_path / "absent" / "checkpoint", callback=pytest.fail)
+
+
+def test_a_disk_that_fills_up_does_not_end_the_run(checkpoint, monkeypatch):
+    def full(_):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    with pytest.warns(UserWarning, match="training goes on. Cannot write .*checkpoint: No space"):
+        model = quick().fit(
+            X, checkpoint=checkpoint, callback=lambda _: monkeypatch.setattr(os, "fsync", full)
+        )
+    assert same_weights(model, quick().fit(X))
+    assert list(checkpoint.parent.iterdir()) == [checkpoint]
+
+    with pytest.raises(OSError, match=r"Cannot write .*checkpoint: No space") as raised:
+        quick().fit(X, checkpoint=checkpoint, callback=pytest.fail)
+    assert raised.value.errno == errno.ENOSPC
+    monkeypatch.undo()
+    assert same_weights(model, quick().fit(X, checkpoint=checkpoint))

@@ -10,7 +10,6 @@ from harmonium._cli.labels import read_labels
 from harmonium._cli.options import Reader
 from harmonium._cli.terminal import listed
 from harmonium._io.cells import folded, meaning
-from harmonium._io.columns import positions_named
 from harmonium._io.request import Known
 
 if TYPE_CHECKING:
@@ -40,12 +39,9 @@ def read_for(
     if labels:
         rows, _ = read_for(model, path, read)
         table = read_labels(labels, read, targets or [], rows, path)
-        own = [
-            at
-            for name in facts.target_names(model)
-            for at in positions_named(name, _header_of(table))
-        ]
-        return rows, table.iloc[:, own] if own and not targets else table
+        names = set(map(folded, facts.target_names(model)))
+        own = [name for name in _header_of(table) if folded(name) in names]
+        return rows, table[own] if own and not targets else table
     wanted: Any = targets or facts.target_names(model)
     return _read(_known_to(model), path, read, wanted, required=bool(targets))
 
@@ -73,18 +69,19 @@ def read_whole_for(
     known = _known_to(model)
     found, _, positions, whole = read.contents(path, known=known, whole=True)
     rows = _as_known(found, path, known)
-    whole = whole.toarray() if hasattr(whole, "toarray") else whole
     is_table = isinstance(whole, pd.DataFrame)
     own = known.find(positions, _header_of(whole))
     positions = sorted(own, key=own.__getitem__)
 
     def with_missing_filled(filled: Any) -> Any:
-        cells = np.array(whole, dtype=object if is_table else None)
-        missing = np.asarray(pd.isna(rows if is_table else cells[:, positions]))
-        row, column = missing.nonzero()
-        fills = pd.DataFrame(filled).astype(cells.dtype).to_numpy()
-        cells[row, np.take(positions, column)] = fills[missing]
-        return pd.DataFrame(cells, whole.index, whole.columns, dtype=object) if is_table else cells
+        table, fills = pd.DataFrame(whole).copy(deep=False), pd.DataFrame(filled)
+        missing = np.asarray(pd.isna(rows if is_table else whole[:, positions]))
+        # The other columns keep their stored types, such as dates and long whole numbers.
+        for own in np.flatnonzero(missing.any(axis=0)):
+            cells = np.array(table.iloc[:, positions[own]], object if is_table else None)
+            cells[missing[:, own]] = fills.iloc[missing[:, own], own].astype(cells.dtype)
+            table.isetitem(positions[own], pd.Series(cells, table.index, cells.dtype))
+        return table if is_table else table.to_numpy()
 
     return rows, with_missing_filled
 

@@ -7,6 +7,7 @@ from harmonium._cli import facts
 from harmonium._cli.labels import read_labels
 from harmonium._cli.matching import read_like
 from harmonium._cli.options import Sources
+from harmonium._io.cells import shown, to_number
 
 if TYPE_CHECKING:
     from harmonium._estimators.base import Estimator
@@ -15,24 +16,25 @@ _MOST_ROWS_SCORED = 10_000
 
 
 def inputs(model: "Estimator", sources: Sources) -> tuple[Any, Any, dict[str, Any]]:
-    read, labels = sources.read, sources.labels
-    targets = [] if labels else sources.targets  # those among the columns of the data
-    rows, y = read(sources.data, targets)
-    if labels:
-        y = read_labels(labels[0], read, sources.targets, rows, sources.data)
-        _refuse_several_labels(model, y, labels[0])
-    others = {}
+    read, labels = sources.read, iter(sources.labels)
+    targets = [] if sources.labels else sources.targets  # those among the columns of the data
+
+    def y_of(path: Path, rows: Any, table: Any) -> Any:
+        if not hasattr(model, "predict"):
+            return None
+        if file := next(labels, None):
+            table = read_labels(file, read, sources.targets, rows, path)
+        return as_target(model, table, file or path)
+
+    rows, table = read(sources.data, targets)
+    y, others = y_of(sources.data, rows, table), {}
     if sources.validation:
-        held_out, y_val = read_like(rows, sources.validation, read, targets)
-        others["X_val"] = held_out
-        if labels:
-            y_val = read_labels(labels[1], read, sources.targets, held_out, sources.validation)
-            _refuse_several_labels(model, y_val, labels[1])
-        if y_val is not None:
-            others["y_val"] = as_target(model, y_val)
+        others["X_val"], table = read_like(rows, sources.validation, read, targets)
+        if y is not None:
+            others["y_val"] = y_of(sources.validation, others["X_val"], table)
     if sources.unlabeled:
         others["X_unlabeled"], _ = read_like(rows, sources.unlabeled, read, targets, required=False)
-    return rows, None if y is None else as_target(model, y), others
+    return rows, y, others
 
 
 def summary(model: "Estimator", rows: Any, y: Any) -> dict[str, Any]:
@@ -49,10 +51,20 @@ def summary(model: "Estimator", rows: Any, y: Any) -> dict[str, Any]:
     return {"rows": rows.shape[0], **facts.sizes(model), "epochs": model.n_iter_, **scores}
 
 
-def as_target(model: "Estimator", table: Any) -> Any:
-    """`y`, from the table of targets that a file gave."""
+def as_target(model: "Estimator", table: Any, path: Path) -> Any:
+    """`y`, from the table of targets that the file at `path` gave, if it gave one."""
+    if table is None:
+        raise ValueError(
+            f"The model needs the column to predict in {path}. Name it with --target, or give a "
+            "file of its own with --labels."
+        )
     if not hasattr(model, "predict_proba"):
-        _refuse_text(table)
+        table = table.apply(_as_numbers)
+    elif table.shape[1] > 1:
+        raise ValueError(
+            f"{path} has {table.shape[1]:,} columns, but a classifier predicts one. Name the "
+            "column of labels with --target."
+        )
     for name, column in table.items():
         if column.isna().any():
             raise ValueError(
@@ -62,20 +74,15 @@ def as_target(model: "Estimator", table: Any) -> Any:
     return table.iloc[:, 0] if table.shape[1] == 1 else table
 
 
-def _refuse_several_labels(model: "Estimator", table: Any, path: Path) -> None:
-    if hasattr(model, "predict_proba") and table.shape[1] > 1:
-        raise ValueError(
-            f"{path} has {table.shape[1]:,} columns, but a classifier predicts one. Name the "
-            "column of labels with --target."
-        )
-
-
-def _refuse_text(table: Any) -> None:
-    from harmonium._io.cells import is_number, shown
-
-    for name, column in table.select_dtypes(exclude="number").items():
-        example = min(column.dropna(), key=is_number)
-        raise ValueError(
-            f"The target {name!r} holds {shown(example)}, which is not a number. Correct it, or "
-            "use --task classify."
-        )
+def _as_numbers(column: Any) -> Any:
+    """Folders' names and ARFF's categories are text, even where they spell numbers."""
+    if column.dtype.kind in "iuf":
+        return column
+    texts = column.astype(object).map(str, na_action="ignore")
+    for text in texts.dropna().unique():
+        if to_number(text) is None:
+            raise ValueError(
+                f"The target {column.name!r} holds {shown(text)}, which is not a number. Correct "
+                "it, or use --task classify."
+            )
+    return texts.map(to_number, na_action="ignore").astype(float)

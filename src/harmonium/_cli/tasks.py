@@ -85,11 +85,6 @@ def _check_sources(task: Task, sources: Sources) -> None:
         raise ValueError("--columns needs --task recommend. To leave a column out, use --drop.")
     if targets and task == "recommend":
         raise ValueError("--target does not apply to ratings. To choose columns, use --columns.")
-    if is_supervised and not (targets or labels):
-        raise ValueError(
-            f"--task {task} needs the column to predict. Name it with --target, or give a file of "
-            "its own with --labels."
-        )
     if labels and not is_supervised:
         raise ValueError("--labels needs --task classify or --task regress. Add one of them.")
     if labels and len(labels) != 1 + bool(sources.validation):

@@ -17,7 +17,7 @@ from scipy import sparse
 
 from harmonium._io.cells import shown
 from harmonium._io.libraries import explained
-from harmonium._io.limits import check_columns, check_unpacked
+from harmonium._io.limits import check_columns, check_result, check_unpacked
 from harmonium._io.opening import Stream
 from harmonium._io.request import Contents, Request
 
@@ -111,8 +111,8 @@ def _read_libsvm(text: bytes, request: Request) -> sparse.csr_array:
     with explained("LIBSVM file", "Give each line a label, then index:value with rising indices."):
         features, labels = load_svmlight_file(io.BytesIO(text))
     rows = sparse.csr_array(sparse.hstack([sparse.csr_array(labels[:, None]), features]))
-    wanted = request.known.width + max(1, len(request.drop))
-    if request.known.width and rows.shape[1] < wanted and (request.drop or request.targets.columns):
+    wanted = request.known.width + len(set(map(str, request.drop)))  # the label is among those
+    if request.known.width and rows.shape[1] < wanted:
         warnings.warn(
             f"The LIBSVM file has {features.shape[1]:,} features, and the model takes more. Those "
             "at the end were read as 0. If indices count from 0, write out feature 0 in one row.",
@@ -149,4 +149,5 @@ def _columns(rows: Matrix, kept: Sequence[int]) -> Matrix:
 
 
 def _dense(values: Matrix) -> np.ndarray:
+    check_result(values.shape[0], values.shape[1], values.dtype.itemsize)
     return np.array(values) if isinstance(values, np.ndarray) else values.toarray()

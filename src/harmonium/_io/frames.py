@@ -57,6 +57,7 @@ def contents(table: pd.DataFrame, request: Request) -> Contents:
         raise ValueError(f"there are no rows of data: the table has shape {table.shape}.")
     check_columns(width := table.shape[1])
     names = [name for name in table if isinstance(name, str)]
+    whole, table = table, table.copy(deep=False)
     if spellings := [*request.missing, *request.known.missing]:
         is_named = Missing(spellings).is_named
         table = table.apply(lambda cells: cells.mask(cells.isin(filter(is_named, cells.unique()))))
@@ -65,4 +66,4 @@ def contents(table: pd.DataFrame, request: Request) -> Contents:
         table.isetitem(at, labels.cat.rename_categories(lambda x: str(x).removesuffix(".0")))
     targets = request.targets_in(width, names)
     kept = request.features_in(width, targets, names)
-    return Contents(table.iloc[:, kept], table.iloc[:, targets] if targets else None, kept, table)
+    return Contents(table.iloc[:, kept], table.iloc[:, targets] if targets else None, kept, whole)

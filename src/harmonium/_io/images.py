@@ -1,7 +1,6 @@
 """A folder of images, perhaps with a subfolder for each class."""
 
 import re
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +10,7 @@ from PIL import Image, ImageOps
 from harmonium._io import arrays, frames
 from harmonium._io.cells import shown
 from harmonium._io.libraries import explained
+from harmonium._io.limits import check_memory
 from harmonium._io.request import Contents, Request
 
 _EXTENSIONS = re.compile(r"\.(png|jpe?g|bmp|gif|tiff?|webp|p[bgp]m)", re.IGNORECASE)
@@ -25,6 +25,8 @@ def read_images(folder: Path, request: Request) -> Contents:
         problem = "images both in it and in its subfolders" if paths else "no images"
         fix = "Give a file, or a folder with a subfolder of images for each class."
         raise ValueError(f"it is a folder, with {problem}. {fix}")
+    n_bytes = 2 * len(paths) * _pixels(folder, paths[0]).nbytes  # the images, and their stack
+    check_memory(n_bytes, f"Reading {len(paths):,} images", "Scale them down, or take fewer.")
     images = [np.atleast_3d(_pixels(folder, path)) for path in paths]
     sizes = ["{} x {} pixels of type {}".format(*image.shape[:2], image.dtype) for image in images]
     if odd := next((at for at, size in enumerate(sizes) if size != sizes[0]), 0):
@@ -39,9 +41,7 @@ def read_images(folder: Path, request: Request) -> Contents:
         return arrays.contents(pixels, request)
     table = pd.DataFrame(pixels).rename(columns=lambda at: f"pixel{at + 1}")
     table.insert(0, "label", [path.parts[0] for path in paths])
-    if request.known.width == pixels.shape[1]:  # a model that takes the pixels alone
-        request = replace(request, drop=[*request.drop, "label"])
-    read = frames.contents(table, request)
+    read = frames.contents(table, request.with_label_first())
     return read if "label" in read.rows else read._replace(rows=read.rows.to_numpy())
 
 

@@ -49,6 +49,9 @@ def _unzipped(file: io.BufferedReader) -> gzip.GzipFile:
 
 def as_utf8(stream: Stream, encoding: str | None) -> bytes:
     """All the text, with no byte-order mark, and with newlines for any line ends."""
+    fix = "Split it, or save the rows as .npy, which is read in blocks."
+    # The bytes and their decoded copy are held together.
+    limits.check_memory(2 * os.fstat(stream.fileno()).st_size, f"Reading {stream.name}", fix)
     blocks, limit = [], limits.LONGEST_LINE
     while block := stream.read(limit + 1):
         if len(block) > limit and b"\n" not in block and b"\r" not in block:

@@ -87,7 +87,7 @@ def read_data(
 
 def read_file(path: str | os.PathLike[str], **fields: Any) -> Contents:
     """`read_data` for the command, which gives the `fields` of a `Request`."""
-    return _read(path, Request(**fields))
+    return _read(path, Request(**fields, label_apart=True))
 
 
 def _read(path: str | os.PathLike[str], request: Request) -> Contents:
@@ -106,6 +106,7 @@ def _read(path: str | os.PathLike[str], request: Request) -> Contents:
             return frames.contents(frames.read_arff(text.decode()), request)
         if kind in ("FASTA", "Stockholm", "Clustal"):
             return frames.contents(read_alignment(text.decode(), kind, request.known), request)
+        request = request.with_label_first() if kind == "LIBSVM" else request
         return arrays.contents(arrays.read_array(stream, text, kind, request), request)
 
 

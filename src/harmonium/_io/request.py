@@ -2,8 +2,8 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, NamedTuple, Self
 
 from harmonium._io.cells import folded
 from harmonium._io.columns import Column, kept_positions, position_of, positions_named
@@ -56,6 +56,7 @@ class Request:
     targets: Targets = field(default_factory=Targets)
     known: Known = field(default_factory=Known)
     whole: bool = False
+    label_apart: bool = False  # whether a format's own label is a target, and never a feature
     labels_for: int = 0  # if not 0, the file holds the targets of this many rows, and no features
 
     def __post_init__(self) -> None:
@@ -68,6 +69,14 @@ class Request:
             )
         if (mark := self.decimal) not in ("auto", ".", ","):
             raise ValueError(f"decimal (--decimal) must be 'auto', '.' or ',', not {mark!r}.")
+
+    def with_label_first(self) -> Self:
+        """For a format whose first column is each row's label."""
+        if not self.label_apart:
+            return self
+        is_named = self.targets.required and self.targets.columns
+        targets = self.targets if is_named else Targets([0])
+        return replace(self, drop=[*self.drop, 0], targets=targets)
 
     def targets_in(self, width: int, names: Sequence[str] = (), first: int = 0) -> list[int]:
         """In a file of labels with none named, they are all the columns from `first` on."""

@@ -49,6 +49,8 @@ def write_rows(
     `spell` is applied to text on its way to standard output.
     """
     is_frame = isinstance(rows, pd.DataFrame)
+    if is_frame and any(rows.index.names) and not str(path).lower().endswith((".parquet", ".npy")):
+        rows = rows.reset_index(allow_duplicates=True)  # the IDs of a Parquet file's rows
     if columns is None and is_frame and rows.columns.inferred_type == "string":
         columns = rows.columns
     given = rows if isinstance(rows, Iterator) else [rows]
@@ -122,13 +124,14 @@ def _write_npy(blocks: Iterable[np.ndarray], file: BinaryIO) -> None:
 def _write_parquet(table: pd.DataFrame, names: Iterable[object] | None, file: BinaryIO) -> None:
     table.columns = list(map(str, range(table.shape[1]) if names is None else names))
     typed = pd.DataFrame({name: _one_type(cells) for name, cells in table.items()})
-    typed.to_parquet(file, index=table.index.inferred_type == "string")  # names of sequences
+    has_ids = any(table.index.names) or table.index.inferred_type == "string"
+    typed.to_parquet(file, index=has_ids)
 
 
 def _one_type(cells: pd.Series) -> pd.Series:
     """`impute` gives observed cells as they were spelt, among filled ones of any type."""
-    if cells.dtype != object:
-        return cells
+    if cells.dtype != object or not any(isinstance(cell, str) for cell in cells):
+        return cells.infer_objects()
     texts = cells.astype("string").replace("", pd.NA)
     if texts.str.fullmatch(_NUMBER).all():
         return texts.astype("Float64").astype(float)

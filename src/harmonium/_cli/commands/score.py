@@ -44,11 +44,7 @@ def score(
         raise ValueError("--labels applies only to a classifier or a regressor. Leave it out.")
     rows, y = read_for(model, data, read, target, labels)
     if hasattr(model, "predict"):
-        if y is None:
-            raise ValueError(
-                f"Scoring needs the true values. Name their column in {data} with --target, or "
-                "give their file with --labels."
-            )
-        y = tables.as_target(model, matched_targets(model, y, labels or data))
+        y = None if y is None else matched_targets(model, y, labels or data)
+        y = tables.as_target(model, y, labels or data)
     scores = facts.scores(model, rows, y, method)
     terminal.show_facts({**scores, "rows": rows.shape[0]}, as_json=as_json)
