@@ -8,7 +8,6 @@ import typer.main
 import harmonium
 from harmonium._cli.app import app
 
-
 RECORDED = (Path(__file__).parent / "public_names.txt").read_text().splitlines()
 
 

@@ -1,9 +1,12 @@
 """Working through many rows a block at a time, so that memory stays bounded."""
 
+import math
 from collections.abc import Iterable, Iterator
 
 import numpy as np
 from numpy.typing import DTypeLike
+
+from harmonium._io.limits import check_result
 
 BLOCK_CELLS = 2**22
 
@@ -27,6 +30,7 @@ def gather(parts: Iterable[np.ndarray], n_rows: int, dtype: DTypeLike) -> np.nda
     result, filled = np.empty(0), 0
     for part in parts:
         if not filled:
+            check_result(n_rows, math.prod(part.shape[1:]), np.dtype(dtype).itemsize)
             result = np.empty((n_rows, *part.shape[1:]), dtype)
         result[filled : filled + len(part)] = part
         filled += len(part)

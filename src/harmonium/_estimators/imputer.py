@@ -20,6 +20,7 @@ from harmonium._estimators import constraints as allow
 from harmonium._estimators.base import Estimator, FilePath, feature_names, fitted_of, key_from
 from harmonium._estimators.composite import Composite
 from harmonium._estimators.rbm import RBM, settings_of
+from harmonium._io.limits import check_result
 from harmonium._io.model_file import Record
 from harmonium._models.examples import Examples
 from harmonium._models.rbm.defaults import brief
@@ -116,6 +117,7 @@ class RBMImputer(OneToOneFeatureMixin, TransformerMixin, Composite[FittedRBM]):
         """
         allow.check("n_draws", n_draws, allow.whole(1))
         rows, key = self._rows(X), key_from(random_state)
+        check_result(n_draws * len(rows), self.n_features_in_)
         return [self._imputed(X, rows, fold(key, draw)) for draw in range(n_draws)]
 
     def score(self, X: ArrayLike, y: object = None) -> float:

@@ -8,6 +8,7 @@ import numpy as np
 from harmonium._backends.device import Device
 from harmonium._backends.protocol import Backend
 from harmonium._common.keys import Key, fold
+from harmonium._io.limits import check_result
 from harmonium._io.model_file import Record
 from harmonium._machine import Machine
 from harmonium._models.deep.belief_network import BeliefNetwork, BeliefParameters
@@ -106,6 +107,7 @@ class FittedDBN(Stack):
         return BeliefNetwork.below(top, self.parameters, [rbm.layouts for rbm in self.rbms])
 
     def sample(self, device: Device, n_samples: int, label: int | None, key: Key) -> np.ndarray:
+        check_result(n_samples, self.visible.width)
         units = draw_of_class(self.top, device, label, n_samples, key)
         width = [self.visible, *self.hidden][-2].width
         with device.backend() as backend:

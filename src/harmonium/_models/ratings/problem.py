@@ -65,7 +65,7 @@ class Problem:
         self.units, self.data = own.units(ratings), replace(own.dataset(ratings), group=group)
         assert isinstance(self.data.rows, PresentRows)
         self.rows = rows = self.data.rows
-        check_weights((rows.width + len(rows)) * settings.n_components)
+        check_weights((rows.width + len(rows)) * settings.n_components, bytes_a_weight=12)
         # An update visits every weight, so a batch should hold more cells than there are units.
         n_batches = np.clip(rows.n_cells // max(2 * rows.width, _LEAST_BATCH_CELLS), *_BATCHES)
         self.batch_size = math.ceil(len(rows) / n_batches)

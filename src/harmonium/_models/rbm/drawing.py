@@ -5,6 +5,7 @@ import numpy as np
 from harmonium._backends.device import Device
 from harmonium._common.keys import Key
 from harmonium._common.notices import warn
+from harmonium._io.limits import check_result
 from harmonium._likelihood.exact import enumeration_cost, sample_exactly
 from harmonium._models.rbm.fitted import FittedRBM
 from harmonium._sampling.equilibrium import sample_by_tempering
@@ -17,6 +18,7 @@ def draw_units(
     rbm: FittedRBM, device: Device, n_samples: int, key: Key, method: str = "auto"
 ) -> tuple[np.ndarray, np.ndarray]:
     """Dense visible states, and the swap rates if they came from tempering."""
+    check_result(n_samples, rbm.layouts[0].width)
     if method == "auto" and enumeration_cost(*rbm.layouts) <= _MOST_TERMS_TO_SAMPLE_EXACTLY:
         with device.backend() as backend:
             machine = rbm.on(backend)
@@ -36,6 +38,7 @@ def draw_given(
     rbm: FittedRBM, device: Device, held: np.ndarray, n_samples: int, key: Key, method: str = "auto"
 ) -> tuple[np.ndarray, np.ndarray]:
     """`draw_units`, with the units that are not NaN in `held` kept at those values."""
+    check_result(n_samples, len(held))
     units, free = np.tile(held, (n_samples, 1)), np.isnan(held)
     if not free.any():
         return units, np.empty(0)

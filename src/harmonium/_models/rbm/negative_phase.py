@@ -7,6 +7,7 @@ import numpy as np
 
 from harmonium._backends.protocol import States
 from harmonium._common.keys import Key, fold
+from harmonium._io.limits import check_memory
 from harmonium._machine import Machine
 from harmonium._models.rbm.config import TrainingConfig
 from harmonium._sampling.gibbs import gibbs
@@ -78,6 +79,8 @@ class _Chains(NegativePhase):
         n_rows: int,
         state: StateDict,
     ) -> None:
+        n_bytes = n_rows * (machine.n_visible + 4 * machine.n_hidden)  # states, and hidden means
+        check_memory(n_bytes, f"Running {n_rows:,} chains", "Lower n_chains.")
         self._machine, self._config, self._base, self._n_rows = machine, config, base, n_rows
         self._interval, self._wait = state.get(
             "jump_timer", np.array([_JUMP_INTERVALS[0]] * 2)
