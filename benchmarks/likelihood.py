@@ -59,6 +59,7 @@ def density(folder):
         seconds, model = common.timed(RBM(128, random_state=0).fit, train)
         error = model.log_partition().std_error
         print(f"{name}: {model.score(test):.2f} (log Z ± {error:.2f}) in {seconds:.0f} s")
+        print("problems:", model.diagnose(train).problems)
 
 
 if __name__ == "__main__":

@@ -25,7 +25,22 @@ class Parameters(NamedTuple):
     of_hidden: FamilyParameters = NO_PARAMETERS
 
     def digest(self) -> str:
-        return digest_of_arrays(*self[:3], *self.of_visible.values(), *self.of_hidden.values())
+        return digest_of_arrays(*self.arrays())
+
+    def arrays(self) -> list[np.ndarray]:
+        return [*self[:3], *self.of_visible.values(), *self.of_hidden.values()]
+
+    def to_vector(self) -> np.ndarray:
+        return np.concatenate([array.ravel() for array in self.arrays()], dtype=np.float32)
+
+    def from_vector(self, vector: np.ndarray) -> "Parameters":
+        """With the numbers of `vector` in place of its own."""
+        edges = np.cumsum([array.size for array in self.arrays()])
+        weights, visible_bias, hidden_bias, *others = np.split(vector, edges[:-1])
+        of_visible = dict(zip(self.of_visible, others, strict=False))
+        of_hidden = dict(zip(self.of_hidden, others[len(of_visible) :], strict=True))
+        weights = weights.reshape(self.weights.shape)
+        return Parameters(weights, visible_bias, hidden_bias, of_visible, of_hidden)
 
     def record(self) -> Record:
         return {

@@ -13,10 +13,10 @@ from types import ModuleType
 import joblib
 import numpy as np
 from numpy.typing import DTypeLike
-from threadpoolctl import ThreadpoolController
 
 from harmonium._backends.numpy import NumpyBackend
 from harmonium._backends.protocol import Backend
+from harmonium._common.linalg import blas_threads
 from harmonium._common.process_group import SINGLE_PROCESS, ProcessGroup
 
 
@@ -32,7 +32,7 @@ class Device:
             with _torch("devices", f"device={name!r}").backend_on(name, dtype, n_threads) as own:
                 yield own
         elif dtype == np.float64:
-            with nullcontext() if n_threads is None else _blas().limit(limits=n_threads):
+            with nullcontext() if n_threads is None else blas_threads(n_threads):
                 yield NumpyBackend()
         else:
             # Imported here, so that inference in float64 does not wait for Numba.
@@ -71,11 +71,6 @@ def _torch(module: str, needed_by: str) -> ModuleType:
             "torch', or use device='cpu' in one process."
         )
     return import_module(f"harmonium._backends.torch.{module}")
-
-
-@cache
-def _blas() -> ThreadpoolController:
-    return ThreadpoolController().select(user_api="blas")
 
 
 @cache

@@ -10,6 +10,7 @@ import typer
 from harmonium import __version__
 from harmonium._cli import terminal
 from harmonium._cli.commands.demo import demo
+from harmonium._cli.commands.diagnose import diagnose
 from harmonium._cli.commands.impute import impute
 from harmonium._cli.commands.info import info
 from harmonium._cli.commands.plot import plot
@@ -39,6 +40,7 @@ for command in (
     topics,
     sample,
     score,
+    diagnose,
     plot,
     info,
 ):

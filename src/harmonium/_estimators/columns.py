@@ -109,6 +109,11 @@ def remember_missing_markers(estimator: ColumnEstimator, markers: Sequence[str])
     estimator._missing_markers = markers
 
 
+def encoded(estimator: ColumnEstimator, X: Any) -> np.ndarray:
+    """The rows of `X` as the values of the visible units."""
+    return estimator._rows(X).read_dense(slice(None))
+
+
 def checked_blocks(estimator: ColumnEstimator, X: Any) -> Iterator[slice]:
     """Check all rows of `X`, and give blocks of them that are small enough to work on at once."""
     return estimator._inference.blocks(estimator._rows(X))

@@ -98,7 +98,7 @@ class Composite(ColumnEstimator[T]):
 
     def _own_state(self) -> Record:
         """Beside the layers."""
-        return self._stored.record()
+        return self._current().record()
 
     def _set_state(self, state: Record) -> None:
         layers = list(map(estimator_from, state["layers"]))

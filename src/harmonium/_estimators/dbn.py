@@ -12,7 +12,6 @@ from harmonium._estimators.base import key_from
 from harmonium._estimators.deep import DEEP_CONSTRAINTS
 from harmonium._estimators.rbm import RBM
 from harmonium._estimators.unsupervised import Unsupervised
-from harmonium._likelihood.completions import Completions
 from harmonium._models.deep.dbn import fit_dbn
 from harmonium._models.deep.link import pass_means
 from harmonium._models.deep.stack import Stack
@@ -124,8 +123,8 @@ class DBN(Unsupervised):
         allow.check("n_temperatures", n_temperatures, allow.NONE | allow.whole(2))
         rows = self._rows(X, strict=True)
         log_z = log_partition(self._fitted.top, self._device, n_temperatures=n_temperatures).value
-        bounds = self._inference.map(
-            rows, lambda dbn, v: dbn.bound(v, FIXED_KEY) - log_z, Completions.marginal
+        bounds = self._inference.log_likelihoods(
+            rows, lambda dbn, v: dbn.bound(v, FIXED_KEY) - log_z
         )
         return bounds - self._encoding.log_jacobians(rows)
 

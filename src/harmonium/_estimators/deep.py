@@ -1,5 +1,6 @@
 """What the deep estimators share: a template for their RBMs, and their stack of layers."""
 
+from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -69,6 +70,9 @@ class Deep(Composite[Any]):
 
     def _train(self, examples: Examples, run: Run[Stack]) -> None:
         (fit_dbn if self._is_generative else fit_network)(self._deep_settings(), examples, run)
+
+    def _current(self) -> Stack:
+        return replace(self._stored, history=self.history_)
 
     def _set_fitted(self, fitted: Stack) -> None:
         super()._set_fitted(fitted)

@@ -24,7 +24,7 @@ from harmonium._io.model_file import Record
 from harmonium._models.examples import Examples
 from harmonium._models.rbm.defaults import brief
 from harmonium._models.rbm.fitted import FittedRBM
-from harmonium._models.rbm.fitting import fit_rbm
+from harmonium._models.rbm.fitting import fit_part
 from harmonium._rows import Rows
 from harmonium._training.run import Run
 
@@ -159,7 +159,7 @@ class RBMImputer(OneToOneFeatureMixin, TransformerMixin, Composite[FittedRBM]):
 
     def _train(self, examples: Examples, run: Run[FittedRBM]) -> None:
         settings = replace(settings_of(self._template()), n_components=self.n_components)
-        fit_rbm(
+        fit_part(
             brief(settings, len(examples.train)), examples, run.stage(0, run.start, run.publish)
         )
 

@@ -29,17 +29,18 @@ from harmonium._estimators.base import FilePath, feature_names, key_from
 from harmonium._estimators.columns import ColumnEstimator
 from harmonium._io.limits import check_weights
 from harmonium._io.model_file import Record
-from harmonium._likelihood.completions import Completions
 from harmonium._likelihood.partition import LogPartition
 from harmonium._likelihood.pseudo import pseudo_log_likelihood
 from harmonium._machine import Machine, Parameters
 from harmonium._models.examples import Examples
 from harmonium._models.inference import reconstruction_error
 from harmonium._models.rbm import scoring
+from harmonium._models.rbm.automatic import fit_rbm
 from harmonium._models.rbm.config import RBMSettings
+from harmonium._models.rbm.diagnosis import Diagnosis, diagnose
 from harmonium._models.rbm.drawing import draw_given, draw_units
-from harmonium._models.rbm.fitted import FittedRBM
-from harmonium._models.rbm.fitting import fit_chunk, fit_rbm
+from harmonium._models.rbm.fitted import FIXED_KEY, FittedRBM
+from harmonium._models.rbm.fitting import fit_chunk
 from harmonium._rows import Rows
 from harmonium._sampling.gibbs import gibbs
 from harmonium._training.dataset import Dataset, data_digests
@@ -50,7 +51,7 @@ RBM_CONSTRAINTS = {
     "visible": allow.VISIBLE,
     "hidden": allow.HIDDEN,
     "input_range": allow.AUTO | allow.RANGE,
-    "algorithm": allow.one_of("pcd", "cd", "pt"),
+    "algorithm": allow.one_of("auto", "pcd", "cd", "pt", "ptt"),
     "n_gibbs_steps": allow.AUTO | allow.whole(1),
     "n_chains": allow.AUTO | allow.whole(1),
     "centered": allow.FLAG,
@@ -59,7 +60,7 @@ RBM_CONSTRAINTS = {
     "schedule": allow.one_of("auto", "constant", "linear", "cosine"),
     "momentum": allow.AUTO | allow.BELOW_ONE,
     "weight_decay": allow.AUTO | allow.NOT_NEGATIVE,
-    "l1": allow.NOT_NEGATIVE,
+    "l1": allow.AUTO | allow.NOT_NEGATIVE,
     "sparsity_target": allow.NONE | allow.SHARE,
     "batch_size": allow.AUTO | allow.whole(1),
     "n_iter": allow.AUTO | allow.whole(1),
@@ -78,8 +79,8 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ColumnEstimator[Fit
 
     Parameters
     ----------
-    n_components : int, default=256
-        Number of hidden units.
+    n_components : int or "auto", default=256
+        Number of hidden units. "auto" chooses among powers of 4 by trial runs.
     visible : {"auto", "bernoulli", "spin", "gaussian", "categorical"} or dict, default="auto"
         Family of the visible units, or a dict from some columns to theirs. "auto" is Bernoulli for
         values from 0 to 1 and for pixels, spin for -1 and +1, categorical for text, and otherwise
@@ -89,9 +90,11 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ColumnEstimator[Fit
     input_range : (low, high) or "auto", default="auto"
         The Bernoulli values that mean off and on. "auto" is (0, 255) for whole numbers that span
         exactly that range, and otherwise (0, 1).
-    algorithm : {"pcd", "cd", "pt"}, default="pcd"
-        Where training gets the model's samples: persistent chains, chains started at the data, or
-        parallel tempering.
+    algorithm : {"auto", "pcd", "cd", "pt", "ptt"}, default="auto"
+        Where training gets the model's samples: persistent chains, chains started at the data,
+        parallel tempering, or trajectory tempering, which keeps clusters at their true weights.
+        "auto" is "pcd". If that loses a cluster, and `n_iter` and the optimiser's settings are
+        "auto" too, it trains again with "ptt".
     n_gibbs_steps : int or "auto", default="auto"
         Gibbs steps for each update.
     n_chains : int or "auto", default="auto"
@@ -108,8 +111,8 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ColumnEstimator[Fit
         With Adam, its beta 1.
     weight_decay : float or "auto", default="auto"
         Training maximises the mean log-likelihood less ``weight_decay / 2 * sum(W**2)``.
-    l1 : float, default=0.0
-        And less ``l1 * sum(abs(W))``.
+    l1 : float or "auto", default="auto"
+        And less ``l1 * sum(abs(W))``. "auto" is 0, unless trial runs prefer it to weight decay.
     sparsity_target : float, optional
         A mean activity towards which each hidden unit is pulled.
     batch_size : int or "auto", default="auto"
@@ -117,8 +120,9 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ColumnEstimator[Fit
     n_iter : int or "auto", default="auto"
         Epochs.
     early_stopping : bool, default=False
-        Whether to stop once the validation rows' pseudo-likelihood has ceased to improve, and keep
-        the best weights. Without `X_val`, a tenth of the rows (at most 2,000) is held out.
+        Whether to stop once the validation rows' pseudo-likelihood (with "ptt", their likelihood)
+        has ceased to improve, and keep the best weights.
+        Without `X_val`, a tenth of the rows (at most 2,000) is held out.
     warm_start : bool, default=False
         Whether `fit` goes on from the present weights.
     device : {"cpu", "cuda", "cuda:N", "mps", "torch:cpu"}, default="cpu"
@@ -150,14 +154,14 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ColumnEstimator[Fit
         Only if `X` had them.
     """
 
-    _allowed: ClassVar = RBM_CONSTRAINTS
+    _allowed: ClassVar = RBM_CONSTRAINTS | {"n_components": allow.AUTO | allow.whole(1)}
 
-    n_components: int = 256
+    n_components: int | str = 256
     _: KW_ONLY
     visible: str | dict[Any, str] = "auto"
     hidden: str = "bernoulli"
     input_range: tuple[float, float] | str = "auto"
-    algorithm: str = "pcd"
+    algorithm: str = "auto"
     n_gibbs_steps: int | str = "auto"
     n_chains: int | str = "auto"
     centered: bool = True
@@ -166,7 +170,7 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ColumnEstimator[Fit
     schedule: str = "auto"
     momentum: float | str = "auto"
     weight_decay: float | str = "auto"
-    l1: float = 0.0
+    l1: float | str = "auto"
     sparsity_target: float | None = None
     batch_size: int | str = "auto"
     n_iter: int | str = "auto"
@@ -214,7 +218,7 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ColumnEstimator[Fit
             )
         model = cls(**{"n_components": hidden.size, **params})
         settings_of(model)
-        if model.n_components != hidden.size:
+        if model.n_components not in (hidden.size, "auto"):
             raise ValueError(f"The arrays have {hidden.size} hidden units. Leave n_components out.")
         if model.visible not in ("auto", "bernoulli") or model.hidden != "bernoulli":
             raise ValueError("from_parameters makes Bernoulli units. Leave visible and hidden out.")
@@ -264,7 +268,12 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ColumnEstimator[Fit
             key = fold(group.broadcast(key_from(self.random_state)), 0 if afresh else self.n_iter_)
             digests = partial(data_digests, data, validation)
             with self._run(group, callback, checkpoint, digests, key) as run:
-                fit_rbm(self._settings(RBMSettings), Examples(data, validation=validation), run)
+                fit_rbm(
+                    self._settings(RBMSettings),
+                    Examples(data, validation=validation),
+                    run,
+                    afresh=afresh,
+                )
         return self
 
     def partial_fit(
@@ -432,7 +441,8 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ColumnEstimator[Fit
         given : array-like of shape (n_features,) or dict, optional
             Cells that every sample shares: one row with NaN where free, or some columns' values.
         method : {"auto", "pt"}, default="auto"
-            "pt" is parallel tempering. "auto" draws exactly if a layer is small, else uses "pt".
+            "pt" is parallel tempering. "auto" draws exactly if a layer is small, or else along the
+            trajectory of a model trained by "ptt", or else uses "pt".
         return_swap_rates : bool, default=False
         random_state : int, Generator or RandomState, optional
 
@@ -441,7 +451,7 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ColumnEstimator[Fit
         samples : {ndarray, DataFrame} of shape (n_samples, n_features)
             A DataFrame if the columns have names.
         swap_rates : ndarray
-            Only if asked for: one for each pair of temperatures, coldest first. Empty for exact
+            Only if asked for: one for each pair of temperatures, coldest first. Empty for other
             draws.
         """
         allow.check("n_samples", n_samples, allow.whole(1))
@@ -517,8 +527,8 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ColumnEstimator[Fit
         method : {"auto", "exact", "ais"}, default="auto"
             "auto" is exact if a layer has no more states than 25 binary units have.
         n_temperatures, n_chains : int, optional
-            The size of the AIS run, by default 10,000 and 128. A larger run than the kept one
-            replaces it, in `score` too.
+            The size of the AIS run, by default 10,000 and 128, or after "ptt" 1,000 and 1,024.
+            A larger run than the kept one replaces it, in `score` too.
         random_state : int, Generator or RandomState, optional
             Asks for a separate AIS run, which is not kept.
 
@@ -611,6 +621,24 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ColumnEstimator[Fit
         shares = np.array(list(counts.values())) / counts.total()
         return float(shares @ np.log(shares)) - self.score(X)
 
+    def diagnose(self, X: ArrayLike) -> Diagnosis:
+        """Compare fresh samples with rows of data, and name any fault of the model.
+
+        It is repeatable, and takes about as long as `sample` and two runs of AIS.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            At least 100 rows, of which up to 2,000 are used. Only training rows can show copying.
+
+        Returns
+        -------
+        Diagnosis
+            A record of the measures, and of `problems`: sentences that each give a fix.
+        """
+        data = Dataset(self._rows(X, strict=True))
+        return diagnose(self._fitted, self._settings(RBMSettings), data, self._device, FIXED_KEY)
+
     @property
     def visible_variance_(self) -> np.ndarray:
         check_is_fitted(self)
@@ -632,9 +660,7 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ColumnEstimator[Fit
         return rows_to_infer(table, self._encoding, strict=strict)
 
     def _log_weights(self, rows: Rows, log_z: float) -> np.ndarray:
-        scores = self._inference.map(
-            rows, lambda m, v: -m.free_energy(v) - log_z, Completions.marginal
-        )
+        scores = self._inference.log_likelihoods(rows, lambda m, v: -m.free_energy(v) - log_z)
         return scores - self._encoding.log_jacobians(rows)
 
     def _hidden_rows(self, H: ArrayLike) -> Rows:
@@ -645,7 +671,7 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ColumnEstimator[Fit
         if self.__sklearn_is_fitted__():
             hidden = self._stored.layouts[1]
             for name, had in ("n_components", hidden.width), ("hidden", hidden.family):
-                if getattr(self, name) != had:
+                if getattr(self, name) not in (had, "auto"):
                     raise ValueError(
                         f"{name}={getattr(self, name)!r}, but the model being continued has "
                         f"{had!r}. Set it back, or start afresh with fit and warm_start=False."
@@ -653,12 +679,13 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ColumnEstimator[Fit
             table = self._read(X, self._encoding.categories, "X", group)
         else:
             table = self._learn_columns(X, self.visible, self.input_range, group)
-            check_weights(self._encoding.layout.width * int(self.n_components))
+            check_weights(self._encoding.layout.width * self._settings(RBMSettings).width)
         return weighted(rows_to_learn(table, self._encoding), sample_weight, group)
 
     def _current(self) -> FittedRBM:
         own = self.components_.T, self.intercept_visible_, self.intercept_hidden_
-        return replace(self._stored, parameters=Parameters(*own, *self._stored.parameters[3:]))
+        parameters = Parameters(*own, *self._stored.parameters[3:])
+        return replace(self._stored, parameters=parameters, history=self.history_)
 
     def _set_fitted(self, fitted: FittedRBM) -> None:
         super()._set_fitted(fitted)

@@ -227,7 +227,7 @@ class RBMTopicModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator
 
     def _current(self) -> FittedTopics:
         own = Parameters(self.components_.T, self.intercept_visible_, self.intercept_hidden_)
-        return replace(self._stored, parameters=own)
+        return replace(self._stored, parameters=own, history=self.history_)
 
     def _set_fitted(self, fitted: FittedTopics) -> None:
         super()._set_fitted(fitted)

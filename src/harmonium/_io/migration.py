@@ -27,7 +27,8 @@ def _rbm(state: _Record, params: _Record) -> _Record:
         config = {name.removesuffix("_"): value for name, value in state["attributes"].items()}
         config |= {x: params[x] for x in ("algorithm", "centered", "l1", "sparsity_target")}
         config["jumps"] = params["optimizer"] != "auto" or params["learning_rate"] == "auto"
-        training = training | {"config": config, "learner": _learner(training["learner"])}
+        learner = _learner(training["learner"])
+        training = training | {"config": config, "n_epochs": None, "learner": learner}
     biases = state["intercept_visible"], state["intercept_hidden"]
     return {
         "parameters": _machine(state["components"].T, *biases, state["precision"]),

@@ -15,7 +15,7 @@ from harmonium._backends.protocol import Array
 from harmonium._common.keys import Key, fold, row_keys
 from harmonium._likelihood.partition import LogPartition
 from harmonium._sampling.ladder import C, Ladder
-from harmonium._sampling.temperatures import TemperatureLadder, annealing_betas
+from harmonium._sampling.temperatures import TemperatureLadder
 
 _ROWS_AT_ONCE = 128
 
@@ -24,7 +24,7 @@ def ais_log_partition(
     ladder: TemperatureLadder, n_temperatures: int, n_chains: int, key: Key
 ) -> LogPartition:
     chains = ladder.draw_base(n_chains, fold(key, "base"))
-    log_weights, _ = anneal(ladder, chains, annealing_betas(n_temperatures), key)
+    log_weights, _ = anneal(ladder, chains, ladder.rungs(n_temperatures), key)
     log_mean = logsumexp(log_weights) - np.log(n_chains)
     relative = np.exp(log_weights - log_mean)
     return LogPartition(
@@ -40,7 +40,7 @@ def reverse_ais_log_likelihood(
 ) -> np.ndarray:
     """A cautious `log p(v)` for each row, from chains that start at that row and are heated."""
     distinct, inverse = np.unique(states, axis=0, return_inverse=True)
-    betas = annealing_betas(n_temperatures)[::-1]
+    betas = ladder.rungs(n_temperatures)[::-1]
     scores = []
     for rows in np.array_split(distinct, -(-len(distinct) // _ROWS_AT_ONCE)):
         keys = np.concatenate([fold(row_keys(key, rows), chain) for chain in range(n_chains)])

@@ -18,7 +18,9 @@ from harmonium._sampling.missing import MissingValueLadder, missing_value_betas,
 from harmonium._units.layout import FAMILIES
 
 _MOST_LISTED = 256
-_N_CHAINS, _N_TEMPERATURES = 16, 30
+_N_CHAINS = 16
+# Few temperatures give good means, but leave the log of the chains' mean weight too low.
+TEMPERATURES_FOR_MEANS, TEMPERATURES_FOR_LIKELIHOODS = 30, 300
 _N_KEPT, _SWEEPS_APART = 4, 4  # states of each chain, once it has cooled
 
 
@@ -58,6 +60,7 @@ class Completer:
     machine: Machine  # lists states, in the precision of the input
     sampler: Machine  # the same in float32, whose rounding is nothing beside a chain's noise
     base: np.ndarray
+    n_temperatures: int = TEMPERATURES_FOR_MEANS
 
     def map(
         self,
@@ -92,7 +95,9 @@ class Completer:
                     found = _listed(self.machine, rows, values[rows], radices[rows].astype(int))
                 else:
                     keys = _keys(values[rows], rows, key)
-                    found = _annealed(self.sampler, self.base, rows, values[rows], keys)
+                    found = _annealed(
+                        self.sampler, self.base, rows, values[rows], keys, self.n_temperatures
+                    )
                 yield replace(found, values=found.values[:, :width], means=found.means[:, :width])
 
 
@@ -122,14 +127,19 @@ def _listed(
 
 
 def _annealed(
-    machine: Machine, base: np.ndarray, rows: np.ndarray, values: np.ndarray, keys: np.ndarray
+    machine: Machine,
+    base: np.ndarray,
+    rows: np.ndarray,
+    values: np.ndarray,
+    keys: np.ndarray,
+    n_temperatures: int,
 ) -> Completions:
     n_rows, width = values.shape
     keys = np.column_stack([fold(keys, chain) for chain in range(_N_CHAINS)]).ravel()
     ladder = MissingValueLadder(machine, base, values.repeat(_N_CHAINS, axis=0))
     start = ladder.draw_base(len(keys), fold(keys, "base"))
     scores, chains = anneal(
-        ladder, start, missing_value_betas(_N_TEMPERATURES), fold(keys, "anneal")
+        ladder, start, missing_value_betas(n_temperatures), fold(keys, "anneal")
     )
     scores = (scores + ladder.log_base_partition()).reshape(n_rows, _N_CHAINS)
     log_total = logsumexp(scores, axis=1, keepdims=True)

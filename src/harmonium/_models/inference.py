@@ -1,7 +1,7 @@
 """Applying a fitted model to rows, a block at a time, with missing cells integrated out."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import count
 from typing import Generic, NamedTuple, Protocol, Self, TypeVar
 
@@ -11,7 +11,12 @@ from harmonium._backends.device import Device
 from harmonium._backends.protocol import Array, Backend, States
 from harmonium._common.blocks import blocks, gather
 from harmonium._common.keys import Key, fold
-from harmonium._likelihood.completions import Completer, Completions
+from harmonium._likelihood.completions import (
+    TEMPERATURES_FOR_LIKELIHOODS,
+    TEMPERATURES_FOR_MEANS,
+    Completer,
+    Completions,
+)
 from harmonium._machine import Machine, Parameters
 from harmonium._rows import Rows
 from harmonium._training.run import Fitted
@@ -68,6 +73,7 @@ R = TypeVar("R", bound=Reconstructs)
 class Inference(Generic[E]):
     fitted: FittedOnColumns[E]
     device: Device
+    n_temperatures: int = TEMPERATURES_FOR_MEANS  # over which missing cells are annealed
 
     @property
     def widest(self) -> int:
@@ -98,6 +104,11 @@ class Inference(Generic[E]):
             parts = (of_whole(rows.read(block, rows.dtype)) for block in self.blocks(rows))
             return gather(parts, len(rows), rows.dtype)
 
+    def log_likelihoods(self, rows: Rows, compute: Callable[[E, States], Array]) -> np.ndarray:
+        """Of the observed cells, where `compute` gives those of whole rows."""
+        thorough = replace(self, n_temperatures=TEMPERATURES_FOR_LIKELIHOODS)
+        return thorough.map(rows, compute, Completions.marginal)
+
     def filled(self, rows: Rows, key: Key | None = None) -> np.ndarray:
         """The units, with each missing cell at its mean; or drawn, if there is a key."""
         if key is None:
@@ -127,7 +138,7 @@ class Inference(Generic[E]):
     ) -> np.ndarray:
         source = self.fitted.missing_value_model(self.device)
         with self.device.backend(rows.dtype) as own, self.device.backend() as fast:
-            completer = Completer(source.on(own), source.on(fast), source.base)
+            completer = Completer(source.on(own), source.on(fast), source.base, self.n_temperatures)
             parts = (
                 completer.map(
                     rows.read_dense(block, rows.dtype),

@@ -3,6 +3,7 @@
 Resampling moves chains between modes that no single chain could cross.
 """
 
+from collections import deque
 from collections.abc import Iterator
 from itertools import pairwise
 from typing import NamedTuple
@@ -10,11 +11,14 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import softmax
 
+from harmonium._backends.protocol import States
 from harmonium._common.keys import Key, fold, generator
 from harmonium._machine import Machine
-from harmonium._sampling.temperatures import Chains, TemperatureLadder, annealing_betas
+from harmonium._sampling.gibbs import gibbs
+from harmonium._sampling.temperatures import Chains, TemperatureLadder
 
 _RESAMPLE_BELOW = 0.8  # effective share of the population
+_PARTING_STEPS = 50
 
 
 class Stage(NamedTuple):
@@ -25,8 +29,13 @@ class Stage(NamedTuple):
 
     def draw(self, n_chains: int, key: Key) -> Chains:
         """Equally weighted chains, by systematic resampling."""
-        points = (np.arange(n_chains) + generator(key).random()) / n_chains
-        return self.chains.take(np.searchsorted(np.cumsum(self.weights)[:-1], points))
+        return self.chains.take(resample(self.weights, n_chains, key))
+
+
+def resample(weights: np.ndarray, n_chains: int, key: Key) -> np.ndarray:
+    """Which of some weighted chains to take so that they weigh the same, in order."""
+    points = (np.arange(n_chains) + generator(key).random()) / n_chains
+    return np.searchsorted(np.cumsum(weights)[:-1], points)
 
 
 def cool(
@@ -36,7 +45,7 @@ def cool(
     chains = ladder.draw_base(n_chains, fold(key, "base"))
     log_weights = np.zeros(n_chains)
     yield Stage(0.0, chains, softmax(log_weights), 0.0)
-    for step, (old, new) in enumerate(pairwise(annealing_betas(n_temperatures))):
+    for step, (old, new) in enumerate(pairwise(ladder.rungs(n_temperatures))):
         gain, chains = ladder.advance(chains, old, new, step, key)
         log_weights += gain
         stage = Stage(new, chains, softmax(log_weights), float(gain.std()))
@@ -44,6 +53,15 @@ def cool(
         if 1 / np.square(stage.weights).sum() < _RESAMPLE_BELOW * n_chains:
             chains = stage.draw(n_chains, fold(fold(key, step), "resample"))
             log_weights = np.zeros(n_chains)
+
+
+def sample_by_annealing(
+    ladder: TemperatureLadder, n_samples: int, n_chains: int, n_rungs: int, key: Key
+) -> States:
+    """Draws from a cooled population, in random order. Gibbs steps part those drawn twice."""
+    last = deque(cool(ladder, n_chains, n_rungs, fold(key, "cool")), maxlen=1)[0]
+    chosen = generator(fold(key, "order")).permutation(resample(last.weights, n_samples, key))
+    return gibbs(ladder.machine, last.chains.visible[chosen], _PARTING_STEPS, fold(key, "part"))
 
 
 def estimate_base(machine: Machine, key: Key) -> np.ndarray:

@@ -38,6 +38,10 @@ class TemperatureLadder(Ladder[Chains]):
         self._base = Layer.on(backend, machine.visible.layout, base)
         self._hidden_base = backend.array(np.zeros(machine.n_hidden))
 
+    def rungs(self, n_rungs: int) -> np.ndarray:
+        """For annealing, from 0 to 1."""
+        return annealing_betas(n_rungs)
+
     def log_base_partition(self) -> float | Array:
         visible = self._base.log_normalizer(self._base.bias[None])
         hidden = self._hidden_layer(0.0).log_normalizer(self._hidden_base[None])

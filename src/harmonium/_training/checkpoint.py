@@ -13,6 +13,8 @@ from harmonium._io.model_file import Record, read_record, write_record
 from harmonium._training.optimizers import StateDict
 
 NO_PART_OF_A_RUN = ("device", "n_threads", "verbose")
+# Format 1 stored these for a program that left them out, which now means "auto".
+_FORMER_DEFAULTS = {"algorithm": "pcd", "l1": 0.0}
 
 
 @dataclass
@@ -84,7 +86,7 @@ class Checkpoint:
             return f"the number of its processes is {n_processes}, not {self.group.size}"
         for name, value in json.loads(as_json(self.header["params"])).items():
             theirs = record["params"].get(name, value)
-            if name not in NO_PART_OF_A_RUN and theirs != value:
+            if name not in NO_PART_OF_A_RUN and not _agree(name, theirs, value):
                 return f"it has {name}={theirs!r}, not {value!r}"
         for name, digest in self.data.items():
             if record["data"].get(name) != digest:
@@ -92,3 +94,9 @@ class Checkpoint:
         if as_json(record["encoding"]) != as_json(self.header["encoding"]):
             return "it was trained on other data (the columns' units differ)"
         return None
+
+
+def _agree(name: str, stored: object, given: object) -> bool:
+    if isinstance(stored, dict) and isinstance(given, dict) and stored.keys() == given.keys():
+        return all(_agree(inner, stored[inner], given[inner]) for inner in given)  # of a template
+    return stored == given or (given == "auto" and stored == _FORMER_DEFAULTS.get(name, "auto"))

@@ -57,7 +57,10 @@ class Dataset:
         """Training rows, and validation rows for early stopping."""
         if len(self) < 2:
             raise ValueError("early_stopping cannot hold rows out of 1 sample. Give X_val as well.")
-        held_out = self.pick(int(np.clip(_HELD_OUT_SHARE * len(self), 1, _MOST_HELD_OUT)), key)
+        return self.split(int(np.clip(_HELD_OUT_SHARE * len(self), 1, _MOST_HELD_OUT)), key)
+
+    def split(self, n_held_out: int, key: Key) -> tuple["Dataset", "Dataset"]:
+        held_out = self.pick(n_held_out, key)
         kept = np.setdiff1d(self.positions(np.arange(len(self))), held_out, assume_unique=True)
         return replace(self, members=kept), replace(self, members=held_out)
 

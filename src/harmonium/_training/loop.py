@@ -167,8 +167,7 @@ class _Loop(Generic[P, F]):
             name: [*self._history.get(name, [math.nan] * n_before), metrics.get(name, math.nan)]
             for name in {**self._history, **metrics}
         }
-        if self._bar is not None:
-            shown = task.monitor.shown
+        if self._bar is not None and (shown := task.monitor.shown):
             self._bar.set_postfix_str(f"{shown.replace('_', ' ')} {metrics[shown]:.4g}", False)
         stalled = task.early_stopping and self._has_stalled(epoch, task.monitor.score(metrics))
         self._progress.finished = stalled or epoch == task.n_epochs

@@ -13,6 +13,7 @@ from harmonium._common.blocks import block_length
 from harmonium._common.keys import Key, fold
 from harmonium._machine import Machine
 from harmonium._sampling.missing import fill_quickly
+from harmonium._sampling.population import resample
 from harmonium._training.config import OptimizerConfig
 from harmonium._training.dataset import Dataset
 from harmonium._training.divergence import refuse_overflow
@@ -24,13 +25,13 @@ M = TypeVar("M")
 class Monitor:
     """Measures the model that a learner is updating."""
 
-    shown: str  # the metric on the progress bar
+    shown = ""  # the metric on the progress bar
 
     def before_last_update(self) -> None:
         """Of each epoch."""
 
     def measure(self) -> Metrics:
-        raise NotImplementedError
+        return {}
 
     def score(self, metrics: Metrics) -> float:
         """What early stopping maximises."""
@@ -60,12 +61,24 @@ class MonitoredRows:
             key = fold(self._key, "gaps")
             self._hold(fill_quickly(machine, base, self._given, key, n_ignored))
 
+    def by_weight(self, key: Key) -> np.ndarray:
+        """The numbers of as many rows, each repeated in proportion to its weight."""
+        return resample(self._weights / self._weights.sum(), len(self._weights), key)
+
     def average(self, per_row: np.ndarray) -> float:
         return float((np.asarray(per_row) * self._weights).sum() / self._weights.sum())
 
     @property
     def means(self) -> np.ndarray:
         return np.average(self.values, axis=0, weights=self._weights)
+
+    def log_weight(self, machine: Machine) -> float:
+        """The mean of `-F` in the user's units. A missing cell counts as one draw of it."""
+        self.fill(machine)
+        log_jacobian = np.log(self._scales[self._data.rows.layout.units_of("gaussian")]).sum()
+        return -self.average(machine.free_energy(machine.backend.states(self.states))) - float(
+            log_jacobian
+        )
 
     def squared_error(self, guesses: np.ndarray) -> float:
         """Of guesses at the last columns or all of them, in the user's units."""

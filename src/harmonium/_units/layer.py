@@ -53,6 +53,10 @@ class Layer:
     def dense(self, states: States) -> Array:
         return self.backend.dense(states, self.layout.width)
 
+    def stored(self, states: States) -> np.ndarray:
+        """A dense copy on the host, which `Layout.pack` turns back into states."""
+        return np.array(self.dense(states), np.uint8 if self.layout.binary else np.float32)
+
     def self_energy(self, states: States) -> Array:
         """`U(x)` for each row."""
         if self.bias.ndim == 1:

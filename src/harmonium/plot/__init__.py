@@ -6,6 +6,7 @@ saves anything, or changes matplotlib's settings.
 
 from harmonium.plot._codes import codes
 from harmonium.plot._pictures import images, reconstructions, samples, weights
+from harmonium.plot._projection import projection
 from harmonium.plot._training import diagnostics, learning_curve
 
 __all__ = [
@@ -13,6 +14,7 @@ __all__ = [
     "diagnostics",
     "images",
     "learning_curve",
+    "projection",
     "reconstructions",
     "samples",
     "weights",

@@ -14,6 +14,7 @@ from harmonium._models.rbm.checks import STUCK_MARGIN
 from harmonium.plot._inputs import as_numbers, as_table, fitted, of_columns, some_rows, take_rows
 
 TITLES = {
+    "log_likelihood": "Log-likelihood",
     "loss": "Loss",
     "error_rate": "Error rate",
     "squared_error": "Squared error",

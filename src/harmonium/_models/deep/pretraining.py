@@ -9,7 +9,7 @@ from harmonium._models.examples import Examples
 from harmonium._models.rbm.config import RBMSettings
 from harmonium._models.rbm.defaults import brief
 from harmonium._models.rbm.fitted import FittedRBM
-from harmonium._models.rbm.fitting import fit_rbm
+from harmonium._models.rbm.fitting import fit_part
 from harmonium._models.rbm.labelled import Objective
 from harmonium._training.run import Run
 from harmonium._units.layout import Layout
@@ -34,7 +34,7 @@ def pretrain(
             own = own if generative else brief(own, len(examples.features()))
             start = stack.rbms[depth] if depth < len(stack.rbms) else None
             stage = run.stage(depth, start, partial(_publish, run, stack, depth))
-            rbm = fit_rbm(
+            rbm = fit_part(
                 own,
                 examples,
                 replace(stage, callback=None),

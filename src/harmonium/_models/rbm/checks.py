@@ -9,10 +9,11 @@ from harmonium._common.keys import Key
 from harmonium._likelihood.ais import ais_log_partition
 from harmonium._likelihood.exact import enumeration_cost, exact_log_partition
 from harmonium._machine import Machine
-from harmonium._models.rbm.config import TrainingConfig
+from harmonium._models.rbm.config import RBMSettings, TrainingConfig
 from harmonium._models.rbm.fitted import FittedRBM
 from harmonium._models.rbm.monitor import Probe, RBMMonitor
 from harmonium._sampling.temperatures import TemperatureLadder
+from harmonium._training.config import is_auto
 from harmonium._training.divergence import rate_too_high
 from harmonium._units.layer import Layer
 
@@ -20,7 +21,8 @@ STUCK_MARGIN = 0.01  # a unit whose mean activity is this near 0 is dead, this n
 _MOST_STUCK = 0.5  # share of the hidden units
 _HUGE_WEIGHT = 10.0  # root mean square; one such weight all but fixes a unit's state
 _LEAST_GAIN = 0.002  # over independent columns, as a share of their log-likelihood
-_FEW_UPDATES = 300
+_LEAST_INPUT, _MOST_ERASED = 0.1, 0.75  # a standard deviation; a share of the hidden units
+FEW_UPDATES = 300
 _HIGH_RATES = {"sgd": 0.5, "rmsprop": 0.05, "adam": 0.05}
 _LOW_RATES = {"sgd": 3e-3, "rmsprop": 3e-4, "adam": 3e-4}
 
@@ -39,7 +41,10 @@ def check_likelihood(
     """At most one problem: the worst of the faults found."""
     machine, base = rbm.on(backend), rbm.trained.base(rbm.layouts[0])
     config, n_updates = rbm.trained.config, rbm.trained.n_updates
-    log_z = _rough_log_partition(machine, base, n_updates, key)
+    tracked = rbm.trained.learner.get("log_z")
+    log_z = (
+        _rough_log_partition(machine, base, n_updates, key) if tracked is None else float(tracked)
+    )
     faults = [_stuck_units(machine, monitor.train, config)]
     cause = _likely_cause(config, n_updates)
     if shortfall := _shortfall(machine, log_z, base, monitor.train):
@@ -51,6 +56,24 @@ def check_likelihood(
     if any(faults):
         cause = cause or f"Try a learning_rate below {config.learning_rate:g}, or centered=True."
         yield " ".join(filter(None, [*faults, cause]))
+
+
+def check_penalty(machine: Machine, rows: np.ndarray, settings: RBMSettings) -> Iterator[str]:
+    """Only a penalty that the user chose. An "auto" one may well leave idle what is not needed."""
+    chosen = {"l1": settings.l1, "weight_decay": settings.weight_decay}
+    named = [f"{name}={value:g}" for name, value in chosen.items() if value and not is_auto(value)]
+    n_erased = count_erased(machine, rows)
+    if named and n_erased > _MOST_ERASED * machine.n_hidden:
+        yield (
+            f"The penalty has erased {n_erased} of {machine.n_hidden} hidden units. Lower "
+            f"{' and '.join(named)}, or leave it at 'auto'."
+        )
+
+
+def count_erased(machine: Machine, rows: np.ndarray) -> int:
+    """The hidden units whose input hardly varies between rows."""
+    fields = np.asarray(machine.hidden_field(machine.backend.states(rows)))
+    return int(np.sum(fields.std(axis=0) < _LEAST_INPUT))
 
 
 def _rough_log_partition(machine: Machine, base: np.ndarray, n_updates: int, key: Key) -> float:
@@ -89,9 +112,9 @@ def _stuck_units(machine: Machine, probe: Probe, config: TrainingConfig) -> str 
 
 def _likely_cause(config: TrainingConfig, n_updates: int) -> str | None:
     effective_rate = config.learning_rate / (1 - config.momentum * (config.optimizer != "adam"))
-    if effective_rate > _HIGH_RATES[config.optimizer]:
+    if config.algorithm != "ptt" and effective_rate > _HIGH_RATES[config.optimizer]:
         return rate_too_high(config)
-    if n_updates < _FEW_UPDATES:
+    if n_updates < FEW_UPDATES:
         return f"It had only {n_updates} updates: raise n_iter, or leave it at 'auto'."
     if config.learning_rate < _LOW_RATES[config.optimizer]:
         return f"learning_rate={config.learning_rate:g} is probably too low: leave it at 'auto'."

@@ -16,7 +16,7 @@ from harmonium._models.inference import MissingValueModel
 from harmonium._models.rbm.config import RBMSettings
 from harmonium._models.rbm.drawing import draw_of_class
 from harmonium._models.rbm.fitted import FittedRBM
-from harmonium._models.rbm.fitting import fit_rbm
+from harmonium._models.rbm.fitting import fit_part
 from harmonium._models.rbm.labelled import Objective
 from harmonium._training.config import Auto, resolve
 from harmonium._training.run import History, Run
@@ -96,4 +96,4 @@ def fit_classifier(
         run.publish(FittedClassifier(rbm, weight, column_base))
 
     stage = run.stage(0, run.start.rbm if run.start else None, publish)
-    fit_rbm(settings, examples, stage, objective=terms)
+    fit_part(settings, examples, stage, objective=terms)

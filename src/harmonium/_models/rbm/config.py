@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from harmonium._io.model_file import Record
-from harmonium._training.config import Auto, OptimizerConfig
+from harmonium._training.config import Auto, OptimizerConfig, is_auto, resolve
 from harmonium._units.layout import Layout
 
 
@@ -12,7 +12,7 @@ from harmonium._units.layout import Layout
 class RBMSettings:
     """See `RBM`."""
 
-    n_components: int
+    n_components: int | Auto
     hidden: str
     algorithm: str
     n_gibbs_steps: int | Auto
@@ -23,7 +23,7 @@ class RBMSettings:
     schedule: str
     momentum: float | Auto
     weight_decay: float | Auto
-    l1: float
+    l1: float | Auto
     sparsity_target: float | None
     batch_size: int | Auto
     n_iter: int | Auto
@@ -31,7 +31,18 @@ class RBMSettings:
 
     @property
     def hidden_layout(self) -> Layout:
-        return Layout.uniform(self.hidden, self.n_components)
+        return Layout.uniform(self.hidden, self.width)
+
+    @property
+    def width(self) -> int:
+        """The number of hidden units, unless trials choose another."""
+        return int(resolve(self.n_components, 256))
+
+    @property
+    def is_textbook(self) -> bool:
+        """A bare number for the rate asks for the textbook algorithm, as in `BernoulliRBM`."""
+        is_bare = is_auto(self.optimizer) and not is_auto(self.learning_rate)
+        return is_bare and self.algorithm != "ptt"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,6 +58,7 @@ class TrainingConfig(OptimizerConfig):
     def reported(self) -> dict[str, object]:
         """What each "auto" became, by the names of the parameters of `RBM`."""
         return {
+            "algorithm": self.algorithm,
             "n_gibbs_steps": self.n_gibbs_steps,
             "n_chains": self.n_chains,
             "optimizer": self.optimizer,
@@ -54,14 +66,13 @@ class TrainingConfig(OptimizerConfig):
             "schedule": self.schedule,
             "momentum": self.momentum,
             "weight_decay": self.weight_decay,
+            "l1": self.l1,
             "batch_size": self.batch_size,
         }
 
     def record(self) -> Record:
         return self.reported() | {
-            "algorithm": self.algorithm,
             "centered": self.centered,
-            "l1": self.l1,
             "sparsity_target": self.sparsity_target,
             "jumps": self.jumps,
         }

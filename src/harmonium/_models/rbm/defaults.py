@@ -29,8 +29,7 @@ _BRIEF_RUN = UpdateBudget(30, 1000, 20_000)
 def resolve_config(
     settings: RBMSettings, data: Dataset, n_observations: float, *, streaming: bool
 ) -> TrainingConfig:
-    # A bare number for the rate asks for the textbook algorithm, as in `BernoulliRBM`.
-    textbook = is_auto(settings.optimizer) and not is_auto(settings.learning_rate)
+    textbook = settings.is_textbook
     tempered, width = settings.algorithm == "pt", data.rows.width
     optimizer = resolve(settings.optimizer, "sgd" if textbook else "rmsprop")
     momentum = resolve(settings.momentum, 0.9 if optimizer == "adam" else 0.0)
@@ -41,15 +40,13 @@ def resolve_config(
         rate *= 1 - momentum
     if FAMILIES[settings.hidden].continuous:
         # Unbounded units feed back on the visible ones as the weights' largest singular value.
-        rate *= 0.3 * min(1, 10 / (math.sqrt(width) + math.sqrt(settings.n_components)))
-    n_steps = (
-        1 if textbook or tempered else 10 if settings.n_components * width <= _CHEAP_MODEL else 5
-    )
+        rate *= 0.3 * min(1, 10 / (math.sqrt(width) + math.sqrt(settings.width)))
+    n_steps = 1 if textbook or tempered else 10 if settings.width * width <= _CHEAP_MODEL else 5
     penalised = is_auto(settings.weight_decay) and not textbook
     decay = _weight_decay(data, n_observations) if penalised else 0.0
 
     return TrainingConfig(
-        algorithm=settings.algorithm,
+        algorithm=resolve(settings.algorithm, "pcd"),
         n_gibbs_steps=int(resolve(settings.n_gibbs_steps, n_steps)),
         n_chains=int(resolve(settings.n_chains, min(batch_size, 64 if tempered else 1024))),
         centered=bool(settings.centered),
@@ -58,10 +55,31 @@ def resolve_config(
         schedule=resolve(settings.schedule, "constant" if textbook else "linear"),
         momentum=float(momentum),
         weight_decay=float(resolve(settings.weight_decay, decay)),
-        l1=float(settings.l1),
+        l1=float(resolve(settings.l1, 0.0)),
         sparsity_target=settings.sparsity_target and float(settings.sparsity_target),
         batch_size=batch_size if streaming else min(batch_size, len(data)),
         jumps=not textbook,
+    )
+
+
+def for_trajectory_tempering(settings: RBMSettings, data: Dataset) -> RBMSettings:
+    """Its steps are whitened, so they can be far larger, and fewer. A cheap model gets more."""
+    batch_size = resolve(settings.batch_size, 2 * _BATCH_SIZE)
+    n_updates = int(2000 * np.clip(math.sqrt(2e5 / (data.rows.width * settings.width)), 1, 3))
+    n_epochs = UpdateBudget(0, n_updates, n_updates).n_epochs(
+        settings.n_iter, len(data), batch_size
+    )
+    return replace(
+        settings,
+        algorithm="ptt",
+        n_gibbs_steps=resolve(settings.n_gibbs_steps, 5),
+        n_chains=resolve(settings.n_chains, 2 * _BATCH_SIZE),
+        centered=True,
+        optimizer="sgd",
+        learning_rate=resolve(settings.learning_rate, 1.0),
+        momentum=0.0,
+        batch_size=batch_size,
+        n_iter=n_epochs,
     )
 
 

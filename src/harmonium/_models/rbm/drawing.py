@@ -8,9 +8,11 @@ from harmonium._common.notices import warn
 from harmonium._likelihood.exact import enumeration_cost, sample_exactly
 from harmonium._models.rbm.fitted import FittedRBM
 from harmonium._sampling.equilibrium import sample_by_tempering
+from harmonium._sampling.population import sample_by_annealing
 
 _MOST_TERMS_TO_SAMPLE_EXACTLY = 2**30
 _LEAST_SWAP_RATE = 0.05
+_POPULATION = 2048, 600  # chains, and rungs of a trajectory
 
 
 def draw_units(
@@ -21,8 +23,12 @@ def draw_units(
         with device.backend() as backend:
             machine = rbm.on(backend)
             states, rates = sample_exactly(machine, n_samples, key), np.empty(0)
-    else:
+    elif method == "auto" and rbm.has_trajectory:
         with rbm.ladder(device) as ladder:
+            machine, rates = ladder.machine, np.empty(0)
+            states = sample_by_annealing(ladder, n_samples, *_POPULATION, key)
+    else:
+        with rbm.ladder(device, by_temperature=True) as ladder:
             machine, (states, rates) = ladder.machine, sample_by_tempering(ladder, n_samples, key)
     if (rates < _LEAST_SWAP_RATE).any():
         warn(

@@ -19,15 +19,16 @@ from harmonium._models.rbm.config import TrainingConfig
 from harmonium._models.rbm.coupling import coupling_norm
 from harmonium._models.rbm.labelled import LabelledLearner, Objective
 from harmonium._models.rbm.learner import ContrastiveLearner
+from harmonium._models.rbm.reservoir import trajectory_in
 from harmonium._sampling.gibbs import find_landmarks
 from harmonium._sampling.population import estimate_base
 from harmonium._sampling.temperatures import TemperatureLadder
+from harmonium._sampling.trajectory import TrajectoryLadder
 from harmonium._training.loop import Snapshot
 from harmonium._training.optimizers import StateDict
 from harmonium._training.run import History, history_from, history_record
 from harmonium._units.layout import Layout
 
-N_TEMPERATURES, N_CHAINS = 10_000, 128  # of AIS, unless a larger run has been asked for
 FIXED_KEY = 0  # so that a score is repeatable
 
 
@@ -37,6 +38,7 @@ class TrainingState:
     means: np.ndarray  # of the data seen
     n_observations: float
     config: TrainingConfig
+    n_epochs: int | None  # planned for the latest run, where that is known
     n_updates: int = 0
     learner: StateDict = field(default_factory=dict)
 
@@ -49,6 +51,7 @@ class TrainingState:
             "means": self.means,
             "n_observations": self.n_observations,
             "config": self.config.record(),
+            "n_epochs": self.n_epochs,
             "n_updates": self.n_updates,
             "learner": self.learner,
         }
@@ -57,7 +60,7 @@ class TrainingState:
     def from_record(cls, record: Record) -> Self:
         seen = record["key"], record["means"], record["n_observations"]
         config = TrainingConfig.from_record(record["config"])
-        return cls(*seen, config, record["n_updates"], record["learner"])
+        return cls(*seen, config, record["n_epochs"], record["n_updates"], record["learner"])
 
 
 @dataclass
@@ -67,7 +70,7 @@ class LogPartitionCache:
     digest: str = ""
     base: np.ndarray | None = None  # estimated, where the model has seen no data
     estimates: dict[str, LogPartition] = field(default_factory=dict)  # by method
-    ais_size: tuple[int, int] = (N_TEMPERATURES, N_CHAINS)
+    ais_size: tuple[int, int] | None = None  # of the kept estimate
 
     def valid_for(self, parameters: Parameters) -> Self:
         """Emptied first, if the user has changed the weights."""
@@ -89,7 +92,12 @@ class LogPartitionCache:
             method: LogPartition(z["value"], z["std_error"], method, z["effective_sample_size"])
             for method, z in record["partitions"].items()
         }
-        return cls(record["digest"], record["base"], estimates, tuple(record["ais_size"]))
+        return cls(
+            record["digest"],
+            record["base"],
+            estimates,
+            record["ais_size"] and tuple(record["ais_size"]),
+        )
 
 
 @dataclass(frozen=True)
@@ -104,7 +112,8 @@ class FittedRBM:
 
     @property
     def resolved(self) -> Mapping[str, object]:
-        return self.training.config.reported() if self.training else {}
+        reported = self.training.config.reported() if self.training else {}
+        return {"n_components": self.layouts[1].width, **reported}
 
     @property
     def hidden(self) -> Sequence[Layout]:
@@ -149,21 +158,46 @@ class FittedRBM:
         """Once its learner has got so far."""
         n_updates = self.trained.n_updates + snapshot.n_updates
         state = replace(self.trained, n_updates=n_updates, learner=snapshot.learner)
+        if "weight_decay" in snapshot.learner:  # which held-out rows may have changed
+            decay = float(snapshot.learner["weight_decay"])
+            state = replace(state, config=replace(state.config, weight_decay=decay))
         return FittedRBM(self.layouts, snapshot.parameters, snapshot.history, state)
+
+    @property
+    def has_trajectory(self) -> bool:
+        return self.training is not None and len(self.training.learner.get("trajectory", ())) > 0
+
+    @property
+    def ais_size(self) -> tuple[int, int]:
+        """Rungs and chains: the usual numbers, or those of the larger run that is kept."""
+        # Along a trajectory each step is easy, but it takes many chains to weigh the modes.
+        usual = (1000, 1024) if self.has_trajectory else (10_000, 128)
+        return self.cache.valid_for(self.parameters).ais_size or usual
 
     def given(self, held: np.ndarray) -> "FittedRBM":
         """The RBM of the units that are NaN in `held`. The others add to its hidden bias."""
-        free, (visible, hidden), whole = np.isnan(held), self.layouts, self.parameters
+        free, (visible, hidden), state = np.isnan(held), self.layouts, self.training
         visible = visible.take(free[visible.edges[:-1]])
-        parameters = Parameters(
-            whole.weights[free],
-            whole.visible_bias[free],
-            whole.hidden_bias + np.einsum("u,uh->h", held[~free], whole.weights[~free]),
-            {name: x[free] for name, x in whole.of_visible.items() if name in visible.parameters},
-            whole.of_hidden,
-        )
-        state = self.training and replace(self.training, means=self.training.means[free])
-        return FittedRBM((visible, hidden), parameters, training=state)
+
+        def part(whole: Parameters) -> Parameters:
+            return Parameters(
+                whole.weights[free],
+                whole.visible_bias[free],
+                whole.hidden_bias + np.einsum("u,uh->h", held[~free], whole.weights[~free]),
+                {
+                    name: x[free]
+                    for name, x in whole.of_visible.items()
+                    if name in visible.parameters
+                },
+                whole.of_hidden,
+            )
+
+        if state and (whole := trajectory_in(state.learner, self.parameters)):
+            earlier = np.array([part(model).to_vector() for model in whole.models[:-1]])
+            own = {"trajectory": earlier, "reservoir": whole.landmarks[:, free]}
+            state = replace(state, learner=state.learner | own)
+        state = state and replace(state, means=state.means[free])
+        return FittedRBM((visible, hidden), part(self.parameters), training=state)
 
     def base_field(self, device: Device) -> np.ndarray:
         """Where annealing starts. A model in which chains would run away is refused."""
@@ -182,15 +216,20 @@ class FittedRBM:
         return cache.base
 
     @contextmanager
-    def ladder(self, device: Device) -> Iterator[TemperatureLadder]:
-        base, chains = (
-            self.base_field(device),
-            self.trained.learner.get("chains") if self.training else None,
-        )
+    def ladder(
+        self, device: Device, *, by_temperature: bool = False
+    ) -> Iterator[TemperatureLadder]:
+        """From independent units to this model: along its training, if that was kept."""
+        base, state = self.base_field(device), self.training.learner if self.training else {}
         with device.backend() as backend:
             machine = self.on(backend)
-            landmarks = find_landmarks(machine, chains, fold(FIXED_KEY, "landmarks"))
-            yield TemperatureLadder(machine, base, landmarks)
+            if not by_temperature and (trajectory := trajectory_in(state, self.parameters)):
+                yield TrajectoryLadder(machine, trajectory)
+            else:
+                landmarks = find_landmarks(
+                    machine, state.get("chains"), fold(FIXED_KEY, "landmarks")
+                )
+                yield TemperatureLadder(machine, base, landmarks)
 
     def missing_value_model(self, device: Device) -> MissingValueModel:
         return MissingValueModel(self.parameters, self.layouts, self.base_field(device))

@@ -28,6 +28,7 @@ from harmonium._models.rbm.coupling import CouplingLimit
 from harmonium._models.rbm.negative_phase import Persistent, negative_phase
 from harmonium._sampling.missing import fill_quickly
 from harmonium._training.batches import Batch
+from harmonium._training.monitor import Metrics
 from harmonium._training.optimizers import Optimizer, StateDict, gather_state, own_state
 
 _ACTIVITY_DECAY = 0.99
@@ -174,6 +175,9 @@ class ContrastiveLearner:
         decay = _ACTIVITY_DECAY if self.config.sparsity_target is None else _SPARSITY_DECAY
         latest = self._backend.weighted_sum(hidden, self._backend.array(shares))
         self._optimizer.track(self._activity, latest, decay)
+
+    def metrics(self) -> Metrics:
+        return self.negative_phase.metrics()
 
     def parameters(self) -> Parameters:
         return self.machine.parameters()

@@ -1,13 +1,17 @@
 """What is measured on an RBM after each epoch."""
 
+from typing import Protocol
+
 import numpy as np
 
 from harmonium._backends.protocol import Array
 from harmonium._common.keys import Key, fold, generator
 from harmonium._likelihood.pseudo import sampled_pseudo_log_likelihood, spread_columns
 from harmonium._machine import Machine
+from harmonium._models.rbm.config import TrainingConfig
 from harmonium._models.rbm.labels import classify, count_classes
 from harmonium._models.rbm.learner import ContrastiveLearner
+from harmonium._models.rbm.trajectory_tempering import TrajectoryLearner
 from harmonium._training.dataset import Dataset
 from harmonium._training.divergence import refuse_overflow
 from harmonium._training.monitor import LossMonitor, Metrics, Monitor, MonitoredRows
@@ -38,13 +42,21 @@ class Probe(MonitoredRows):
         return metrics | {"hidden_activity": self.average(hidden.mean(axis=1))}
 
 
+class RBMLearner(Protocol):
+    machine: Machine
+    config: TrainingConfig
+
+    def metrics(self) -> Metrics:
+        """Of its own working, such as a swap rate."""
+
+
 class RBMMonitor(Monitor):
     """Probes of the training and validation rows, sized to cost little beside an epoch."""
 
     shown = "reconstruction_error"
 
     def __init__(
-        self, learner: ContrastiveLearner, train: Dataset, validation: Dataset | None, key: Key
+        self, learner: RBMLearner, train: Dataset, validation: Dataset | None, key: Key
     ) -> None:
         self._learner = learner
         n_rows = int(np.clip(len(train) // 8, 100, 500))
@@ -70,7 +82,7 @@ class RBMMonitor(Monitor):
                 metrics[f"val_{name}"] = held_out[name]
             gap = self.validation.free_energy(machine) - self.train.free_energy(machine)
             metrics["free_energy_gap"] = gap
-        return metrics | self._learner.negative_phase.metrics()
+        return metrics | self._learner.metrics()
 
     def score(self, metrics: Metrics) -> float:
         return metrics["val_pseudo_log_likelihood"]
@@ -80,6 +92,35 @@ class RBMMonitor(Monitor):
         weights = machine.backend.copy_of(machine.weights)
         refuse_overflow([weights, machine.visible.bias, machine.hidden.bias], self._learner.config)
         return weights
+
+
+class LikelihoodMonitor(RBMMonitor):
+    """Adds the log-likelihood of the last frozen model, from the log Z that training tracks."""
+
+    shown = "log_likelihood"
+
+    def __init__(
+        self, learner: TrajectoryLearner, train: Dataset, validation: Dataset | None, key: Key
+    ) -> None:
+        super().__init__(learner, train, validation, key)
+        self._reservoir = learner.reservoir
+        self._measured: tuple[Machine, Metrics] | None = None
+        sets = {"log_likelihood": train, "val_log_likelihood": validation}
+        self._rows = {
+            name: MonitoredRows(x, 5000, fold(key, name)) for name, x in sets.items() if x
+        }
+
+    def measure(self) -> Metrics:
+        machine, log_z = self._reservoir.machine, self._reservoir.log_z
+        if self._measured is None or self._measured[0] is not machine:
+            self._measured = (
+                machine,
+                {n: x.log_weight(machine) - log_z for n, x in self._rows.items()},
+            )
+        return self._measured[1] | super().measure()
+
+    def score(self, metrics: Metrics) -> float:
+        return metrics["val_log_likelihood"]
 
 
 def label_metrics(machine: Machine, rows: MonitoredRows) -> Metrics:
@@ -92,7 +133,7 @@ class LabelMonitor(LossMonitor[Machine]):
         self, learner: ContrastiveLearner, train: Dataset, validation: Dataset | None, key: Key
     ) -> None:
         super().__init__(learner.machine, label_metrics, train, validation, learner.config, key)
-        self._negative_phase = learner.negative_phase
+        self._learner = learner
 
     def measure(self) -> Metrics:
-        return super().measure() | self._negative_phase.metrics()
+        return super().measure() | self._learner.metrics()

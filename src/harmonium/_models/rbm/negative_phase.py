@@ -107,8 +107,7 @@ class _Chains(NegativePhase):
     def state_dict(self) -> StateDict:
         if self.states is None:
             return {}
-        hidden = self._machine.hidden
-        values = np.array(hidden.dense(self.states), "uint8" if hidden.layout.binary else "float32")
+        values = self._machine.hidden.stored(self.states)
         return {"chains": values, "jump_timer": np.array([self._interval, self._wait])}
 
 

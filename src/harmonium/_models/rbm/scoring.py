@@ -46,13 +46,13 @@ def _by_ais(
     key: Key | None,
 ) -> LogPartition:
     """The kept estimate, or a new one. An unseeded one replaces it if it is more thorough."""
-    cache = rbm.cache.valid_for(rbm.parameters)
-    size = (int(n_temperatures or cache.ais_size[0]), int(n_chains or cache.ais_size[1]))
-    estimate = cache.estimates.get("ais") if key is None and size == cache.ais_size else None
+    cache, kept = rbm.cache.valid_for(rbm.parameters), rbm.ais_size
+    size = (int(n_temperatures or kept[0]), int(n_chains or kept[1]))
+    estimate = cache.estimates.get("ais") if key is None and size == kept else None
     if estimate is None:
         with rbm.ladder(device) as ladder:
             estimate = ais.ais_log_partition(ladder, *size, FIXED_KEY if key is None else key)
-        if key is None and size[0] >= cache.ais_size[0] and size[1] >= cache.ais_size[1]:
+        if key is None and size[0] >= kept[0] and size[1] >= kept[1]:
             cache.estimates["ais"], cache.ais_size = estimate, size
 
     needed = max(_LEAST_EFFECTIVE_SHARE * size[1], _LEAST_EFFECTIVE_CHAINS)
@@ -67,6 +67,6 @@ def _by_ais(
 
 
 def reverse_ais(rbm: FittedRBM, device: Device, states: np.ndarray) -> np.ndarray:
-    size = rbm.cache.valid_for(rbm.parameters).ais_size[0], _REVERSE_CHAINS
+    size = rbm.ais_size[0], _REVERSE_CHAINS
     with rbm.ladder(device) as ladder:
         return ais.reverse_ais_log_likelihood(ladder, states, *size, FIXED_KEY)

@@ -1,0 +1,146 @@
+"""`RBM.fit`: choose settings by trials, train, and turn to trajectory tempering if that fails."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from harmonium._common.keys import Key, fold
+from harmonium._common.notices import warn
+from harmonium._models.examples import Examples
+from harmonium._models.rbm import checks
+from harmonium._models.rbm.config import RBMSettings
+from harmonium._models.rbm.coverage import FEWEST_ROWS, measure_coverage, shuffled_states
+from harmonium._models.rbm.fitted import FittedRBM
+from harmonium._models.rbm.fitting import rbm_task
+from harmonium._models.rbm.reservoir import trajectory_in
+from harmonium._models.rbm.trials import choose_settings
+from harmonium._sampling.population import sample_by_annealing
+from harmonium._sampling.temperatures import TemperatureLadder
+from harmonium._sampling.trajectory import TrajectoryLadder
+from harmonium._training.config import is_auto
+from harmonium._training.loop import train
+from harmonium._training.run import Run
+from harmonium._units.layout import Layout
+
+_QUICK_POPULATION = 512, 200  # chains and rungs
+
+
+def fit_rbm(
+    settings: RBMSettings, examples: Examples, run: Run[FittedRBM], *, afresh: bool
+) -> None:
+    layouts = examples.train.rows.layout, settings.hidden_layout
+    if settings.algorithm == "ptt":
+        _check_suits_trajectory_tempering(settings, layouts)
+    if not afresh:
+        assert run.start is not None
+        if settings.algorithm == "auto" and run.start.has_trajectory and not settings.is_textbook:
+            settings = replace(settings, algorithm="ptt")
+        _train_and_check(settings, settings, examples, run, may_escalate=False)
+        return
+
+    chosen = (
+        _as_resumed(settings, run.start)
+        if run.start
+        else choose_settings(settings, examples.train, run)
+    )
+    if run.progress.stage == 0:
+        may_escalate = _leaves_the_run_to_us(settings) and not layouts[0].continuous
+        if not _train_and_check(settings, chosen, examples, run, may_escalate=may_escalate):
+            return
+    escalated = replace(settings, algorithm="ptt", n_components=chosen.n_components)
+    stage = run.stage(1, run.start if run.progress.stage == 1 else None, run.publish)
+    _train_and_check(settings, escalated, examples, stage, may_escalate=False)
+
+
+def _train_and_check(
+    given: RBMSettings,
+    chosen: RBMSettings,
+    examples: Examples,
+    run: Run[FittedRBM],
+    *,
+    may_escalate: bool,
+) -> bool:
+    """Gives whether the model is to be trained again, in which case nothing is reported."""
+    task, must_escalate = rbm_task(chosen, examples, run), False
+
+    def check(rbm: FittedRBM) -> list[str]:
+        nonlocal must_escalate
+        problems, key = list(task.check(rbm)), fold(run.key, "coverage")
+        is_brief = rbm.trained.n_updates < checks.FEW_UPDATES or len(examples.train) < FEWEST_ROWS
+        if given.is_textbook or is_brief:
+            return problems
+        machine = rbm.on(run.backend)
+        rows = shuffled_states(examples.train, machine, key)
+        coverage, _ = measure_coverage(
+            machine, rows, partial(_quick_samples, rbm, run, rows, key), key
+        )
+        erased = list(checks.check_penalty(machine, rows, given))
+        is_ours_to_mend = may_escalate and run.progress.finished and not erased
+        must_escalate = run.group.broadcast(is_ours_to_mend and not coverage.is_sound)
+        return (
+            []
+            if must_escalate
+            else problems or erased or list(coverage.problems(rbm.trained.config))
+        )
+
+    title = "trajectory tempering" if chosen.algorithm == "ptt" else None
+    train(replace(task, check=check, title=title), run)
+    return must_escalate
+
+
+def _quick_samples(rbm: FittedRBM, run: Run[FittedRBM], rows: np.ndarray, key: Key) -> np.ndarray:
+    machine = rbm.on(run.backend)
+    ladder: TemperatureLadder
+    if trajectory := trajectory_in(rbm.trained.learner, rbm.parameters):
+        ladder = TrajectoryLadder(machine, trajectory)
+    else:
+        landmarks = machine.visible.layout.pack(run.backend, rows[:256])
+        ladder = TemperatureLadder(machine, rbm.trained.base(rbm.layouts[0]), landmarks)
+    states = sample_by_annealing(
+        ladder, _QUICK_POPULATION[0], *_QUICK_POPULATION, fold(key, "samples")
+    )
+    return np.asarray(machine.visible.dense(states))
+
+
+def _leaves_the_run_to_us(settings: RBMSettings) -> bool:
+    """A length or a rate that the user chose for one algorithm would not suit the other."""
+    own = (
+        settings.algorithm,
+        settings.n_iter,
+        settings.optimizer,
+        settings.learning_rate,
+        settings.momentum,
+    )
+    return all(map(is_auto, own)) and settings.centered
+
+
+def _as_resumed(settings: RBMSettings, start: FittedRBM) -> RBMSettings:
+    """With what the trials chose before the checkpoint was written."""
+    settings, (config, n_epochs) = (
+        replace(settings, n_components=start.layouts[1].width),
+        (start.trained.config, start.trained.n_epochs),
+    )
+    if config.algorithm == "ptt":
+        return settings
+    return replace(
+        settings, weight_decay=config.weight_decay, l1=config.l1, n_iter=n_epochs or settings.n_iter
+    )
+
+
+def _check_suits_trajectory_tempering(
+    settings: RBMSettings, layouts: tuple[Layout, Layout]
+) -> None:
+    if all(layout.continuous for layout in layouts):
+        raise ValueError(
+            "algorithm='ptt' cannot keep Z finite with continuous units on both sides. Use "
+            "hidden='bernoulli', or leave algorithm at 'auto'."
+        )
+    if (
+        settings.optimizer not in ("auto", "sgd")
+        or settings.momentum not in ("auto", 0)
+        or not settings.centered
+    ):
+        warn(
+            "algorithm='ptt' takes its own steps: optimizer, momentum and centered have no effect."
+        )

@@ -1,0 +1,163 @@
+"""Comparing fresh samples of an RBM with rows of data."""
+
+import math
+from dataclasses import dataclass
+from textwrap import fill
+
+import numpy as np
+from scipy.spatial.distance import cdist
+
+from harmonium._backends.device import Device
+from harmonium._backends.numpy import NumpyBackend
+from harmonium._common.keys import Key, fold
+from harmonium._models.rbm import checks, scoring
+from harmonium._models.rbm.config import RBMSettings
+from harmonium._models.rbm.coverage import FEWEST_ROWS, measure_coverage, shuffled_states
+from harmonium._models.rbm.drawing import draw_units
+from harmonium._models.rbm.fitted import FittedRBM
+from harmonium._training.dataset import Dataset
+from harmonium._units.layer import Layer
+
+_N_SAMPLES, _N_NEIGHBORS = 1000, 500
+_N_REVERSE_ROWS = 64
+_MOST_CORRELATED = 1000  # units
+_COPYING = 0.5  # `neighbor_ratio`
+_LARGEST_REVERSE_GAP = 2.0  # nats, beyond two standard errors
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    """How an RBM's samples compare with some rows.
+
+    Attributes
+    ----------
+    problems : list of str
+        Each names a fault and its fix. The list is empty for a sound model.
+    gain : float
+        The rows' mean log-likelihood less that under independent columns, in nats.
+    mean_error : float
+        The root mean square difference between the samples' and the rows' means. Gaussian columns
+        are standardised.
+    pair_correlation : float
+        The correlation, over pairs of columns, between their covariance in samples and in rows.
+    row_shares, sample_shares : list of float
+        Of each k-means cell in the rows' principal directions.
+    total_variation : float
+        Between those shares.
+    lost_variance : float
+        The largest share of the correlation in a principal direction that Gibbs chains lose.
+    neighbor_ratio : float or None
+        The mean distance from a sample to its nearest row, over that from another row. Near 0, the
+        model copies. It is None if the rows are mostly repeats of each other.
+    n_erased : int
+        Hidden units whose input hardly varies between rows.
+    reverse_ais_gap : float or None
+        The AIS log-likelihood less that of reverse AIS, in nats. It is None where log Z is exact.
+    held_out_gap : float or None
+        The training rows' log-likelihood less that of the validation rows, if `fit` had some.
+    """
+
+    problems: list[str]
+    gain: float
+    mean_error: float
+    pair_correlation: float
+    row_shares: list[float]
+    sample_shares: list[float]
+    total_variation: float
+    lost_variance: float
+    neighbor_ratio: float | None
+    n_erased: int
+    reverse_ais_gap: float | None
+    held_out_gap: float | None
+
+    def __repr__(self) -> str:
+        known = {name: x for name, x in vars(self).items() if name != "problems" and x is not None}
+        lines = [
+            f"{name:18}" + " ".join(f"{x:.3g}" for x in np.ravel(value))
+            for name, value in known.items()
+        ]
+        problems = [fill(f"Problem: {x}", 100, subsequent_indent="  ") for x in self.problems]
+        return "\n".join(lines + (problems or ["No problems found."]))
+
+
+def diagnose(
+    rbm: FittedRBM, settings: RBMSettings, data: Dataset, device: Device, key: Key
+) -> Diagnosis:
+    if len(data) < FEWEST_ROWS:
+        raise ValueError(
+            f"A diagnosis needs at least {FEWEST_ROWS} rows, not {len(data)}. Give more."
+        )
+    samples, _ = draw_units(rbm, device, _N_SAMPLES, fold(key, "samples"))
+    log_z = scoring.log_partition(rbm, device)
+    with device.backend() as backend:
+        machine = rbm.on(backend)
+        rows = shuffled_states(data, machine, key)
+        coverage, cells = measure_coverage(machine, rows, lambda: samples, key)
+        scores = -np.asarray(machine.free_energy(backend.states(rows))) - log_z.value
+        problems = list(checks.check_penalty(machine, rows, settings))
+        n_erased = checks.count_erased(machine, rows)
+    problems += coverage.problems(rbm.training.config if rbm.training else None)
+
+    columns = Layer.on(NumpyBackend(), rbm.layouts[0], data.base_field)
+    gain = float(
+        np.mean(scores + columns.self_energy(rows)) + columns.log_normalizer(columns.bias[None])[0]
+    )
+    if gain <= 0:
+        problems.append(
+            "On these rows the model is no better than independent columns. If it was trained on "
+            "others, it has overfitted: raise weight_decay. Otherwise raise n_iter."
+        )
+    held_out_gap = rbm.history.get("free_energy_gap", [None])[-1]
+    if held_out_gap is not None and held_out_gap > gain > 0:
+        problems.append(
+            f"Training rows score {held_out_gap:.3g} nats above validation rows, which is more "
+            "than the model gains here. Raise weight_decay, or lower n_components."
+        )
+    if (ratio := _neighbor_ratio(rows, samples)) is not None and ratio < _COPYING:
+        problems.append(
+            f"Samples are near-copies of these rows, at {ratio:.0%} of the distance between rows. "
+            "Raise weight_decay, or lower n_components."
+        )
+    reverse_gap = None
+    if log_z.method == "ais":
+        gaps = scores[:_N_REVERSE_ROWS] - scoring.reverse_ais(rbm, device, rows[:_N_REVERSE_ROWS])
+        reverse_gap = float(gaps.mean())
+        if reverse_gap - 2 * gaps.std() / np.sqrt(len(gaps)) > _LARGEST_REVERSE_GAP:
+            problems.append(
+                f"Reverse AIS is {reverse_gap:.1f} nats below AIS, so chains do not reach all "
+                "rows, and score is uncertain. Train with algorithm='ptt', or raise weight_decay."
+            )
+
+    row_shares, sample_shares = cells.shares(rows), cells.shares(samples)
+    return Diagnosis(
+        problems=problems,
+        gain=gain,
+        mean_error=float(np.sqrt(np.square(samples.mean(axis=0) - rows.mean(axis=0)).mean())),
+        pair_correlation=_pair_correlation(rows, samples),
+        row_shares=row_shares.tolist(),
+        sample_shares=sample_shares.tolist(),
+        total_variation=float(np.abs(row_shares - sample_shares).sum() / 2),
+        lost_variance=coverage.lost_variance,
+        neighbor_ratio=ratio,
+        n_erased=n_erased,
+        reverse_ais_gap=reverse_gap,
+        held_out_gap=held_out_gap,
+    )
+
+
+def _pair_correlation(rows: np.ndarray, samples: np.ndarray) -> float:
+    units = slice(None, None, math.ceil(rows.shape[1] / _MOST_CORRELATED))
+    covariances = (np.atleast_2d(np.cov(x[:, units].T)) for x in (rows, samples))
+    pairs = np.array([x[np.triu_indices(len(x), 1)] for x in covariances])
+    return float(np.corrcoef(pairs)[0, 1]) if pairs.size and np.ptp(pairs, axis=1).all() else 0.0
+
+
+def _neighbor_ratio(rows: np.ndarray, samples: np.ndarray) -> float | None:
+    among_rows = cdist(rows[:_N_NEIGHBORS], rows)
+    np.fill_diagonal(among_rows, np.inf)
+    usual = among_rows.min(axis=1)
+    return (
+        float(cdist(samples[:_N_NEIGHBORS], rows).min(axis=1).mean() / usual.mean())
+        if np.median(usual)
+        else None
+    )
