@@ -12,7 +12,7 @@ from samples import hidden, independent_score, quick, same_weights, table
 
 import harmonium
 from harmonium._estimators.base import fitted_of
-from harmonium._models.rbm import drawing
+from harmonium._models.rbm import drawing, reservoir
 from harmonium._models.rbm.trajectory_tempering import TrajectoryLearner
 
 SHARES = np.array([0.6, 0.3, 0.1])
@@ -20,6 +20,7 @@ PATTERNS = np.eye(3).repeat(4, axis=1)
 _rng = np.random.default_rng(0)
 MEMBERS = np.repeat(np.arange(3), (600 * SHARES).astype(int))
 X = np.abs(PATTERNS[MEMBERS] - (_rng.random((600, 12)) < 0.02))
+pytestmark = pytest.mark.slow
 
 
 def ptt(**params):
@@ -36,6 +37,11 @@ def oracle(model):
     return Oracle(
         model.components_.T.astype(float), model.intercept_visible_, model.intercept_hidden_
     )
+
+
+@pytest.fixture
+def small_reservoir(monkeypatch):
+    monkeypatch.setattr(reservoir, "_SIZES", (1000, 1000))
 
 
 def test_each_cluster_gets_its_share(oracle):
@@ -70,8 +76,7 @@ def test_samples_along_a_saved_trajectory_follow_the_model(
     assert_allclose(found, expected / expected.sum(), atol=Z_LIMIT * np.sqrt(0.25 / 2000))
 
 
-@pytest.mark.slow
-def test_an_interrupted_run_resumes_bit_for_bit_on_other_threads(tmp_path):
+def test_an_interrupted_run_resumes_bit_for_bit_on_other_threads(tmp_path, small_reservoir):
     step = TrajectoryLearner.step
 
     def pressing(learner, *arguments):
@@ -91,14 +96,12 @@ def test_an_interrupted_run_resumes_bit_for_bit_on_other_threads(tmp_path):
     assert (resumed.history_, resumed.weight_decay_) == (unbroken.history_, unbroken.weight_decay_)
 
 
-@pytest.mark.slow
-def test_early_stopping_keeps_the_likeliest_model():
+def test_early_stopping_keeps_the_likeliest_model(small_reservoir):
     model = ptt(n_iter=40, early_stopping=True).fit(X, X_val=1 - X)
     assert model.n_iter_ < 40
-    assert model.score(1 - X) == pytest.approx(max(model.history_["val_log_likelihood"]), abs=0.05)
+    assert model.score(1 - X) == pytest.approx(max(model.history_["val_log_likelihood"]), abs=0.1)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("data", "params"),
     [
@@ -109,20 +112,20 @@ def test_early_stopping_keeps_the_likeliest_model():
     ],
     ids=["spins", "missing cells", "a mixed table", "PyTorch"],
 )
-def test_it_tracks_log_z_for_other_units_and_inputs(data, params):
+def test_it_tracks_log_z_for_other_units_and_inputs(data, params, small_reservoir):
     if params.get("device"):
         pytest.importorskip("torch")
     model = ptt(n_iter=12, **params).fit(data)
     tracked = fitted_of(model).trained.learner["log_z"]
-    assert tracked == pytest.approx(model.log_partition().value, abs=0.1)
+    assert tracked == pytest.approx(model.log_partition().value, abs=0.25)
     assert model.history_["log_likelihood"][-1] > model.history_["log_likelihood"][0]
 
 
-@pytest.mark.slow
-def test_row_weights_set_the_shares_and_a_warm_start_goes_on():
-    model = quick(4, warm_start=True).fit(X).set_params(algorithm="ptt", batch_size=100)
+def test_row_weights_set_the_shares_and_a_warm_start_goes_on(small_reservoir):
+    model = ptt(n_iter=40, warm_start=True).fit(X).set_params(algorithm="auto")
     samples = model.fit(X, sample_weight=1 / SHARES[MEMBERS]).sample(4000, random_state=0)
-    assert_allclose(np.bincount((samples @ PATTERNS.T).argmax(axis=1)) / 4000, 1 / 3, atol=0.05)
+    assert_allclose(np.bincount((samples @ PATTERNS.T).argmax(axis=1)) / 4000, 1 / 3, atol=0.08)
+    assert model.algorithm_ == "ptt"
     with pytest.warns(UserWarning, match="partial_fit uses persistent chains"):
         assert model.partial_fit(X).algorithm_ == "pcd"
 

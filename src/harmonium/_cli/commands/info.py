@@ -18,6 +18,7 @@ _RESOLVED = (
     "schedule",
     "momentum",
     "weight_decay",
+    "l1",
     "batch_size",
 )
 
@@ -52,7 +53,7 @@ def _of_rbm(model: "Estimator") -> dict[str, Any]:
     kept = rbm.cache.valid_for(rbm.parameters).estimates
     log_z = kept.get("exact") or kept.get("ais")
     return {
-        "algorithm": model.algorithm,
+        "algorithm": getattr(model, "algorithm_", None),
         **{name: getattr(model, f"{name}_", None) for name in _RESOLVED},
         "log_partition": log_z and log_z.value,
         "log_partition_method": log_z and log_z.method,

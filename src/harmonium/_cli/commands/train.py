@@ -62,7 +62,8 @@ def train(
         bool, Option("--early-stopping", help="Stop once held-out rows cease to improve.")
     ] = False,
     algorithm: Annotated[
-        str | None, Option(metavar="pcd|cd|pt", help="Persistent chains, plain CD or tempering.")
+        str | None,
+        Option(metavar="auto|pcd|cd|pt|ptt", help="Where an RBM's training gets its samples."),
     ] = None,
     learning_rate: Annotated[
         float | None, Option(metavar="RATE", help="For an RBM, it selects plain SGD.")

@@ -45,7 +45,7 @@ def fit_rbm(
         else choose_settings(settings, examples.train, run)
     )
     if run.progress.stage == 0:
-        may_escalate = _leaves_the_run_to_us(settings) and not layouts[0].continuous
+        may_escalate = _leaves_the_run_to_us(settings) and not all(x.continuous for x in layouts)
         if not _train_and_check(settings, chosen, examples, run, may_escalate=may_escalate):
             return
     escalated = replace(settings, algorithm="ptt", n_components=chosen.n_components)
@@ -81,7 +81,7 @@ def _train_and_check(
         return (
             []
             if must_escalate
-            else problems or erased or list(coverage.problems(rbm.trained.config))
+            else erased or problems or list(coverage.problems(rbm.trained.config))
         )
 
     title = "trajectory tempering" if chosen.algorithm == "ptt" else None

@@ -3,6 +3,7 @@
 Both measures start Gibbs chains at rows of the data, and watch them in its principal directions.
 """
 
+import math
 from collections.abc import Callable, Iterator
 from typing import NamedTuple, Self
 
@@ -24,6 +25,7 @@ LARGEST_MISWEIGHT, LARGEST_LOST_VARIANCE = 0.6, 0.6
 FEWEST_ROWS = 100
 _MOST_ROWS, _N_CHAINS, _N_STEPS = 2000, 512, 300
 _N_DIRECTIONS, _N_CELLS = 16, 8
+_UNITS_A_DIRECTION = 4  # a model is not blamed for directions that it has too few units for
 _RARE_CROSSING = 0.1  # as a share of the rate at which freely mixing chains would cross
 
 
@@ -98,10 +100,11 @@ def measure_coverage(
     moved = gibbs(machine, machine.visible.layout.pack(machine.backend, starts), _N_STEPS, key)
     ends = np.asarray(machine.visible.dense(moved))
     with blas_threads(1):
-        cells = Cells.of(finding, min(_N_DIRECTIONS, machine.n_hidden), fold(key, "cells"))
+        cells = Cells.of(finding, _N_DIRECTIONS, fold(key, "cells"))
         before, after = (cells.project(x).var(axis=0) for x in (starts, ends))
         independent = _variance_of_independent_columns(judged, cells.basis, machine.visible.layout)
         strong = before > 2 * independent + 1e-6
+        strong[math.ceil(machine.n_hidden / _UNITS_A_DIRECTION) :] = False
         lost = float(((before - after)[strong] / (before - independent)[strong]).max(initial=0))
 
         n_cells = len(cells.centres)

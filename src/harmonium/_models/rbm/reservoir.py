@@ -16,6 +16,7 @@ from harmonium._sampling.temperatures import TemperatureLadder
 from harmonium._sampling.trajectory import Trajectory, TrajectoryLadder
 from harmonium._training.optimizers import StateDict
 
+_SIZES = 2048, 6144  # a small model can afford more samples
 _BRIDGE_STEPS = 16
 _RESAMPLE_BELOW = 0.7  # effective share of the samples
 _MOST_SEGMENTS = 12  # of the kept trajectory
@@ -44,7 +45,7 @@ class Reservoir:
         )
         parameters = form.from_vector(vector := form.to_vector())
         ladder = TemperatureLadder(Machine.on(rbm.backend, parameters, rbm.layouts), base)
-        size = int(np.clip(1e8 / form.weights.size, 2048, 6144))  # a small model can afford more
+        size = int(np.clip(1e8 / form.weights.size, *_SIZES))
         samples = (
             ladder.draw_base(size, key).visible,
             np.zeros(size),

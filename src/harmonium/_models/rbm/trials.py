@@ -1,11 +1,10 @@
 """Trial runs on four fifths of the rows, scored by the likelihood of the rest.
 
 They choose an RBM's width, penalty and length of training. A formula's value stands unless another
-is clearly better.
+is clearly better. Of weight decay and an L1 penalty, the better is taken.
 """
 
 import math
-import time
 from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
@@ -21,7 +20,7 @@ from harmonium._models.rbm import defaults
 from harmonium._models.rbm.config import RBMSettings
 from harmonium._models.rbm.fitted import FittedRBM
 from harmonium._models.rbm.fitting import rbm_task
-from harmonium._training.config import is_auto
+from harmonium._training.config import UpdateBudget, is_auto
 from harmonium._training.dataset import Dataset
 from harmonium._training.loop import train
 from harmonium._training.monitor import Monitor, MonitoredRows
@@ -29,12 +28,15 @@ from harmonium._training.run import Run
 
 _MOST_CELLS = 2**21  # with more data the penalty matters little, and trials cost much
 _FEWEST_HELD_OUT, _MOST_HELD_OUT = 50, 2000
-_MOST_TRIAL_EPOCHS = 200  # under a fixed prior, the weights settle in a fixed number of epochs
+# Under a fixed prior the weights settle in a fixed number of epochs, once they have had the updates
+# to grow. A trial is no longer than that, nor than the usual run.
+_TRIAL_RUN = UpdateBudget(0, 2000, 2000, fewest_epochs=200)
 _TRIAL_GIBBS_STEPS = 2
 _STEP, _MOST_STEPS = 4, 3  # between the values that are tried; in one direction
-_CLEAR_LEAD = 2.0  # standard errors
+_CLEAR_LEAD = 1.0  # standard errors
 _LONGER, _MOST_LONGER_EPOCHS = 3, 300
-_AIS_SIZE = 1000, 64
+_FEWEST_FOR_L1 = 2000  # rows; with fewer, that penalty erases every weight
+_AIS_SIZE = 2000, 128
 
 
 class _Trial(NamedTuple):
@@ -64,7 +66,7 @@ def choose_settings(settings: RBMSettings, data: Dataset, run: Run[FittedRBM]) -
         n_gibbs_steps=min(usual.n_gibbs_steps, _TRIAL_GIBBS_STEPS),
         weight_decay=usual.weight_decay,
         l1=usual.l1,
-        n_iter=min(math.ceil(n_epochs / 2), _MOST_TRIAL_EPOCHS),
+        n_iter=min(n_epochs, _TRIAL_RUN.n_epochs("auto", len(data), usual.batch_size)),
         early_stopping=False,
     )
     best = trials.run(first)
@@ -76,9 +78,9 @@ def choose_settings(settings: RBMSettings, data: Dataset, run: Run[FittedRBM]) -
         return chosen
     if is_auto(settings.weight_decay):
         best = trials.walk(best, lambda s, x: replace(s, weight_decay=float(s.weight_decay) * x))
-        if is_auto(settings.l1):
+        if is_auto(settings.l1) and len(data) >= _FEWEST_FOR_L1:
             sparse = trials.run(replace(best.settings, weight_decay=0.0, l1=_lasso_penalty(data)))
-            best = sparse if trials.beats(sparse, best) else best
+            best = max(best, sparse, key=trials.score)
 
     shorter = trials.run(replace(best.settings, n_iter=math.ceil(int(first.n_iter) / 2)))
     if trials.beats(best, shorter):
@@ -136,20 +138,14 @@ class _Trials:
             scores = completer.map(
                 self._rows, log_weights, lambda c: c.marginal(log_weights(c.values)), widest
             )
-        print(
-            "TRIAL",
-            title,
-            settings.n_iter,
-            self._shares @ scores - log_z.value,
-            log_z.std_error,
-            time.process_time(),
-            flush=True,
-        )
         return run.group.broadcast(_Trial(settings, scores - log_z.value, log_z.std_error))
+
+    def score(self, trial: _Trial) -> float:
+        return float((self._shares * trial.log_likelihoods).sum())
 
     def beats(self, one: _Trial, other: _Trial) -> bool:
         leads = one.log_likelihoods - other.log_likelihoods
-        lead = (self._shares * leads).sum()
+        lead = self.score(one) - self.score(other)
         of_rows = np.square(self._shares * (leads - lead)).sum()
         return bool(
             lead > _CLEAR_LEAD * math.sqrt(of_rows + one.log_z_error**2 + other.log_z_error**2)
