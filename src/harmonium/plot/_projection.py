@@ -47,7 +47,8 @@ def projection(model: Estimator, X: Any, *, random_state: Any = 0, ax: Axes | No
     ax = ax or plt.subplots(figsize=(7, 6), layout="constrained")[1]
     for points, label, colour in (rows, "Data", "0.7"), (samples, "Samples", "tab:red"):
         size = 16 if label == "Data" else 6
-        ax.scatter(*components.transform(points).T, s=size, color=colour, linewidths=0, label=label)
+        across, up = components.transform(points).T
+        ax.scatter(across, up, s=size, color=colour, linewidths=0, label=label)
     first, second = (
         f"Principal component {number} ({share:.0%} of the variance)"
         for number, share in enumerate(components.explained_variance_ratio_, 1)

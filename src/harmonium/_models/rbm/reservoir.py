@@ -1,6 +1,6 @@
 """The last frozen model of trajectory tempering, with weighted samples of it and its log Z."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -21,7 +21,7 @@ _BRIDGE_STEPS = 16
 _RESAMPLE_BELOW = 0.7  # effective share of the samples
 _MOST_SEGMENTS = 12  # of the kept trajectory
 _N_LANDMARKS = 512
-_LARGEST_TILT = 4.0  # the spread of the change in log-weight, in nats
+_LARGEST_TILT = 4.0  # the change in a row's log-probability, in nats
 _VISIBLE_RIDGE = 0.02
 
 
@@ -55,6 +55,10 @@ class Reservoir:
             ladder.machine, parameters, *samples, np.empty((0, len(vector)), "f2"), np.empty(0)
         )
 
+    @property
+    def effective_share(self) -> float:
+        return 1 / float(np.exp(2 * self.log_weights).mean())
+
     def freeze(
         self,
         model: Parameters,
@@ -62,12 +66,19 @@ class Reservoir:
         subspaces: tuple[Subspace, Subspace],
         key: Key,
         *,
+        least_share: float = 0.0,
         is_far: bool = False,
-    ) -> None:
-        """Move on to `model`, with biases that make its modes weigh what those of `rows` do."""
-        self.earlier = np.vstack([self.earlier, self.parameters.to_vector().astype("f2")])
-        n_steps = _BRIDGE_STEPS * (40 if is_far else 1)
+    ) -> bool:
+        """Move on to `model`, with biases that make its modes weigh what those of `rows` do.
+
+        Gives False, and stays as it is, if under `least_share` of the samples would count there.
+        """
+        before, n_steps = replace(self), _BRIDGE_STEPS * (40 if is_far else 1)
         gain = self._anneal_to(model, n_steps, rows, fold(key, "bridge"))
+        if self.effective_share < least_share:
+            vars(self).update(vars(before))
+            return False
+        self.earlier = np.vstack([self.earlier, before.parameters.to_vector().astype("f2")])
         tilted = self._tilted(rows, *subspaces)
         gain += self._anneal_to(tilted, _BRIDGE_STEPS // 2, rows, fold(key, "tilt"))
         self.lengths = np.append(
@@ -79,9 +90,10 @@ class Reservoir:
             self.earlier, self.lengths = (
                 np.delete(x, first + 1, 0) for x in (self.earlier, self.lengths)
             )
-        if np.exp(2 * self.log_weights).mean() > 1 / _RESAMPLE_BELOW:
+        if self.effective_share < _RESAMPLE_BELOW:
             self.states = self.draw(len(self.states), fold(key, "resample"))
             self.log_weights = np.zeros(len(self.states))
+        return True
 
     def draw(self, n_samples: int, key: Key) -> States:
         """Of equal weight, in random order."""
@@ -117,13 +129,17 @@ class Reservoir:
             )
             return np.hstack(list(map(np.asarray, parts))).astype(np.float64)
 
-        excess = scores(self.states) - scores(backend.states(rows)).mean(axis=0)
+        of_rows = scores(backend.states(rows))
+        excess = scores(self.states) - of_rows.mean(axis=0)
         # A hidden bias also moves the hidden means, by at most the units' greatest variance.
         off, on = machine.hidden.layout.blocks[0].family.support
         ridge = np.where(
             np.arange(excess.shape[1]) < rank, _VISIBLE_RIDGE, min((on - off) ** 2 / 4, 1)
         )
-        tilt = _fit_tilt(excess, self.log_weights, ridge).astype(np.float32)
+        tilt = _fit_tilt(excess, self.log_weights, ridge)
+        # A rare mode that the samples lack would otherwise be raised without limit.
+        largest = np.abs((of_rows - of_rows.mean(axis=0)) @ tilt).max()
+        tilt = (tilt * _LARGEST_TILT / max(largest, _LARGEST_TILT)).astype(np.float32)
         return self.parameters._replace(
             visible_bias=self.parameters.visible_bias + visible.basis @ tilt[:rank],
             hidden_bias=self.parameters.hidden_bias + hidden.basis @ tilt[rank:],
@@ -173,5 +189,4 @@ def _fit_tilt(excess: np.ndarray, log_weights: np.ndarray, ridge: np.ndarray) ->
         while loss(tilt + step) > least + 1e-9:
             step /= 2
         tilt += step
-    # Samples say little about a model that is far from their own.
-    return tilt * min(1, _LARGEST_TILT / ((excess @ tilt).std() + 1e-9))
+    return tilt

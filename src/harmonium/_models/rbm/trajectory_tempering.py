@@ -3,19 +3,17 @@
 After Béreux, Decelle, Furtlehner, Rosset and Seoane (2025), the model is frozen whenever it has
 moved some way, and a reservoir of samples follows from each frozen model to the next. Here the
 samples are annealed and weighted, which tracks log Z and shows how to correct the modes' weights.
-
-Between freezes, steps are whitened and kept within a trust region. On clustered data, plain steps
-along the directions that part the clusters would change their weights by many nats at once.
 """
 
 import numpy as np
 
-from harmonium._backends.protocol import Array, States
+from harmonium._backends.protocol import States
 from harmonium._common.keys import Key, fold, generator
-from harmonium._common.linalg import Subspace, blas_threads
+from harmonium._common.linalg import blas_threads
 from harmonium._machine import Machine, Parameters
 from harmonium._models.rbm.fitted import FittedRBM
 from harmonium._models.rbm.reservoir import Reservoir
+from harmonium._models.rbm.whitening import WhitenedOptimizer
 from harmonium._sampling.gibbs import gibbs
 from harmonium._sampling.missing import fill_quickly
 from harmonium._sampling.trajectory import offer_jumps
@@ -25,15 +23,12 @@ from harmonium._training.divergence import refuse_overflow
 from harmonium._training.monitor import Metrics, MonitoredRows
 from harmonium._training.optimizers import StateDict
 from harmonium._training.run import Run
-from harmonium._units.family import FamilyParameters
-from harmonium._units.layer import Layer
 
-_RANK = 32  # of each layer's covariance
 _POOL = 4  # sets of chains, which take turns
-_LARGEST_STEP = 0.5  # the spread of an update's change in the chains' free energy, in nats
-_DATA_SLACK = 4  # how much larger that may be with the data's rows among them
-_FREEZE_AT = 3.0  # the same spread, since the last frozen model
+_FREEZE_AT = 3.0  # the spread of the change in free energy since the last frozen model, in nats
 _FEWEST_FREEZES = 16
+# If fewer of the samples could follow, training goes back and halves its stride, down to a limit.
+_LEAST_SHARE, _SHORTEST_STRIDE = 0.25, 1 / 16
 _LONGEST_JUMP_INTERVAL, _N_LANDMARKS = 64, 128
 _MOST_ROWS = 10_000  # whose means the frozen models match
 _FEWEST_HELD_OUT = 50
@@ -55,215 +50,144 @@ class TrajectoryLearner:
         *,
         steers_decay: bool,
     ) -> None:
-        training, state = start.trained, start.trained.learner
-        self.config, self._key, self._base = training.config, fold(run.key, "ptt"), data.base_field
-        self._data, self._step, self._n_steps = data, run.progress.step, n_steps
-        self._means = data.means.astype(np.float32)
-        self._rows = MonitoredRows(data, _MOST_ROWS, fold(self._key, "rows"))
-        n_held_out = min(len(self._rows.values) // 10, 2000) * steers_decay
-        held_out = generator(self._key).permutation(self._rows.positions)[:n_held_out]
-        self._held_out = held_out if n_held_out >= _FEWEST_HELD_OUT else held_out[:0]
-        self.machine = start.on(run.backend)
+        self.config, self.machine = start.trained.config, start.on(run.backend)
+        self._data, self._base, self._key = data, data.base_field, fold(run.key, "ptt")
+        self._step, self._n_steps = run.progress.step, n_steps
+        self._rows = rows = MonitoredRows(data, _MOST_ROWS, fold(self._key, "rows"))
+        n_held_out = len(rows.values) // 10
+        n_held_out *= steers_decay and n_held_out >= _FEWEST_HELD_OUT
+        self._held_out = generator(self._key).permutation(rows.positions)[:n_held_out]
+        self._stride, self._frozen_at, self._jump_interval, self._next_jump = 1.0, 0, 1, 0
+
+        is_untrained = not start.trained.n_updates and np.abs(start.parameters.weights).max() < 0.1
+        means = data.means.astype(np.float32)
+        self._move_to(self._centred(start.parameters, means) if is_untrained else start.parameters)
         with blas_threads(1):
-            centred = self._rows.values[self._rows.by_weight(self._key)] - self._means
-            self._visible = Subspace.of(centred, _RANK, self._key)
-            if self._step:
-                self._resume(state)
+            sample = rows.values[rows.by_weight(self._key)]
+            self._optimizer = WhitenedOptimizer.of(
+                self.machine, self.config, sample, means, self._key
+            )
+            if run.progress.learner:
+                self._load_state_dict(run.progress.learner)
+            elif "reservoir" in start.trained.learner:
+                self.reservoir = Reservoir.from_state(self.machine, start.trained.learner)
+                self._freeze(fold(self._key, "first"))
             else:
-                self._begin(start)
-
-    def _begin(self, start: FittedRBM) -> None:
-        machine, parameters = self.machine, start.parameters
-        self._decay, self._timers = self.config.weight_decay, np.array([0, 1, 0])
-        if not start.trained.n_updates and not start.history:
-            # So that the small first weights do not move either layer's means.
-            weights, middle = (
-                parameters.weights,
-                np.asarray(machine.hidden.mean(machine.hidden.bias[None]))[0],
-            )
-            biases = (
-                parameters.visible_bias - weights @ middle,
-                parameters.hidden_bias - self._means @ weights,
-            )
-            parameters = Parameters(weights, *biases, *parameters[3:])
-        self._set_working(parameters.from_vector(parameters.to_vector()))
-        hidden = np.asarray(
-            self.machine.mean_h_from_v(machine.backend.states(self._rows.values[:1000]))
-        )
-        self._activity = hidden.mean(axis=0)
-        self._hidden = Subspace.of(hidden - self._activity, _RANK, self._key, 2)
-        if "reservoir" in start.trained.learner:
-            self.reservoir = Reservoir.from_state(machine, start.trained.learner)
-        else:
-            self.reservoir = Reservoir.at_independent_units(
-                machine, self._base, fold(self._key, "base")
-            )
-        self._freeze(
-            fold(self._key, "first"),
-            is_far=np.abs(parameters.weights).max() > 0.1
-            and "reservoir" not in start.trained.learner,
-        )
-
-    def _resume(self, state: StateDict) -> None:
-        self.reservoir = Reservoir.from_state(self.machine, state)
-        self._set_working(self.reservoir.parameters.from_vector(state["working"]))
-        self._chains = self.machine.visible.layout.pack(
-            self.machine.backend, state["pool"].astype(np.float32)
-        )
-        self._activity, self._timers = state["mean_hidden"], state["timers"].copy()
-        self._hidden = Subspace(state["hidden_basis"], state["hidden_variances"])
-        self._decay = float(state["weight_decay"])
+                key = fold(self._key, "base")
+                self.reservoir = Reservoir.at_independent_units(self.machine, self._base, key)
+                self._freeze(fold(self._key, "first"), is_far=not is_untrained)
 
     def step(self, batch: Batch, rate_factor: float, key: Key) -> None:
         """Every rank makes the same update from the whole batch, so `key` is of no use."""
         self._step += 1
-        key, machine = fold(self._key, self._step), self.machine
+        key, since = fold(self._key, self._step), self._step - self._frozen_at
+        is_due = self._step == self._n_steps or since * _FEWEST_FREEZES >= self._n_steps
         with blas_threads(1):
             rows, weights = self._whole_batch(batch, key)
             if len(rows):
-                states = machine.backend.stack([rows, self._negative_phase(rows, key)])
-                self._ascend(states, weights, min(1, 2 * rate_factor))
-                some = states[::4]
-                moved = self.machine.free_energy(some) - self.reservoir.machine.free_energy(some)
-            self._timers[0] += 1
-            is_due = (
-                self._step == self._n_steps or self._timers[0] * _FEWEST_FREEZES >= self._n_steps
-            )
-            if is_due or (len(rows) and np.asarray(moved).std() > _FREEZE_AT):
+                states = self.machine.backend.stack([rows, self._negative_phase(rows, key)])
+                rate = min(2 * rate_factor, self._stride)
+                self._move_to(
+                    self._optimizer.step(
+                        self.machine, self._working, states, weights, rate, self._step
+                    )
+                )
+                some, frozen = states[::4], self.reservoir.machine
+                change = np.asarray(self.machine.free_energy(some) - frozen.free_energy(some))
+                is_due |= change.std() > _FREEZE_AT * self._stride**0.5
+            if is_due:
                 self._freeze(fold(key, "freeze"))
 
-    def _whole_batch(self, batch: Batch, key: Key) -> tuple[States, np.ndarray]:
-        machine, layer = self.machine, self.machine.visible
-        own = np.asarray(layer.dense(batch.states)), batch.weights, batch.positions
-        values, weights, positions = map(
-            np.concatenate, zip(*self._data.group.all_gather(own), strict=True)
-        )
-        kept = ~np.isin(positions, self._held_out) if self._is_steering else slice(None)
-        values = np.asarray(fill_quickly(machine, self._base, values[kept], fold(key, "missing")))
-        return layer.layout.binarize(machine.backend, values, fold(key, "draw")), weights[kept]
-
-    @property
-    def _is_steering(self) -> bool:
-        return len(self._held_out) > 0 and 2 * self._step <= self._n_steps
-
-    def _negative_phase(self, rows: States, key: Key) -> States:
-        machine, n_chains = self.machine, self.config.n_chains
-        turn = slice(first := self._step % _POOL * n_chains, first + n_chains)
-        hidden = machine.sample_h_from_v(self._chains[turn], fold(key, "up"))
-        self._timers[2] -= 1
-        if self._timers[2] <= 0:  # often while jumps are taken, and ever more rarely while none is
-            hidden, moved = offer_jumps(machine, hidden, rows[:_N_LANDMARKS], fold(key, "jump"))
-            self._timers[1:] = (
-                1 if moved.any() else min(2 * self._timers[1], _LONGEST_JUMP_INTERVAL)
-            )
-        visible = machine.sample_v_from_h(hidden, fold(key, "down"))
-        self._chains[turn] = visible = gibbs(machine, visible, self.config.n_gibbs_steps - 1, key)
-        return visible
-
-    def _ascend(self, states: States, weights: np.ndarray, rate_factor: float) -> None:
-        machine, config, old, n_rows = self.machine, self.config, self._working, len(weights)
-        signs = np.append(
-            weights / weights.sum(), np.full(config.n_chains, -1 / config.n_chains)
-        ).astype(np.float32)
-        field = machine.hidden_field(states)
-        v, h = (
-            np.asarray(machine.visible.dense(states)) - self._means,
-            np.asarray(machine.hidden.mean(field)),
-        )
-        self._activity = self._activity + np.float32(0.1) * (
-            signs[:n_rows] @ h[:n_rows] - self._activity
-        )
-        h = h - self._activity
-        if self._step % 5 == 1:
-            self._hidden = self._hidden.refined(h)
-
-        pulls = signs[:, None] * h
-        if config.sparsity_target is not None:
-            pulls[:n_rows] += signs[:n_rows, None] * (config.sparsity_target - self._activity)
-        gradient = v.T @ pulls - np.float32(self._decay) * old.weights
-        if config.l1:
-            gradient -= np.float32(config.l1) * np.sign(old.weights)
-        of_weights = self._hidden.whiten(self._visible.whiten(gradient).T).T
-        of_visible, of_hidden = (
-            self._visible.whiten(signs @ v),
-            self._hidden.whiten(pulls.sum(axis=0)),
-        )
-        # To first order, what a whole step takes from the free energy of every fourth row.
-        change = ((v[::4] @ of_weights + of_hidden) * h[::4]).sum(axis=1) + v[::4] @ of_visible
-        of_chains = change[-(-n_rows // 4) :]
-        spread = max(of_chains.std() if len(of_chains) else 0, change.std() / _DATA_SLACK, 1e-9)
-        rate = np.float32(min(config.learning_rate, _LARGEST_STEP / spread) * rate_factor)
-
-        of_weights *= rate
-        visible, hidden = machine.visible, machine.hidden
-        seen = (
-            visible.statistics(states) if visible.learnt else {},
-            hidden.mean_statistics(field) if hidden.learnt else {},
-        )
-        self._set_working(
-            Parameters(
-                old.weights + of_weights,
-                old.visible_bias + rate * of_visible - of_weights @ self._activity,
-                old.hidden_bias + rate * of_hidden - self._means @ of_weights,
-                *(
-                    _moved(layer, x, signs, rate)
-                    for layer, x in zip((visible, hidden), seen, strict=True)
-                ),
-            )
-        )
-
-    def _set_working(self, parameters: Parameters) -> None:
-        self._working = parameters
-        self.machine = Machine.on(
-            self.machine.backend, parameters, self.machine.layouts, to_train=True
-        )
-
-    def _freeze(self, key: Key, *, is_far: bool = False) -> None:
-        refuse_overflow(self._working.arrays(), self.config)
-        sample, reservoir = self._rows, self.reservoir
-        sample.fill(self.machine)
-        chosen = sample.by_weight(key)
-        is_held_out = np.isin(sample.positions[chosen], self._held_out) & self._is_steering
-        seen, unseen = sample.states[chosen[~is_held_out]], sample.states[chosen[is_held_out]]
-        reservoir.freeze(self._working, seen, (self._visible, self._hidden), key, is_far=is_far)
-        self._set_working(reservoir.parameters)
-        self._chains = reservoir.draw(_POOL * self.config.n_chains, fold(key, "chains"))
-        self._timers[0] = 0
-        if len(unseen) and self._step * _FEWEST_FREEZES >= self._n_steps:
-            wanted = _balancing_decay(reservoir, seen, unseen, fold(key, "decay"))
-            self._decay = float(
-                np.clip(wanted, self._decay / _DECAY_CHANGE, self._decay * _DECAY_CHANGE)
-            )
-
     def parameters(self) -> Parameters:
-        return self.reservoir.parameters.from_vector(self.reservoir.parameters.to_vector())
+        return _in_float32(self.reservoir.parameters)
 
     def metrics(self) -> Metrics:
         return {}
 
     def state_dict(self) -> StateDict:
-        return self.reservoir.state_dict() | {
+        return {
+            **self.reservoir.state_dict(),
+            **self._optimizer.state_dict(),
             "working": self._working.to_vector(),
             "pool": self.machine.visible.stored(self._chains),
-            "mean_hidden": self._activity,
-            "timers": self._timers.copy(),  # since the last freeze; between jumps; until the next
-            "hidden_basis": self._hidden.basis,
-            "hidden_variances": self._hidden.variances,
-            "weight_decay": np.array(self._decay),
+            "stride": np.array(self._stride),
+            "timers": np.array([self._frozen_at, self._jump_interval, self._next_jump]),
         }
 
+    def _load_state_dict(self, state: StateDict) -> None:
+        self.reservoir = Reservoir.from_state(self.machine, state)
+        self._optimizer.load_state_dict(state)
+        self._move_to(self._working.from_vector(state["working"]))
+        pool = state["pool"].astype(np.float32)
+        self._chains = self.machine.visible.layout.pack(self.machine.backend, pool)
+        self._stride = float(state["stride"])
+        self._frozen_at, self._jump_interval, self._next_jump = state["timers"].tolist()
 
-def _moved(
-    layer: Layer, statistics: dict[str, Array], signs: np.ndarray, rate: np.float32
-) -> FamilyParameters:
-    """The family's parameters after a step, which is scaled by each one's own curvature."""
-    values = layer.learnt_values()
-    for name, old in values.items():
-        seen, limits = np.asarray(statistics[name]), layer.layout.parameters[name].limits
-        unit = old if limits else 1
-        step = rate * unit * (signs @ seen) / (1 + unit**2 * seen.var(axis=0))
-        values[name] = (old * np.exp(step)).clip(*limits) * (old > 0) if limits else old + step
-    return values
+    def _centred(self, start: Parameters, means: np.ndarray) -> Parameters:
+        """With biases that keep the small first weights from moving either layer's means."""
+        layer = self.machine.hidden
+        activity = np.asarray(layer.mean(layer.bias[None]))[0]
+        return start._replace(
+            visible_bias=start.visible_bias - np.einsum("vh,h->v", start.weights, activity),
+            hidden_bias=start.hidden_bias - np.einsum("v,vh->h", means, start.weights),
+        )
+
+    def _move_to(self, parameters: Parameters) -> None:
+        self._working, machine = _in_float32(parameters), self.machine
+        self.machine = Machine.on(machine.backend, self._working, machine.layouts, to_train=True)
+
+    def _is_held_out(self, positions: np.ndarray) -> np.ndarray:
+        return np.isin(positions, self._held_out) & (2 * self._step <= self._n_steps)
+
+    def _whole_batch(self, batch: Batch, key: Key) -> tuple[States, np.ndarray]:
+        machine, layer = self.machine, self.machine.visible
+        own = np.asarray(layer.dense(batch.states)), batch.weights, batch.positions
+        parts = zip(*self._data.group.all_gather(own), strict=True)
+        values, weights, positions = map(np.concatenate, parts)
+        kept = ~self._is_held_out(positions)
+        values = np.asarray(fill_quickly(machine, self._base, values[kept], fold(key, "missing")))
+        return layer.layout.binarize(machine.backend, values, fold(key, "draw")), weights[kept]
+
+    def _negative_phase(self, rows: States, key: Key) -> States:
+        machine, n_chains = self.machine, self.config.n_chains
+        turn = slice(first := self._step % _POOL * n_chains, first + n_chains)
+        hidden = machine.sample_h_from_v(self._chains[turn], fold(key, "up"))
+        if self._step >= self._next_jump:  # often while jumps are taken, and else ever more rarely
+            hidden, moved = offer_jumps(machine, hidden, rows[:_N_LANDMARKS], fold(key, "jump"))
+            longer = min(2 * self._jump_interval, _LONGEST_JUMP_INTERVAL)
+            self._jump_interval = 1 if moved.any() else longer
+            self._next_jump = self._step + self._jump_interval
+        visible = machine.sample_v_from_h(hidden, fold(key, "down"))
+        self._chains[turn] = visible = gibbs(machine, visible, self.config.n_gibbs_steps - 1, key)
+        return visible
+
+    def _freeze(self, key: Key, *, is_far: bool = False) -> None:
+        refuse_overflow(self._working.arrays(), self.config)
+        sample, reservoir, optimizer = self._rows, self.reservoir, self._optimizer
+        sample.fill(self.machine)
+        chosen = sample.by_weight(key)
+        is_held_out = self._is_held_out(sample.positions[chosen])
+        seen, unseen = sample.states[chosen[~is_held_out]], sample.states[chosen[is_held_out]]
+
+        least = _LEAST_SHARE if self._step and self._stride > _SHORTEST_STRIDE else 0.0
+        given = self._working, seen, (optimizer.visible, optimizer.hidden), key
+        has_followed = reservoir.freeze(*given, least_share=least, is_far=is_far)
+        self._stride = min(self._stride * (1.1 if has_followed else 0.5), 1)
+        self._move_to(reservoir.parameters)
+        self._chains = reservoir.draw(_POOL * self.config.n_chains, fold(key, "chains"))
+        self._frozen_at = self._step
+
+        if len(unseen) and self._step * _FEWEST_FREEZES >= self._n_steps:
+            wanted = _balancing_decay(reservoir, seen, unseen, fold(key, "decay"))
+            # While the samples can hardly follow, larger weights would make that harder still.
+            lowest = 1 / _DECAY_CHANGE if self._stride == 1 else 1
+            limits = optimizer.weight_decay * np.array([lowest, _DECAY_CHANGE])
+            optimizer.weight_decay = float(np.clip(wanted, *limits))
+
+
+def _in_float32(parameters: Parameters) -> Parameters:
+    """A copy."""
+    return parameters.from_vector(parameters.to_vector())
 
 
 def _balancing_decay(reservoir: Reservoir, seen: np.ndarray, unseen: np.ndarray, key: Key) -> float:
