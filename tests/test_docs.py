@@ -22,6 +22,7 @@ from sklearn.datasets import load_digits
 
 from harmonium import load, read_data
 from harmonium._cli import main
+from harmonium._sampling.temperatures import TemperatureLadder
 from harmonium._training.config import UpdateBudget
 
 ROOT = Path(__file__).parents[1]
@@ -53,10 +54,8 @@ def commands(page):
 def check_for(monkeypatch):
     """Cuts training to the epochs that a check names, and gives the check."""
     n_epochs, default_rng = UpdateBudget.n_epochs, np.random.default_rng
-    monkeypatch.setattr("harmonium._sampling.equilibrium._COOLING_STEPS", 10)
-    monkeypatch.setattr(
-        "harmonium._likelihood.ais.annealing_betas", lambda _: np.linspace(0, 1, 20)
-    )
+    monkeypatch.setattr("harmonium._models.rbm.automatic.choose_settings", lambda given, *_: given)
+    monkeypatch.setattr(TemperatureLadder, "rungs", lambda _, n: np.linspace(0, 1, min(n, 20)))
     # Some pages give no seed.
     monkeypatch.setattr(
         np.random, "default_rng", lambda seed=None: default_rng(0 if seed is None else seed)
