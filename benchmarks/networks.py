@@ -4,8 +4,9 @@ import warnings
 
 import common
 import numpy as np
-from sklearn.datasets import load_digits
+from sklearn.datasets import load_diabetes, load_digits
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import RidgeCV
 from sklearn.model_selection import KFold, cross_val_score, train_test_split
 from sklearn.neural_network import MLPClassifier, MLPRegressor
 from sklearn.pipeline import make_pipeline
@@ -15,15 +16,23 @@ import harmonium
 from harmonium import DBNClassifier, DBNRegressor
 
 
-def concrete(folder):
+def regress(title, X, y, peer):
     """Default settings on unscaled columns. The peer is given scaled ones."""
+    ours = DBNRegressor(random_state=0)
+    for named, model in (ours, ours), (peer, make_pipeline(StandardScaler(), peer)):
+        scores = cross_val_score(model, X, y, cv=KFold(5, shuffle=True, random_state=0))
+        print(f"{title}, {type(named).__name__}: R² {scores.mean():.3f}")
+
+
+def concrete(folder):
     X = harmonium.read_data(folder / "tables" / "concrete.csv")
     y = X.pop("strength")
-    perceptron = MLPRegressor(hidden_layer_sizes=(256, 256), max_iter=2000, random_state=0)
-    peer = make_pipeline(StandardScaler(), perceptron)
-    for name, model in ("DBNRegressor", DBNRegressor(random_state=0)), ("MLPRegressor", peer):
-        scores = cross_val_score(model, X, y, cv=KFold(5, shuffle=True, random_state=0))
-        print(f"concrete, {name}: R² {scores.mean():.3f}")
+    peer = MLPRegressor(hidden_layer_sizes=(256, 256), max_iter=2000, random_state=0)
+    regress("concrete", X, y, peer)
+
+
+def diabetes(_):
+    regress("diabetes", *load_diabetes(return_X_y=True), RidgeCV())
 
 
 def small_digits(_):
@@ -47,4 +56,4 @@ def epoch(folder):
 
 
 if __name__ == "__main__":
-    common.run_cases(__doc__, concrete, small_digits, epoch)
+    common.run_cases(__doc__, concrete, diabetes, small_digits, epoch)

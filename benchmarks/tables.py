@@ -5,6 +5,7 @@ import warnings
 import common
 import numpy as np
 import pandas as pd
+from sklearn import datasets
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.experimental import enable_iterative_imputer  # noqa: F401
 from sklearn.impute import IterativeImputer, KNNImputer, SimpleImputer
@@ -49,7 +50,7 @@ def scores(filled, truth, hidden, numbers):
     others = truth.columns.difference(numbers)
     right = filled[others].astype(str) == truth[others].astype(str)
     rmse = np.sqrt(np.mean(errors[hidden[numbers]] ** 2))
-    return rmse, right.to_numpy()[hidden[others]].mean()
+    return rmse, right.to_numpy()[hidden[others]].mean() if len(others) else np.nan
 
 
 def by_peers(table, numbers):
@@ -65,9 +66,15 @@ def by_peers(table, numbers):
     }
 
 
+def real_tables(folder):
+    for name in "penguins", "titanic", "concrete":
+        yield name, read_data(folder / "tables" / f"{name}.csv")
+    for name in "breast_cancer", "diabetes", "wine":
+        yield name, getattr(datasets, f"load_{name}")(as_frame=True).data
+
+
 def impute(folder, validate):
-    for name in "penguins", "titanic":
-        truth = read_data(folder / "tables" / f"{name}.csv")
+    for name, truth in real_tables(folder):
         numbers = truth.select_dtypes("number").columns
         results = {}
         for seed in (1,) if validate else (100, 101, 102):

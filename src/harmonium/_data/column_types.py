@@ -11,16 +11,17 @@ import pandas as pd
 from pandas.api.types import infer_dtype
 from scipy import sparse
 
-from harmonium._common.blocks import block_length
 from harmonium._data.encoding import Encoding
 from harmonium._data.non_features import refuse_doubtful_text, warn_of_numbered_ids
+from harmonium._data.survey import survey
 from harmonium._data.table import Categories, Table, as_frame
+from harmonium._data.warp import Warp
 from harmonium._io.limits import MOST_CATEGORIES
 from harmonium._training.config import is_auto
 
 UNIT_RANGE, PIXEL_RANGE = (0.0, 1.0), (0.0, 255.0)
 _ENOUGH_ROWS = 10_000  # to learn an encoding from
-_NARROW = 0.05  # a standard deviation in [0, 1], at which on-off units barely tell rows apart
+_GLANCED_ROWS = 500
 
 
 Visible: TypeAlias = str | Mapping[Any, str]
@@ -35,15 +36,23 @@ def learn_encoding(
     input_range: InputRange,
     read: TableReader,
     *,
-    standardise_narrow: bool,
+    narrow: float,
+    find_bits: bool,
 ) -> tuple[Encoding, Table]:
-    """The encoding, and the table of `X`."""
+    """The encoding, and the table of `X`.
+
+    A column of grey values with a standard deviation below `narrow` makes a table Gaussian.
+    With `find_bits`, such a table's columns of two states still get their own families.
+    """
     if isinstance(X, pd.DataFrame) and (visible == "auto" or isinstance(visible, Mapping)):
         warn_of_numbered_ids(X, _asked_for(X.columns.tolist(), visible))
     if isinstance(visible, Mapping) or visible == "categorical" or _is_mixed(X):
         return _learn_by_column(as_frame(X), visible, input_range, read)
     table, seen = read(X, {})
-    encoding = _of_one_family(seen, visible, input_range, standardise_narrow)
+    encoding = _of_one_family(seen, visible, input_range, narrow)
+    if find_bits and visible == "auto" and encoding.layout.continuous and not sparse.issparse(X):
+        return _learn_by_column(as_frame(X), visible, input_range, read)
+    encoding = standardised(encoding, seen)
     if _kinds_in(X) == {"b"} and encoding.input_range == UNIT_RANGE:
         encoding = replace(encoding, dtypes=dict.fromkeys(range(X.shape[1]), "bool"))
     return encoding, table
@@ -62,23 +71,19 @@ def with_unlabelled(table: Table, unlabelled: Callable[[], Table]) -> Table:
     return Table(both, allow_missing=True, group=table.group)
 
 
-def _of_one_family(
-    table: Table, visible: str, input_range: InputRange, unless_narrow: bool
-) -> Encoding:
+def _of_one_family(table: Table, visible: str, input_range: InputRange, narrow: float) -> Encoding:
     low, high = resolve_range(table, input_range)
     if visible == "auto":
         if not is_auto(input_range):
             visible = "bernoulli"
         elif table.lies_in(low, high):
-            visible = "gaussian" if unless_narrow and _has_narrow_column(table) else "bernoulli"
+            visible = "bernoulli" if _are_intensities(table, high, narrow) else "gaussian"
         else:
             visible = "spin" if _are_spins(table) else "gaussian"
     width = table.values.shape[1]
     if visible == "bernoulli":
         return Encoding.bernoulli(width, low, high)
-    if visible == "spin":
-        return Encoding(["spin"] * width, np.zeros(width), np.ones(width))
-    return standardising(table)
+    return Encoding([visible] * width, np.zeros(width), np.ones(width))
 
 
 def resolve_range(table: Table | None, input_range: InputRange) -> tuple[float, float]:
@@ -90,26 +95,47 @@ def resolve_range(table: Table | None, input_range: InputRange) -> tuple[float, 
     return PIXEL_RANGE if whole else UNIT_RANGE
 
 
-def standardising(table: Table) -> Encoding:
-    """Gaussian columns. A constant one keeps its scale."""
-    width = table.values.shape[1]
-    table.refuse(lambda x: np.abs(x) > np.float64(1e150), "Its square overflows: rescale it.")
+def standardised(encoding: Encoding, table: Table, *, warped: bool = True) -> Encoding:
+    """With the support of `table`, in which each Gaussian column has mean 0 and variance 1."""
+    warp, support = survey(table, encoding.layout.families)
+    encoding = replace(encoding, warp=warp if warped else Warp(), support=support)
+    if not encoding.layout.continuous:
+        return encoding
+    is_gaussian = encoding.layout.families == "gaussian"
     # Measured from one of its values, a constant column has exactly no spread.
-    some = table.column_ranges()[0]
+    some = encoding.warp(np.where(is_gaussian, support.bounds[0], 0))
+
+    def offsets(values: np.ndarray) -> np.ndarray:
+        return encoding.warp(values.clip(*support.bounds)) - some
+
     counts = table.total(lambda x: np.count_nonzero(~np.isnan(x), axis=0))
-    means = some + table.total(lambda x: np.nansum(x - some, axis=0)) / counts
-    spread = np.sqrt(table.total(lambda x: np.nansum((x - means) ** 2, axis=0)) / counts)
-    return Encoding(["gaussian"] * width, means, np.where(spread > 0, spread, 1))
+    means = table.total(lambda x: np.nansum(offsets(x), axis=0)) / counts
+    spread = np.sqrt(table.total(lambda x: np.nansum((offsets(x) - means) ** 2, axis=0)) / counts)
+    return replace(
+        encoding,
+        shift=np.where(is_gaussian, some + means, encoding.shift),
+        scale=np.where(is_gaussian & (spread > 0), spread, encoding.scale),
+    )
 
 
-def _has_narrow_column(table: Table) -> bool:
-    """Of measurements, such as rates near 0.02, rather than of pixels that are mostly off."""
-    n_rows, width = table.values.shape
-    values = table.dense(slice(None, None, math.ceil(n_rows / min(500, block_length(width)))))
-    seen = np.ma.masked_invalid(values)
-    grey = ((seen > 0) & (seen < 1)).mean(axis=0) > 0.5
-    varies = seen.max(axis=0) != seen.min(axis=0)
-    return bool((grey & varies & (seen.std(axis=0) < _NARROW)).filled(False).any())
+def widened(encoding: Encoding, table: Table) -> Encoding:
+    """For training that goes on, with rows that may reach beyond the earlier ones."""
+    if encoding.support is None or not (encoding.layout.continuous or encoding.support.levels):
+        return encoding
+    return replace(encoding, support=encoding.support | survey(table, encoding.layout.families)[1])
+
+
+def _are_intensities(table: Table, top: float, narrow: float) -> bool:
+    """Whether values from 0 to `top` are like pixels or probabilities, and not measurements."""
+    if top == 1 and not narrow:
+        return True
+    seen = np.ma.masked_invalid(table.sample(_GLANCED_ROWS) / top)
+    spans = (seen.max(axis=0) - seen.min(axis=0)).filled(0)
+    # That one cell is 255 says little. In an image, most pixels run from dark to light.
+    if top != 1 and np.sum(spans > 0.5) < 2 * np.sum((spans > 0) & (spans <= 0.5)):
+        return False
+    is_grey = ((seen > 0) & (seen < 1)).mean(axis=0) > 0.5
+    return not (is_grey & (spans > 0) & (seen.std(axis=0) < narrow)).filled(False).any()
 
 
 def _are_spins(table: Table) -> bool:
@@ -150,9 +176,7 @@ def _learn_by_column(
         or (column.dtype.name, family) == ("category", "categorical")
     }
     table, seen = read(frame, categories)
-    standard, named = standardising(seen), np.array(families)
-    shift = np.where(named == "gaussian", standard.shift, 0)
-    scale = np.where(named == "gaussian", standard.scale, 1)
+    shift, scale = np.zeros(len(families)), np.ones(len(families))
     ranged = [at for at, family in enumerate(asked) if family == "bernoulli" and at not in dtypes]
     if ranged:
         low, high = resolve_range(
@@ -164,7 +188,7 @@ def _learn_by_column(
             "input_range applies to Bernoulli columns of numbers. Name those in visible, as in "
             "visible={'score': 'bernoulli'}, or leave input_range at 'auto'."
         )
-    return Encoding(families, shift, scale, categories, dtypes), table
+    return standardised(Encoding(families, shift, scale, categories, dtypes), seen), table
 
 
 def _type_name(column: pd.Series) -> str:

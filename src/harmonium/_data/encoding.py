@@ -1,6 +1,6 @@
 """Between the user's columns and a layer's units. It is learnt once, in `fit`."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -9,7 +9,9 @@ import pandas as pd
 from numpy.typing import DTypeLike
 
 from harmonium._common.blocks import blocks, gather
+from harmonium._data.support import Support
 from harmonium._data.table import Table
+from harmonium._data.warp import Warp
 from harmonium._io.model_file import Record
 from harmonium._rows import BernoulliRows, FixedRows, Rows, inferred_in
 from harmonium._units.layout import Layout
@@ -19,13 +21,15 @@ _FARTHEST = 1e6  # standard deviations; squares of more lose all meaning in floa
 
 @dataclass(frozen=True)
 class Encoding:
-    """A number becomes `(value - shift) / scale`, and a category one unit of a group."""
+    """A number becomes `(warp(value) - shift) / scale`, and a category one unit of a group."""
 
     families: list[str]
     shift: np.ndarray
     scale: np.ndarray
     categories: dict[int, list[Any]] = field(default_factory=dict)
     dtypes: dict[int, str] = field(default_factory=dict)  # "bool", "category" or "ordered"
+    warp: Warp = field(default_factory=Warp)
+    support: Support | None = None  # values that go in or come out are clipped to its bounds
 
     @classmethod
     def plain(cls, layout: Layout) -> "Encoding":
@@ -40,27 +44,37 @@ class Encoding:
         return cls(["bernoulli"] * width, np.full(width, low), np.full(width, high - low))
 
     def with_label(self, n_classes: int) -> "Encoding":
-        return Encoding(
-            [*self.families, "categorical"],
-            np.append(self.shift, 0),
-            np.append(self.scale, 1),
-            self.categories | {len(self.families): list(range(n_classes))},
-            self.dtypes,
+        return replace(
+            self,
+            families=[*self.families, "categorical"],
+            shift=np.append(self.shift, 0),
+            scale=np.append(self.scale, 1),
+            categories=self.categories | {len(self.families): list(range(n_classes))},
+            support=self.support and self.support.with_free_column(),
         )
 
+    @cached_property
+    def unbounded(self) -> "Encoding":
+        """For densities, which must fall off beyond the training rows."""
+        return replace(self, support=None) if self.layout.continuous else self
+
     def record(self) -> Record:
+        """Parts that it lacks are left out, as checkpoints hold digests of such records."""
+        parts: dict[str, Warp | Support | None] = {"warp": self.warp, "support": self.support}
         return {
             "families": self.families,
             "shift": self.shift,
             "scale": self.scale,
             "categories": list(self.categories.items()),
             "dtypes": list(self.dtypes.items()),
-        }
+        } | {name: part.record() for name, part in parts.items() if part}
 
     @classmethod
     def from_record(cls, record: Record) -> "Encoding":
         by_column = dict(record["categories"]), dict(record["dtypes"])
-        return cls(record["families"], record["shift"], record["scale"], *by_column)
+        warp = Warp.from_record(record["warp"]) if "warp" in record else Warp()
+        support = Support.from_record(record["support"]) if "support" in record else None
+        return cls(record["families"], record["shift"], record["scale"], *by_column, warp, support)
 
     @cached_property
     def layout(self) -> Layout:
@@ -77,26 +91,27 @@ class Encoding:
         return float(self.shift[first]), float(self.shift[first] + self.scale[first])
 
     @property
-    def unit_scales(self) -> np.ndarray:
-        return self.scale.repeat(self.layout.sizes)
-
-    @property
-    def unit_log_jacobians(self) -> np.ndarray:
-        """What the energy of a row gains when its density is taken in the user's units."""
-        is_density = self.layout.families == "gaussian"
-        return (np.log(self.scale) * is_density).repeat(self.layout.sizes)
-
-    @property
-    def log_jacobian(self) -> float:
-        return float(self.unit_log_jacobians.sum())
+    def slopes(self) -> np.ndarray:
+        """How many of the user's units make one of each column's, at its mean."""
+        slopes, warped = self.scale.astype(np.float64), self.warp.columns
+        slopes[warped] *= np.exp(self.warp.log_slopes(self.shift[warped]))
+        return slopes
 
     def log_jacobians(self, rows: Rows) -> float | np.ndarray:
-        """Of each row's observed cells."""
-        if not rows.has_missing:
-            return self.log_jacobian
-        parts = (rows.read_dense(block) for block in blocks(len(rows), rows.width))
-        terms = (~np.isnan(part) @ self.unit_log_jacobians for part in parts)
-        return gather(terms, len(rows), rows.dtype)
+        """What each row's energy gains when its observed cells' density is in the user's units."""
+        log_scales = np.log(self.scale) * (self.layout.families == "gaussian")
+        if not (rows.has_missing or self.warp):
+            return float(log_scales.sum())
+
+        def of_block(block: slice) -> np.ndarray:
+            units, at = (
+                rows.read_dense(block, rows.dtype)[:, self.layout.edges[:-1]],
+                self.warp.columns,
+            )
+            log_slopes = self.warp.log_slopes(units[:, at] * self.scale[at] + self.shift[at])
+            return ~np.isnan(units) @ log_scales + np.nansum(log_slopes, axis=1)
+
+        return gather(map(of_block, blocks(len(rows), rows.width)), len(rows), rows.dtype)
 
     def unit_names(self, names: list[str]) -> list[str]:
         return [
@@ -106,7 +121,7 @@ class Encoding:
         ]
 
     def rows(self, table: Table) -> Rows:
-        """Values that lie outside a Bernoulli column's range are clipped."""
+        """Values that lie outside their column's range are clipped."""
         if self.layout.only_bernoulli and np.ptp(self.shift) == np.ptp(self.scale) == 0:
             low, high = float(self.shift[0]), float(self.shift[0] + self.scale[0])
             clip = table.lowest < low or table.highest > high
@@ -115,7 +130,8 @@ class Encoding:
 
     def encode(self, values: np.ndarray, dtype: DTypeLike) -> np.ndarray:
         layout = self.layout
-        numbers = ((values - self.shift) / self.scale).clip(*self._limits)
+        numbers = (self.warp(self.bounded(values)) - self.shift) / self.scale
+        numbers = numbers.clip(*self.unit_ranges.clip(-_FARTHEST, _FARTHEST))
         if not self.categories:
             return numbers.astype(dtype)
         units = np.zeros((len(values), layout.width), dtype)
@@ -127,15 +143,28 @@ class Encoding:
             units[missing.repeat(layout.sizes, axis=1)] = np.nan
         return units
 
-    def decode(self, units: np.ndarray) -> np.ndarray:
-        """A number for each column; for a categorical one, the position of the likeliest."""
+    def decode(self, units: np.ndarray, *, drawn: bool = False) -> np.ndarray:
+        """A number for each column; for a categorical one, the position of the likeliest.
+
+        `units` is overwritten. Rows that were `drawn` become possible ones.
+        """
         edges = self.layout.edges
         values = units[:, edges[:-1]] if self.categories else units
         for column in self.categories:
             values[:, column] = units[:, edges[column] : edges[column + 1]].argmax(axis=1)
         values *= self.scale
         values += self.shift
-        return values
+        values = self.bounded(self.warp.undo(values)).astype(values.dtype, copy=False)
+        return self.support.nearest(values) if drawn and self.support else values
+
+    def squared_errors(self, units: np.ndarray, values: np.ndarray) -> np.ndarray:
+        """Of each row's observed cells, in the user's units. `units` holds guesses at `values`."""
+        errors = (units - self.encode(values, units.dtype)) * self.scale.repeat(self.layout.sizes)
+        if (is_gaussian := self.layout.families == "gaussian").any():
+            errors[:, self.layout.units_of("gaussian")] = (self.decode(units) - values)[
+                :, is_gaussian
+            ]
+        return np.nansum(np.square(errors), axis=1)
 
     def for_user(
         self, units: np.ndarray, names: list[str] | None = None, *, drawn: bool = False
@@ -143,7 +172,8 @@ class Encoding:
         """A DataFrame if columns have names, and the rows are drawn or have categories."""
         # Draws have no input to take a precision from, and float32 would blur a large shift.
         widened = drawn and self.layout.continuous
-        return self.labelled(self.decode(units.astype(float) if widened else units), names, drawn)
+        values = self.decode(units.astype(float) if widened else units, drawn=drawn)
+        return self.labelled(values, names, drawn)
 
     def labelled(self, values: np.ndarray, names: list[str] | None, drawn: bool) -> Any:
         """`for_user`, from decoded values."""
@@ -159,10 +189,17 @@ class Encoding:
                 frame.isetitem(column, values[:, column].astype(bool))
         return frame.to_numpy() if names is None else frame
 
+    def bounded(self, values: np.ndarray) -> np.ndarray:
+        return (
+            values.clip(*self.support.bounds) if self.support and self.layout.continuous else values
+        )
+
     @cached_property
-    def _limits(self) -> tuple[np.ndarray, np.ndarray]:
-        is_bernoulli = self.layout.families == "bernoulli"
-        return np.where(is_bernoulli, 0, -_FARTHEST), np.where(is_bernoulli, 1, _FARTHEST)
+    def unit_ranges(self) -> np.ndarray:
+        """The least and greatest mean of each column's unit, shape (2, columns)."""
+        families = self.layout.families
+        lows = np.select([families == "bernoulli", families == "spin"], [0, -1], -np.inf)
+        return np.array([lows, np.where(np.isfinite(lows), 1, np.inf)])
 
 
 @dataclass(frozen=True)
@@ -179,7 +216,7 @@ class _Encoded(FixedRows):
 
     @property
     def scales(self) -> np.ndarray:
-        return self.encoding.unit_scales
+        return self.encoding.slopes.repeat(self.layout.sizes)
 
     @property
     def has_missing(self) -> bool:

@@ -7,12 +7,17 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from harmonium._data.containers import in_form_of, standard_form
 from harmonium._data.encoding import Encoding
 from harmonium._data.table import as_frame
 
 
 def with_missing_filled(X: Any, values: np.ndarray, encoding: Encoding) -> Any:
     """A copy of `X` whose missing cells, and no others, are taken from decoded `values`."""
+    return in_form_of(X, _filled(standard_form(X), values, encoding))
+
+
+def _filled(X: Any, values: np.ndarray, encoding: Encoding) -> Any:
     if not isinstance(X, pd.DataFrame) and not encoding.categories:
         given = np.asarray(X.toarray() if sparse.issparse(X) else X, values.dtype)
         return np.where(np.isnan(given), values, given)
@@ -44,6 +49,7 @@ def _filled_column(column: pd.Series, fills: np.ndarray) -> Any:
 
 def one_row(given: Any, names: list[str] | None, width: int) -> Any:
     """As a table, from any of the forms that `RBM.sample` takes."""
+    given = standard_form(given)
     if isinstance(given, Mapping) or (names and isinstance(given, pd.Series)):
         columns = range(width) if names is None else names
         if unknown := [name for name in given.keys() if name not in columns]:  # noqa: SIM118

@@ -8,8 +8,11 @@ import pandas as pd
 from sklearn.utils.validation import check_array
 
 from harmonium._backends.protocol import States, is_sparse
+from harmonium._common.blocks import block_length
+from harmonium._common.keys import generator
 from harmonium._common.notices import warn
 from harmonium._common.process_group import SINGLE_PROCESS, ProcessGroup
+from harmonium._data.containers import standard_form
 
 Categories = Mapping[int, list[Any]]  # by the column's position
 
@@ -66,13 +69,24 @@ class Table:
             np.ndarray, sum(self.group.all_gather(sum(map(per_column, self._own_blocks()))))
         )
 
+    def count(self, is_counted: Callable[[np.ndarray], np.ndarray]) -> int:
+        return int(self.total(lambda x: is_counted(x).sum()))
+
+    def sample(self, n_rows: int) -> np.ndarray:
+        """A fixed random choice of at most so many rows, and at most a block."""
+        total, width = self.values.shape
+        rows = generator(0).choice(total, min(total, n_rows, block_length(width)), replace=False)
+        own = self.group.shard(total)
+        part = self.dense(np.sort(rows[(own.start <= rows) & (rows < own.stop)]))
+        return np.concatenate(self.group.all_gather(part))
+
     def _own_blocks(self) -> Iterator[np.ndarray]:
         return map(self.dense, self.group.shard_blocks(*self.values.shape))
 
-    def column_ranges(self) -> np.ndarray:
+    def column_ranges(self, of: Callable[[np.ndarray], np.ndarray] = np.asarray) -> np.ndarray:
         """The least and greatest values, shape (2, columns); NaN for a column without any."""
         lows, highs = ranges = np.full((2, self.values.shape[1]), np.nan)
-        for values in self._own_blocks():
+        for values in map(of, self._own_blocks()):
             np.fmin(lows, np.fmin.reduce(values), out=lows)
             np.fmax(highs, np.fmax.reduce(values), out=highs)
         everyone = np.array(self.group.all_gather(ranges))
@@ -146,6 +160,7 @@ def table_of(
     values: Any, name: str, width: int | None = None, group: ProcessGroup = SINGLE_PROCESS
 ) -> Table:
     """An array other than the estimator's input."""
+    values = standard_form(values)
     given = _as_numbers(values, {}, name) if _has_objects(values) else values
     numbers = _numeric(check_array(given, input_name=name, **_ARRAY_CHECKS))
     if width is not None and numbers.shape[1] != width:

@@ -1,7 +1,7 @@
 """What a model predicts: classes, or real values."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -9,8 +9,9 @@ import pandas as pd
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d
 
+from harmonium._common.notices import warn
 from harmonium._common.process_group import ProcessGroup
-from harmonium._data.column_types import standardising
+from harmonium._data.column_types import standardised
 from harmonium._data.encoding import Encoding
 from harmonium._data.table import Table, code_column, table_of
 from harmonium._io.model_file import Record
@@ -27,6 +28,9 @@ class Classes:
     def of(cls, y: Any, group: ProcessGroup) -> Self:
         return cls(_classes_in(column_or_1d(y, warn=True)), _names_of(y))
 
+    def following(self, state: Record) -> Self:
+        return self
+
     @property
     def layout(self) -> Layout:
         return Layout(["categorical"], [len(self.labels)])
@@ -39,6 +43,14 @@ class Classes:
         if unknown:
             raise ValueError(f"{unknown}. Correct it, or drop the row.")
         return codes
+
+    def warn_of_unknown(self, y: Any) -> None:
+        found = pd.Index(column_or_1d(y)).unique()
+        if unknown := [x for x in found.tolist() if x not in self.labels.tolist()]:
+            warn(
+                f"y has labels that the model was not trained on: {_some(unknown)}. Their rows "
+                f"count as errors. Its classes are {_some(self.labels.tolist())}."
+            )
 
     def code_of(self, label: Hashable, name: str) -> int:
         classes = self.labels.tolist()
@@ -63,7 +75,14 @@ class RealTargets:
     @classmethod
     def of(cls, y: Any, group: ProcessGroup) -> Self:
         table = table_of(_as_columns(y), "y", group=group)
-        return cls(standardising(table), np.asarray(y).ndim == 1, _names_of(y))
+        plain = Encoding.plain(Layout.uniform("gaussian", table.values.shape[1]))
+        # Unwarped, since errors are to be small in the user's units.
+        return cls(standardised(plain, table, warped=False), np.asarray(y).ndim == 1, _names_of(y))
+
+    def following(self, state: Record) -> Self:
+        """With the encoding in a checkpoint's state, if that has as many targets."""
+        theirs = Encoding.from_record(state["targets"])
+        return replace(self, encoding=theirs) if theirs.families == self.encoding.families else self
 
     @property
     def layout(self) -> Layout:
@@ -75,7 +94,7 @@ class RealTargets:
         return self.encoding.rows(table_of(_as_columns(y), name, self.layout.width, group))
 
     def decode(self, units: np.ndarray) -> np.ndarray:
-        values = self.encoding.decode(units.astype(np.float64))
+        values = self.encoding.unbounded.decode(units.astype(np.float64))
         return values[:, 0] if self.is_flat else values
 
     def record(self) -> Record:
@@ -84,6 +103,11 @@ class RealTargets:
     @classmethod
     def from_record(cls, record: Record, names: list[str]) -> Self:
         return cls(Encoding.from_record(record["targets"]), record["is_flat"], names)
+
+
+def _some(labels: list[Hashable], most: int = 10) -> str:
+    others = f" and {len(labels) - most:,} more" if len(labels) > most else ""
+    return ", ".join(map(repr, labels[:most])) + others
 
 
 def _names_of(y: Any) -> list[str]:

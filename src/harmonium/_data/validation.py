@@ -10,13 +10,17 @@ from harmonium._common.notices import warn
 from harmonium._common.process_group import ProcessGroup
 from harmonium._data.column_types import PIXEL_RANGE, UNIT_RANGE
 from harmonium._data.encoding import Encoding
+from harmonium._data.support import Support
 from harmonium._data.table import ROUNDING, Table, table_of
 from harmonium._rows import Rows
 from harmonium._training.dataset import Dataset
 from harmonium._units.layout import Layout
 
+_FEW_CELLS = 3  # say nothing of a table's scale
+
 
 def rows_to_learn(table: Table, encoding: Encoding) -> Rows:
+    _check_spins(table, encoding)
     if cell := _outside(table, encoding):
         low, high = encoding.input_range or UNIT_RANGE
         needed = f"({min(table.lowest, low):g}, {max(table.highest, high):g})"
@@ -24,17 +28,23 @@ def rows_to_learn(table: Table, encoding: Encoding) -> Rows:
             f"{cell}. If all columns share one scale, set input_range={needed} (--input-range); "
             "otherwise use visible='gaussian'."
         )
-    _check_spins(table, encoding, strict=True)
     return encoding.rows(table)
 
 
 def rows_to_infer(table: Table, encoding: Encoding, *, strict: bool = False) -> Rows:
-    """A scaler may overshoot on new rows, so unless `strict` a little excess is clipped."""
+    """Values out of range are clipped, unless the whole scale is wrong.
+
+    A `strict` reading is for likelihoods: it refuses what has none, and clips nothing.
+    """
+    if strict:
+        _check_spins(table, encoding)
+        encoding = encoding.unbounded
     if cell := _outside(table, encoding):
-        if strict or _outside(table, encoding, slack=0.5):
+        if strict or _is_on_another_scale(table, encoding):
             raise ValueError(f"{cell}. Scale it like the training data.")
         warn(f"{cell}. Such values are clipped.")
-    _check_spins(table, encoding, strict=strict)
+    if encoding.support and encoding.layout.continuous:
+        _warn_of_far_values(table, encoding.support)
     if encoding.input_range == PIXEL_RANGE and 0 < table.highest <= 1:
         warn(
             "The model was trained on values from 0 to 255, but none here is above 1. "
@@ -52,24 +62,53 @@ def hidden_rows(H: Any, layout: Layout) -> Rows:
     return Encoding.plain(layout).rows(table)
 
 
-def _outside(table: Table, encoding: Encoding, slack: float = ROUNDING) -> str | None:
-    if encoding.input_range is None:
+def _outside(table: Table, encoding: Encoding) -> str | None:
+    """Names the first value that a Bernoulli or spin unit cannot have even as its mean."""
+    if encoding.input_range is None and "spin" not in encoding.families:
         return None
-    is_bernoulli = encoding.layout.families == "bernoulli"
-    lows = np.where(is_bernoulli, encoding.shift - slack * encoding.scale, -np.inf)
-    highs = np.where(is_bernoulli, encoding.shift + (1 + slack) * encoding.scale, np.inf)
+    lows, highs = _ranges(encoding, ROUNDING)
     if lows.max() <= table.lowest and table.highest <= highs.min():
         return None
     cell = table.find(lambda x: (x < lows) | (x > highs))
+    if encoding.input_range is None or "spin" in encoding.families:
+        return cell and f"{cell}, outside the range of its units"
     low, high = encoding.input_range
     return cell and f"{cell}, outside the Bernoulli units' range of {low:g} to {high:g}"
 
 
-def _check_spins(table: Table, encoding: Encoding, *, strict: bool) -> None:
-    """Unless `strict`, a spin's mean may stand in for it."""
+def _ranges(encoding: Encoding, slack: float) -> np.ndarray:
+    lows, highs = encoding.shift + encoding.scale * encoding.unit_ranges
+    return np.array([lows - slack * (highs - lows), highs + slack * (highs - lows)])
+
+
+def _is_on_another_scale(table: Table, encoding: Encoding) -> bool:
+    """Whether most values are out of range, and some far. Zeros are the same on any scale."""
+    lows, highs = _ranges(encoding, ROUNDING)
+    far_below, far_above = _ranges(encoding, 0.5)
+    n_outside = table.count(lambda x: (x < lows) | (x > highs))
+    n_telling = table.count(lambda x: np.isfinite(lows) & (np.abs(x) > 0))
+    is_far = table.find(lambda x: (x < far_below) | (x > far_above)) is not None
+    return is_far and n_outside > max(n_telling / 2, _FEW_CELLS)
+
+
+def _warn_of_far_values(table: Table, support: Support) -> None:
+    """A few new rows always reach a little beyond the old ones, which is not worth a word."""
+    lows, highs = support.bounds
+    n_outside = table.total(lambda x: np.sum((x < lows) | (x > highs), axis=0))
+    has_moved = n_outside > max(table.values.shape[0] / 2, _FEW_CELLS)
+    if n_outside.any() and (
+        cell := table.find(lambda x: support.is_wild(x) | has_moved & ((x < lows) | (x > highs)))
+    ):
+        warn(
+            f"{cell}, beyond the values that the column had in training. Such values are clipped. "
+            "Check their units, or train on rows like these."
+        )
+
+
+def _check_spins(table: Table, encoding: Encoding) -> None:
     if (is_spin := encoding.layout.families == "spin").any():
         table.refuse(
-            lambda x: is_spin & (np.abs(x) != 1 if strict else np.abs(x) > 1 + ROUNDING),
+            lambda x: is_spin & (np.abs(x) != 1),
             "Spin units are -1 or +1. Correct it, or train with another family in visible.",
         )
 

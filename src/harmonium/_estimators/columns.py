@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from functools import partial
+from pathlib import Path
 from typing import Any, ClassVar, TypeVar
 
 import numpy as np
@@ -10,12 +11,13 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from harmonium._common.process_group import SINGLE_PROCESS, ProcessGroup
 from harmonium._data.column_types import InputRange, Visible, learn_encoding, with_unlabelled
+from harmonium._data.containers import standard_form
 from harmonium._data.encoding import Encoding
 from harmonium._data.table import Categories, Table, checked_numbers
 from harmonium._data.validation import rows_to_infer
-from harmonium._estimators.base import Estimator, feature_names
+from harmonium._estimators.base import Estimator, FilePath, feature_names
 from harmonium._io.limits import check_columns
-from harmonium._io.model_file import Record
+from harmonium._io.model_file import Record, read_record
 from harmonium._models.inference import FittedOnColumns, Inference
 from harmonium._rows import Rows
 from harmonium._training.dataset import Dataset
@@ -24,8 +26,9 @@ T = TypeVar("T", bound=FittedOnColumns)
 
 
 class ColumnEstimator(Estimator[T]):
-    # Not where it would turn a likelihood from a probability into a density.
-    _standardises_narrow: ClassVar = False
+    # See `learn_encoding`. It is 0 where that would turn a likelihood into a density.
+    _narrow: ClassVar = 0.0
+    _finds_bits: ClassVar = False
     _missing_markers: Sequence[str] = ()  # the command's `--missing`, for files that it reads later
 
     def _learn_columns(
@@ -43,10 +46,29 @@ class ColumnEstimator(Estimator[T]):
             unlabelled = partial(self._read, X_unlabeled, categories, "X_unlabeled", group)
             return table, table if X_unlabeled is None else with_unlabelled(table, unlabelled)
 
-        narrow = self._standardises_narrow
-        encoding, table = learn_encoding(X, visible, input_range, read, standardise_narrow=narrow)
+        X = standard_form(X)
+        encoding, table = learn_encoding(
+            X, visible, input_range, read, narrow=self._narrow, find_bits=self._finds_bits
+        )
         self._set_encoding(encoding)
         return table
+
+    def _follow(self, checkpoint: FilePath | None, group: ProcessGroup) -> Record | None:
+        """Take the encoding of a checkpoint of these columns, and give its record.
+
+        Another release may have learnt another one from the same rows.
+        """
+        if checkpoint is None:
+            return None
+        is_there = group.rank == 0 and Path(checkpoint).exists()
+        record = group.broadcast(read_record(checkpoint) if is_there else None)
+        if not record or record["kind"] != type(self).__name__ or "run" not in record:
+            return None
+        theirs, own = Encoding.from_record(record["encoding"]), self._encoding
+        if (len(theirs.families), theirs.categories) != (len(own.families), own.categories):
+            return None
+        self._set_encoding(theirs)
+        return record
 
     def _set_encoding(self, encoding: Encoding) -> None:
         self._encoding, families = encoding, encoding.families
@@ -57,7 +79,8 @@ class ColumnEstimator(Estimator[T]):
     def _read(
         self, X: Any, categories: Categories, name: str, group: ProcessGroup, *, reset: bool = False
     ) -> Table:
-        values = checked_numbers(X, categories, name, partial(validate_data, self, reset=reset))
+        validate = partial(validate_data, self, reset=reset)
+        values = checked_numbers(standard_form(X), categories, name, validate)
         return Table(values, name, feature_names(self), allow_missing=True, group=group)
 
     def _table(self, X: Any, name: str = "X") -> Table:
@@ -77,6 +100,14 @@ class ColumnEstimator(Estimator[T]):
     @property
     def _inference(self) -> Inference[Any]:
         return Inference(self._fitted, self._device)
+
+    def _reconstruction_error(self, X: Any) -> float:
+        table, total = self._table(X), 0.0
+        for block in self._inference.blocks(rows_to_infer(table, self._encoding)):
+            part = Table(table.values[block], allow_missing=True)
+            guesses = self._inference.map(self._encoding.rows(part), lambda m, v: m.reconstruct(v))
+            total += self._encoding.squared_errors(guesses, table.dense(block)).sum()
+        return float(total / table.values.shape[0])
 
     def _for_user(self, units: np.ndarray, *, drawn: bool = False) -> Any:
         return self._encoding.for_user(units, feature_names(self), drawn=drawn)

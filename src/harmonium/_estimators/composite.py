@@ -28,7 +28,7 @@ T = TypeVar("T", bound=FittedOnColumns)
 
 class Composite(ColumnEstimator[T]):
     _allowed: ClassVar = RBM_CONSTRAINTS
-    _standardises_narrow: ClassVar = True
+    _narrow: ClassVar = 0.05  # at which on-off units barely tell rows apart
 
     def _template(self) -> RBM:
         """Has the settings of the RBMs, and says how to read the data."""
@@ -50,7 +50,7 @@ class Composite(ColumnEstimator[T]):
         callback: Callable[[Self], object] | None,
         checkpoint: FilePath | None,
         X_unlabeled: Any = None,
-        with_targets: Callable[[Examples], Examples] = lambda examples: examples,
+        with_targets: Callable[[Examples, Record | None], Examples] = lambda examples, _: examples,
     ) -> Self:
         with self._fitting(X_val=X_val, callback=callback, checkpoint=checkpoint) as group:
             template = self._template()
@@ -58,6 +58,7 @@ class Composite(ColumnEstimator[T]):
             table = self._learn_columns(
                 X, template.visible, template.input_range, group, X_unlabeled
             )
+            resumed = self._follow(checkpoint, group)
             rows = rows_to_learn(table, self._encoding)
             check_weights(sum(a * b for a, b in pairwise([rows.width, *self._sizes()])))
             data, unlabelled = (
@@ -66,7 +67,7 @@ class Composite(ColumnEstimator[T]):
             )
             validation = self._more_rows(X_val, "X_val", group)
             examples = with_targets(
-                Examples(data, None, unlabelled.rows if unlabelled else None, validation)
+                Examples(data, None, unlabelled.rows if unlabelled else None, validation), resumed
             )
             with self._run(group, callback, checkpoint, partial(self._digests, examples)) as run:
                 if self.early_stopping:

@@ -1,31 +1,29 @@
 """Filling the missing cells of a table."""
 
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import KW_ONLY, dataclass, replace
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
-from scipy import sparse
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from harmonium._common.keys import Key, fold
-from harmonium._common.process_group import ProcessGroup
-from harmonium._data.column_types import InputRange, Visible
-from harmonium._data.encoding import Encoding
+from harmonium._common.keys import fold
 from harmonium._data.filling import with_missing_filled
-from harmonium._data.table import Table
+from harmonium._data.means import completed
 from harmonium._estimators import constraints as allow
 from harmonium._estimators.base import Estimator, FilePath, feature_names, fitted_of, key_from
 from harmonium._estimators.composite import Composite
 from harmonium._estimators.rbm import RBM, settings_of
 from harmonium._io.model_file import Record
 from harmonium._models.examples import Examples
+from harmonium._models.linear import MOST_UNITS, LinearModel
 from harmonium._models.rbm.defaults import brief
 from harmonium._models.rbm.fitted import FittedRBM
 from harmonium._models.rbm.fitting import fit_rbm
-from harmonium._rows import Rows
 from harmonium._training.run import Run
 
 _TAKEN_BY_THE_RBM = ("visible", "input_range", "n_iter", "weight_decay", "early_stopping")
@@ -34,6 +32,8 @@ _TAKEN_BY_THE_RBM = ("visible", "input_range", "n_iter", "weight_decay", "early_
 @dataclass(repr=False, eq=False)
 class RBMImputer(OneToOneFeatureMixin, TransformerMixin, Composite[FittedRBM]):
     """Fills missing cells from an RBM of the whole table, which it learns from all rows.
+
+    For numbers, a joint Gaussian of the table has a say too: the more, the surer it is.
 
     Parameters
     ----------
@@ -52,6 +52,10 @@ class RBMImputer(OneToOneFeatureMixin, TransformerMixin, Composite[FittedRBM]):
     n_iter_ : int
     history_ : dict of str to list of float
     """
+
+    _narrow: ClassVar = math.inf  # a Bernoulli unit cannot say how sure it is of a grey value
+    _finds_bits: ClassVar = True
+    _ranges = None  # of the columns, in a saved model whose encoding has no support
 
     n_components: int = 128
     _: KW_ONLY
@@ -99,7 +103,8 @@ class RBMImputer(OneToOneFeatureMixin, TransformerMixin, Composite[FittedRBM]):
         {ndarray, DataFrame} of shape (n_samples, n_features)
             A copy, in which the observed cells are unchanged.
         """
-        return self._imputed(X, self._rows(X), None)
+        rows = self._rows(X)
+        return self._imputed(X, completed(rows, self._inference, self._encoding, self._linear))
 
     def sample(self, X: ArrayLike, n_draws: int = 5, *, random_state: Any = None) -> list[Any]:
         """Give multiple imputations: copies of `X` whose missing cells are drawn independently.
@@ -116,7 +121,8 @@ class RBMImputer(OneToOneFeatureMixin, TransformerMixin, Composite[FittedRBM]):
         """
         allow.check("n_draws", n_draws, allow.whole(1))
         rows, key = self._rows(X), key_from(random_state)
-        return [self._imputed(X, rows, fold(key, draw)) for draw in range(n_draws)]
+        draws = (self._inference.filled(rows, fold(key, draw)) for draw in range(n_draws))
+        return [self._imputed(X, self._encoding.decode(units, drawn=True)) for units in draws]
 
     def score(self, X: ArrayLike, y: object = None) -> float:
         """Give the mean log-likelihood of a row's observed cells, in nats.
@@ -133,31 +139,22 @@ class RBMImputer(OneToOneFeatureMixin, TransformerMixin, Composite[FittedRBM]):
         check_is_fitted(self)
         return self.layers_[0].score(X)
 
-    def _imputed(self, X: Any, rows: Rows, key: Key | None) -> Any:
-        values = self._encoding.decode(self._inference.filled(rows, key))
-        filled = with_missing_filled(X, values.clip(*self._ranges, out=values), self._encoding)
+    def _imputed(self, X: Any, values: np.ndarray) -> Any:
+        if self._ranges is not None and self._encoding.support is None:
+            values = values.clip(*self._ranges, out=values)
+        filled = with_missing_filled(X, values, self._encoding)
         # Names that `fit` did not see would contradict `get_feature_names_out`.
-        has_names = isinstance(next(iter(getattr(filled, "columns", [0]))), str)
+        has_names = isinstance(filled, pd.DataFrame) and isinstance(filled.columns[0], str)
         return filled.to_numpy() if has_names and not feature_names(self) else filled
-
-    def _learn_columns(
-        self,
-        X: Any,
-        visible: Visible,
-        input_range: InputRange,
-        group: ProcessGroup,
-        X_unlabeled: Any = None,
-    ) -> Table:
-        table = super()._learn_columns(X, visible, input_range, group)
-        if visible == "auto" and self.visible_ == "gaussian" and not sparse.issparse(X):
-            table = super()._learn_columns(X, {}, input_range, group)
-        self._ranges = _column_ranges(table, self._encoding)
-        return table
 
     def _template(self) -> RBM:
         return RBM(**{name: getattr(self, name) for name in _TAKEN_BY_THE_RBM})
 
     def _train(self, examples: Examples, run: Run[FittedRBM]) -> None:
+        layout = self._encoding.layout
+        self._linear: LinearModel | None = None
+        if layout.continuous and layout.width <= MOST_UNITS:
+            self._linear = LinearModel.fit(examples.train, fold(run.key, "linear"))
         settings = replace(settings_of(self._template()), n_components=self.n_components)
         fit_rbm(
             brief(settings, len(examples.train)), examples, run.stage(0, run.start, run.publish)
@@ -174,19 +171,14 @@ class RBMImputer(OneToOneFeatureMixin, TransformerMixin, Composite[FittedRBM]):
         return self._stored.trained.config.resolved()
 
     def _own_state(self) -> Record:
-        return {"ranges": self._ranges}
+        return {"ranges": self._ranges, "linear": self._linear and self._linear.record()}
 
     def _fitted_from(self, state: Record, rbms: list[FittedRBM]) -> FittedRBM:
         self._ranges = state["ranges"]
+        self._linear = state["linear"] and LinearModel.from_record(state["linear"])
         return rbms[0]
 
 
 def rbm_if_imputer(model: Estimator) -> Estimator:
     """An imputer's `transform` and `sample` impute. Its RBM's give features and new rows."""
     return model.layers_[0] if isinstance(model, RBMImputer) else model
-
-
-def _column_ranges(table: Table, encoding: Encoding) -> np.ndarray:
-    """The least and greatest value of each Gaussian column. Others keep within theirs anyway."""
-    is_gaussian = encoding.layout.families == "gaussian"
-    return np.where(is_gaussian, table.column_ranges(), [[-np.inf], [np.inf]])

@@ -6,8 +6,10 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin
+from sklearn.utils.validation import check_is_fitted
 
 from harmonium._common.digests import digest_of_record
+from harmonium._data.containers import standard_form
 from harmonium._data.targets import Classes, RealTargets
 from harmonium._data.validation import weighted
 from harmonium._estimators import constraints as allow
@@ -72,8 +74,11 @@ class Supervised(Composite[Any]):
             given, lacking = ("X_val", "y_val") if y_val is None else ("y_val", "X_val")
             raise ValueError(f"{given} was given without {lacking}. Give both, or neither.")
 
-        def with_targets(examples: Examples) -> Examples:
-            self._set_targets(self._target_kind.of(y, examples.train.group))
+        y, y_val = standard_form(y), standard_form(y_val)
+
+        def with_targets(examples: Examples, resumed: Record | None) -> Examples:
+            own = self._target_kind.of(y, examples.train.group)
+            self._set_targets(own.following(resumed["state"]) if resumed else own)
             data, targets = self._paired(examples.train, y, "y")
             held_out = (
                 self._paired(examples.validation, y_val, "y_val") if examples.validation else ()
@@ -164,6 +169,24 @@ class Classifier(ClassifierMixin, Supervised):
         ndarray of shape (n_samples, n_classes)
         """
         return self._log_posteriors(self._rows(X))
+
+    def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """Give the accuracy. A label that is no class counts as an error, with a warning.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+        y : array-like of shape (n_samples,)
+        sample_weight : array-like of shape (n_samples,), optional
+
+        Returns
+        -------
+        float
+        """
+        check_is_fitted(self)
+        y = standard_form(y)
+        self._targets.warn_of_unknown(y)
+        return float(super().score(X, y, sample_weight))
 
     def _log_posteriors(self, rows: Rows) -> np.ndarray:
         return self._inference.map(rows, lambda net, v: net.log_posteriors(v), Completions.log_mean)

@@ -11,7 +11,6 @@ from harmonium._data.validation import hidden_rows
 from harmonium._estimators.base import FilePath
 from harmonium._estimators.deep import Deep
 from harmonium._models.deep.link import pass_means
-from harmonium._models.inference import reconstruction_error
 
 
 class Unsupervised(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Deep):
@@ -90,7 +89,7 @@ class Unsupervised(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Deep):
         -------
         float
         """
-        return reconstruction_error(self._inference, self._rows(X))
+        return self._reconstruction_error(X)
 
     @property
     def _n_features_out(self) -> int:

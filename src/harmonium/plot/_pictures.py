@@ -23,7 +23,7 @@ def images(
     Parameters
     ----------
     X : array-like, DataFrame or sparse matrix of shape (n_samples, n_features)
-        At most the first 500 rows are read and drawn.
+        At most the first 500 rows are read and drawn. A stack of images keeps their shape.
     image_shape : (height, width), optional
         Without it, rows are drawn as squares if `n_features` is a square number, and
         otherwise as one heat map of rows by columns. Fewer than 64 named columns are
@@ -45,7 +45,7 @@ def images(
         title="Data",
         n_rows=table.shape[0],
         names=getattr(table, "columns", None),
-        image_shape=image_shape,
+        image_shape=image_shape or _shape_in(X),
         n_columns=n_columns,
         ax=ax,
     )
@@ -81,7 +81,7 @@ def reconstructions(
         title="Originals (left) and reconstructions (right)",
         n_rows=table.shape[0],
         names=getattr(model, "feature_names_in_", None),
-        image_shape=image_shape,
+        image_shape=image_shape or _shape_in(X),
         ax=ax,
     )
 
@@ -168,6 +168,11 @@ def samples(
         image_shape=image_shape,
         ax=ax,
     )
+
+
+def _shape_in(X: Any) -> tuple[int, int] | None:
+    """Of the images in a stack."""
+    return X.shape[1:] if getattr(X, "ndim", 0) == 3 else None
 
 
 def _model_scale(model: Estimator, rows: np.ndarray) -> Scale:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from itertools import pairwise
+from typing import cast
 
 import numpy as np
 from scipy.special import log_softmax
@@ -23,7 +24,7 @@ from harmonium._models.deep.stack import DeepSettings, FittedNetwork, Stack, net
 from harmonium._models.examples import Examples
 from harmonium._training.batches import Batches
 from harmonium._training.checks import check_against_constant
-from harmonium._training.config import OptimizerConfig, UpdateBudget, resolve
+from harmonium._training.config import OptimizerConfig, UpdateBudget, is_auto, resolve
 from harmonium._training.dataset import Dataset
 from harmonium._training.loop import Snapshot, Task, train
 from harmonium._training.monitor import LossMonitor, Metrics, MonitoredRows
@@ -35,12 +36,14 @@ _MOST_INPUT_DROPOUT = 0.2
 _AMPLE_SPREAD = 0.5  # of pre-trained weights, as a share of that of random ones
 
 _RUN = UpdateBudget(90, 2000, 50_000)
-_SUPERVISED_PRIOR = 0.01  # the precision of the weights' Gaussian prior
+_PRIORS = 0.01, 0.1, 0.4, 1.6  # precisions of the weights' Gaussian prior; the first is the usual
+_FEW_ROWS = range(20, 3000)  # with which trials choose among those
+_N_FOLDS, _ENOUGH_HELD_OUT = 4, 150
 
 
 def fit_network(settings: DeepSettings, examples: Examples, run: Run[Stack]) -> None:
     """A classifier, a regressor or, without targets, an autoencoder."""
-    prior = _SUPERVISED_PRIOR if examples.targets else _autoencoder_prior(examples.train)
+    prior = _PRIORS[0] if examples.targets else _autoencoder_prior(examples.train)
     if settings.pretrain:
         stack, examples = pretrain(settings, examples, run, generative=False)
     else:
@@ -54,28 +57,74 @@ def fit_network(settings: DeepSettings, examples: Examples, run: Run[Stack]) -> 
         links = NetworkParameters(_initial_links(stack, fold(run.key, "links")))
         start = FittedNetwork(**vars(stack), parameters=links)
 
-    data, output = examples.labelled(), network_layouts(stack)[-1]
-    config, dropout = _config(settings, data, prior), _dropout(settings, stack)
+    data, stage = examples.labelled(), run.stage(len(stack.rbms), start, run.publish)
+    if start.resolved:  # by the run that is being resumed
+        settings = replace(settings, weight_decay=cast(float, start.resolved["weight_decay"]))
+    elif _needs_trials(settings, stack, data):
+        prior = _best_prior(settings, start, data, stage.trial(fold(run.key, "trials")))
+    key = fold(run.key, "monitor")
+    train(_task(settings, start, prior, data, examples.held_out(), stage, key), stage)
+
+
+def _needs_trials(settings: DeepSettings, stack: Stack, data: Dataset) -> bool:
+    """A small table's target may be mostly noise or have none, and no one prior suits both."""
+    is_regressor = stack.target is not None and stack.target.continuous
+    is_left_to_us = is_auto(settings.weight_decay) and is_auto(settings.n_iter)
+    return is_regressor and is_left_to_us and not settings.early_stopping and len(data) in _FEW_ROWS
+
+
+def _best_prior(
+    settings: DeepSettings, start: FittedNetwork, data: Dataset, run: Run[FittedNetwork]
+) -> float:
+    """Cross-validates ever stronger ones, for as long as that helps."""
+    order = generator(run.key).permutation(data.positions(np.arange(len(data))))
+    parts = np.array_split(order, _N_FOLDS)[: math.ceil(_ENOUGH_HELD_OUT * _N_FOLDS / len(data))]
+
+    def loss(prior: float, part: np.ndarray) -> float:
+        kept, held_out = (
+            replace(data, members=x) for x in (np.setdiff1d(order, part), np.sort(part))
+        )
+        aside = run.trial(run.key)
+        task = _task(settings, start, prior, kept, held_out, aside, run.key)
+        task = replace(task, check=lambda _: (), title="trial of weight decay")
+        return train(task, aside).history["val_loss"][-1]
+
+    best, least = _PRIORS[0], math.inf
+    for prior in _PRIORS:
+        if (total := sum(loss(prior, part) for part in parts)) >= least:
+            break
+        best, least = prior, total
+    return best
+
+
+def _task(
+    settings: DeepSettings,
+    start: FittedNetwork,
+    prior: float,
+    data: Dataset,
+    validation: Dataset | None,
+    run: Run[FittedNetwork],
+    key: Key,
+) -> Task[NetworkParameters, FittedNetwork]:
+    output = network_layouts(start)[-1]
+    config, dropout = _config(settings, data, prior), _dropout(settings, start)
     resolved = ({} if settings.dropout is None else {"dropout": dropout.hidden}) | config.resolved()
-    stage = run.stage(len(stack.rbms), start, run.publish)
     network = start.on(run.backend, to_train=True)
-    rows, key = (data, examples.held_out()), fold(run.key, "monitor")
-    monitor = LossMonitor(network, partial(_metrics, stack.target), *rows, config, key)
+    monitor = LossMonitor(network, partial(_metrics, start.target), data, validation, config, key)
 
     def result(snapshot: Snapshot[NetworkParameters]) -> FittedNetwork:
         parameters, history, *_ = snapshot
         return replace(start, parameters=parameters, history=history, resolved=resolved)
 
     def check(fitted: FittedNetwork) -> Iterator[str]:
-        return check_against_constant(monitor, fitted.on(run.backend), output, data, config)
+        return check_against_constant(monitor, fitted.on(run.backend), output, config)
 
-    learner = BackpropLearner(network, config, dropout, stage.progress.learner, run.group)
+    learner = BackpropLearner(network, config, dropout, run.progress.learner, run.group)
     batches = Batches(data, config.batch_size, run.backend, drawn=False)
     n_epochs = _RUN.n_epochs(settings.n_iter, len(data), config.batch_size)
-    task = Task(
+    return Task(
         learner, monitor, batches, n_epochs, result, check, settings.early_stopping, "fine-tuning"
     )
-    train(task, stage)
 
 
 def _config(settings: DeepSettings, data: Dataset, prior: float) -> OptimizerConfig:

@@ -1,0 +1,88 @@
+"""Looking at columns of numbers: their tails, their wild cells and the values that they take."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from harmonium._common.blocks import block_length
+from harmonium._common.notices import warn
+from harmonium._data.support import Support
+from harmonium._data.table import Table
+from harmonium._data.warp import Warp
+
+_SURVEYED_ROWS = 10_000
+_MOST_WILD = 0.1  # share of a column's cells, at either end
+_MOST_LEVELS, _CELLS_A_LEVEL = 20, 10
+
+
+def survey(table: Table, families: np.ndarray) -> tuple[Warp, Support]:
+    """Warns of wild cells, which count for neither result."""
+    is_gaussian = families == "gaussian"
+    constants = _constants(table, ~is_gaussian & (families != "categorical"))
+    support = replace(Support.unlimited(len(families)), levels=constants)
+    if not is_gaussian.any():
+        return Warp(), support
+
+    table.refuse(lambda x: np.abs(x) > np.float64(1e150), "Its square overflows: rescale it.")
+    sample, warps, few = table.sample(_SURVEYED_ROWS), [], {}
+    for at in np.flatnonzero(is_gaussian).tolist():
+        cells = sample[:, at].astype(np.float64)
+        distinct, counts = np.unique(cells[~np.isnan(cells)], return_counts=True)
+        tame, support.fences[:, at] = _without_wild(distinct, counts)
+        warps.append(Warp.of(tame, at))
+        if 0 < len(tame) <= min(_MOST_LEVELS, counts.sum() / _CELLS_A_LEVEL):
+            few[at] = tame.tolist()
+
+    is_wild = support.is_wild
+    if cell := table.find(is_wild):
+        warn(
+            f"{cell}, far from the rest of its column. Such cells ({table.count(is_wild):,} in "
+            "all) are clipped to the range of the rest. Correct them, or set them to NaN if they "
+            "stand for missing values."
+        )
+    ranges = table.column_ranges(lambda x: np.where(is_wild(x), np.nan, x))
+    n_fractions = table.total(lambda x: np.sum(x > np.floor(x), axis=0, where=~is_wild(x)))
+    return Warp.joined(warps), replace(
+        support,
+        bounds=np.where(is_gaussian, ranges, support.bounds),
+        whole=is_gaussian & (n_fractions == 0),
+        # The sample may have missed a rare value.
+        levels=constants | {at: sorted({*own, *ranges[:, at].tolist()}) for at, own in few.items()},
+    )
+
+
+def _constants(table: Table, among: np.ndarray) -> dict[int, list[float]]:
+    """A large table is not searched: its model all but never draws another value."""
+    n_rows, width = table.values.shape
+    if not _CELLS_A_LEVEL <= n_rows <= block_length(width):
+        return {}
+    lows, highs = table.column_ranges()
+    return {at: [float(lows[at])] for at in np.flatnonzero(among & (lows == highs)).tolist()}
+
+
+def _without_wild(distinct: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The values that can be reached from the middle ones, fence by fence; and the last fences."""
+    n_cells = counts.sum()
+    most = min(math.ceil(math.sqrt(n_cells) / 2), (len(distinct) + 1) // 4)
+    n_low, n_high = (
+        np.sum(end[:most].cumsum() <= max(1, _MOST_WILD * n_cells))
+        for end in (counts, counts[::-1])
+    )
+    tame = distinct[n_low : len(distinct) - n_high]
+    while True:
+        fences = _fences(tame)
+        reached = distinct[(fences[0] <= distinct) & (distinct <= fences[1])]
+        if len(reached) == len(tame):
+            return tame, fences
+        tame = reached
+
+
+def _fences(distinct: np.ndarray) -> np.ndarray:
+    """Two ranges away; more if few values show the range, or if a heavy tail may go on."""
+    if len(distinct) < 2:
+        return np.array([-np.inf, np.inf])
+    ends, outward, warp = distinct[[0, -1], None], np.array([[-1], [1]]), Warp.of(distinct)
+    plain = ends + outward * np.ptp(ends) * (2 + 50 / len(distinct))
+    tails = warp.undo(warp(ends) + outward * np.ptp(warp(ends)) / 2)
+    return np.array([min(plain.min(), tails.min()), max(plain.max(), tails.max())])
