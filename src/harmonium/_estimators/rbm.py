@@ -13,9 +13,10 @@ from sklearn.utils.validation import check_is_fitted
 
 from harmonium._common.keys import fold
 from harmonium._common.process_group import ProcessGroup
-from harmonium._data.column_types import resolve_range
+from harmonium._data.column_types import resolve_range, widened
 from harmonium._data.encoding import Encoding
 from harmonium._data.filling import one_row, with_missing_filled
+from harmonium._data.means import completed
 from harmonium._data.validation import (
     finite_floats,
     hidden_rows,
@@ -34,7 +35,6 @@ from harmonium._likelihood.partition import LogPartition
 from harmonium._likelihood.pseudo import pseudo_log_likelihood
 from harmonium._machine import Machine, Parameters
 from harmonium._models.examples import Examples
-from harmonium._models.inference import reconstruction_error
 from harmonium._models.rbm import scoring
 from harmonium._models.rbm.config import RBMSettings
 from harmonium._models.rbm.drawing import draw_given, draw_units
@@ -259,7 +259,7 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ColumnEstimator[Fit
         afresh = not (self.warm_start and self.__sklearn_is_fitted__())
         optional = {"X_val": X_val, "callback": callback, "checkpoint": checkpoint}
         with self._fitting(afresh=afresh, **optional) as group:
-            data = self._training_data(X, sample_weight, group)
+            data = self._training_data(X, sample_weight, group, checkpoint)
             validation = self._more_rows(X_val, "X_val", group)
             key = fold(group.broadcast(key_from(self.random_state)), 0 if afresh else self.n_iter_)
             digests = partial(data_digests, data, validation)
@@ -377,7 +377,7 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ColumnEstimator[Fit
         -------
         float
         """
-        return reconstruction_error(self._inference, self._rows(X))
+        return self._reconstruction_error(X)
 
     def complete(self, X: ArrayLike) -> Any:
         """Fill each missing cell with its mean given the row's others, or its likeliest category.
@@ -391,8 +391,8 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ColumnEstimator[Fit
         {ndarray, DataFrame} of shape (n_samples, n_features)
             A copy, in which the observed cells are unchanged.
         """
-        values = self._inference.filled(self._rows(X))
-        return with_missing_filled(X, self._encoding.decode(values), self._encoding)
+        values = completed(self._rows(X), self._inference, self._encoding)
+        return with_missing_filled(X, values, self._encoding)
 
     def gibbs(self, X: ArrayLike, n_steps: int = 1, *, random_state: Any = None) -> np.ndarray:
         """Run a Gibbs chain from each row.
@@ -413,7 +413,8 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ColumnEstimator[Fit
         states = self._inference.draw(
             rows, lambda m, v, key: gibbs(m, v, n_steps, key), rows.width, key_from(random_state)
         )
-        return self._for_user(states)
+        values = self._encoding.decode(states, drawn=True)
+        return self._encoding.labelled(values, feature_names(self), drawn=False)
 
     def sample(
         self,
@@ -456,7 +457,7 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ColumnEstimator[Fit
             held = rows_to_infer(row, encoding).read_dense(slice(1), np.float64)[0]
             units, rates = draw_given(self._fitted, self._device, held, n_samples, key, method)
             cells = row.dense(slice(1))  # as they were given, without the rounding of a round trip
-            values = np.where(np.isnan(cells), encoding.decode(units), cells)
+            values = np.where(np.isnan(cells), encoding.decode(units, drawn=True), cells)
             samples = encoding.labelled(values, feature_names(self), drawn=True)
         return (samples, rates) if return_swap_rates else samples
 
@@ -487,7 +488,7 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ColumnEstimator[Fit
                 )
                 for block in self._inference.blocks(visible)
             ]
-        return np.concatenate(parts, dtype=dtype) + self._encoding.log_jacobian
+        return np.concatenate(parts, dtype=dtype) + self._encoding.log_jacobians(visible)
 
     def free_energy(self, X: ArrayLike) -> np.ndarray:
         """Give `F(v)` for each row, where ``p(v) = exp(-F(v)) / Z``.
@@ -500,7 +501,8 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ColumnEstimator[Fit
         -------
         ndarray of shape (n_samples,)
         """
-        return -self._log_weights(self._rows(X), log_z=0.0)
+        rows = rows_to_infer(self._table(X), self._encoding.unbounded)
+        return -self._log_weights(rows, log_z=0.0)
 
     def log_partition(
         self,
@@ -558,10 +560,9 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ColumnEstimator[Fit
             return self._log_weights(self._rows(X, strict=True), self.log_partition(method).value)
         rows = self._whole_rows(X, "Reverse AIS", strict=True)
         states = np.concatenate(list(state_blocks(rows, "Reverse AIS")))
-        return (
-            scoring.reverse_ais(self._fitted, self._device, states).astype(rows.dtype)
-            - self._encoding.log_jacobian
-        )
+        return scoring.reverse_ais(self._fitted, self._device, states).astype(
+            rows.dtype
+        ) - self._encoding.log_jacobians(rows)
 
     def score(self, X: ArrayLike, y: object = None) -> float:
         """Give the mean of `score_samples`.
@@ -589,7 +590,7 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ColumnEstimator[Fit
         ndarray of shape (n_samples,)
         """
         rows = self._whole_rows(X, "The pseudo-likelihood", strict=True)
-        return self._inference.map(rows, pseudo_log_likelihood) - self._encoding.log_jacobian
+        return self._inference.map(rows, pseudo_log_likelihood) - self._encoding.log_jacobians(rows)
 
     def kl_divergence(self, X: ArrayLike) -> float:
         """Give the Kullback-Leibler divergence from the rows' frequencies to the model, in nats.
@@ -618,7 +619,7 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ColumnEstimator[Fit
         if (precision := self._stored.parameters.of_visible.get("precision")) is not None:
             is_gaussian = layout.families == "gaussian"
             precision = precision[layout.units_of("gaussian")]
-            variance[is_gaussian] = self._encoding.scale[is_gaussian] ** 2 / precision
+            variance[is_gaussian] = self._encoding.slopes[is_gaussian] ** 2 / precision
         return variance
 
     def _check_params(self) -> None:
@@ -629,7 +630,7 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ColumnEstimator[Fit
     def _whole_rows(self, X: Any, needed_by: str, name: str = "X", *, strict: bool = False) -> Rows:
         table = self._table(X, name)
         table.refuse_missing(f"{needed_by} needs whole rows: use score_samples, or complete first.")
-        return rows_to_infer(table, self._encoding, strict=strict)
+        return rows_to_infer(table, self._encoding.unbounded, strict=strict)
 
     def _log_weights(self, rows: Rows, log_z: float) -> np.ndarray:
         scores = self._inference.map(
@@ -640,7 +641,9 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ColumnEstimator[Fit
     def _hidden_rows(self, H: ArrayLike) -> Rows:
         return hidden_rows(H, self._fitted.layouts[1])
 
-    def _training_data(self, X: Any, sample_weight: Any, group: ProcessGroup) -> Dataset:
+    def _training_data(
+        self, X: Any, sample_weight: Any, group: ProcessGroup, checkpoint: FilePath | None = None
+    ) -> Dataset:
         """Check `X`. A fresh model learns its columns from it."""
         if self.__sklearn_is_fitted__():
             hidden = self._stored.layouts[1]
@@ -651,9 +654,11 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ColumnEstimator[Fit
                         f"{had!r}. Set it back, or start afresh with fit and warm_start=False."
                     )
             table = self._read(X, self._encoding.categories, "X", group)
+            self._encoding = widened(self._encoding, table)
         else:
             table = self._learn_columns(X, self.visible, self.input_range, group)
             check_weights(self._encoding.layout.width * int(self.n_components))
+        self._follow(checkpoint, group)
         return weighted(rows_to_learn(table, self._encoding), sample_weight, group)
 
     def _current(self) -> FittedRBM:

@@ -43,6 +43,8 @@ def _made_of_rbms(kind: str, old: _Record) -> _Record:
     state |= {"log_partition": old["known"], "column_base": old.get("column_base")}
     if kind == "RBMClassifier":
         state["generative_weight"] = old["resolved"].get("generative_weight")
+    if kind == "RBMImputer":
+        state["linear"] = None
     if old["tuned"]:
         tuned = _parameters(old["tuned"])
         state["network" if "links" in tuned else "belief"] = tuned

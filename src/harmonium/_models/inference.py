@@ -54,16 +54,6 @@ class FittedOnColumns(Fitted, Protocol[E_co]):
     def missing_value_model(self, device: Device) -> MissingValueModel: ...
 
 
-class Reconstructs(Protocol):
-    @property
-    def backend(self) -> Backend: ...
-
-    def reconstruct(self, visible: States, /) -> Array: ...
-
-
-R = TypeVar("R", bound=Reconstructs)
-
-
 @dataclass(frozen=True)
 class Inference(Generic[E]):
     fitted: FittedOnColumns[E]
@@ -139,18 +129,3 @@ class Inference(Generic[E]):
                 for block in self.blocks(rows)
             )
             return gather(parts, len(rows), rows.dtype)
-
-
-def reconstruction_error(inference: Inference[R], rows: Rows) -> float:
-    """The mean squared error of a row's observed cells, in the user's units."""
-
-    def errors(guesses: Array, given: Array) -> np.ndarray:
-        return np.nansum(np.square((guesses - given) * rows.scales), axis=1)
-
-    def of_block(model: Reconstructs, states: States) -> np.ndarray:
-        return errors(model.reconstruct(states), model.backend.dense(states, rows.width))
-
-    if not rows.has_missing:
-        return float(inference.map(rows, of_block).mean(dtype=np.float64))
-    guesses = inference.map(rows, lambda model, states: model.reconstruct(states))
-    return float(errors(guesses, rows.read_dense(slice(None), rows.dtype)).mean())

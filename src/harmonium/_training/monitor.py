@@ -96,7 +96,8 @@ class LossMonitor(Monitor, Generic[M]):
         config: OptimizerConfig,
         key: Key,
     ) -> None:
-        self._model, self._metrics_of, self._config = model, metrics_of, config
+        self._model, self.metrics_of, self._config = model, metrics_of, config
+        self.datasets = train, validation
         n_rows = int(np.clip(len(train) // 8, 200, 1000))
         self.train = MonitoredRows(train, n_rows, fold(key, "train"))
         self.validation = (
@@ -109,8 +110,8 @@ class LossMonitor(Monitor, Generic[M]):
         return metrics
 
     def measure_on(self, model: M) -> Metrics:
-        held_out = self._metrics_of(model, self.validation) if self.validation else {}
-        return self._metrics_of(model, self.train) | {f"val_{n}": x for n, x in held_out.items()}
+        held_out = self.metrics_of(model, self.validation) if self.validation else {}
+        return self.metrics_of(model, self.train) | {f"val_{n}": x for n, x in held_out.items()}
 
     def score(self, metrics: Metrics) -> float:
         # A classifier's loss rises with its confidence while its errors still fall.

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from harmonium._data.containers import standard_form
 from harmonium._estimators.base import Estimator
 from harmonium._estimators.columns import ColumnEstimator
 from harmonium._estimators.imputer import rbm_if_imputer
@@ -46,6 +47,7 @@ def check_count(name: str, value: object) -> None:
 
 def as_table(X: Any) -> Any:
     """Give X as an array, a DataFrame or a CSR matrix. A memory-mapped array stays on disk."""
+    X = standard_form(X)
     if not (sparse.issparse(X) or isinstance(X, pd.DataFrame)):
         X = np.asarray(X)
     if X.ndim != 2:

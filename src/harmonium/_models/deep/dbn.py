@@ -81,9 +81,7 @@ def _wake_sleep(
                 f"than its pre-trained layers. Lower learning_rate from {config.learning_rate:g}."
             )
         if fitted.target:
-            yield from check_against_constant(
-                monitor, fitted.on(backend), fitted.target, data, config
-            )
+            yield from check_against_constant(monitor, fitted.on(backend), fitted.target, config)
 
     batches = Batches(data, config.batch_size, backend, drawn=False)
     n_epochs = _RUN.n_epochs(settings.n_iter, len(data), config.batch_size)

@@ -54,7 +54,7 @@ def fit_rbm(
         if isinstance(monitor, RBMMonitor):
             return checks.check_likelihood(fitted, run.backend, monitor, fold(run.key, "check"))
         labels = data.rows.layout.take([-1])
-        return check_against_constant(monitor, fitted.on(run.backend), labels, data, config)
+        return check_against_constant(monitor, fitted.on(run.backend), labels, config)
 
     batches = Batches(data, config.batch_size, run.backend, drawn=objective is None)
     n_epochs = defaults.FULL_RUN.n_epochs(settings.n_iter, len(data), config.batch_size)
