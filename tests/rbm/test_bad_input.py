@@ -76,6 +76,7 @@ def test_a_bad_parameter_is_named(params):
         (lambda m: m.transform(X[:, :5]), "5 features, but RBM is expecting 12"),
         (lambda m: m.transform(X[:0]), "0 sample"),
         (lambda m: m.transform(X * 255), "Scale it like the training data"),
+        (lambda m: m.transform(X[:1] * 255), "Scale it like the training data"),
         (lambda m: m.score(spoilt(1.1)), "1.1 in row 5, column 3"),
         (lambda m: m.inverse_transform(X), "H must have 6 columns, not 12"),
         (lambda m: m.inverse_transform(np.full((1, 6), 2)), "values from 0 to 1"),
@@ -102,6 +103,15 @@ def test_a_scalers_overshoot_is_clipped(model):
     assert_array_equal(model.transform(spoilt(1 + 1e-12)), model.transform(spoilt(1)))
     with pytest.warns(UserWarning, match="1.2 in row 5, column 3.*clipped"):
         assert_array_equal(model.transform(spoilt(1.2)), model.transform(spoilt(1)))
+
+
+@pytest.mark.parametrize("far", [7, 1e300])
+def test_a_few_values_are_clipped_however_far(model, far):
+    with pytest.warns(UserWarning, match="row 5, column 3.*clipped"):
+        assert_array_equal(model.transform(spoilt(far)), model.transform(spoilt(1)))
+    spins = quick().fit(2 * X - 1)
+    with pytest.warns(UserWarning, match="row 5, column 3.*clipped"):
+        assert_array_equal(spins.transform(2 * spoilt(far) - 1), spins.transform(2 * spoilt(1) - 1))
 
 
 def test_chances_given_to_a_model_of_pixels_are_flagged():

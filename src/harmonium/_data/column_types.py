@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from numbers import Integral
-from typing import Any, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -22,10 +22,14 @@ from harmonium._training.config import is_auto
 UNIT_RANGE, PIXEL_RANGE = (0.0, 1.0), (0.0, 255.0)
 _ENOUGH_ROWS = 10_000  # to learn an encoding from
 _GLANCED_ROWS = 500
+_FEWEST_PIXELS = 16
+_NARROW = 0.05  # a standard deviation in [0, 1], at which on-off units barely tell rows apart
 
 
 Visible: TypeAlias = str | Mapping[Any, str]
 InputRange: TypeAlias = Sequence[float] | str
+# What a model is for, which sways "auto": a likelihood, features, or the values of missing cells.
+Purpose: TypeAlias = Literal["likelihood", "features", "cells"]
 # Gives the table of the training rows, and that of all rows to learn the encoding from.
 TableReader = Callable[[Any, Categories], tuple[Table, Table]]
 
@@ -35,23 +39,18 @@ def learn_encoding(
     visible: Visible,
     input_range: InputRange,
     read: TableReader,
-    *,
-    narrow: float,
-    find_bits: bool,
+    purpose: Purpose,
 ) -> tuple[Encoding, Table]:
-    """The encoding, and the table of `X`.
-
-    A column of grey values with a standard deviation below `narrow` makes a table Gaussian.
-    With `find_bits`, such a table's columns of two states still get their own families.
-    """
+    """The encoding, and the table of `X`."""
     if isinstance(X, pd.DataFrame) and (visible == "auto" or isinstance(visible, Mapping)):
         warn_of_numbered_ids(X, _asked_for(X.columns.tolist(), visible))
     if isinstance(visible, Mapping) or visible == "categorical" or _is_mixed(X):
         return _learn_by_column(as_frame(X), visible, input_range, read)
     table, seen = read(X, {})
-    encoding = _of_one_family(seen, visible, input_range, narrow)
-    if find_bits and visible == "auto" and encoding.layout.continuous and not sparse.issparse(X):
-        return _learn_by_column(as_frame(X), visible, input_range, read)
+    encoding = _of_one_family(seen, visible, input_range, purpose)
+    is_free = visible == "auto" and not sparse.issparse(X)
+    if purpose == "cells" and is_free and encoding.layout.continuous:
+        return _learn_by_column(as_frame(X), visible, input_range, read)  # some may be bits
     encoding = standardised(encoding, seen)
     if _kinds_in(X) == {"b"} and encoding.input_range == UNIT_RANGE:
         encoding = replace(encoding, dtypes=dict.fromkeys(range(X.shape[1]), "bool"))
@@ -71,13 +70,15 @@ def with_unlabelled(table: Table, unlabelled: Callable[[], Table]) -> Table:
     return Table(both, allow_missing=True, group=table.group)
 
 
-def _of_one_family(table: Table, visible: str, input_range: InputRange, narrow: float) -> Encoding:
+def _of_one_family(
+    table: Table, visible: str, input_range: InputRange, purpose: Purpose
+) -> Encoding:
     low, high = resolve_range(table, input_range)
     if visible == "auto":
         if not is_auto(input_range):
             visible = "bernoulli"
         elif table.lies_in(low, high):
-            visible = "bernoulli" if _are_intensities(table, high, narrow) else "gaussian"
+            visible = "bernoulli" if _are_intensities(table, high, purpose) else "gaussian"
         else:
             visible = "spin" if _are_spins(table) else "gaussian"
     width = table.values.shape[1]
@@ -122,20 +123,25 @@ def widened(encoding: Encoding, table: Table) -> Encoding:
     """For training that goes on, with rows that may reach beyond the earlier ones."""
     if encoding.support is None or not (encoding.layout.continuous or encoding.support.levels):
         return encoding
-    return replace(encoding, support=encoding.support | survey(table, encoding.layout.families)[1])
+    _, support = survey(table, encoding.layout.families, encoding.support)
+    return replace(encoding, support=encoding.support | support)
 
 
-def _are_intensities(table: Table, top: float, narrow: float) -> bool:
+def _are_intensities(table: Table, top: float, purpose: Purpose) -> bool:
     """Whether values from 0 to `top` are like pixels or probabilities, and not measurements."""
-    if top == 1 and not narrow:
+    if top == 1 and purpose == "likelihood":  # which Gaussian units would turn into a density
         return True
     seen = np.ma.masked_invalid(table.sample(_GLANCED_ROWS) / top)
     spans = (seen.max(axis=0) - seen.min(axis=0)).filled(0)
-    # That one cell is 255 says little. In an image, most pixels run from dark to light.
-    if top != 1 and np.sum(spans > 0.5) < 2 * np.sum((spans > 0) & (spans <= 0.5)):
+    grey_shares = ((seen > 0) & (seen < 1)).mean(axis=0).filled(0)
+    # That one cell is 255 says little. An image has many pixels, most from dark to light.
+    is_image = len(spans) >= _FEWEST_PIXELS and np.sum(spans > 0.5) >= 2 / 3 * np.sum(spans > 0)
+    if top != 1 and grey_shares.any() and not is_image:
         return False
-    is_grey = ((seen > 0) & (seen < 1)).mean(axis=0) > 0.5
-    return not (is_grey & (spans > 0) & (seen.std(axis=0) < narrow)).filled(False).any()
+    is_grey = (grey_shares > 0.5) & (spans > 0)
+    if purpose == "cells" and is_grey.mean() > 0.5:  # a drawn bit tells little of a grey value
+        return False
+    return purpose == "likelihood" or not (is_grey & (seen.std(axis=0).filled(1) < _NARROW)).any()
 
 
 def _are_spins(table: Table) -> bool:

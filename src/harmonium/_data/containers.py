@@ -9,10 +9,10 @@ import pandas as pd
 
 def standard_form(X: Any) -> Any:
     """Masked cells are NaN, a stack of images has one a row, and any table is one of pandas."""
+    if isinstance(X, list | tuple) and X and (np.ndim(X[0]) > 1 or np.ma.isMaskedArray(X[0])):
+        X = np.ma.stack(X)
     if isinstance(X, np.ma.MaskedArray):
         X = _unmasked(X)
-    elif isinstance(X, list | tuple) and X and np.ndim(X[0]) > 1:
-        X = np.asarray(X)
     if getattr(X, "ndim", 0) > 2:
         return np.asarray(X).reshape(X.shape[0], np.prod(X.shape[1:]))
     found = _foreign(X)
@@ -34,8 +34,8 @@ def in_form_of(X: Any, filled: Any) -> Any:
 def _foreign(X: Any) -> object:
     if isinstance(X, np.ndarray | pd.DataFrame | pd.Series):
         return None
-    if nw.dependencies.get_pyarrow() and isinstance(X, nw.dependencies.get_pyarrow().RecordBatch):
-        X = nw.dependencies.get_pyarrow().table(X)
+    if (arrow := nw.dependencies.get_pyarrow()) and isinstance(X, arrow.RecordBatch):
+        X = arrow.table(X)
     return nw.from_native(X, allow_series=True, pass_through=True)
 
 
@@ -47,6 +47,7 @@ def _unmasked(X: np.ma.MaskedArray) -> np.ndarray:
 
 def _as_series(column: nw.Series[Any]) -> pd.Series:
     """Not by `to_pandas`, for which polars needs pyarrow."""
+    column = column.cast(nw.Float64) if column.dtype.is_decimal() else column
     dtype, name = column.dtype, column.name or None
     if dtype.is_float() or (dtype.is_integer() and not column.null_count()):
         return pd.Series(column.to_numpy(), name=name)
@@ -60,5 +61,6 @@ def _refilled(column: nw.Series[Any], cells: pd.Series) -> nw.Series[Any]:
     if not (column.null_count() or column.dtype.is_float()):
         return column
     filled = nw.new_series(column.name, cells.tolist(), backend=column.implementation)
-    keeps_type = column.dtype != nw.Unknown and not column.dtype.is_decimal()
-    return filled.cast(column.dtype) if keeps_type else filled
+    if column.dtype.is_decimal() or column.dtype == nw.Unknown:  # the latter had only nulls
+        return filled
+    return filled.cast(column.dtype)

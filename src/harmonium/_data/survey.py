@@ -8,23 +8,30 @@ import numpy as np
 from harmonium._common.blocks import block_length
 from harmonium._common.notices import warn
 from harmonium._data.support import Support
-from harmonium._data.table import Table
+from harmonium._data.table import Table, listed
 from harmonium._data.warp import Warp
 
 _SURVEYED_ROWS = 10_000
-_MOST_WILD = 0.1  # share of a column's cells, at either end
+_LARGEST = 1e150
+_MOST_WILD = 0.25  # share of a column's cells, at either end
 _MOST_LEVELS, _CELLS_A_LEVEL = 20, 10
 
 
-def survey(table: Table, families: np.ndarray) -> tuple[Warp, Support]:
-    """Warns of wild cells, which count for neither result."""
+def survey(
+    table: Table, families: np.ndarray, earlier: Support | None = None
+) -> tuple[Warp, Support]:
+    """Warns of wild cells, which count for neither result.
+
+    A value within the fences of an `earlier` survey is not wild.
+    """
     is_gaussian = families == "gaussian"
     constants = _constants(table, ~is_gaussian & (families != "categorical"))
     support = replace(Support.unlimited(len(families)), levels=constants)
     if not is_gaussian.any():
         return Warp(), support
 
-    table.refuse(lambda x: np.abs(x) > np.float64(1e150), "Its square overflows: rescale it.")
+    if not table.lies_in(-_LARGEST, _LARGEST):
+        table.refuse(lambda x: np.abs(x) > _LARGEST, "Its square overflows: rescale it.")
     sample, warps, few = table.sample(_SURVEYED_ROWS), [], {}
     for at in np.flatnonzero(is_gaussian).tolist():
         cells = sample[:, at].astype(np.float64)
@@ -34,13 +41,10 @@ def survey(table: Table, families: np.ndarray) -> tuple[Warp, Support]:
         if 0 < len(tame) <= min(_MOST_LEVELS, counts.sum() / _CELLS_A_LEVEL):
             few[at] = tame.tolist()
 
+    if earlier:
+        support = replace(support, fences=(support | earlier).fences)
     is_wild = support.is_wild
-    if cell := table.find(is_wild):
-        warn(
-            f"{cell}, far from the rest of its column. Such cells ({table.count(is_wild):,} in "
-            "all) are clipped to the range of the rest. Correct them, or set them to NaN if they "
-            "stand for missing values."
-        )
+    _warn_of_wild(table, support)
     ranges = table.column_ranges(lambda x: np.where(is_wild(x), np.nan, x))
     n_fractions = table.total(lambda x: np.sum(x > np.floor(x), axis=0, where=~is_wild(x)))
     return Warp.joined(warps), replace(
@@ -50,6 +54,17 @@ def survey(table: Table, families: np.ndarray) -> tuple[Warp, Support]:
         # The sample may have missed a rare value.
         levels=constants | {at: sorted({*own, *ranges[:, at].tolist()}) for at, own in few.items()},
     )
+
+
+def _warn_of_wild(table: Table, support: Support) -> None:
+    if cell := table.find(support.is_wild):
+        counts = table.total(lambda x: support.is_wild(x).sum(axis=0))
+        places = [f"{counts[at]:,} in column {table.label(at)}" for at in np.flatnonzero(counts)]
+        warn(
+            f"{cell}, far from the rest of its column. Such cells ({listed(places)}) are clipped "
+            "to the range of the rest. Correct them, or set them to NaN if they stand for missing "
+            "values. If they are real, give the column's logarithm or ranks."
+        )
 
 
 def _constants(table: Table, among: np.ndarray) -> dict[int, list[float]]:
@@ -64,10 +79,9 @@ def _constants(table: Table, among: np.ndarray) -> dict[int, list[float]]:
 def _without_wild(distinct: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The values that can be reached from the middle ones, fence by fence; and the last fences."""
     n_cells = counts.sum()
-    most = min(math.ceil(math.sqrt(n_cells) / 2), (len(distinct) + 1) // 4)
+    most = min(max(math.isqrt(n_cells) - 1, 0) // 2, (len(distinct) + 1) // 4)
     n_low, n_high = (
-        np.sum(end[:most].cumsum() <= max(1, _MOST_WILD * n_cells))
-        for end in (counts, counts[::-1])
+        np.sum(end[:most].cumsum() <= _MOST_WILD * n_cells) for end in (counts, counts[::-1])
     )
     tame = distinct[n_low : len(distinct) - n_high]
     while True:

@@ -1,6 +1,6 @@
 """Users' data as checked numbers, with a way to name a bad cell."""
 
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, cast
 
 import numpy as np
@@ -110,7 +110,7 @@ class Table:
             values = self.dense(block)
             if (bad := is_bad(values)).any():
                 row, column = np.unravel_index(bad.argmax(), bad.shape)
-                label = self._label(column)
+                label = self.label(column)
                 value = f"{float(values[row, column]):.7g}".replace("nan", "NaN")
                 return f"{self._name} has {value} in row {block.start + row}, column {label}"
         return None
@@ -126,11 +126,11 @@ class Table:
     def refuse_empty_columns(self) -> None:
         if self.has_missing and (empty := np.isnan(self.column_ranges()[0])).any():
             raise ValueError(
-                f"Column {self._label(empty.argmax())} of {self._name} has only missing values, "
+                f"Column {self.label(empty.argmax())} of {self._name} has only missing values, "
                 "so nothing can be learnt about it. Leave it out."
             )
 
-    def _label(self, column: int | np.integer) -> str:
+    def label(self, column: int | np.integer) -> str:
         return str(column) if self._columns is None else repr(self._columns[int(column)])
 
     def lies_in(self, low: float, high: float) -> bool:
@@ -188,6 +188,12 @@ def code_column(values: np.ndarray, labels: list[Any], name: str) -> tuple[np.nd
         for row in np.flatnonzero((codes < 0) & pd.notna(values))[:1]
     ]
     return np.where(codes < 0, np.nan, codes).astype(np.float32), next(iter(unknown), None)
+
+
+def listed(phrases: Iterable[str], most: int = 10) -> str:
+    every = list(phrases)
+    others = f" and {len(every) - most:,} more" if len(every) > most else ""
+    return ", ".join(every[:most]) + others
 
 
 def _has_objects(X: Any) -> bool:

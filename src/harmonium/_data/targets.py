@@ -13,7 +13,7 @@ from harmonium._common.notices import warn
 from harmonium._common.process_group import ProcessGroup
 from harmonium._data.column_types import standardised
 from harmonium._data.encoding import Encoding
-from harmonium._data.table import Table, code_column, table_of
+from harmonium._data.table import Table, code_column, listed, table_of
 from harmonium._io.model_file import Record
 from harmonium._rows import Rows
 from harmonium._units.layout import Layout
@@ -45,11 +45,11 @@ class Classes:
         return codes
 
     def warn_of_unknown(self, y: Any) -> None:
-        found = pd.Index(column_or_1d(y)).unique()
-        if unknown := [x for x in found.tolist() if x not in self.labels.tolist()]:
+        classes = self.labels.tolist()
+        if unknown := [x for x in pd.unique(column_or_1d(y)).tolist() if x not in classes]:
             warn(
-                f"y has labels that the model was not trained on: {_some(unknown)}. Their rows "
-                f"count as errors. Its classes are {_some(self.labels.tolist())}."
+                f"y has labels that the model was not trained on: {listed(map(repr, unknown))}. "
+                f"Their rows count as errors. Its classes are {listed(map(repr, classes))}."
             )
 
     def code_of(self, label: Hashable, name: str) -> int:
@@ -103,11 +103,6 @@ class RealTargets:
     @classmethod
     def from_record(cls, record: Record, names: list[str]) -> Self:
         return cls(Encoding.from_record(record["targets"]), record["is_flat"], names)
-
-
-def _some(labels: list[Hashable], most: int = 10) -> str:
-    others = f" and {len(labels) - most:,} more" if len(labels) > most else ""
-    return ", ".join(map(repr, labels[:most])) + others
 
 
 def _names_of(y: Any) -> list[str]:

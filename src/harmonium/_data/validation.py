@@ -9,6 +9,7 @@ from harmonium._common.blocks import blocks
 from harmonium._common.notices import warn
 from harmonium._common.process_group import ProcessGroup
 from harmonium._data.column_types import PIXEL_RANGE, UNIT_RANGE
+from harmonium._data.containers import standard_form
 from harmonium._data.encoding import Encoding
 from harmonium._data.support import Support
 from harmonium._data.table import ROUNDING, Table, table_of
@@ -117,7 +118,7 @@ def weighted(rows: Rows, sample_weight: Any, group: ProcessGroup) -> Dataset:
     """Rows of weight zero are left out altogether."""
     if sample_weight is None:
         return Dataset(rows, group=group)
-    weights = np.asarray(sample_weight, dtype=np.float64)
+    weights = np.asarray(standard_form(sample_weight), dtype=np.float64)
     if weights.ndim == 0:
         weights = np.full(len(rows), weights)
     if weights.shape != (len(rows),):

@@ -10,7 +10,13 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from harmonium._common.process_group import SINGLE_PROCESS, ProcessGroup
-from harmonium._data.column_types import InputRange, Visible, learn_encoding, with_unlabelled
+from harmonium._data.column_types import (
+    InputRange,
+    Purpose,
+    Visible,
+    learn_encoding,
+    with_unlabelled,
+)
 from harmonium._data.containers import standard_form
 from harmonium._data.encoding import Encoding
 from harmonium._data.table import Categories, Table, checked_numbers
@@ -26,9 +32,7 @@ T = TypeVar("T", bound=FittedOnColumns)
 
 
 class ColumnEstimator(Estimator[T]):
-    # See `learn_encoding`. It is 0 where that would turn a likelihood into a density.
-    _narrow: ClassVar = 0.0
-    _finds_bits: ClassVar = False
+    _purpose: ClassVar[Purpose] = "likelihood"
     _missing_markers: Sequence[str] = ()  # the command's `--missing`, for files that it reads later
 
     def _learn_columns(
@@ -47,9 +51,7 @@ class ColumnEstimator(Estimator[T]):
             return table, table if X_unlabeled is None else with_unlabelled(table, unlabelled)
 
         X = standard_form(X)
-        encoding, table = learn_encoding(
-            X, visible, input_range, read, narrow=self._narrow, find_bits=self._finds_bits
-        )
+        encoding, table = learn_encoding(X, visible, input_range, read, self._purpose)
         self._set_encoding(encoding)
         return table
 

@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Self, TypeVar, cast
 from sklearn.base import clone
 
 from harmonium._common.keys import fold
+from harmonium._data.column_types import Purpose
 from harmonium._data.encoding import Encoding
 from harmonium._data.validation import rows_to_learn, weighted
 from harmonium._estimators.base import FilePath, feature_names, fitted_of, record_of
@@ -28,7 +29,7 @@ T = TypeVar("T", bound=FittedOnColumns)
 
 class Composite(ColumnEstimator[T]):
     _allowed: ClassVar = RBM_CONSTRAINTS
-    _narrow: ClassVar = 0.05  # at which on-off units barely tell rows apart
+    _purpose: ClassVar[Purpose] = "features"
 
     def _template(self) -> RBM:
         """Has the settings of the RBMs, and says how to read the data."""

@@ -1,6 +1,5 @@
 """Filling the missing cells of a table."""
 
-import math
 from collections.abc import Callable, Mapping
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, ClassVar, Self
@@ -53,8 +52,7 @@ class RBMImputer(OneToOneFeatureMixin, TransformerMixin, Composite[FittedRBM]):
     history_ : dict of str to list of float
     """
 
-    _narrow: ClassVar = math.inf  # a Bernoulli unit cannot say how sure it is of a grey value
-    _finds_bits: ClassVar = True
+    _purpose: ClassVar = "cells"
     _ranges = None  # of the columns, in a saved model whose encoding has no support
 
     n_components: int = 128
