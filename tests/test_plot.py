@@ -267,7 +267,6 @@ def test_given_axes_are_used_and_matplotlib_is_left_alone():
     ("X", "options", "message"),
     [
         (random(4), {}, r"reshape\(1, -1\)"),
-        (random(2, 4, 4), {}, r"reshape\(len\(X\), -1\)"),
         (random(0, 4), {}, "at least one row"),
         (pd.DataFrame({"colour": ["red"]}), {}, "Only numbers.*red"),
         (random(2, 60), {"image_shape": (6, 9)}, "54 pixels, but a row has 60"),

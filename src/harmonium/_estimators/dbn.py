@@ -53,7 +53,7 @@ class DBN(Unsupervised):
     """
 
     _allowed: ClassVar = {**DEEP_CONSTRAINTS, "n_wake_sleep_iter": allow.AUTO | allow.whole(0)}
-    _narrow: ClassVar = 0.0
+    _purpose: ClassVar = "likelihood"
 
     hidden_layer_sizes: Sequence[int] = (256, 256)
     _: KW_ONLY

@@ -51,7 +51,7 @@ def as_table(X: Any) -> Any:
     if not (sparse.issparse(X) or isinstance(X, pd.DataFrame)):
         X = np.asarray(X)
     if X.ndim != 2:
-        fix = "X.reshape(1, -1) for one sample" if X.ndim < 2 else "X.reshape(len(X), -1)"
+        fix = "X.reshape(1, -1) for one sample"
         raise ValueError(f"X must have one sample a row, but its shape is {X.shape}. Use {fix}.")
     if 0 in X.shape:
         raise ValueError(f"X has shape {X.shape}. Pass at least one row and one column.")
