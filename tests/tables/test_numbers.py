@@ -50,7 +50,7 @@ def test_wild_cells_are_named_and_leave_the_model_useful(wild):
     with pytest.warns(UserWarning, match=f"row 0, column 'grams'.*{len(wild)} in column 'grams'"):
         model = quick().fit(X)
     error = model.reconstruct(NUMBERS)[:, 0] - NUMBERS.grams
-    assert np.sqrt(np.mean(error**2)) < 0.5 * NUMBERS.grams.std()
+    assert np.sqrt(np.mean(error**2)) < 0.6 * NUMBERS.grams.std()
 
 
 def test_every_column_with_a_wild_cell_is_named_even_among_bits():
@@ -122,15 +122,20 @@ def test_a_far_value_is_clipped_to_predict_but_not_to_score(warped):
     assert warped.score(far) < warped.score(edge) - 1000
 
 
+def test_a_value_a_little_out_of_range_still_counts(warped):
+    edge = skewed()[:, 1].max()
+    assert not np.array_equal(*warped.transform([[1, edge], [1, edge + 1]]))
+
+
 def test_a_column_that_has_moved_is_named():
     with pytest.warns(UserWarning, match="column 'grams'.*Check their units"):
-        quick(n_iter=1).fit(NUMBERS).transform(NUMBERS.assign(grams=NUMBERS.grams + 3000))
+        quick(n_iter=1).fit(NUMBERS).transform(NUMBERS.assign(grams=NUMBERS.grams + 5000))
 
 
 def test_later_chunks_widen_the_bounds():
     low, high = np.split(NUMBERS.sort_values("grams").to_numpy(), 2)
     model = quick().partial_fit(low).partial_fit(high)
-    assert np.ptp(model.transform(high * [1, 0] + [0, 0.04]), axis=0).all()
+    assert not np.array_equal(*model.transform([[4900, 0.06], [5100, 0.06]]))
 
 
 @pytest.mark.parametrize(

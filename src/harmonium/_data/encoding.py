@@ -29,7 +29,7 @@ class Encoding:
     categories: dict[int, list[Any]] = field(default_factory=dict)
     dtypes: dict[int, str] = field(default_factory=dict)  # "bool", "category" or "ordered"
     warp: Warp = field(default_factory=Warp)
-    support: Support | None = None  # values that go in or come out are clipped to its bounds
+    support: Support | None = None  # clips the values that go in and come out
 
     @classmethod
     def plain(cls, layout: Layout) -> "Encoding":
@@ -130,7 +130,9 @@ class Encoding:
 
     def encode(self, values: np.ndarray, dtype: DTypeLike) -> np.ndarray:
         layout = self.layout
-        numbers = (self.warp(self.bounded(values)) - self.shift) / self.scale
+        if self.support and layout.continuous:
+            values = self.support.clipped(values)
+        numbers = (self.warp(values) - self.shift) / self.scale
         numbers = numbers.clip(*self.unit_ranges.clip(-_FARTHEST, _FARTHEST))
         if not self.categories:
             return numbers.astype(dtype)

@@ -30,6 +30,15 @@ class Support:
     def is_wild(self, values: np.ndarray) -> np.ndarray:
         return (values < self.fences[0]) | (values > self.fences[1])
 
+    @property
+    def reach(self) -> np.ndarray:
+        """The bounds, with half their distance to spare: new rows always go a little beyond."""
+        return self.bounds + np.diff(self.bounds, axis=0) * [[-0.5], [0.5]]
+
+    def clipped(self, values: np.ndarray) -> np.ndarray:
+        """As a model is to see them. How far out a wild value lies means nothing."""
+        return np.where(self.is_wild(values), values.clip(*self.bounds), values.clip(*self.reach))
+
     def nearest(self, values: np.ndarray) -> np.ndarray:
         """The possible rows nearest to these, which are within bounds. In place."""
         values[:, self.whole] = np.rint(values[:, self.whole]) + 0.0  # not -0.0

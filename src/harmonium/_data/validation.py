@@ -93,8 +93,8 @@ def _is_on_another_scale(table: Table, encoding: Encoding) -> bool:
 
 
 def _warn_of_far_values(table: Table, support: Support) -> None:
-    """A few new rows always reach a little beyond the old ones, which is not worth a word."""
-    lows, highs = support.bounds
+    """Of a wild cell, or a column that has mostly moved out of reach."""
+    lows, highs = support.reach
     n_outside = table.total(lambda x: np.sum((x < lows) | (x > highs), axis=0))
     has_moved = n_outside > max(table.values.shape[0] / 2, _FEW_CELLS)
     if n_outside.any() and (

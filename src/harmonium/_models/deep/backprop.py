@@ -38,7 +38,7 @@ _AMPLE_SPREAD = 0.5  # of pre-trained weights, as a share of that of random ones
 _RUN = UpdateBudget(90, 2000, 50_000)
 _PRIORS = 0.01, 0.1, 0.4, 1.6  # precisions of the weights' Gaussian prior; the first is the usual
 _FEW_ROWS = range(20, 3000)  # with which trials choose among those
-_N_FOLDS, _ENOUGH_HELD_OUT = 4, 150
+_N_FOLDS, _ENOUGH_HELD_OUT = 4, 120
 
 
 def fit_network(settings: DeepSettings, examples: Examples, run: Run[Stack]) -> None:
@@ -68,9 +68,11 @@ def fit_network(settings: DeepSettings, examples: Examples, run: Run[Stack]) -> 
 
 def _needs_trials(settings: DeepSettings, stack: Stack, data: Dataset) -> bool:
     """A small table's target may be mostly noise or have none, and no one prior suits both."""
-    is_regressor = stack.target is not None and stack.target.continuous
+    # Dropping some of many inputs is enough for images.
+    is_image = stack.visible.only_bernoulli and stack.visible.width >= _MANY_INPUTS
+    is_small_table = stack.target is not None and len(data) in _FEW_ROWS and not is_image
     is_left_to_us = is_auto(settings.weight_decay) and is_auto(settings.n_iter)
-    return is_regressor and is_left_to_us and not settings.early_stopping and len(data) in _FEW_ROWS
+    return is_small_table and is_left_to_us and not settings.early_stopping
 
 
 def _best_prior(

@@ -1,0 +1,78 @@
+"""Defaults that must not overfit, and verdicts that must not mislead."""
+
+import warnings
+from itertools import product
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from samples import hidden, labelled, quick_deep
+from sklearn.exceptions import ConvergenceWarning
+
+from harmonium import DBNRegressor, RBMImputer
+from harmonium._data.encoding import Encoding
+from harmonium._data.table import Table
+from harmonium._models.deep import backprop
+from harmonium._models.linear import LinearModel
+from harmonium._training.config import UpdateBudget
+from harmonium._training.dataset import Dataset
+from harmonium._units.layout import Layout
+
+
+def test_the_joint_gaussian_is_recovered_from_rows_with_missing_cells():
+    covariance = np.array([[1, 0.8, 0.3], [0.8, 1, 0], [0.3, 0, 1]])
+    X = hidden(np.random.default_rng(0).multivariate_normal([1, 0, -1], covariance, 4000), 0.3)
+    rows = Encoding.plain(Layout.uniform("gaussian", 3)).rows(Table(X, allow_missing=True))
+    model = LinearModel.fit(Dataset(rows), 0)
+    assert_allclose(np.linalg.inv(model.precision), covariance, atol=0.06)
+    means, variances = model.predict(np.array([[2, np.nan, np.nan]]))
+    assert_allclose(means, [[2, 0.8, -0.7]], atol=0.08)
+    assert_allclose(variances, [[0, 1 - 0.8**2, 1 - 0.3**2]], atol=0.06)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize("scale", [lambda X: X, lambda X: X / 40 + 0.5], ids=["any", "0 to 1"])
+def test_the_imputer_uses_columns_that_all_but_determine_each_other(scale):
+    rng = np.random.default_rng(0)
+    truth = scale(rng.normal(size=(150, 3)) @ rng.normal(size=(3, 12)))
+    model = RBMImputer(8, n_iter=20, random_state=0).fit(X := hidden(truth))
+    errors = (filled := model.transform(X)) - truth
+    assert np.sqrt(np.mean((errors / truth.std(axis=0))[np.isnan(X)] ** 2)) < 0.15
+    assert_allclose(model.transform(X[3:4]), filled[3:4])
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_trials_give_a_noisy_target_more_decay_and_are_not_repeated(monkeypatch, tmp_path):
+    monkeypatch.setattr(backprop, "_RUN", UpdateBudget(0, 400, 400))
+    rng = np.random.default_rng(0)
+    X, model = rng.normal(size=(1600, 30)), DBNRegressor((64,), pretrain=False, random_state=0)
+    X_train, X_test = np.split(X, [300])
+    noisy, noisy_test = np.split(X[:, 0] + rng.normal(size=1600), [300])
+    assert model.fit(X_train[:, :2], X_train[:, 0] ** 2).weight_decay_ == pytest.approx(0.01 / 300)
+    assert model.fit(X_train, noisy).weight_decay_ > 0.1 / 300
+    assert model.score(X_test, noisy_test) > 0.4  # of a possible 0.5
+
+    unbroken = model.predict(X_test)
+    model.fit(X_train, noisy, checkpoint=tmp_path / "run", callback=lambda m: m.n_iter_ == 3)
+    monkeypatch.delattr(backprop, "_best_prior")
+    model.fit(X_train, noisy, checkpoint=tmp_path / "run")
+    assert_array_equal(model.predict(X_test), unbroken)
+
+
+@pytest.mark.parametrize(("kind", "seed"), list(product(["backprop", "hybrid"], range(2))))
+def test_a_rare_class_brings_no_false_alarm(kind, seed):
+    y = np.arange(2000) < 8
+    X = np.random.default_rng(seed).normal(size=(2000, 4)) + 2 * y[:, None]
+    model = quick_deep(kind, n_iter=15, batch_size=100, learning_rate=0.03, random_state=seed)
+    if kind == "backprop":
+        model.set_params(pretrain=False, hidden_layer_sizes=(8,), learning_rate=0.1)
+    with warnings.catch_warnings(action="error", category=ConvergenceWarning):
+        model.fit(X, y, X_val=X[8:200], y_val=y[8:200])
+
+
+def test_scoring_names_labels_that_are_no_class():
+    X, y = labelled()
+    model = quick_deep("hybrid").fit(X, y)
+    with pytest.warns(UserWarning, match="not trained on: 'Z'.*classes are 'a', 'm', 'z'"):
+        assert model.score(X, np.where(y == "z", "Z", y)) == pytest.approx(2 / 3, abs=0.03)
