@@ -22,7 +22,7 @@ from harmonium._training.config import is_auto
 UNIT_RANGE, PIXEL_RANGE = (0.0, 1.0), (0.0, 255.0)
 _ENOUGH_ROWS = 10_000  # to learn an encoding from
 _GLANCED_ROWS = 500
-_FEWEST_PIXELS = 16
+_FEWEST_PIXELS = 9
 _NARROW = 0.05  # a standard deviation in [0, 1], at which on-off units barely tell rows apart
 
 
