@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from harmonium._data.containers import standard_form
 from harmonium._estimators.base import Estimator
 from harmonium._estimators.columns import ColumnEstimator
 from harmonium._estimators.imputer import rbm_if_imputer
@@ -46,10 +47,11 @@ def check_count(name: str, value: object) -> None:
 
 def as_table(X: Any) -> Any:
     """Give X as an array, a DataFrame or a CSR matrix. A memory-mapped array stays on disk."""
+    X = standard_form(X)
     if not (sparse.issparse(X) or isinstance(X, pd.DataFrame)):
         X = np.asarray(X)
     if X.ndim != 2:
-        fix = "X.reshape(1, -1) for one sample" if X.ndim < 2 else "X.reshape(len(X), -1)"
+        fix = "X.reshape(1, -1) for one sample"
         raise ValueError(f"X must have one sample a row, but its shape is {X.shape}. Use {fix}.")
     if 0 in X.shape:
         raise ValueError(f"X has shape {X.shape}. Pass at least one row and one column.")

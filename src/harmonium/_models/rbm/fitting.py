@@ -68,7 +68,7 @@ def rbm_task(
         if isinstance(monitor, RBMMonitor):
             return checks.check_likelihood(fitted, run.backend, monitor, fold(run.key, "check"))
         labels = data.rows.layout.take([-1])
-        return check_against_constant(monitor, fitted.on(run.backend), labels, data, config)
+        return check_against_constant(monitor, fitted.on(run.backend), labels, config)
 
     return Task(learner, monitor, batches, n_epochs, rbm.after, check, settings.early_stopping)
 
