@@ -4,6 +4,7 @@ import json
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from samples import (
@@ -47,6 +48,16 @@ def test_an_imputer_opens():
     assert model.transform(X)["home"].tolist() == expected["answers"]
     assert model.score(X) == pytest.approx(expected["score"], rel=1e-9)
     assert model.sample(X.assign(grams=None), 1)[0]["grams"].between(2000, 6000).all()
+
+
+def test_a_model_with_a_trajectory_and_a_warped_column_opens():
+    model, X = harmonium.load(FOLDER / "ptt-2.safetensors"), table()
+    X["grams"] = np.exp(X.grams / 500)
+    assert_allclose(
+        model.score_samples(X[:3]), [-3.344312273, -7.852116930, -8.351977500], rtol=1e-8
+    )
+    by_trajectory = model.log_partition("ais", n_temperatures=100, n_chains=200)
+    assert abs(by_trajectory.value - model.log_partition().value) < 4.5 * by_trajectory.std_error
 
 
 def checkpointed_run(kind):

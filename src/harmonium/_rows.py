@@ -38,6 +38,10 @@ class Rows:
         """How many of the user's units make one of each unit's."""
         return 1.0
 
+    def log_jacobians(self, units: np.ndarray) -> np.ndarray:
+        """What the energy of each of these rows gains when its density is in the user's units."""
+        return np.zeros(len(units))
+
     @property
     def has_missing(self) -> bool:
         return False

@@ -99,19 +99,20 @@ class Encoding:
 
     def log_jacobians(self, rows: Rows) -> float | np.ndarray:
         """What each row's energy gains when its observed cells' density is in the user's units."""
-        log_scales = np.log(self.scale) * (self.layout.families == "gaussian")
         if not (rows.has_missing or self.warp):
-            return float(log_scales.sum())
+            return float(self._log_scales.sum())
+        parts = (rows.read_dense(block, rows.dtype) for block in blocks(len(rows), rows.width))
+        return gather(map(self.log_jacobians_at, parts), len(rows), rows.dtype)
 
-        def of_block(block: slice) -> np.ndarray:
-            units, at = (
-                rows.read_dense(block, rows.dtype)[:, self.layout.edges[:-1]],
-                self.warp.columns,
-            )
-            log_slopes = self.warp.log_slopes(units[:, at] * self.scale[at] + self.shift[at])
-            return ~np.isnan(units) @ log_scales + np.nansum(log_slopes, axis=1)
+    def log_jacobians_at(self, units: np.ndarray) -> np.ndarray:
+        """The same, for rows that have been read."""
+        units, at = units[:, self.layout.edges[:-1]], self.warp.columns
+        log_slopes = self.warp.log_slopes(units[:, at] * self.scale[at] + self.shift[at])
+        return ~np.isnan(units) @ self._log_scales + np.nansum(log_slopes, axis=1)
 
-        return gather(map(of_block, blocks(len(rows), rows.width)), len(rows), rows.dtype)
+    @property
+    def _log_scales(self) -> np.ndarray:
+        return np.log(self.scale) * (self.layout.families == "gaussian")
 
     def unit_names(self, names: list[str]) -> list[str]:
         return [
@@ -163,9 +164,8 @@ class Encoding:
         """Of each row's observed cells, in the user's units. `units` holds guesses at `values`."""
         errors = (units - self.encode(values, units.dtype)) * self.scale.repeat(self.layout.sizes)
         if (is_gaussian := self.layout.families == "gaussian").any():
-            errors[:, self.layout.units_of("gaussian")] = (self.decode(units) - values)[
-                :, is_gaussian
-            ]
+            differences = self.decode(units) - values
+            errors[:, self.layout.units_of("gaussian")] = differences[:, is_gaussian]
         return np.nansum(np.square(errors), axis=1)
 
     def for_user(
@@ -219,6 +219,9 @@ class _Encoded(FixedRows):
     @property
     def scales(self) -> np.ndarray:
         return self.encoding.slopes.repeat(self.layout.sizes)
+
+    def log_jacobians(self, units: np.ndarray) -> np.ndarray:
+        return self.encoding.log_jacobians_at(units)
 
     @property
     def has_missing(self) -> bool:

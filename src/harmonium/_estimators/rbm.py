@@ -570,9 +570,8 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ColumnEstimator[Fit
             return self._log_weights(self._rows(X, strict=True), self.log_partition(method).value)
         rows = self._whole_rows(X, "Reverse AIS", strict=True)
         states = np.concatenate(list(state_blocks(rows, "Reverse AIS")))
-        return scoring.reverse_ais(self._fitted, self._device, states).astype(
-            rows.dtype
-        ) - self._encoding.log_jacobians(rows)
+        scores = scoring.reverse_ais(self._fitted, self._device, states)
+        return scores.astype(rows.dtype) - self._encoding.log_jacobians(rows)
 
     def score(self, X: ArrayLike, y: object = None) -> float:
         """Give the mean of `score_samples`.

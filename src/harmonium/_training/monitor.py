@@ -75,10 +75,8 @@ class MonitoredRows:
     def log_weight(self, machine: Machine) -> float:
         """The mean of `-F` in the user's units. A missing cell counts as one draw of it."""
         self.fill(machine)
-        log_jacobian = np.log(self._scales[self._data.rows.layout.units_of("gaussian")]).sum()
-        return -self.average(machine.free_energy(machine.backend.states(self.states))) - float(
-            log_jacobian
-        )
+        energies = np.asarray(machine.free_energy(machine.backend.states(self.states)))
+        return -self.average(energies + self._data.rows.log_jacobians(self.states))
 
     def squared_error(self, guesses: np.ndarray) -> float:
         """Of guesses at the last columns or all of them, in the user's units."""
