@@ -42,7 +42,7 @@ def test_it_learns(kind, model):
 
 def test_the_container_threads_and_progress_bar_change_nothing(kind, model, data, capsys):
     X, y = data
-    other = quick_deep(kind, n_threads=1, verbose=1).fit(sparse.csr_array(X), list(y))
+    other = quick_deep(kind, n_threads=2, verbose=1).fit(sparse.csr_array(X), list(y))
     assert_array_equal(answers(other, X), answers(model, X))
     assert "loss" in capsys.readouterr().err
 

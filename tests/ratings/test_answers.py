@@ -171,7 +171,7 @@ def test_a_grid_search_prefers_the_better_setting(train, quick):
 
 def test_validation_ratings_and_logging_are_no_input(visible, split, quick):
     plain = quick(visible=visible).fit(split[0])
-    watched = quick(visible=visible, verbose=1, n_threads=1).fit(split[0], X_val=split[1])
+    watched = quick(visible=visible, verbose=1, n_threads=2).fit(split[0], X_val=split[1])
     assert_array_equal(watched.predict_ratings(0, range(40)), plain.predict_ratings(0, range(40)))
     *_, last = watched.history_.values()
     assert last[-1] == pytest.approx(abs(plain.score(split[1])))

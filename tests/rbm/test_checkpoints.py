@@ -52,7 +52,7 @@ def test_an_interrupted_run_is_usable_and_resumes_bit_for_bit(checkpoint, params
         stopped = interrupt(quick(**params), checkpoint, after_updates)
         assert same_weights(harmonium.load(checkpoint), stopped)
         assert stopped.score(X) < 0
-    resumed = quick(n_threads=1, **params).fit(sparse.csr_array(X), checkpoint=checkpoint)
+    resumed = quick(n_threads=2, **params).fit(sparse.csr_array(X), checkpoint=checkpoint)
     unbroken = quick(**params).fit(X)
     assert same_weights(resumed, unbroken)
     assert resumed.history_ == unbroken.history_

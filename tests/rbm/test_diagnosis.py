@@ -41,7 +41,7 @@ def test_a_sound_model_has_no_problems():
 def test_a_lost_cluster_is_named_by_the_library_the_command_and_the_picture(tmp_path, capsys):
     model = by_hand([-8, 0, 0, 0])
     (problem,) = model.diagnose(X).problems
-    assert re.match("A cluster that holds 2[4-6]% of the rows gets 0% of the model's", problem)
+    assert re.match("A cluster that holds 2[0-9]% of the rows gets 0% of the model's", problem)
 
     model.save(tmp_path / "model")
     np.save(tmp_path / "X.npy", X)

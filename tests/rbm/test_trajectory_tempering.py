@@ -90,7 +90,7 @@ def test_an_interrupted_run_resumes_bit_for_bit_on_other_threads(tmp_path, small
             with pytest.raises(KeyboardInterrupt):
                 ptt(n_iter=10).fit(X, checkpoint=tmp_path / "run")
     signal.signal(signal.SIGINT, usual)
-    resumed = ptt(n_iter=10, n_threads=1).fit(X, checkpoint=tmp_path / "run")
+    resumed = ptt(n_iter=10, n_threads=2).fit(X, checkpoint=tmp_path / "run")
     unbroken = ptt(n_iter=10).fit(X)
     assert same_weights(resumed, unbroken)
     assert (resumed.history_, resumed.weight_decay_) == (unbroken.history_, unbroken.weight_decay_)
@@ -135,3 +135,10 @@ def test_what_it_cannot_train_is_refused():
         ptt(hidden="relu").fit(table())
     with pytest.raises(ValueError, match="on its own"):
         harmonium.DBN((4, 4), rbm=ptt()).fit(X)
+
+
+def test_one_heavy_row_among_many_gets_its_weight(small_reservoir):
+    rows = np.vstack([np.ones(12), np.random.default_rng(0).random((2999, 12)) < 0.2])
+    weights = np.append(2999, np.ones(2999))
+    samples = ptt(n_iter=10).fit(rows, sample_weight=weights).sample(4000, random_state=0)
+    assert np.mean(samples.sum(axis=1) > 8) == pytest.approx(0.5, abs=0.1)

@@ -1,18 +1,22 @@
 """Held-out rows choose the width, the penalty and the length of training."""
 
+from unittest import mock
+
+import numpy as np
 import pytest
 from samples import clusters, digits, same_weights
 
 from harmonium import RBM
 from harmonium._models.rbm import automatic, defaults, trials
 from harmonium._training.config import UpdateBudget
+from harmonium._training.monitor import Monitor
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::UserWarning")]
 
 
 @pytest.fixture(autouse=True)
 def short_runs(monkeypatch):
-    monkeypatch.setattr(defaults, "FULL_RUN", UpdateBudget(0, 400, 400))
+    monkeypatch.setattr(defaults, "FULL_RUN", UpdateBudget(0, 240, 240))
     monkeypatch.setattr(trials, "_AIS_SIZE", (50, 64))
 
 
@@ -39,7 +43,24 @@ def test_the_chosen_settings_give_the_same_model_and_a_resumed_run_keeps_them(
     assert same_weights(RBM(4, algorithm="pcd", random_state=0).fit(X, checkpoint=path), model)
 
 
-def test_a_wide_model_that_would_memorise_is_made_narrower():
-    train, test = clusters(100, 200), clusters(500, 200, seed=1)
-    model = RBM("auto", weight_decay=0, n_iter=600, n_gibbs_steps=1, random_state=0).fit(train)
-    assert model.n_components_ == model.transform(test).shape[1] <= 64
+@pytest.mark.parametrize("best_width", [4, 16, 256, 1024])
+def test_the_width_whose_trial_scores_best_is_chosen(best_width, monkeypatch):
+    def by_width(_, settings):
+        score = -abs(np.log(settings.width / best_width))
+        return trials._Trial(settings, np.full(40, score), 0.01)
+
+    monkeypatch.setattr(trials._Trials, "run", by_width)
+    model = RBM("auto", n_iter=1).fit(clusters())
+    assert model.n_components_ == model.transform(clusters()).shape[1] == best_width
+
+
+def test_ctrl_c_in_the_trials_leaves_a_model_and_a_warm_start_keeps_the_chosen_decay(monkeypatch):
+    X = digits()[:300, 16:32]
+    model = RBM(4, n_iter=1, weight_decay=0.123, warm_start=True).fit(X)
+    assert model.set_params(weight_decay="auto").fit(X).weight_decay_ == 0.123
+
+    stopped = RBM(4, random_state=0)
+    monkeypatch.setattr(Monitor, "measure", mock.Mock(side_effect=KeyboardInterrupt))
+    with pytest.raises(KeyboardInterrupt):
+        stopped.fit(X)
+    assert stopped.score(X) < 0

@@ -164,3 +164,15 @@ def test_a_table_whose_largest_value_is_255_is_no_image(n_copies):
     X = np.tile(np.c_[weight, weight // 3 + 120, weight % 2], n_copies)
     assert quick(n_iter=1).fit(X).visible_ == "gaussian"
     assert quick(n_iter=1).fit(load_digits().data[:50] * 255 // 16).input_range_ == (0, 255)
+
+
+@pytest.mark.parametrize("n_rows", [1, 8])
+def test_a_wild_cell_in_a_small_chunk_is_named_and_does_no_harm(n_rows):
+    X = np.random.default_rng(0).normal(size=(200, 1)) + np.random.default_rng(1).normal(
+        size=(200, 4)
+    )
+    model, chunk = quick().fit(X), X[:n_rows].copy()
+    before, chunk[0, 2] = model.score(X), 1e6
+    with pytest.warns(UserWarning, match="far from the rest"):
+        model.partial_fit(chunk)
+    assert model.score(X) > before - 1

@@ -60,7 +60,7 @@ def test_neither_the_container_nor_threads_nor_logging_change_the_model(quick, c
     expected = quick(n_iter=15).fit(counts).components_
     frame = pd.DataFrame(counts, columns=WORDS, index=np.arange(300)[::-1])
     for X in sparse.csr_matrix(counts), sparse.coo_array(counts), counts.tolist(), frame:
-        assert_array_equal(quick(n_iter=15, n_threads=1, verbose=1).fit(X).components_, expected)
+        assert_array_equal(quick(n_iter=15, n_threads=2, verbose=1).fit(X).components_, expected)
 
 
 def test_a_code_keeps_the_precision_and_ignores_other_rows(fitted, counts):

@@ -37,6 +37,8 @@ def survey(
         cells = sample[:, at].astype(np.float64)
         distinct, counts = np.unique(cells[~np.isnan(cells)], return_counts=True)
         tame, support.fences[:, at] = _without_wild(distinct, counts)
+        if earlier and len(distinct) <= _MOST_LEVELS:  # too few to overrule the earlier fences
+            support.fences[:, at] = earlier.fences[:, at]
         warps.append(Warp.of(tame, at))
         if 0 < len(tame) <= min(_MOST_LEVELS, counts.sum() / _CELLS_A_LEVEL):
             few[at] = tame.tolist()

@@ -69,7 +69,8 @@ class Warp:
 
     def log_slopes(self, warped: np.ndarray) -> np.ndarray:
         """Of `undo`, from and for its own columns alone."""
-        return np.logaddexp(warped / self.widths, -warped / self.widths) - np.log(2)
+        with np.errstate(invalid="ignore"):  # for missing cells
+            return np.logaddexp(warped / self.widths, -warped / self.widths) - np.log(2)
 
     def record(self) -> Record:
         return {"columns": self.columns, "centres": self.centres, "widths": self.widths}

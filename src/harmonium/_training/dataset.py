@@ -12,6 +12,7 @@ from harmonium._common.digests import digest_of_arrays
 from harmonium._common.keys import Key, generator
 from harmonium._common.process_group import SINGLE_PROCESS, ProcessGroup
 from harmonium._rows import Rows
+from harmonium._sampling.population import resample
 
 _HELD_OUT_SHARE, _MOST_HELD_OUT = 0.1, 2000
 
@@ -38,6 +39,14 @@ class Dataset:
         """The sorted positions of up to `n_rows` random rows."""
         chosen = generator(key).choice(len(self), min(n_rows, len(self)), replace=False)
         return self.positions(np.sort(chosen))
+
+    def unweighted(self, n_rows: int, key: Key) -> "Dataset":
+        """If rows have weights: this many without, each repeated in proportion to its own."""
+        if self.weights is None:
+            return self
+        positions = self.positions(np.arange(len(self)))
+        chosen = resample(self.weights[positions] / self.total_weight, n_rows, key)
+        return replace(self, weights=None, members=positions[chosen])
 
     def read_sample(self, positions: np.ndarray) -> np.ndarray:
         """The rows at what `pick` gave. Each is read by the rank whose shard it is in."""

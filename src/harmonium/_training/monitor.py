@@ -13,7 +13,6 @@ from harmonium._common.blocks import block_length
 from harmonium._common.keys import Key, fold
 from harmonium._machine import Machine
 from harmonium._sampling.missing import fill_quickly
-from harmonium._sampling.population import resample
 from harmonium._training.config import OptimizerConfig
 from harmonium._training.dataset import Dataset
 from harmonium._training.divergence import refuse_overflow
@@ -60,10 +59,6 @@ class MonitoredRows:
             base = data.base_field
             key = fold(self._key, "gaps")
             self._hold(fill_quickly(machine, base, self._given, key, n_ignored))
-
-    def by_weight(self, key: Key) -> np.ndarray:
-        """The numbers of as many rows, each repeated in proportion to its weight."""
-        return resample(self._weights / self._weights.sum(), len(self._weights), key)
 
     def average(self, per_row: np.ndarray) -> float:
         return float((np.asarray(per_row) * self._weights).sum() / self._weights.sum())

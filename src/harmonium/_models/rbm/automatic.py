@@ -10,7 +10,11 @@ from harmonium._common.notices import warn
 from harmonium._models.examples import Examples
 from harmonium._models.rbm import checks
 from harmonium._models.rbm.config import RBMSettings
-from harmonium._models.rbm.coverage import FEWEST_ROWS, measure_coverage, shuffled_states
+from harmonium._models.rbm.coverage import (
+    has_enough_rows,
+    measure_coverage,
+    shuffled_states,
+)
 from harmonium._models.rbm.fitted import FittedRBM
 from harmonium._models.rbm.fitting import rbm_task
 from harmonium._models.rbm.reservoir import trajectory_in
@@ -18,7 +22,8 @@ from harmonium._models.rbm.trials import choose_settings
 from harmonium._sampling.population import sample_by_annealing
 from harmonium._sampling.temperatures import TemperatureLadder
 from harmonium._sampling.trajectory import TrajectoryLadder
-from harmonium._training.config import is_auto
+from harmonium._training.config import is_auto, resolve
+from harmonium._training.dataset import Dataset
 from harmonium._training.loop import train
 from harmonium._training.run import Run
 from harmonium._units.layout import Layout
@@ -32,11 +37,16 @@ def fit_rbm(
     layouts = examples.train.rows.layout, settings.hidden_layout
     if settings.algorithm == "ptt":
         _check_suits_trajectory_tempering(settings, layouts)
-    if not afresh:
-        assert run.start is not None
-        if settings.algorithm == "auto" and run.start.has_trajectory and not settings.is_textbook:
-            settings = replace(settings, algorithm="ptt")
-        _train_and_check(settings, settings, examples, run, may_escalate=False)
+    # A checkpoint without an origin is that of a first fit, even if `warm_start` resumes it.
+    is_resumed_first_fit = run.progress.origin is None and run.progress.step > 0
+    if run.start and not afresh and not is_resumed_first_fit:
+        _train_and_check(
+            settings,
+            _as_continued(settings, run.start, examples.train),
+            examples,
+            run,
+            may_escalate=False,
+        )
         return
 
     chosen = (
@@ -67,8 +77,8 @@ def _train_and_check(
     def check(rbm: FittedRBM) -> list[str]:
         nonlocal must_escalate
         problems, key = list(task.check(rbm)), fold(run.key, "coverage")
-        is_brief = rbm.trained.n_updates < checks.FEW_UPDATES or len(examples.train) < FEWEST_ROWS
-        if given.is_textbook or is_brief:
+        is_brief = rbm.trained.n_updates < checks.FEW_UPDATES
+        if given.is_textbook or is_brief or not has_enough_rows(examples.train):
             return problems
         machine = rbm.on(run.backend)
         rows = shuffled_states(examples.train, machine, key)
@@ -81,7 +91,7 @@ def _train_and_check(
         return (
             []
             if must_escalate
-            else erased or problems or list(coverage.problems(rbm.trained.config))
+            else problems + erased or list(coverage.problems(rbm.trained.config))
         )
 
     title = "trajectory tempering" if chosen.algorithm == "ptt" else None
@@ -115,16 +125,30 @@ def _leaves_the_run_to_us(settings: RBMSettings) -> bool:
     return all(map(is_auto, own)) and settings.centered
 
 
+def _as_continued(settings: RBMSettings, start: FittedRBM, data: Dataset) -> RBMSettings:
+    """For a warm start: with the width, the algorithm and the prior that the last fit chose."""
+    settings, earlier = replace(settings, n_components=start.layouts[1].width), start.training
+    if earlier is None or earlier.n_epochs is None or settings.is_textbook:
+        return settings
+    if start.has_trajectory:
+        settings = replace(settings, algorithm=resolve(settings.algorithm, "ptt"))
+    if is_auto(settings.weight_decay) and is_auto(settings.l1):
+        ratio = earlier.n_observations / data.n_observations
+        decay, l1 = earlier.config.weight_decay * ratio, earlier.config.l1 * ratio**0.5
+        return replace(settings, weight_decay=decay, l1=l1) if decay or l1 else settings
+    return settings
+
+
 def _as_resumed(settings: RBMSettings, start: FittedRBM) -> RBMSettings:
     """With what the trials chose before the checkpoint was written."""
-    settings, (config, n_epochs) = (
-        replace(settings, n_components=start.layouts[1].width),
-        (start.trained.config, start.trained.n_epochs),
-    )
+    settings, config = replace(settings, n_components=start.layouts[1].width), start.trained.config
     if config.algorithm == "ptt":
         return settings
     return replace(
-        settings, weight_decay=config.weight_decay, l1=config.l1, n_iter=n_epochs or settings.n_iter
+        settings,
+        weight_decay=config.weight_decay,
+        l1=config.l1,
+        n_iter=start.trained.n_epochs or settings.n_iter,
     )
 
 

@@ -41,10 +41,11 @@ def check_likelihood(
     """At most one problem: the worst of the faults found."""
     machine, base = rbm.on(backend), rbm.trained.base(rbm.layouts[0])
     config, n_updates = rbm.trained.config, rbm.trained.n_updates
-    tracked = rbm.trained.learner.get("log_z")
-    log_z = (
-        _rough_log_partition(machine, base, n_updates, key) if tracked is None else float(tracked)
-    )
+    state = rbm.trained.learner
+    if rbm.has_trajectory and np.array_equal(state["frozen"], rbm.parameters.to_vector()):
+        log_z = float(state["log_z"])
+    else:  # also where early stopping has gone back from the last frozen model
+        log_z = _rough_log_partition(machine, base, n_updates, key)
     faults = [_stuck_units(machine, monitor.train, config)]
     cause = _likely_cause(config, n_updates)
     if shortfall := _shortfall(machine, log_z, base, monitor.train):

@@ -10,6 +10,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy.spatial.distance import cdist
 
+from harmonium._common.blocks import block_length
 from harmonium._common.keys import Key, fold, generator
 from harmonium._common.linalg import Subspace, blas_threads
 from harmonium._machine import Machine
@@ -83,11 +84,16 @@ class Cells(NamedTuple):
         return np.bincount(self.assign(rows), minlength=len(self.centres)) / len(rows)
 
 
+def has_enough_rows(data: Dataset) -> bool:
+    """Of very wide rows, too few are held at once."""
+    return min(len(data), block_length(data.rows.width)) >= FEWEST_ROWS
+
+
 def shuffled_states(data: Dataset, machine: Machine, key: Key) -> np.ndarray:
     """Some of the rows, as whole dense states of equal weight."""
-    sample = MonitoredRows(data, _MOST_ROWS, key)
+    sample = MonitoredRows(data.unweighted(_MOST_ROWS, key), _MOST_ROWS, key)
     sample.fill(machine)
-    return sample.states[generator(key).permutation(sample.by_weight(key))]
+    return sample.states[generator(key).permutation(len(sample.states))]
 
 
 def measure_coverage(

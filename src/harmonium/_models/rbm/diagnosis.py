@@ -9,10 +9,16 @@ from scipy.spatial.distance import cdist
 
 from harmonium._backends.device import Device
 from harmonium._backends.numpy import NumpyBackend
+from harmonium._common.blocks import BLOCK_CELLS
 from harmonium._common.keys import Key, fold
 from harmonium._models.rbm import checks, scoring
 from harmonium._models.rbm.config import RBMSettings
-from harmonium._models.rbm.coverage import FEWEST_ROWS, measure_coverage, shuffled_states
+from harmonium._models.rbm.coverage import (
+    FEWEST_ROWS,
+    has_enough_rows,
+    measure_coverage,
+    shuffled_states,
+)
 from harmonium._models.rbm.drawing import draw_units
 from harmonium._models.rbm.fitted import FittedRBM
 from harmonium._training.dataset import Dataset
@@ -83,9 +89,10 @@ class Diagnosis:
 def diagnose(
     rbm: FittedRBM, settings: RBMSettings, data: Dataset, device: Device, key: Key
 ) -> Diagnosis:
-    if len(data) < FEWEST_ROWS:
+    if not has_enough_rows(data):
         raise ValueError(
-            f"A diagnosis needs at least {FEWEST_ROWS} rows, not {len(data)}. Give more."
+            f"A diagnosis needs at least {FEWEST_ROWS} rows, of at most "
+            f"{BLOCK_CELLS // FEWEST_ROWS:,} units. X has {len(data):,} of {data.rows.width:,}."
         )
     samples, _ = draw_units(rbm, device, _N_SAMPLES, fold(key, "samples"))
     log_z = scoring.log_partition(rbm, device)

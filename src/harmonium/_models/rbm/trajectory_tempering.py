@@ -53,19 +53,21 @@ class TrajectoryLearner:
         self.config, self.machine = start.trained.config, start.on(run.backend)
         self._data, self._base, self._key = data, data.base_field, fold(run.key, "ptt")
         self._step, self._n_steps = run.progress.step, n_steps
-        self._rows = rows = MonitoredRows(data, _MOST_ROWS, fold(self._key, "rows"))
-        n_held_out = len(rows.values) // 10
+        rows = MonitoredRows(
+            data.unweighted(_MOST_ROWS, self._key), _MOST_ROWS, fold(self._key, "rows")
+        )
+        self._rows, distinct = rows, np.unique(rows.positions)
+        n_held_out = len(distinct) // 10
         n_held_out *= steers_decay and n_held_out >= _FEWEST_HELD_OUT
-        self._held_out = generator(self._key).permutation(rows.positions)[:n_held_out]
+        self._held_out = generator(self._key).permutation(distinct)[:n_held_out]
         self._stride, self._frozen_at, self._jump_interval, self._next_jump = 1.0, 0, 1, 0
 
         is_untrained = not start.trained.n_updates and np.abs(start.parameters.weights).max() < 0.1
         means = data.means.astype(np.float32)
         self._move_to(self._centred(start.parameters, means) if is_untrained else start.parameters)
         with blas_threads(1):
-            sample = rows.values[rows.by_weight(self._key)]
             self._optimizer = WhitenedOptimizer.of(
-                self.machine, self.config, sample, means, self._key
+                self.machine, self.config, rows.values, means, self._key
             )
             if run.progress.learner:
                 self._load_state_dict(run.progress.learner)
@@ -83,14 +85,12 @@ class TrajectoryLearner:
         key, since = fold(self._key, self._step), self._step - self._frozen_at
         is_due = self._step == self._n_steps or since * _FEWEST_FREEZES >= self._n_steps
         with blas_threads(1):
-            rows, weights = self._whole_batch(batch, key)
+            rows = self._whole_batch(batch, key)
             if len(rows):
                 states = self.machine.backend.stack([rows, self._negative_phase(rows, key)])
                 rate = min(2 * rate_factor, self._stride)
                 self._move_to(
-                    self._optimizer.step(
-                        self.machine, self._working, states, weights, rate, self._step
-                    )
+                    self._optimizer.step(self.machine, self._working, states, rate, self._step)
                 )
                 some, frozen = states[::4], self.reservoir.machine
                 change = np.asarray(self.machine.free_energy(some) - frozen.free_energy(some))
@@ -139,14 +139,18 @@ class TrajectoryLearner:
     def _is_held_out(self, positions: np.ndarray) -> np.ndarray:
         return np.isin(positions, self._held_out) & (2 * self._step <= self._n_steps)
 
-    def _whole_batch(self, batch: Batch, key: Key) -> tuple[States, np.ndarray]:
-        machine, layer = self.machine, self.machine.visible
-        own = np.asarray(layer.dense(batch.states)), batch.weights, batch.positions
-        parts = zip(*self._data.group.all_gather(own), strict=True)
-        values, weights, positions = map(np.concatenate, parts)
-        kept = ~self._is_held_out(positions)
-        values = np.asarray(fill_quickly(machine, self._base, values[kept], fold(key, "missing")))
-        return layer.layout.binarize(machine.backend, values, fold(key, "draw")), weights[kept]
+    def _whole_batch(self, batch: Batch, key: Key) -> States:
+        machine, layer, data = self.machine, self.machine.visible, self._data
+        if data.weights is None:
+            own = np.asarray(layer.dense(batch.states)), batch.positions
+            values, positions = map(np.concatenate, zip(*data.group.all_gather(own), strict=True))
+        else:  # drawn by weight, as the trust region would cut short the step of a heavy row
+            n_rows = self.config.batch_size
+            positions = data.unweighted(n_rows, fold(key, "rows")).positions(np.arange(n_rows))
+            values = data.read_sample(positions)
+        values = values[~self._is_held_out(positions)]
+        values = np.asarray(fill_quickly(machine, self._base, values, fold(key, "missing")))
+        return layer.layout.binarize(machine.backend, values, fold(key, "draw"))
 
     def _negative_phase(self, rows: States, key: Key) -> States:
         machine, n_chains = self.machine, self.config.n_chains
@@ -165,9 +169,8 @@ class TrajectoryLearner:
         refuse_overflow(self._working.arrays(), self.config)
         sample, reservoir, optimizer = self._rows, self.reservoir, self._optimizer
         sample.fill(self.machine)
-        chosen = sample.by_weight(key)
-        is_held_out = self._is_held_out(sample.positions[chosen])
-        seen, unseen = sample.states[chosen[~is_held_out]], sample.states[chosen[is_held_out]]
+        is_held_out = self._is_held_out(sample.positions)
+        seen, unseen = sample.states[~is_held_out], sample.states[is_held_out]
 
         least = _LEAST_SHARE if self._step and self._stride > _SHORTEST_STRIDE else 0.0
         given = self._working, seen, (optimizer.visible, optimizer.hidden), key

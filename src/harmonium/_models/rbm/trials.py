@@ -36,6 +36,7 @@ _STEP, _MOST_STEPS = 4, 3  # between the values that are tried; in one direction
 _CLEAR_LEAD = 1.0  # standard errors
 _LONGER, _MOST_LONGER_EPOCHS = 3, 300
 _FEWEST_FOR_L1 = 2000  # rows; with fewer, that penalty erases every weight
+_WIDEST = 1024
 _AIS_SIZE = 2000, 128
 
 
@@ -72,7 +73,9 @@ def choose_settings(settings: RBMSettings, data: Dataset, run: Run[FittedRBM]) -
     best = trials.run(first)
 
     if is_auto(settings.n_components):
-        best = trials.walk(best, lambda s, x: replace(s, n_components=max(1, int(s.width * x))))
+        best = trials.walk(
+            best, lambda s, x: replace(s, n_components=int(np.clip(s.width * x, 1, _WIDEST)))
+        )
     chosen = replace(settings, n_components=best.settings.n_components)
     if not tunes_run:
         return chosen
@@ -105,6 +108,7 @@ class _Trials:
         positions = held_out.positions(np.arange(len(held_out)))
         self._rows, weights = held_out.read_sample(positions), held_out.weights_at(positions)
         self._shares = weights / weights.sum()
+        self._first: FittedRBM | None = None
 
     def walk(self, start: _Trial, scaled: Callable[[RBMSettings, float], RBMSettings]) -> _Trial:
         """Scale one setting down, or else up, for as long as that clearly helps."""
@@ -119,10 +123,15 @@ class _Trials:
         return best
 
     def run(self, settings: RBMSettings) -> _Trial:
-        run = self._run.trial(self._key)
+        run = replace(self._run.trial(self._key), publish=self._keep)
         task = rbm_task(settings, Examples(self._kept), run)
         title = f"trial of {settings.width} units, decay {settings.weight_decay:.2g}"
-        rbm = train(replace(task, monitor=Monitor(), check=lambda _: (), title=title), run)
+        try:
+            rbm = train(replace(task, monitor=Monitor(), check=lambda _: (), title=title), run)
+        except KeyboardInterrupt:
+            if self._first:
+                self._run.publish(self._first)
+            raise
         with rbm.ladder(run.device) as ladder:
             machine = ladder.machine
             if enumeration_cost(*rbm.layouts) <= 2**22:
@@ -139,6 +148,10 @@ class _Trials:
                 self._rows, log_weights, lambda c: c.marginal(log_weights(c.values)), widest
             )
         return run.group.broadcast(_Trial(settings, scores - log_z.value, log_z.std_error))
+
+    def _keep(self, rbm: FittedRBM) -> None:
+        """The first trial's model, which is what the user has after Ctrl-C."""
+        self._first = self._first or rbm
 
     def score(self, trial: _Trial) -> float:
         return float((self._shares * trial.log_likelihoods).sum())

@@ -55,14 +55,14 @@ class WhitenedOptimizer:
         machine: Machine,
         old: Parameters,
         states: States,
-        row_weights: np.ndarray,
         rate_factor: float,
         number: int,
     ) -> Parameters:
-        """`states` are a row for each of `row_weights`, then the chains. `old` is `machine`'s."""
-        config, n_rows = self.config, len(row_weights)
-        of_chains = np.full(config.n_chains, -1 / config.n_chains)
-        signs = np.append(row_weights / row_weights.sum(), of_chains).astype(np.float32)
+        """`states` are rows of equal weight, then the chains. `old` is `machine`'s."""
+        config, n_rows = self.config, len(states) - self.config.n_chains
+        signs = np.repeat([1 / n_rows, -1 / config.n_chains], [n_rows, config.n_chains]).astype(
+            np.float32
+        )
         field = machine.hidden_field(states)
         h = np.asarray(machine.hidden.mean(field))
         latest = signs[:n_rows] @ h[:n_rows]
