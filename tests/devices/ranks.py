@@ -44,7 +44,7 @@ def one_step(device):
     group = process_group_for(device)
     with Device(device).backend() as backend:
         machine, config = Machine.on(backend, START), replace(PLAIN, algorithm="cd")
-        batch = next(Batches(Dataset(BernoulliRows(UNEVEN), group=group), 41, backend).epoch(0))
+        batch = next(Batches(Dataset(BernoulliRows(UNEVEN), group=group), 41, backend).epoch(0))[0]
         learner = ContrastiveLearner(machine, config, UNEVEN.mean(axis=0), np.zeros(12), {}, group)
         learner.step(batch, 1.0, int(os.environ["RANK"]))
         states = (np.array(machine.visible.dense(x)) for x in (batch.states, learner.fantasies))

@@ -16,7 +16,9 @@ NUMBERED = all_states(12)
 
 def epoch(n_rows, batch_size, key=0, first_batch=0):
     source = Batches(Dataset(BernoulliRows(NUMBERED[:n_rows])), batch_size, NumpyBackend())
-    return [codes(batch.states).tolist() for batch in source.epoch(key, first_batch)]
+    return [
+        codes(batch.states).tolist() for block in source.epoch(key, first_batch) for batch in block
+    ]
 
 
 @given(st.integers(1, 900), st.integers(1, 70), st.booleans())
@@ -47,5 +49,5 @@ def test_shuffling_in_runs_mixes_a_sorted_file():
 
 def test_grey_values_are_drawn_afresh_as_chances(backend):
     source = Batches(Dataset(BernoulliRows(np.array([[0, 51, 204, 255]]), 0, 255)), 1, backend)
-    draws = [backend.dense(next(source.epoch(key)).states, 4)[0] for key in range(1000)]
+    draws = [backend.dense(next(source.epoch(key))[0].states, 4)[0] for key in range(1000)]
     assert has_mean(draws, [0, 0.2, 0.8, 1])

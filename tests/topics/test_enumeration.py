@@ -131,7 +131,7 @@ def test_the_mean_sampled_gradient_is_that_of_the_score(monkeypatch):
     monkeypatch.setattr(learner, "_N_CHAINS", 400)
     config = topic_config(TopicSettings(n_components=2), corpus, 4)
     trainer = learner.TopicLearner(one_word_machine(backend, parameters), config, corpus, {})
-    batch = next(Batches(data, 4, backend, drawn=False).epoch(0))
+    batch = next(Batches(data, 4, backend, drawn=False).epoch(0))[0]
 
     def sampled(key):
         words, hidden, weights = trainer.phases(batch, key)

@@ -11,7 +11,7 @@ from scipy import sparse, special
 from harmonium._backends.protocol import (
     Array,
     FusedState,
-    FusedStep,
+    FusedSteps,
     Matrix,
     Moments,
     PerLayer,
@@ -72,7 +72,7 @@ class NumpyBackend:
     def repeat(self, step: Step, changed: Callable[[], list[Any]] = list) -> Step:
         return step
 
-    def fuse(self, trained: FusedState) -> FusedStep | None:
+    def fuse(self, trained: FusedState) -> FusedSteps | None:
         return None
 
     def project(self, states: States, matrix: Matrix, bias: Array) -> Array:

@@ -78,9 +78,18 @@ class FusedState(NamedTuple):
     moments: tuple[Moments, Moments, Moments]  # of the weights, then of each bias
 
 
-# From the chains, a batch, its rows' weights, the rule and a key for each half-step (down, up, ...)
-# to the model's samples.
-FusedStep = Callable[[States, States, np.ndarray, UpdateRule, list[Key]], States]
+class Updates(NamedTuple):
+    """Consecutive updates, each with the rows of `data` between two of the `edges`."""
+
+    data: States
+    row_weights: np.ndarray
+    edges: np.ndarray
+    rules: np.ndarray  # an `UpdateRule` a row
+    keys: np.ndarray  # a row for each update, with a key for each half-step: down, up, ...
+
+
+# From the chains, which change in place, to the model's samples in the last update.
+FusedSteps = Callable[[States, Updates], States]
 
 
 class Backend(Protocol):
@@ -118,8 +127,8 @@ class Backend(Protocol):
         change in place the arrays and matrices that `changed` lists, and nothing else.
         """
 
-    def fuse(self, trained: FusedState) -> FusedStep | None:
-        """A faster way to the same update of persistent chains of Bernoulli units, if there is one.
+    def fuse(self, trained: FusedState) -> FusedSteps | None:
+        """A faster way to the same updates of persistent chains of Bernoulli units, if any.
 
         The rows' weights must be equal, and the chains about as many as the rows.
         """

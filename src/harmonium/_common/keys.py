@@ -40,6 +40,12 @@ def fold(key: K, label: int | str) -> K:
     return _scramble(key + _offset(label) & _LOW_64) >> 1
 
 
+def fold_each(keys: int | np.ndarray, numbers: range) -> np.ndarray:
+    """`fold` of each key with each number, which runs along a new last axis."""
+    offsets = np.arange(numbers.start + 1, numbers.stop + 1, dtype=np.uint64) * GOLDEN_64
+    return _scramble(np.asarray(keys, np.uint64)[..., None] + offsets) >> 1
+
+
 @lru_cache(256)
 def _offset(label: int | str) -> int:
     counter = zlib.crc32(label.encode()) << 32 if isinstance(label, str) else label + 1

@@ -1,6 +1,7 @@
 """Shuffled minibatches that use each row once an epoch."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -23,6 +24,26 @@ class Batch(NamedTuple):
     positions: np.ndarray | None = None  # in the data set's `rows`
     has_missing: bool = False
     is_plain: bool = False  # drawn states, all of one weight
+
+
+@dataclass(frozen=True)
+class Block:
+    """Consecutive batches. Each lies between two `edges` of `rows`, which may hold others too."""
+
+    rows: Batch
+    edges: list[int]
+
+    def __len__(self) -> int:
+        return len(self.edges) - 1
+
+    def __getitem__(self, index: int) -> Batch:
+        states, weights, positions, has_missing, is_plain = self.rows
+        own = slice(self.edges[index], self.edges[index + 1])
+        places = None if positions is None else positions[own]
+        return Batch(states[own], weights[own], places, has_missing, is_plain)
+
+    def between(self, start: int, stop: int) -> "Block":
+        return Block(self.rows, self.edges[start : stop + 1])
 
 
 class Batches:
@@ -49,7 +70,7 @@ class Batches:
         last = int(data.positions(np.array(self._own[-1])))
         self._rows = data.rows.cached_on(backend, range(span.start, max(span.stop, last + 1)))
 
-    def epoch(self, key: int, first_batch: int = 0) -> Iterator[Batch]:
+    def epoch(self, key: int, first_batch: int = 0) -> Iterator[Block]:
         data, own, key = self._data, self._own, self._group.rank_key(key)
         order = _Shuffle(len(own), data.rows.width, fold(key, "order"))
         mean_weight = data.total_weight / len(data)
@@ -66,9 +87,8 @@ class Batches:
             else:
                 states = self._backend.states(self._rows.fetch(positions))
             weights = data.weights_at(positions) / mean_weight / sizes.repeat(np.diff(edges))
-            for index in range(max(first_batch - first, 0), len(edges) - 1):
-                rows = slice(edges[index] - edges[0], edges[index + 1] - edges[0])
-                yield Batch(states[rows], weights[rows], positions[rows], *flags)
+            own_edges = [edge - edges[0] for edge in edges[max(first_batch - first, 0) :]]
+            yield Block(Batch(states, weights, positions, *flags), own_edges)
 
 
 class _Shuffle:

@@ -6,13 +6,14 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import Generic, NamedTuple, Protocol, Self, TypeVar
+from typing import Generic, NamedTuple, Protocol, Self, TypeVar, cast, runtime_checkable
 
+import numpy as np
 from tqdm.auto import tqdm
 
-from harmonium._common.keys import Key, fold
+from harmonium._common.keys import Key, fold, fold_each
 from harmonium._io.model_file import Record
-from harmonium._training.batches import Batch, Batches
+from harmonium._training.batches import Batch, Batches, Block
 from harmonium._training.config import OptimizerConfig
 from harmonium._training.divergence import refuse_overflow
 from harmonium._training.interrupts import deferred_interrupt
@@ -23,6 +24,7 @@ from harmonium._training.schedules import rate_factor
 
 _LEAST_SAVE_INTERVAL = 1.0  # seconds
 _WORK_PER_SAVE = 30  # so that saving takes about 3% of the time
+_LONGEST_CALL = 0.1  # seconds of updates, during which Ctrl-C and the progress bar must wait
 _STEPS_A_POLL = 32  # between the ranks' agreements on whether to save or stop
 _LEAST_PATIENCE = 10  # epochs
 _PATIENCE_SHARE = 0.2  # of the run, as a falling rate brings gains late
@@ -55,6 +57,14 @@ class Learner(Protocol[P_co]):
         """All else that is needed to go on, such as chains and the optimiser's moments."""
 
 
+@runtime_checkable
+class BlockLearner(Protocol):
+    """A learner to which several updates at once cost less than one by one."""
+
+    def steps(self, block: Block, rate_factors: list[float], keys: np.ndarray) -> None:
+        """The same as `step` for each batch."""
+
+
 class Snapshot(NamedTuple, Generic[P]):
     parameters: P
     history: History
@@ -80,7 +90,7 @@ class Task(Generic[P, F]):
 def train(task: Task[P, F], run: Run[F]) -> F:
     """Go on from `run.progress` to the end, then publish the result and check it.
 
-    After Ctrl-C the update in hand finishes, and the model is saved and published as it stands.
+    After Ctrl-C the updates in hand finish, and the model is saved and published as it stands.
     """
     loop = _Loop(task, run)
     try:
@@ -103,6 +113,12 @@ class _Loop(Generic[P, F]):
         self._history = run.start.history if run.start else {}
         self._first_step = run.progress.step
         self._n_steps = task.n_epochs * task.batches.per_epoch
+        self._step_key = run.group.rank_key(fold(run.key, "step"))
+        usual = partial(rate_factor, task.learner.config.schedule, n_steps=self._n_steps)
+        self._schedule = task.schedule or usual
+        takes_blocks = isinstance(task.learner, BlockLearner) and run.group.size == 1
+        self._update = self._several_updates if takes_blocks else self._one_update
+        self._most_at_once = 1
         self._bar = None
         if run.verbose and run.group.rank == 0:
             counts = {"total": self._n_steps, "initial": self._first_step}
@@ -142,23 +158,42 @@ class _Loop(Generic[P, F]):
             self._bar.close()
 
     def _updates(self) -> Iterator[None]:
-        """Pauses after each update, unless that ends the run."""
-        task, progress, key = self._task, self._progress, self._run.key
-        step_key = self._run.group.rank_key(fold(key, "step"))
-        usual = partial(rate_factor, task.learner.config.schedule, n_steps=self._n_steps)
-        schedule, per_epoch = task.schedule or usual, task.batches.per_epoch
+        """Pauses after each call of the learner, unless that ends the run."""
+        task, progress, per_epoch = self._task, self._progress, self._task.batches.per_epoch
         for epoch in range(progress.step // per_epoch, task.n_epochs):
-            for batch in task.batches.epoch(fold(key, epoch), progress.step % per_epoch):
-                ends_epoch = (progress.step + 1) % per_epoch == 0
-                if ends_epoch:
-                    task.monitor.before_last_update()
-                task.learner.step(batch, schedule(progress.step), fold(step_key, progress.step))
-                progress.step += 1
-                if self._bar is not None:
-                    self._bar.update()
-                if ends_epoch and self._stops_after(epoch + 1):
-                    return
-                yield
+            last = (epoch + 1) * per_epoch - 1
+            for block in task.batches.epoch(fold(self._run.key, epoch), progress.step % per_epoch):
+                first = progress.step
+                while (done := progress.step - first) < len(block):
+                    if progress.step == last:
+                        task.monitor.before_last_update()
+                    n_made = self._update(block, done, max(1, last - progress.step))
+                    progress.step += n_made
+                    if self._bar is not None:
+                        self._bar.update(n_made)
+                    if progress.step > last and self._stops_after(epoch + 1):
+                        return
+                    yield
+
+    def _one_update(self, block: Block, index: int, _most: int) -> int:
+        step = self._progress.step
+        self._task.learner.step(block[index], self._schedule(step), fold(self._step_key, step))
+        return 1
+
+    def _several_updates(self, block: Block, index: int, most: int) -> int:
+        """As many as take a moment. No result depends on how many that is."""
+        block, started = (
+            block.between(index, index + min(most, self._most_at_once)),
+            time.monotonic(),
+        )
+        steps = range(self._progress.step, self._progress.step + len(block))
+        rate_factors, keys = list(map(self._schedule, steps)), fold_each(self._step_key, steps)
+        cast(BlockLearner, self._task.learner).steps(block, rate_factors, keys)
+        if time.monotonic() - started > _LONGEST_CALL:
+            self._most_at_once = max(1, self._most_at_once // 2)
+        elif len(block) == self._most_at_once:
+            self._most_at_once *= 2
+        return len(block)
 
     def _stops_after(self, epoch: int) -> bool:
         task, n_before = self._task, count_epochs(self._history)

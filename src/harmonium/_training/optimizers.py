@@ -77,6 +77,14 @@ class Optimizer:
         self._rule = rule_for(config, config.learning_rate * rate_factor, self._n_updates)
         return self._rule.rate, self._rule.epsilon
 
+    def begin_each(self, rate_factors: list[float]) -> np.ndarray:
+        """Start several updates. Gives the penalised rule of each, as a row."""
+        rules = []
+        for rate_factor in rate_factors:
+            self.begin(rate_factor)
+            rules.append(self.penalised_rule())
+        return np.array(rules, np.float64)
+
     def set_step_size(self, rate: float, epsilon: float) -> None:
         """The two numbers that vary between updates, which a replayed step gets as inputs."""
         self._rule = UpdateRule(rate, self._rule.momentum, self._rule.beta2, epsilon)

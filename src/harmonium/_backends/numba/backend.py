@@ -21,13 +21,14 @@ from harmonium._backends.numpy import NumpyBackend
 from harmonium._backends.protocol import (
     Array,
     FusedState,
-    FusedStep,
+    FusedSteps,
     Matrix,
     Moments,
     PerLayer,
     Phases,
     States,
     UpdateRule,
+    Updates,
     Weights,
     is_sparse,
 )
@@ -80,7 +81,7 @@ class NumbaBackend(NumpyBackend):
             return Weights(up, down, values.shape)
         return Weights(up, layout.transposed(up) if both_ways else None, values.shape)
 
-    def fuse(self, trained: FusedState) -> FusedStep | None:
+    def fuse(self, trained: FusedState) -> FusedSteps | None:
         if not isinstance(trained.weights.up, rounded.Rounded):
             return None
         whole, (of_weights, *of_biases) = trained.weights.up.whole, trained.moments
@@ -112,7 +113,14 @@ class NumbaBackend(NumpyBackend):
                 whole.round_at(scale)
             return samples
 
-        return step
+        def steps(chains: States, updates: Updates) -> States:
+            data, weights, edges, rules, keys = updates
+            for i, rule in enumerate(rules):
+                own = slice(edges[i], edges[i + 1])
+                samples = step(chains, data[own], weights[own], rule, keys[i].tolist())
+            return samples
+
+        return steps
 
     def project(self, states: States, matrix: Matrix, bias: Array) -> Array:
         if bias.ndim == 2:

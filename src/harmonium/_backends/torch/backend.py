@@ -13,7 +13,7 @@ from torch import Tensor
 from harmonium._backends.protocol import (
     Array,
     FusedState,
-    FusedStep,
+    FusedSteps,
     Moments,
     PerLayer,
     Phases,
@@ -96,7 +96,7 @@ class TorchBackend:
     def repeat(self, step: Step, changed: Callable[[], list[Any]] = list) -> Step:
         return Repeated(self, step, lambda: list(_tensors_in(changed())), self._tuning.record)
 
-    def fuse(self, trained: FusedState) -> FusedStep | None:
+    def fuse(self, trained: FusedState) -> FusedSteps | None:
         return None
 
     def project(self, states: States, matrix: Matrix, bias: Array) -> Array:

@@ -7,6 +7,7 @@ plain biases. States stay sparse, and there is one kind of model.
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import pairwise
 from typing import cast
 
 import numpy as np
@@ -14,11 +15,12 @@ import numpy as np
 from harmonium._backends.protocol import (
     Array,
     FusedState,
-    FusedStep,
+    FusedSteps,
     PerLayer,
     Phases,
     States,
     Step,
+    Updates,
 )
 from harmonium._common.keys import Key, fold
 from harmonium._common.process_group import SINGLE_PROCESS, ProcessGroup
@@ -27,7 +29,7 @@ from harmonium._models.rbm.config import TrainingConfig
 from harmonium._models.rbm.coupling import CouplingLimit
 from harmonium._models.rbm.negative_phase import Persistent, negative_phase
 from harmonium._sampling.missing import fill_quickly
-from harmonium._training.batches import Batch
+from harmonium._training.batches import Batch, Block
 from harmonium._training.monitor import Metrics
 from harmonium._training.optimizers import Optimizer, StateDict, gather_state, own_state
 
@@ -68,21 +70,31 @@ class ContrastiveLearner:
         self._limit = CouplingLimit(machine, state) if both_continuous else None
         self.fantasies: States = None  # the model's samples in the latest step
         self._repeated: Step | None = None
-        self._fused: FusedStep | None = None
+        self._fused: FusedSteps | None = None
         if self._stays_on_device and not both_continuous and group.size == 1:
             self._repeated = backend.repeat(self._routine_step, self._changed_by_a_step)
             self._fused = self._fuse()
 
     def step(self, batch: Batch, rate_factor: float, key: Key) -> None:
+        if self._fused and self._suits_fusing(batch.is_plain, len(batch.states)):
+            block = Block(batch, [0, len(batch.states)])
+            self._fused_steps(self._fused, block, [rate_factor], np.array([key], np.uint64))
+            return
         step_size, is_routine = self._optimizer.begin(rate_factor), self.negative_phase.begin()
-        if self._fused and self._suits_fusing(batch):
-            self._fused_step(self._fused, batch, key)
-        elif is_routine and self._repeated and not batch.has_missing:
+        if is_routine and self._repeated and not batch.has_missing:
             (self.fantasies,) = self._repeated(batch.states, batch.weights, *step_size, key)
         else:
             self._ascend(self.phases(batch, key))
 
-    def _fuse(self) -> FusedStep | None:
+    def steps(self, block: Block, rate_factors: list[float], keys: np.ndarray) -> None:
+        sizes = {stop - start for start, stop in pairwise(block.edges)}
+        if self._fused and all(self._suits_fusing(block.rows.is_plain, n) for n in sizes):
+            self._fused_steps(self._fused, block, rate_factors, keys)
+            return
+        for index, key in enumerate(keys.tolist()):
+            self.step(block[index], rate_factors[index], key)
+
+    def _fuse(self) -> FusedSteps | None:
         machine, config, moments_of = self.machine, self.config, self._optimizer.moments_of
         is_usual = isinstance(self.negative_phase, Persistent) and config.sparsity_target is None
         is_binary = all(layout.only_bernoulli for layout in machine.layouts)
@@ -99,15 +111,24 @@ class ContrastiveLearner:
             FusedState(machine.weights, biases, offsets, _ACTIVITY_DECAY, moments)
         )
 
-    def _suits_fusing(self, batch: Batch) -> bool:
-        fewer, more = sorted((len(batch.states), self.config.n_chains))
-        return batch.is_plain and more <= _MOST_FUSED and more < _MOST_LOPSIDED * fewer
+    def _suits_fusing(self, is_plain: bool, n_rows: int) -> bool:
+        fewer, more = sorted((n_rows, self.config.n_chains))
+        return is_plain and more <= _MOST_FUSED and more < _MOST_LOPSIDED * fewer
 
-    def _fused_step(self, fused: FusedStep, batch: Batch, key: Key) -> None:
-        negative = cast(Persistent, self.negative_phase)
-        chains = negative.current(batch.states, own := fold(key, 0))
-        rule, keys = self._optimizer.penalised_rule(), [*negative.keys(own), fold(key, 1)]
-        self.fantasies = fused(chains, batch.states, batch.weights, rule, keys)
+    def _fused_steps(
+        self, fused: FusedSteps, block: Block, rate_factors: list[float], keys: np.ndarray
+    ) -> None:
+        negative, own_keys = cast(Persistent, self.negative_phase), fold(keys, 0)
+        half_steps = np.column_stack([negative.keys(own_keys), fold(keys, 1)]).astype(np.int64)
+        rules, edges = self._optimizer.begin_each(rate_factors), np.array(block.edges)
+        start = 0
+        while start < len(block):
+            negative.begin()
+            chains = negative.current(block[start].states, int(own_keys[start]))
+            stop = start + 1 + negative.begin_routine(len(block) - start - 1)
+            own = edges[start : stop + 1], rules[start:stop], half_steps[start:stop]
+            self.fantasies = fused(chains, Updates(block.rows.states, block.rows.weights, *own))
+            start = stop
 
     def _routine_step(
         self, states: States, weights: Array, rate: float, epsilon: float, key: Key

@@ -6,7 +6,7 @@ Persistent chains are kept as hidden states, drawn from the field that the gradi
 import numpy as np
 
 from harmonium._backends.protocol import States
-from harmonium._common.keys import Key, fold
+from harmonium._common.keys import Key, fold, fold_each
 from harmonium._io.limits import check_memory
 from harmonium._machine import Machine
 from harmonium._models.rbm.config import TrainingConfig
@@ -121,10 +121,16 @@ class Persistent(_Chains):
         visible = self._machine.sample_v_from_h(self.current(data, key), fold(key, "down"))
         return gibbs(self._machine, visible, self._config.n_gibbs_steps - 1, key)
 
-    def keys(self, key: Key) -> list[Key]:
-        """Those of each half-step of `draw`."""
-        later = range(2 * self._config.n_gibbs_steps - 2)
-        return [fold(key, "down"), *[fold(key, half_step) for half_step in later]]
+    def begin_routine(self, most: int) -> int:
+        """Start as many updates as come before the next jump, up to `most`. Gives their number."""
+        n_routine = min(most, self._wait - 1) if self._config.jumps else most
+        self._wait -= n_routine * self._config.jumps
+        return n_routine
+
+    def keys(self, keys: np.ndarray) -> np.ndarray:
+        """For each key, a row of those that `draw` gives to its half-steps."""
+        later = fold_each(keys, range(2 * self._config.n_gibbs_steps - 2))
+        return np.column_stack([fold(keys, "down"), later])
 
     def keep(self, hidden: States) -> None:
         self.states[:] = hidden
