@@ -145,6 +145,7 @@ def test_sigterm_finishes_the_update_and_the_run_resumes(expected, run, monkeypa
             signal.raise_signal(signal.SIGTERM)
 
     usual = signal.getsignal(signal.SIGTERM)
+    monkeypatch.setattr("harmonium._training.loop._LONGEST_CALL", -1)  # one update a call
     monkeypatch.setattr(ContrastiveLearner, "step", terminated)
     assert "same command again" in run(RESUMABLE, status=143).err
     assert signal.getsignal(signal.SIGTERM) is usual

@@ -1,4 +1,4 @@
-"""Letting the update in hand finish after Ctrl-C, and making SIGTERM act like Ctrl-C."""
+"""Letting the updates in hand finish after Ctrl-C, and making SIGTERM act like Ctrl-C."""
 
 import math
 import signal
