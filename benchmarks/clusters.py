@@ -9,6 +9,7 @@ from sklearn.pipeline import make_pipeline
 from harmonium import RBM
 
 N_SAMPLES, N_REVERSE_ROWS = 2000, 128
+N_LATTICES = 20_000  # the share among 2,000 has a standard error of 0.011
 PLAIN = {"algorithm": "pcd", "random_state": 0}
 
 
@@ -55,7 +56,7 @@ def ising(folder):
     parts = np.load(folder / "ising" / "ising8.npz")
     train, test = (parts[name].astype(np.float32) for name in ("ini0", "ini1"))
     model = fit_and_report("Ising", train, test)
-    signs = np.sign(model.sample(N_SAMPLES, random_state=0).mean(axis=1) - 0.5)
+    signs = np.sign(model.sample(N_LATTICES, random_state=0).mean(axis=1) - 0.5)
     print(f"positive magnetisation: {np.mean(signs[signs != 0] > 0):.3f}")
     print("problems:", model.diagnose(train).problems)
 

@@ -29,9 +29,10 @@ def mixed_table():
 
 
 def seconds(read, path):
-    start = time.process_time()
+    """On the processor and on the clock, as pandas 3.1 reads a file with several threads."""
+    start = time.process_time(), time.perf_counter()
     read(path)
-    return time.process_time() - start
+    return np.subtract((time.process_time(), time.perf_counter()), start)
 
 
 def main():
@@ -50,7 +51,8 @@ def main():
             path.write_bytes(text.encode())
             runs = [[seconds(read, path) for read in (read_data, pd.read_csv)] for _ in range(7)]
             ours, theirs = np.min(runs, axis=0)
-            print(f"{name}: {ours:.3f} s, pandas {theirs:.3f} s, ratio {ours / theirs:.2f}")
+            ratios = "{:.1f} times pandas' CPU time, {:.1f} times its elapsed time"
+            print(f"{name}: {ours[1]:.3f} s,", ratios.format(*ours / theirs))
 
 
 if __name__ == "__main__":
