@@ -56,8 +56,9 @@ def ising(folder):
     parts = np.load(folder / "ising" / "ising8.npz")
     train, test = (parts[name].astype(np.float32) for name in ("ini0", "ini1"))
     model = fit_and_report("Ising", train, test)
-    signs = np.sign(model.sample(N_LATTICES, random_state=0).mean(axis=1) - 0.5)
-    print(f"positive magnetisation: {np.mean(signs[signs != 0] > 0):.3f}")
+    for name, rows in ("samples", model.sample(N_LATTICES, random_state=0)), ("training", train):
+        signs = np.sign(rows.mean(axis=1) - 0.5)
+        print(f"positive magnetisation, {name}: {np.mean(signs[signs != 0] > 0):.3f}")
     print("problems:", model.diagnose(train).problems)
 
 

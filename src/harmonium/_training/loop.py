@@ -182,10 +182,8 @@ class _Loop(Generic[P, F]):
 
     def _several_updates(self, block: Block, index: int, most: int) -> int:
         """As many as take a moment. No result depends on how many that is."""
-        block, started = (
-            block.between(index, index + min(most, self._most_at_once)),
-            time.monotonic(),
-        )
+        started = time.monotonic()
+        block = block.between(index, index + min(most, self._most_at_once))
         steps = range(self._progress.step, self._progress.step + len(block))
         rate_factors, keys = list(map(self._schedule, steps)), fold_each(self._step_key, steps)
         cast(BlockLearner, self._task.learner).steps(block, rate_factors, keys)

@@ -1,5 +1,6 @@
 """The Numba back end's side of the seam: it allocates results and picks kernels."""
 
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -93,31 +94,24 @@ class NumbaBackend(NumpyBackend):
             )
         )
 
-        def step(
-            chains: States, data: States, weights: Array, rule: UpdateRule, keys: list
-        ) -> States:
-            samples, scale = fused.step(
-                self._threads(len(data) * whole.tiles.size, _THREADED_PRODUCT),
-                matrices,
-                (whole.up, whole.down, whole.peaks, whole.scale),
-                layers,
-                chains,
-                data,
-                weights,
-                np.add.reduce(weights),
-                1 - trained.offset_decay,
-                tuple(map(float, rule)),
-                np.array(keys),
-            )
-            if scale != whole.scale:
-                whole.round_at(scale)
-            return samples
-
         def steps(chains: States, updates: Updates) -> States:
             data, weights, edges, rules, keys = updates
-            for i, rule in enumerate(rules):
-                own = slice(edges[i], edges[i + 1])
-                samples = step(chains, data[own], weights[own], rule, keys[i].tolist())
+            for (start, stop), rule, own_keys in zip(pairwise(edges), rules, keys, strict=True):
+                samples, scale = fused.step(
+                    self._threads((stop - start) * whole.tiles.size, _THREADED_PRODUCT),
+                    matrices,
+                    (whole.up, whole.down, whole.peaks, whole.scale),
+                    layers,
+                    chains,
+                    data[start:stop],
+                    weights[start:stop],
+                    np.add.reduce(weights[start:stop]),
+                    1 - trained.offset_decay,
+                    tuple(rule.tolist()),
+                    own_keys,
+                )
+                if scale != whole.scale:
+                    whole.round_at(scale)
             return samples
 
         return steps

@@ -119,7 +119,7 @@ class ContrastiveLearner:
         self, fused: FusedSteps, block: Block, rate_factors: list[float], keys: np.ndarray
     ) -> None:
         negative, own_keys = cast(Persistent, self.negative_phase), fold(keys, 0)
-        half_steps = np.column_stack([negative.keys(own_keys), fold(keys, 1)]).astype(np.int64)
+        half_steps = np.column_stack([negative.keys(own_keys), fold(keys, 1)]).astype(np.int64, "C")
         rules, edges = self._optimizer.begin_each(rate_factors), np.array(block.edges)
         start = 0
         while start < len(block):
