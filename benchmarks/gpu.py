@@ -1,34 +1,49 @@
-"""Training on a GPU beside learnergy, rbms and a plain PyTorch loop, in updates a second.
+"""Training on a GPU beside learnergy, rbms and a plain PyTorch loop; and the default MNIST model.
 
-A rate is that of the epochs by which a long run exceeds a short one, so it leaves out each
-library's set-up. The long run's whole time stands beside it.
+A rate of updates is that of the epochs by which a long run exceeds a short one, so it leaves out
+each library's set-up. Ours includes the shuffle and the history's measurements in each epoch.
 """
 
+import multiprocessing
+import os
+import tempfile
 import warnings
 
 import common
 import numpy as np
-import peers
-import torch
 
 from harmonium import RBM
 
-# Visible units, hidden units, batch size, Gibbs steps, batches an epoch, epochs.
-CASES = [
-    (784, 500, 128, 1, 468, 20),
-    (784, 500, 128, 25, 468, 4),
-    (4096, 4096, 4096, 1, 32, 20),
-]
+# Visible units, hidden units, batch size, Gibbs steps, batches an epoch.
+SHAPES = [(784, 500, 128, 1, 468), (784, 500, 128, 25, 468), (4096, 4096, 4096, 1, 32)]
+PEERS_BATCHES = 32  # an epoch, as they do no more in one than shuffle
+LEAST_SECONDS = 1.5  # by which the long run exceeds the short one
 
 
 def ours(X, n_hidden, batch_size, k, n_epochs, device):
-    model = RBM(n_hidden, learning_rate=peers.RATE, centered=False, batch_size=batch_size)
+    from peers import RATE
+
+    model = RBM(n_hidden, learning_rate=RATE, centered=False, batch_size=batch_size)
     device = "torch:cpu" if device == "cpu" else device
     model.set_params(n_gibbs_steps=k, n_iter=n_epochs, device=device, random_state=0).fit(X)
 
 
+def updates_a_second(train, X, n_hidden, batch_size, k, device):
+    def seconds(n_epochs):
+        return common.timed(train, X, n_hidden, batch_size, k, n_epochs, device)[0]
+
+    few = 3 if train is ours else 1  # by the third epoch, our graphs are recorded
+    seconds(few)  # compiles
+    short, n_more = seconds(few), 1
+    while (extra := seconds(few + n_more) - short) < LEAST_SECONDS:
+        n_more = int(n_more * np.clip(1.5 * LEAST_SECONDS / max(extra, 1e-3), 2, 16))
+    return n_more * (len(X) // batch_size) / extra
+
+
 def matrix_rate(device, size):
     """Floating-point operations a second, in the 16-bit products that tensor cores do."""
+    import torch
+
     square = torch.randn(size, size, device=device, dtype=torch.half if device == "cuda" else None)
 
     def multiply():
@@ -38,40 +53,61 @@ def matrix_rate(device, size):
     return 20 * 2 * size**3 / common.timed(multiply)[0]
 
 
-def main():
-    parser = common.parser(__doc__)
-    parser.add_argument("--device", choices=["cuda", "cpu"], default="cuda")
-    parser.add_argument("--shrink", type=int, default=1, help="divides the sizes, for a trial run")
-    options = parser.parse_args()
-    device, shrink = options.device, options.shrink
-    if device == "cuda" and not torch.cuda.is_available():
-        parser.error("PyTorch finds no GPU. To try the program, add --device cpu --shrink 16.")
-    warnings.filterwarnings("ignore", ".*independent columns")
-    print(torch.cuda.get_device_name() if device == "cuda" else "CPU", torch.__version__)
-    ceiling, trainers = matrix_rate(device, 8192 // shrink), [ours, peers.eager, *peers.installed()]
-    digits = common.binarised(common.mnist(options.data))
+def updates(data, trial):
+    import peers
+    import torch
 
-    for *sizes, k, n_batches, n_epochs in CASES:
+    device, shrink = ("cpu", 16) if trial else ("cuda", 1)
+    warnings.filterwarnings("ignore", ".*independent columns")
+    print("CPU" if trial else torch.cuda.get_device_name(), "PyTorch", torch.__version__)
+    ceiling, others = matrix_rate(device, 8192 // shrink), [peers.eager, *peers.installed()]
+    digits = common.binarised(common.mnist(data))
+    for *sizes, k, n_batches in SHAPES:
         n_visible, n_hidden, batch_size = (size // shrink for size in sizes)
-        n_batches = max(2, n_batches // shrink)
         rows = np.arange(n_batches * batch_size) % len(digits)
-        X = np.ascontiguousarray(digits[:, (np.arange(n_visible) + 300) % 784][rows])
+        X = digits.take((np.arange(n_visible) + 300) % 784, axis=1)[rows]
         print(f"{n_visible} x {n_hidden}, batch {batch_size}, k = {k}")
         rates = []
-        for train in trainers:
-            _, short, long = (  # the first run compiles
-                common.timed(train, X, n_hidden, batch_size, k, epochs, device)[0]
-                for epochs in (1, 1, 1 + n_epochs)
-            )
-            rates.append(n_epochs * n_batches / (long - short))
-            print(f"  {train.__name__}: {rates[-1]:,.0f} (the long run took {long:.1f} s)")
+        for train in ours, *others:
+            own = X if train is ours else X[: PEERS_BATCHES * batch_size]
+            rates.append(updates_a_second(train, own, n_hidden, batch_size, k, device))
+            print(f"  {train.__name__}: {rates[-1]:,.0f} updates a second")
         # A step has 2k + 1 products to draw and infer, and two for the gradient.
         work = (2 * k + 3) * 2 * batch_size * n_visible * n_hidden
         print(
-            f"  {rates[0] / max(rates[1:]):.2f}x the fastest peer; "
+            f"  {rates[0] / max(rates[1:]):.1f}x the fastest peer; "
             f"{rates[0] * work / ceiling:.0%} of the matrix rate, {ceiling / 1e12:.3g} TFLOP/s"
         )
 
 
+def defaults(data, trial):
+    """In new processes: the first with no compiled kernels, and the second with those of the first."""
+    with tempfile.TemporaryDirectory() as os.environ["TRITON_CACHE_DIR"]:
+        for title, n_fits in ("with an empty cache", 3), ("with a full cache", 1):
+            print(f"A new process, {title}")
+            process = multiprocessing.get_context("spawn").Process(
+                target=fits, args=(data, trial, n_fits)
+            )
+            process.start()
+            process.join()
+    del os.environ["TRITON_CACHE_DIR"]
+
+
+def fits(data, trial, n_fits):
+    """The first one also imports PyTorch and starts CUDA."""
+    train, test = common.mnist(data), common.reference_test_set(data)
+    for seed in range(n_fits):
+        model = RBM(500, device="cuda", random_state=seed)
+        if trial:
+            model.set_params(n_components=8, n_iter=1, device="torch:cpu")
+        fitting, _ = common.timed(model.fit, train)
+        scoring, score = common.timed(model.score, test)
+        sampling, _ = common.timed(model.sample, 100)
+        times = f"fit {fitting:.2f} s, score {scoring:.2f} s, sample(100) {sampling:.2f} s"
+        print(f"  seed {seed}: {times}; log-likelihood {score:.2f}", flush=True)
+
+
 if __name__ == "__main__":
-    main()
+    common.run_cases(
+        __doc__, updates, defaults, trial="small models on the CPU, to try the program"
+    )

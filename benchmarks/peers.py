@@ -1,6 +1,6 @@
 """RBM trainers on PyTorch, each doing plain SGD in float32 with its data on the device.
 
-learnergy and rbms are optional: `pip install learnergy rbms`.
+learnergy and rbms are optional: `pip install learnergy "rbms>=0.6"`.
 """
 
 import contextlib
@@ -17,7 +17,8 @@ def batches(X, batch_size, n_epochs, device):
     data = torch.as_tensor(X, device=device)
     for _ in range(n_epochs):
         for rows in torch.randperm(len(data), device=device).split(batch_size):
-            yield data[rows]
+            if len(rows) == batch_size:  # as there are that many chains
+                yield data[rows]
 
 
 @torch.no_grad()
@@ -55,7 +56,6 @@ def learnergy(X, n_hidden, batch_size, k, n_epochs, device):
 def rbms(X, n_hidden, batch_size, k, n_epochs, device):
     """Its own step of persistent contrastive divergence, without its archive on disk."""
     from rbms.bernoulli_bernoulli.classes import BBRBM
-    from rbms.training.pcd import fit_batch_pcd
 
     weights = 0.01 * torch.randn(X.shape[1], n_hidden, device=device)
     model = BBRBM(weights, *(torch.zeros(n, device=device) for n in weights.shape))
@@ -64,7 +64,8 @@ def rbms(X, n_hidden, batch_size, k, n_epochs, device):
     chains, ones = model.init_chains(batch_size), torch.ones(batch_size, device=device)
     for batch in batches(X, batch_size, n_epochs, device):
         optimizer.zero_grad(set_to_none=False)
-        chains, _ = fit_batch_pcd((batch, ones), chains, model, k, 1.0, centered=False)
+        chains = model.sample_state(chains, k)
+        model.compute_gradient(model.init_chains(batch_size, ones, batch), chains, centered=False)
         optimizer.step()
     return float(model.weight_matrix.sum())
 

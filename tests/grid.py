@@ -67,7 +67,7 @@ class Grid:
 
     def has_moments(self, v):
         chances = self.joint.sum(axis=1)
-        return has_mean(products(v), chances @ products(self.v))
+        return has_mean(products(np.asarray(v)), chances @ products(self.v))
 
     def on(self, backend):
         return Machine.on(backend, self.parameters, self.layouts)

@@ -21,9 +21,12 @@ def chosen(named):
     return named or list(filter(is_usable, DEVICES))
 
 
-def torch_backend(name, dtype="float32", tuning=None):
-    from harmonium._backends.torch.backend import TorchBackend
-    from harmonium._backends.torch.devices import device_named, tuning_for
+def rounding_of(backend):
+    """The relative error of the 16-bit weights and hidden means that Triton's kernels multiply."""
+    return 2**-11 if hasattr(backend, "kernels") else 0
 
-    device = device_named(name)
-    return TorchBackend(device, dtype, tuning or tuning_for(device))
+
+def torch_backend(name, dtype="float32"):
+    from harmonium._backends.torch.devices import backend_for, device_named
+
+    return backend_for(device_named(name), dtype)

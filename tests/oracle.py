@@ -71,5 +71,6 @@ def follows(states, chances):
 
 def has_mean(draws, expected):
     """Whether independent draws, along the first axis, are consistent with this mean."""
+    draws = np.asarray(draws)
     error = np.std(draws, axis=0, ddof=1) / np.sqrt(len(draws))
     return np.all(np.abs(np.mean(draws, axis=0) - expected) <= Z_LIMIT * error + 1e-6)

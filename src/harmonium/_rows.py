@@ -102,6 +102,11 @@ class _OnDevice(DerivedRows):
     def fetch(self, which: np.ndarray) -> Array:
         return self.copy[which - self.first]
 
+    def draw(self, backend: Backend, which: np.ndarray, key: Key) -> States:
+        if self.layout.binary:
+            return backend.draw_from_rows(self.copy, which - self.first, key)
+        return super().draw(backend, which, key)
+
 
 @dataclass(frozen=True)
 class _Packed(DerivedRows):

@@ -63,8 +63,8 @@ def test_rectified_units_stay_finite_far_from_zero(backend):
     layer = Layer.on(backend, Layout(["relu"]), np.zeros(1))
     field = backend.array(np.array([[-1e3], [-40], [40], [1e3]]))
     assert_allclose(layer.mean(field)[:, 0], [1e-3, 1 / 40, 40, 1e3], rtol=2e-3)
-    assert np.isfinite(layer.log_normalizer(field)).all()
-    assert (layer.draw(field, 0) >= 0).all()
+    assert np.isfinite(np.asarray(layer.log_normalizer(field))).all()
+    assert (np.asarray(layer.draw(field, 0)) >= 0).all()
 
 
 def test_the_likelihood_is_that_of_the_grid(backend, grid):
@@ -101,7 +101,9 @@ def test_tempering_reaches_the_distribution(backend, grid):
     chains = ladder.chains_at(grid.layouts[0].pack(backend, start))
     for turn in range(30):
         chains = ladder.sweep(chains, betas.repeat(n_chains), fold(3, turn))
-        chains, _ = swap(ladder, chains, betas, n_chains, turn, fold(4, turn))
+        chains, _ = swap(
+            ladder, chains, backend.array(betas.repeat(n_chains)), n_chains, turn % 2, fold(4, turn)
+        )
     assert grid.has_moments(ladder.machine.visible.dense(chains.visible)[:n_chains])
 
 

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from hardware import rounding_of
 from numpy.testing import assert_allclose
 from oracle import Oracle, codes, has_mean
 from samples import PLAIN
@@ -72,7 +73,7 @@ def test_the_centred_step_is_the_gradient_of_the_centred_model(backend):
     jacobian = np.eye(19)
     jacobian[12:16, :12] = -np.kron(np.eye(4), learner.state_dict()["activity"])
     jacobian[16:, :12] = -np.kron(MEANS, np.eye(3))
-    assert_allclose(centred, jacobian @ jacobian.T @ plain, atol=1e-5)
+    assert_allclose(centred, jacobian @ jacobian.T @ plain, atol=1e-5 + rounding_of(backend))
 
 
 def test_penalties_act_on_the_weights_alone(backend):

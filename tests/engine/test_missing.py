@@ -74,7 +74,7 @@ def test_an_ignored_label_is_kept_and_has_no_say(backend):
     machine, rows = GRID.on(backend), np.tile([0, 1, 0, nan, nan, 1], (50, 1)).astype(backend.dtype)
     on, off = (fill_quickly(machine, BASE, x, 0, 1) for x in (rows, rows * [1, 1, 1, 1, 1, 0]))
     assert_array_equal(on[:, :-1].astype("f4"), off[:, :-1].astype("f4"))
-    assert on[:, -1].all()
+    assert np.asarray(on)[:, -1].all()
     assert not off[:, -1].any()
 
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from hardware import rounding_of
 from numpy.testing import assert_allclose
 from oracle import Oracle, codes, follows, has_mean
 
@@ -28,7 +29,9 @@ def test_free_energies_and_gibbs_steps(machine):
     energies = np.asarray(machine.free_energy(states)).reshape(2, N)
     end = np.asarray(machine.visible.dense(gibbs(machine, states, 3, key=1))).reshape(2, N, 4)
     for oracle, own, before, after in zip(ORACLES, energies, np.split(start, 2), end, strict=True):
-        assert_allclose(-own - oracle.log_z, np.log(oracle.p_v[codes(before)]), atol=1e-4)
+        assert_allclose(
+            -own - oracle.log_z, np.log(oracle.p_v[codes(before)]), atol=1e-4 + rounding_of(backend)
+        )
         assert follows(after, oracle.p_v)
 
 

@@ -36,7 +36,7 @@ def test_gibbs_keeps_the_distribution(backend, ladder):
     start = ORACLE.draw(N)
     end = backend.dense(gibbs(ladder.machine, pack(backend, start), 3, key=1), 4)
     assert follows(end, ORACLE.p_v)
-    assert (end != start).any(axis=1).mean() > 0.2
+    assert (np.asarray(end) != start).any(axis=1).mean() > 0.2
 
 
 @pytest.mark.parametrize("beta", [1.0, 0.6])
@@ -47,7 +47,7 @@ def test_jumps_keep_the_distribution_whatever_the_landmarks(backend, ladder, bet
     for step in range(3):
         hidden, moved = ladder.jump(hidden, beta, fold(5, step))
     assert follows(backend.dense(hidden, 3), rung.p_h)
-    assert 0.1 < moved.mean() < 0.95
+    assert 0.1 < np.asarray(moved).mean() < 0.95
 
 
 def test_the_check_can_fail():
@@ -68,8 +68,11 @@ def test_tempering_keeps_the_distribution_of_every_rung(backend, ladder):
     chains = ladder.chains_at(pack(backend, start))
     for turn in range(4):
         chains = ladder.sweep(chains, betas.repeat(N), fold(3, turn))
-        chains, chances = swap(ladder, chains, betas, N, turn, fold(4, turn))
-        assert ((chances > 0.3) & (chances < 1)).all()
+        chains, rates = swap(
+            ladder, chains, backend.array(betas.repeat(N)), N, turn % 2, fold(4, turn)
+        )
+        offered = np.asarray(rates)[turn % 2 :: 2]
+        assert ((offered > 0.3) & (offered < 1)).all()
     end = backend.dense(chains.visible, 4).reshape(len(betas), N, 4)
     assert all(follows(states, rung.p_v) for states, rung in zip(end, rungs, strict=True))
 

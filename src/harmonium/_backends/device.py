@@ -2,6 +2,7 @@
 
 import multiprocessing
 import os
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
@@ -50,11 +51,21 @@ def is_usable(device: str) -> bool:
 
 
 def launched_rank() -> int | None:
-    """This process's number, if torchrun started it as one of several that are to train as one."""
-    is_wanted = os.environ.get("HARMONIUM_DISTRIBUTED") != "0"
+    """This process's number, if it was started as one of several that are to train as one."""
+    if os.environ.get("HARMONIUM_DISTRIBUTED") == "0" or _is_worker():
+        return None
+    distributed = sys.modules.get("torch.distributed")
+    if distributed and distributed.is_available() and distributed.is_initialized():
+        return distributed.get_rank() if distributed.get_world_size() > 1 else None
     has_company = int(os.environ.get("WORLD_SIZE", 1)) > 1 and "RANK" in os.environ
-    is_launched = multiprocessing.parent_process() is None  # a worker only inherits the variables
-    return int(os.environ["RANK"]) if is_wanted and has_company and is_launched else None
+    return int(os.environ["RANK"]) if has_company else None
+
+
+def _is_worker() -> bool:
+    """A rank's workers inherit its variables. A child of PyTorch's own launcher is a rank."""
+    target = getattr(multiprocessing.current_process(), "_target", None)
+    is_launched = getattr(target, "__module__", None) == "torch.multiprocessing.spawn"
+    return multiprocessing.parent_process() is not None and not is_launched
 
 
 def process_group_for(device: str) -> ProcessGroup:

@@ -31,6 +31,8 @@ FLOOR = 1e-30
 class NumpyBackend:
     """Dense arrays throughout, except that CSR input stays sparse. See `Backend`."""
 
+    is_on_host = True
+
     def __init__(self, dtype: DTypeLike = np.float64) -> None:
         self.dtype = np.dtype(dtype)
 
@@ -71,6 +73,9 @@ class NumpyBackend:
 
     def repeat(self, step: Step, changed: Callable[[], list[Any]] = list) -> Step:
         return step
+
+    def rows_where(self, mask: Array) -> np.ndarray:
+        return np.flatnonzero(mask)
 
     def fuse(self, trained: FusedState) -> FusedSteps | None:
         return None
@@ -115,8 +120,8 @@ class NumpyBackend:
         # Not BLAS, whose order of summation depends on its thread count.
         return np.einsum("r,ru->u", row_weights, values)
 
-    def temper(self, field: Array, base: Array, betas: Array) -> Array:
-        return base + betas[:, None] * (field - base)
+    def temper(self, field: Array, base: Array, beta: float | Array) -> Array:
+        return base + np.asarray(beta, self.dtype).reshape(-1, 1) * (field - base)
 
     def sigmoid(self, field: Array) -> Array:
         return special.expit(field)
@@ -143,6 +148,23 @@ class NumpyBackend:
             passed = means[:, start : stop - 1].cumsum(axis=1) < point[:, None]
             states[np.arange(len(means)), start + passed.sum(axis=1)] = 1
         return states
+
+    def draw_categories(self, field: Array, edges: np.ndarray, key: Key) -> States:
+        return self.draw_from_groups(self.softmax(field, edges)[0], edges, key)
+
+    # Far below zero these three formulas cancel, so they use float64.
+    def rectified_mean(self, z: Array) -> Array:
+        z = z.astype(np.float64)
+        return self.array(z + np.sqrt(2 / np.pi) / special.erfcx(-z / np.sqrt(2)))
+
+    def rectified_draw(self, z: Array, key: Key) -> Array:
+        z = z.astype(np.float64)
+        log_tail = np.log(self.uniforms(key, *z.shape)) + special.log_ndtr(z)
+        return self.array(np.maximum(z - special.ndtri_exp(log_tail), 0))
+
+    def rectified_log_mass(self, z: Array) -> Array:
+        z = z.astype(np.float64)
+        return (z * z / 2 + special.log_ndtr(z)).sum(axis=1)
 
     def uniforms(self, key: Key, n_rows: int, n_units: int) -> Array:
         return self.array(uniforms(key, n_rows, n_units))

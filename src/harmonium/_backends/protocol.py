@@ -13,7 +13,7 @@ Array: TypeAlias = np.ndarray  # or a tensor on a device, wrapped so that it act
 # One state a row, perhaps packed into bits. Only `len` and indexing by rows are safe on it.
 States: TypeAlias = np.ndarray | sparse.csr_array
 Matrix = Any  # one direction of the weights, or an optimiser moment; only its back end looks inside
-Step = Callable[..., tuple]  # takes arrays, states and numbers, then a key
+Step = Callable[..., tuple]  # takes arrays, states and numbers, then a list of keys
 
 
 def is_sparse(states: States) -> TypeGuard[sparse.csr_array]:
@@ -76,6 +76,7 @@ class FusedState(NamedTuple):
     offsets: PerLayer | None  # the hidden one is a running mean of the data's
     offset_decay: float
     moments: tuple[Moments, Moments, Moments]  # of the weights, then of each bias
+    groups: np.ndarray | None = None  # the edges of the visible columns, if they are categorical
 
 
 class Updates(NamedTuple):
@@ -93,6 +94,8 @@ FusedSteps = Callable[[States, Updates], States]
 
 
 class Backend(Protocol):
+    is_on_host: bool  # if not, reading a value waits for all of the work that has been sent
+
     def array(self, values: np.ndarray) -> Array:
         """A writable copy, in the back end's precision."""
 
@@ -123,12 +126,15 @@ class Backend(Protocol):
     def repeat(self, step: Step, changed: Callable[[], list[Any]] = list) -> Step:
         """`step`, to be called many times. It may then be replayed without running its Python.
 
-        So it must branch on nothing that varies, and give its key only to the back end. It may
+        So it must branch on nothing that varies, and give its keys only to the back end. It may
         change in place the arrays and matrices that `changed` lists, and nothing else.
         """
 
+    def rows_where(self, mask: Array) -> np.ndarray:
+        """The rows in which `mask` holds; or all rows, where finding those would mean waiting."""
+
     def fuse(self, trained: FusedState) -> FusedSteps | None:
-        """A faster way to the same updates of persistent chains of Bernoulli units, if any.
+        """A faster way to the same updates of persistent chains with binary units, if any.
 
         The rows' weights must be equal, and the chains about as many as the rows.
         """
@@ -161,8 +167,8 @@ class Backend(Protocol):
     def weighted_sum(self, values: Array, row_weights: Array) -> Array:
         """`row_weights @ values`."""
 
-    def temper(self, field: Array, base: Array, betas: Array) -> Array:
-        """`base + beta * (field - base)`, with one beta a row."""
+    def temper(self, field: Array, base: Array, beta: float | Array) -> Array:
+        """`base + beta * (field - base)`, with one beta or one for each row."""
 
     def sigmoid(self, field: Array) -> Array: ...
 
@@ -177,6 +183,18 @@ class Backend(Protocol):
 
     def draw_from_groups(self, means: Array, edges: np.ndarray, key: Key) -> States:
         """Binary states with one unit on in each group."""
+
+    def draw_categories(self, field: Array, edges: np.ndarray, key: Key) -> States:
+        """`softmax`, then `draw_from_groups`."""
+
+    def rectified_mean(self, z: Array) -> Array:
+        """Of normal distributions with means `z` and variance 1, each cut off below zero."""
+
+    def rectified_draw(self, z: Array, key: Key) -> Array:
+        """From those, by the inverse of the distribution function."""
+
+    def rectified_log_mass(self, z: Array) -> Array:
+        """`z**2 / 2 + log Φ(z)` summed along each row, in float64."""
 
     def uniforms(self, key: Key, n_rows: int, n_units: int) -> Array: ...
 

@@ -46,6 +46,11 @@ def fold_each(keys: int | np.ndarray, numbers: range) -> np.ndarray:
     return _scramble(np.asarray(keys, np.uint64)[..., None] + offsets) >> 1
 
 
+def from_row(keys: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """Keys that draw for row 0 what these draw for `rows`, as signed integers."""
+    return (keys.astype(np.uint64) + (rows.astype(np.uint64) << 32) * GOLDEN_64).astype(np.int64)
+
+
 @lru_cache(256)
 def _offset(label: int | str) -> int:
     counter = zlib.crc32(label.encode()) << 32 if isinstance(label, str) else label + 1

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
+from harmonium._common.blocks import gather
 from harmonium._common.keys import fold
 from harmonium._common.process_group import ProcessGroup
 from harmonium._data.column_types import resolve_range, widened
@@ -498,7 +499,7 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ColumnEstimator[Fit
                 )
                 for block in self._inference.blocks(visible)
             ]
-        return np.concatenate(parts, dtype=dtype) + self._encoding.log_jacobians(visible)
+        return gather(parts, len(visible), dtype) + self._encoding.log_jacobians(visible)
 
     def free_energy(self, X: ArrayLike) -> np.ndarray:
         """Give `F(v)` for each row, where ``p(v) = exp(-F(v)) / Z``.

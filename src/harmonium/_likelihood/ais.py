@@ -6,7 +6,6 @@ it, so their difference measures the error.
 
 from collections import deque
 from collections.abc import Iterator
-from itertools import pairwise
 
 import numpy as np
 from scipy.special import logsumexp
@@ -46,7 +45,8 @@ def reverse_ais_log_likelihood(
         keys = np.concatenate([fold(row_keys(key, rows), chain) for chain in range(n_chains)])
         start = ladder.chains_at(ladder.machine.backend.states(np.tile(rows, (n_chains, 1))))
         log_weights, _ = anneal(ladder, ladder.sweep(start, 1.0, fold(keys, "start")), betas, keys)
-        log_weights -= ladder.machine.free_energy(start.visible) + ladder.log_base_partition()
+        log_weights -= np.asarray(ladder.machine.free_energy(start.visible))
+        log_weights -= ladder.log_base_partition()
         scores.append(logsumexp(log_weights.reshape(n_chains, -1), axis=0) - np.log(n_chains))
     return np.concatenate(scores)[inverse.ravel()]
 
@@ -60,9 +60,9 @@ def anneal(ladder: Ladder[C], chains: C, rungs: np.ndarray, key: Key) -> tuple[n
 def annealing(
     ladder: Ladder[C], chains: C, rungs: np.ndarray, key: Key
 ) -> Iterator[tuple[Array, C]]:
-    """The same after each rung but the first, with the weights left on the device."""
-    log_weights = None
-    for step, (old, new) in enumerate(pairwise(rungs)):
-        gain, chains = ladder.advance(chains, old, new, step, key)
-        log_weights = gain if log_weights is None else log_weights + gain
+    """The same after each stride of the ladder, with the weights left on the device."""
+    log_weights: Array | float = 0.0
+    for stretch in ladder.stretches(rungs):
+        gains, chains = ladder.advance(chains, *stretch, key)
+        log_weights = log_weights + gains.sum(axis=0)
         yield log_weights, chains

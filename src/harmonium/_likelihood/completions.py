@@ -50,7 +50,7 @@ class Completions:
         return self._by_row(self.values)[np.arange(len(self.rows)), chosen]
 
     def _by_row(self, results: np.ndarray) -> np.ndarray:
-        return results.reshape(*self.log_weights.shape, *results.shape[1:])
+        return np.asarray(results).reshape(*self.log_weights.shape, *results.shape[1:])
 
 
 @dataclass(frozen=True)
@@ -73,7 +73,7 @@ class Completer:
         """One result a row. Without a key, a row's chains follow from its content alone."""
         has_missing = np.isnan(values).any(axis=1)
         whole, incomplete = np.flatnonzero(~has_missing), np.flatnonzero(has_missing)
-        parts = [(whole, of_whole(values[whole]))] if len(whole) else []
+        parts = [(whole, np.asarray(of_whole(values[whole])))] if len(whole) else []
         for completions in self._complete(values[incomplete], widest, key):
             parts.append((incomplete[completions.rows], of_incomplete(completions)))
         order, results = map(np.concatenate, zip(*parts, strict=True))
@@ -119,7 +119,9 @@ def _listed(
         codes, own = np.divmod(codes, radices[:, column].repeat(count))
         family = FAMILIES[layout.families[column]]
         listed[free, start:stop] = family.states(own[free], np.array([0, stop - start]))
-    scores = -machine.free_energy(machine.backend.states(listed)).reshape(len(rows), count)
+    scores = -np.asarray(machine.free_energy(machine.backend.states(listed))).reshape(
+        len(rows), count
+    )
     log_weights = scores - logsumexp(scores, axis=1, keepdims=True)
     weights = np.exp(log_weights)
     means = np.einsum("rc,rcu->ru", weights, listed.reshape(len(rows), count, -1))
@@ -141,22 +143,22 @@ def _annealed(
     scores, chains = anneal(
         ladder, start, missing_value_betas(n_temperatures), fold(keys, "anneal")
     )
-    scores = (scores + ladder.log_base_partition()).reshape(n_rows, _N_CHAINS)
+    scores = (scores + np.asarray(ladder.log_base_partition())).reshape(n_rows, _N_CHAINS)
     log_total = logsumexp(scores, axis=1, keepdims=True)
     log_shares = scores - log_total
 
-    kept, summed = [], np.zeros((len(keys), width))
+    kept, summed = [], 0.0
     for step in range(_N_KEPT * _SWEEPS_APART):
         field = machine.visible_field(machine.hidden.draw(chains.field, fold(keys, 2 * step)))
-        summed += machine.visible.mean(field)
+        summed = summed + machine.visible.mean(field)
         chains = ladder.chains_at(machine.visible.draw(field, fold(keys, 2 * step + 1)))
         if (step + 1) % _SWEEPS_APART == 0:
             kept.append(chains.visible)
-    by_chain = ladder.merged(summed / (_N_KEPT * _SWEEPS_APART)).reshape(n_rows, _N_CHAINS, width)
-    means = np.einsum("rc,rcu->ru", np.exp(log_shares), by_chain)
+    by_chain = np.asarray(ladder.merged(summed / (_N_KEPT * _SWEEPS_APART)))
+    means = np.einsum("rc,rcu->ru", np.exp(log_shares), by_chain.reshape(n_rows, _N_CHAINS, width))
 
     drawn = np.stack(kept, axis=1).reshape(-1, width)
     log_weights = log_shares.repeat(_N_KEPT, axis=1) - np.log(_N_KEPT)
-    energies = machine.free_energy(drawn).reshape(n_rows, -1)
+    energies = np.asarray(machine.free_energy(drawn)).reshape(n_rows, -1)
     entropy = (np.exp(log_weights) * energies).sum(axis=1) + log_total[:, 0] - np.log(_N_CHAINS)
-    return Completions(rows, drawn, log_weights, means, entropy)
+    return Completions(rows, np.asarray(drawn), log_weights, means, entropy)

@@ -4,9 +4,11 @@ Population annealing chooses a ladder of temperatures and fills each rung near i
 Parallel tempering on that ladder then gives the draws.
 """
 
+from functools import partial
+
 import numpy as np
 
-from harmonium._backends.protocol import States
+from harmonium._backends.protocol import Array, States
 from harmonium._common.keys import Key, fold
 from harmonium._sampling.population import cool
 from harmonium._sampling.temperatures import Chains, TemperatureLadder
@@ -15,6 +17,7 @@ from harmonium._sampling.tempering import swap
 _COOLING_STEPS = 1000
 _BURN_IN = 100
 _THINNING = 20
+_TURNS_AT_ONCE = 4  # even, and divides both of those
 _RUNG_DISTANCE = 1.0  # gives swap rates near one half
 _LEAST_RUNGS, _MOST_RUNGS = 4, 200
 
@@ -29,22 +32,38 @@ def sample_by_tempering(
     n_replicas = min(max(n_samples, 16), population // 8)
     betas, chains = _fill_rungs(ladder, population, n_replicas, fold(key, "cool"))
 
-    draws = []
-    rates = np.zeros(len(betas) - 1)
+    backend, draws = ladder.machine.backend, []
+    rates = backend.array(np.zeros(len(betas) - 1))
     n_turns = _BURN_IN + (n_samples - 1) // n_replicas * _THINNING
-    own = betas.repeat(n_replicas)
-    for turn in range(1, n_turns + 1):
-        chains, accepted = swap(
-            ladder, chains, betas, n_replicas, turn, fold(fold(key, turn), "swap")
-        )
-        rates[turn % 2 :: 2] += accepted / (n_turns / 2)
-        hidden = ladder.sample_h(chains, own, fold(fold(key, turn), 0))
+    turns = backend.repeat(
+        partial(_turns, ladder, backend.array(betas.repeat(n_replicas)), n_replicas)
+    )
+    for done in range(_TURNS_AT_ONCE, n_turns + 1, _TURNS_AT_ONCE):
+        rates, *chains = turns(rates, *chains, [fold(key, done - n) for n in range(_TURNS_AT_ONCE)])
+        if done >= _BURN_IN and done % _THINNING == 0:
+            draws.append(chains[0][np.arange(n_replicas)])
+    return backend.stack(draws)[:n_samples], np.asarray(rates) / (n_turns / 2)
+
+
+def _turns(
+    ladder: TemperatureLadder,
+    rungs: Array,
+    n_replicas: int,
+    rates: Array,
+    visible: States,
+    field: Array,
+    keys: list[Key],
+) -> tuple:
+    """A swap and a sweep for each key. Gives the chains, after the sum of the swap rates so far."""
+    chains = Chains(visible, field)
+    for turn, key in enumerate(keys):
+        chains, accepted = swap(ladder, chains, rungs, n_replicas, turn % 2, fold(key, "swap"))
+        rates = (rates + accepted).astype(rates.dtype)
+        hidden = ladder.sample_h(chains, rungs, fold(key, 0))
         if ladder.landmarks is not None:
-            hidden, _ = ladder.jump_coldest(hidden, n_replicas, fold(key, turn))
-        chains = ladder.sample_v(hidden, own, fold(fold(key, turn), 1))
-        if turn >= _BURN_IN and turn % _THINNING == 0:
-            draws.append(chains.visible[np.arange(n_replicas)])
-    return ladder.machine.backend.stack(draws)[:n_samples], rates
+            hidden, _ = ladder.jump_coldest(hidden, n_replicas, key)
+        chains = ladder.sample_v(hidden, rungs, fold(key, 1))
+    return rates, *chains
 
 
 def _fill_rungs(

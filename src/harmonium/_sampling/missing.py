@@ -4,8 +4,6 @@ A chain that starts at a guess would stay there, as the guess sways the hidden u
 correct it. So the missing cells are annealed: their input to the hidden layer grows from nothing.
 """
 
-from functools import cached_property
-
 import numpy as np
 
 from harmonium._backends.protocol import Array, States, Step
@@ -21,16 +19,16 @@ _QUICK_STEPS = 10
 class MissingValueLadder(TemperatureLadder):
     """At beta 0, missing cells follow the base, and the hidden layer sees only their means."""
 
-    def __init__(self, machine: Machine, base: np.ndarray, values: np.ndarray) -> None:
+    def __init__(self, machine: Machine, base: np.ndarray, values: Array) -> None:
         super().__init__(machine, base)
+        values = self._backend.array(values)
         self._free = np.isnan(values)
         means = self._base.mean(self._base.bias[None])
-        self._held = self._backend.array(np.where(self._free, means, values))
+        self._held = np.where(self._free, means, values)
         self._anchor = machine.hidden_field(self._held)
 
-    @cached_property
-    def _replayed_step(self) -> Step:
-        return self._step  # too few steps to be worth recording
+    def _repeat(self, steps: Step) -> Step:
+        return steps  # too few steps to be worth recording
 
     def merged(self, values: Array) -> Array:
         return np.where(self._free, values, self._held)
@@ -51,7 +49,7 @@ class MissingValueLadder(TemperatureLadder):
         base, layout = self._base, self._base.layout
         total = self.machine.hidden.log_normalizer(self._anchor)
         total -= base.self_energy(self._held * ~self._free)
-        missing = self._free[:, layout.edges[:-1]]
+        missing = np.asarray(self._free)[:, layout.edges[:-1]]
         for column in np.flatnonzero(missing.any(axis=0)).tolist():
             alone = base.column(column)
             total += missing[:, column] * alone.log_normalizer(alone.bias[None])
@@ -64,26 +62,29 @@ def missing_value_betas(n_steps: int) -> np.ndarray:
 
 
 def fill_quickly(
-    machine: Machine, base: np.ndarray, values: np.ndarray, key: Key, n_ignored: int = 0
-) -> np.ndarray:
+    machine: Machine, base: np.ndarray, values: Array, key: Key, n_ignored: int = 0
+) -> Array:
     """`values` with one draw of each row's missing cells, by a chain short enough for training.
 
     The last `n_ignored` units, which hold a label, are kept and give no input.
     """
-    incomplete, heeded = np.isnan(values).any(axis=1), slice(values.shape[1] - n_ignored)
-    if not incomplete.any():
+    backend, heeded = machine.backend, slice(values.shape[1] - n_ignored)
+    incomplete = backend.rows_where(np.isnan(values).any(axis=1))
+    if not len(incomplete):
         return values
+    filled = backend.array(values)
     ladder = MissingValueLadder(
-        machine, base, padded(values[incomplete, heeded], machine.n_visible)
+        machine, base, padded(filled[incomplete, heeded], machine.n_visible)
     )
-    chains = ladder.draw_base(int(incomplete.sum()), fold(key, "base"))
+    chains = ladder.draw_base(len(incomplete), fold(key, "base"))
     for step, beta in enumerate([*missing_value_betas(_QUICK_STEPS)[1:], 1.0, 1.0]):
         chains = ladder.sweep(chains, beta, fold(key, step))
-    filled = values.copy()
     filled[incomplete, heeded] = chains.visible[:, heeded]
     return filled
 
 
-def padded(values: np.ndarray, width: int) -> np.ndarray:
+def padded(values: Array, width: int) -> Array:
     """With further units, all missing."""
-    return np.pad(values, [(0, 0), (0, width - values.shape[1])], constant_values=np.nan)
+    return np.hstack(
+        [values, np.full((len(values), width - values.shape[1]), np.nan, values.dtype)]
+    )

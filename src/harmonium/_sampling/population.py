@@ -5,7 +5,6 @@ Resampling moves chains between modes that no single chain could cross.
 
 from collections import deque
 from collections.abc import Iterator
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -25,7 +24,7 @@ class Stage(NamedTuple):
     beta: float
     chains: Chains
     weights: np.ndarray  # they sum to 1
-    distance: float  # from the stage before: the spread of the log-ratio of their densities
+    distance: float  # from the stage before: the spreads of its steps' gains, added up
 
     def draw(self, n_chains: int, key: Key) -> Chains:
         """Equally weighted chains, by systematic resampling."""
@@ -41,14 +40,15 @@ def resample(weights: np.ndarray, n_chains: int, key: Key) -> np.ndarray:
 def cool(
     ladder: TemperatureLadder, n_chains: int, n_temperatures: int, key: Key
 ) -> Iterator[Stage]:
-    """The population at each beta from 0 to 1."""
+    """The population at beta 0, and after each stride of the ladder up to 1."""
     chains = ladder.draw_base(n_chains, fold(key, "base"))
     log_weights = np.zeros(n_chains)
     yield Stage(0.0, chains, softmax(log_weights), 0.0)
-    for step, (old, new) in enumerate(pairwise(ladder.rungs(n_temperatures))):
-        gain, chains = ladder.advance(chains, old, new, step, key)
-        log_weights += gain
-        stage = Stage(new, chains, softmax(log_weights), float(gain.std()))
+    for rungs, step in ladder.stretches(ladder.rungs(n_temperatures)):
+        gains, chains = ladder.advance(chains, rungs, step, key)
+        gains = np.asarray(gains)
+        log_weights += gains.sum(axis=0)
+        stage = Stage(rungs[-1], chains, softmax(log_weights), float(gains.std(axis=1).sum()))
         yield stage
         if 1 / np.square(stage.weights).sum() < _RESAMPLE_BELOW * n_chains:
             chains = stage.draw(n_chains, fold(fold(key, step), "resample"))
@@ -72,5 +72,5 @@ def estimate_base(machine: Machine, key: Key) -> np.ndarray:
         for stage in cool(TemperatureLadder(machine, base), n_chains, 500, fold(key, attempt)):
             chains = stage.chains
         means = machine.mean_v_from_h(machine.hidden.draw(chains.field, fold(key, "means")))
-        base = machine.visible.layout.base_field(means.mean(axis=0), n_chains)
+        base = machine.visible.layout.base_field(np.asarray(means).mean(axis=0), n_chains)
     return base

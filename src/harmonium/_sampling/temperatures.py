@@ -1,12 +1,12 @@
 """The ladder of temperatures, from independent units up to a machine."""
 
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
 
 from harmonium._backends.protocol import Array, States, Step
-from harmonium._common.keys import Key, fold, uniforms
+from harmonium._common.keys import Key, fold
 from harmonium._machine import Machine
 from harmonium._sampling.ladder import Ladder, Rung
 from harmonium._units.layer import Layer
@@ -30,6 +30,8 @@ class TemperatureLadder(Ladder[Chains]):
     Every field becomes `base + beta * (field - base)`, and the families' parameters move likewise
     from their initial values. The hidden layer's base is zero.
     """
+
+    stride = 5  # which divides `_STEPS_A_JUMP`
 
     def __init__(self, machine: Machine, base: np.ndarray, landmarks: States | None = None) -> None:
         self.machine = machine
@@ -74,17 +76,17 @@ class TemperatureLadder(Ladder[Chains]):
         return self.sample_v(self.sample_h(chains, rung, fold(key, 0)), rung, fold(key, 1))
 
     def advance(
-        self, chains: Chains, old: float, new: float, step: int, key: Key
+        self, chains: Chains, rungs: np.ndarray, first_step: int, key: Key
     ) -> tuple[Array, Chains]:
-        """Now and then, the sweep has a jump in its middle."""
-        key = fold(key, step)
-        if self.landmarks is None or step % _STEPS_A_JUMP or new < _WARMEST_JUMP:
-            gain, *moved = self._replayed_step(*chains, old, new, key)
-            return gain, Chains(*moved)
-        hidden, _ = self.jump(self.sample_h(chains, new, fold(key, 0)), new, key)
-        return self.log_ratio(chains, old, new), self.sample_v(hidden, new, fold(key, 1))
+        """Now and then, the first sweep has a jump in its middle."""
+        is_due = first_step % _STEPS_A_JUMP == 0 and rungs[1] >= _WARMEST_JUMP
+        steps = self._replayed[bool(is_due and self.landmarks is not None)]
+        gains, *moved = steps(
+            *chains, rungs, [fold(key, first_step + n) for n in range(len(rungs) - 1)]
+        )
+        return gains, Chains(*moved)
 
-    def jump(self, hidden: States, beta: float, key: Key) -> tuple[States, np.ndarray]:
+    def jump(self, hidden: States, beta: Rung, key: Key) -> tuple[States, Array]:
         """Offer each hidden state a jump between modes. Gives the states, and which of them moved.
 
         It is a Metropolis-Hastings step that proposes from `p(h | v)` at a random *landmark* `v`.
@@ -93,13 +95,13 @@ class TemperatureLadder(Ladder[Chains]):
         assert self.landmarks is not None
         backend, layer, n_rows = self._backend, self._hidden_layer(beta), len(hidden)
         fields = self._hidden_field(self.landmarks, beta)
-        choices, thresholds = uniforms(fold(key, "choice"), n_rows, 2).T
+        choices, thresholds = backend.uniforms(fold(key, "choice"), n_rows, 2).T
         proposals = layer.draw(fields[(choices * len(fields)).astype(int)], fold(key, "offer"))
         both = backend.stack([hidden, proposals])
 
         # log p(h) and log q(h), each without the hidden self-energy, which cancels.
         log_p = self.machine.visible.tempered(beta).log_normalizer(self._visible_field(both, beta))
-        bias = self._temper(layer.bias[None], self._hidden_base, beta)[0]
+        bias = backend.temper(layer.bias[None], self._hidden_base, beta)[0]
         inputs = backend.matrix((fields - bias).T)
         terms = backend.project(both, inputs, backend.array(-layer.log_normalizer(fields)))
         largest = terms.max(axis=1)
@@ -107,35 +109,42 @@ class TemperatureLadder(Ladder[Chains]):
         log_q = largest + np.log(np.exp(np.maximum(terms - largest[:, None], -60)).sum(axis=1))
 
         excess = log_p - log_q
-        moved = np.log(thresholds) < np.asarray(excess[n_rows:] - excess[:n_rows])
-        return both[np.arange(n_rows) + n_rows * moved], moved
+        moved = np.log(thresholds) < excess[n_rows:] - excess[:n_rows]
+        return np.where(moved[:, None], proposals, hidden), moved
 
-    def jump_coldest(self, hidden: States, n_cold: int, key: Key) -> tuple[States, np.ndarray]:
+    def jump_coldest(self, hidden: States, n_cold: int, key: Key) -> tuple[States, Array]:
         """`jump` for the first rows, which are at beta 1."""
         cold, moved = self.jump(hidden[:n_cold], 1.0, key)
         return self._backend.stack([cold, hidden[n_cold:]]), moved
 
     @cached_property
-    def _replayed_step(self) -> Step:
-        return self._backend.repeat(self._step)
+    def _replayed(self) -> list[Step]:
+        """`_steps` without a jump, and with one."""
+        return [self._repeat(partial(self._steps, jumps)) for jumps in (False, True)]
 
-    def _step(self, visible: States, field: Array, old: Rung, new: Rung, key: Key) -> tuple:
-        chains = Chains(visible, field)
-        return self.log_ratio(chains, old, new), *self.sweep(chains, new, key)
+    def _repeat(self, steps: Step) -> Step:
+        return self._backend.repeat(steps)
+
+    def _steps(
+        self, jumps: bool, visible: States, field: Array, rungs: Array, keys: list[Key]
+    ) -> tuple:
+        chains, gains = Chains(visible, field), []
+        for step, (old, new, key) in enumerate(zip(rungs, rungs[1:], keys, strict=False)):
+            gains.append(self.log_ratio(chains, old, new))
+            hidden = self.sample_h(chains, new, fold(key, 0))
+            if jumps and step == 0:
+                hidden, _ = self.jump(hidden, new, key)
+            chains = self.sample_v(hidden, new, fold(key, 1))
+        return np.stack(gains), *chains
 
     def _hidden_layer(self, beta: Rung) -> Layer:
         return self.machine.hidden.tempered(beta)
 
     def _hidden_field(self, chains: Chains, beta: Rung) -> Array:
-        return self._temper(chains.field, self._hidden_base, beta)
+        return self._backend.temper(chains.field, self._hidden_base, beta)
 
     def _visible_field(self, hidden: States, beta: Rung) -> Array:
-        return self._temper(self.machine.visible_field(hidden), self._base.bias, beta)
-
-    def _temper(self, field: Array, base: Array, beta: Rung) -> Array:
-        betas = self._backend.empty(len(field))
-        betas[:] = beta
-        return self._backend.temper(field, base, betas)
+        return self._backend.temper(self.machine.visible_field(hidden), self._base.bias, beta)
 
 
 def annealing_betas(n_temperatures: int) -> np.ndarray:

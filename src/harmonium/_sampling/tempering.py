@@ -6,43 +6,49 @@ take turns, which carries states along a ladder faster than random pairs (Syed e
 
 import numpy as np
 
-from harmonium._common.keys import Key, uniforms
+from harmonium._backends.protocol import Array
+from harmonium._common.keys import Key
 from harmonium._sampling.ladder import C, Ladder
+from harmonium._sampling.temperatures import Chains, TemperatureLadder
 
 
 def exchange(
-    ladder: Ladder[C],
-    chains: C,
-    rungs: np.ndarray,
-    pairs: tuple[np.ndarray, np.ndarray],
-    thresholds: np.ndarray,
-) -> tuple[C, np.ndarray]:
-    """Offer a Metropolis swap to each of some disjoint pairs of chains, given a uniform for each.
+    ladder: Ladder[C], chains: C, rungs: Array, partners: Array, thresholds: Array
+) -> tuple[C, Array]:
+    """Offer each chain a Metropolis swap with its partner, which may be itself.
 
-    `rungs` has each chain's rung. Gives the chains, and each pair's probability of a swap.
+    Each chain has a rung and a uniform threshold. A pair uses the threshold of its first chain.
+    Gives the chains, and each one's probability of a swap.
     """
-    (first, second), partner = pairs, np.arange(len(rungs))
-    partner[first], partner[second] = second, first
-    gain = np.asarray(ladder.log_ratio(chains, rungs, rungs[partner]))
-    probabilities = np.exp(np.minimum(gain[first] + gain[second], 0))
-    for side in pairs:
-        refused = side[thresholds >= probabilities]
-        partner[refused] = refused
-    return chains.take(partner), probabilities
+    own, gain = np.arange(len(rungs)), ladder.log_ratio(chains, rungs, rungs[partners])
+    probabilities = np.exp(np.minimum(gain + gain[partners], 0))
+    accepted = thresholds[np.minimum(own, partners)] < probabilities
+    return chains.take(np.where(accepted, partners, own)), probabilities
 
 
 def swap(
-    ladder: Ladder[C], chains: C, rungs: np.ndarray, n_replicas: int, turn: int, key: Key
-) -> tuple[C, np.ndarray]:
-    """Offer swaps between rungs i and i + 1, for each i with the parity of `turn`.
+    ladder: TemperatureLadder,
+    chains: Chains,
+    rungs: Array,
+    n_replicas: int,
+    parity: int | Array,
+    key: Key,
+) -> tuple[Chains, Array]:
+    """Offer swaps between rungs i and i + 1, for each i of this parity. `rungs` has each chain's.
 
-    Gives the chains, and the swap rate of each of those pairs of rungs.
+    Gives the chains, and the swap rate of each pair of neighbouring rungs: zero if not offered.
     """
-    rows = np.arange(len(rungs) * n_replicas).reshape(len(rungs), n_replicas)
-    pairs = rows[turn % 2 : -1 : 2], rows[turn % 2 + 1 :: 2]
-    thresholds = uniforms(key, 1, pairs[0].size).reshape(pairs[0].shape)
-    chains, probabilities = exchange(ladder, chains, rungs.repeat(n_replicas), pairs, thresholds)
-    return chains, probabilities.mean(axis=1)
+    n_rungs, own = len(rungs) // n_replicas, np.arange(len(rungs))
+    partners = own + np.where(own // n_replicas % 2 == parity, n_replicas, -n_replicas)
+    partners = np.where((partners < 0) | (partners >= len(own)), own, partners)
+    thresholds = ladder.machine.backend.uniforms(key, 1, len(own))[0]
+    chains, probabilities = exchange(ladder, chains, rungs, partners, thresholds)
+    rates = probabilities.reshape(n_rungs, n_replicas).mean(axis=1)
+    return chains, rates[:-1] * offered_pairs(n_rungs, parity)
+
+
+def offered_pairs(n_rungs: int, parity: int | Array) -> Array:
+    return np.arange(n_rungs - 1) % 2 == parity
 
 
 def respaced(betas: np.ndarray, swap_rates: np.ndarray) -> np.ndarray:

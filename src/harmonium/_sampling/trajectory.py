@@ -26,6 +26,8 @@ class Trajectory(NamedTuple):
 class TrajectoryLadder(TemperatureLadder):
     """A rung is a share of the way along. Chains must all be on one, and carry its field."""
 
+    stride = 1  # the host builds each rung's model
+
     def __init__(self, machine: Machine, trajectory: Trajectory) -> None:
         """`machine` is the trajectory's last model."""
         super().__init__(machine, trajectory.models[0].visible_bias)
@@ -44,8 +46,9 @@ class TrajectoryLadder(TemperatureLadder):
         return self.chains_on(super().draw_base(n_chains, key).visible, 0.0)
 
     def advance(
-        self, chains: Chains, old: float, new: float, step: int, key: Key
+        self, chains: Chains, rungs: np.ndarray, first_step: int, key: Key
     ) -> tuple[Array, Chains]:
+        (old, new), step = rungs, first_step
         before, after, key = self._machine_at(old), self._machine_at(new), fold(key, step)
         self._machines = {1.0: self.machine, new: after}
         field = after.hidden_field(chains.visible)
@@ -60,7 +63,7 @@ class TrajectoryLadder(TemperatureLadder):
             hidden, _ = offer_jumps(
                 after, hidden, self._landmarks[turn % len(self._landmarks)], key
             )
-        return gain, self.chains_on(after.sample_v_from_h(hidden, fold(key, 1)), new)
+        return gain[None], self.chains_on(after.sample_v_from_h(hidden, fold(key, 1)), new)
 
     def _machine_at(self, rung: float) -> Machine:
         if rung not in self._machines:
@@ -78,6 +81,6 @@ class TrajectoryLadder(TemperatureLadder):
 
 def offer_jumps(
     machine: Machine, hidden: States, landmarks: States, key: Key
-) -> tuple[States, np.ndarray]:
+) -> tuple[States, Array]:
     """`TemperatureLadder.jump`, in the machine itself."""
     return TemperatureLadder(machine, machine.visible.bias, landmarks).jump(hidden, 1.0, key)

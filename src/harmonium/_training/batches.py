@@ -16,6 +16,7 @@ from harmonium._training.dataset import Dataset
 _SHUFFLED_ROW_BY_ROW = 2**28  # cells
 _RUN_CELLS = 2**12
 _MOST_RUNS = 2**22
+_LONGER_ON_A_DEVICE = 8  # a block, so that the host's work for each is small beside the device's
 
 
 class Batch(NamedTuple):
@@ -59,7 +60,8 @@ class Batches:
         self._data, self._drawn = data, drawn and not data.rows.has_missing
         self._backend, self._group = backend, data.group
         self.per_epoch = -(-len(data) // batch_size)
-        self._per_block = max(1, block_length(data.rows.width) // batch_size)
+        length = block_length(data.rows.width) * (1 if backend.is_on_host else _LONGER_ON_A_DEVICE)
+        self._per_block = max(1, length // batch_size)
         if len(data) // self._group.size < self.per_epoch:
             raise ValueError(
                 f"Batches of {batch_size} rows cannot be shared among {self._group.size} "

@@ -12,7 +12,7 @@ def refuse_overflow(arrays: object, config: OptimizerConfig) -> None:
         for branch in arrays.values() if isinstance(arrays, dict) else arrays:
             refuse_overflow(branch, config)
     # Squares of anything larger overflow float32.
-    elif not (cast(Array, arrays).min() > -1e15 and cast(Array, arrays).max() < 1e15):
+    elif not float(abs(cast(Array, arrays)).max()) < 1e15:
         raise ValueError(f"Training diverged: the weights overflowed. {rate_too_high(config)}")
 
 

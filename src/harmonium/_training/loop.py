@@ -64,6 +64,9 @@ class BlockLearner(Protocol):
     def steps(self, block: Block, rate_factors: list[float], keys: np.ndarray) -> None:
         """The same as `step` for each batch."""
 
+    def review(self) -> None:
+        """Before each block of batches: the only time at which updates may wait for a device."""
+
 
 class Snapshot(NamedTuple, Generic[P]):
     parameters: P
@@ -116,7 +119,8 @@ class _Loop(Generic[P, F]):
         self._step_key = run.group.rank_key(fold(run.key, "step"))
         usual = partial(rate_factor, task.learner.config.schedule, n_steps=self._n_steps)
         self._schedule = task.schedule or usual
-        takes_blocks = isinstance(task.learner, BlockLearner) and run.group.size == 1
+        self._block_learner = task.learner if isinstance(task.learner, BlockLearner) else None
+        takes_blocks = self._block_learner and run.group.size == 1
         self._update = self._several_updates if takes_blocks else self._one_update
         self._most_at_once = 1
         self._bar = None
@@ -163,6 +167,8 @@ class _Loop(Generic[P, F]):
         for epoch in range(progress.step // per_epoch, task.n_epochs):
             last = (epoch + 1) * per_epoch - 1
             for block in task.batches.epoch(fold(self._run.key, epoch), progress.step % per_epoch):
+                if self._block_learner and block.edges[0] == 0:  # not one that is resumed
+                    self._block_learner.review()
                 first = progress.step
                 while (done := progress.step - first) < len(block):
                     if progress.step == last:

@@ -9,6 +9,7 @@ from typing import Generic, TypeVar
 import numpy as np
 
 from harmonium._backends.numpy import NumpyBackend
+from harmonium._backends.protocol import Array
 from harmonium._common.blocks import block_length
 from harmonium._common.keys import Key, fold
 from harmonium._machine import Machine
@@ -58,7 +59,7 @@ class MonitoredRows:
         if (data := self._data).rows.has_missing:
             base = data.base_field
             key = fold(self._key, "gaps")
-            self._hold(fill_quickly(machine, base, self._given, key, n_ignored))
+            self._hold(np.asarray(fill_quickly(machine, base, self._given, key, n_ignored)))
 
     def average(self, per_row: np.ndarray) -> float:
         return float((np.asarray(per_row) * self._weights).sum() / self._weights.sum())
@@ -75,9 +76,15 @@ class MonitoredRows:
 
     def squared_error(self, guesses: np.ndarray) -> float:
         """Of guesses at the last columns or all of them, in the user's units."""
+        return self.average(self.squared_errors(guesses, self.values))
+
+    def squared_errors(self, guesses: Array, values: Array) -> Array:
+        """For each row, given its `values` on a device or on the host."""
         last = slice(-guesses.shape[1], None)
-        errors = (guesses - self.values[:, last]) * self._scales[last] * self._observed[:, last]
-        return self.average(np.square(errors).sum(axis=1))
+        errors = (guesses - values[:, last]) * self._scales[last]
+        if self._data.rows.has_missing:
+            errors *= self._observed[:, last]
+        return np.square(errors).sum(axis=1)
 
     def class_metrics(self, log_probabilities: np.ndarray) -> Metrics:
         """For rows that end in a label."""

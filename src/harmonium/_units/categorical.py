@@ -19,7 +19,7 @@ class Categorical(Family):
         return means * (1 - means)
 
     def draw(self, field: Array, key: Key) -> States:
-        return self.backend.draw_from_groups(self.mean(field), self.edges, key)
+        return self.backend.draw_categories(field, self.edges, key)
 
     def log_normalizer(self, field: Array) -> Array:
         return self.backend.softmax(field, self.edges)[1]

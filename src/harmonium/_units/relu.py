@@ -1,10 +1,9 @@
 """Rectified units: Gaussians cut off below zero, so that a likelihood is defined.
 
-The mean is a smooth `max(field, 0)`. Far below zero the formulas cancel, so they use float64.
+The mean is a smooth `max(field, 0)`.
 """
 
 import numpy as np
-from scipy import special
 
 from harmonium._backends.protocol import Array, States
 from harmonium._common.keys import Key
@@ -15,23 +14,17 @@ class Relu(Gaussian):
     support = (0, np.inf)
 
     def mean(self, field: Array) -> Array:
-        z = self._standard(field)
-        hazard = np.sqrt(2 / np.pi) / special.erfcx(-z / np.sqrt(2))
-        return self.backend.array((z + hazard) * self.precision**-0.5)
+        return self.backend.rectified_mean(field * self._spread) * self._spread
 
     def variance(self, field: Array, means: Array) -> Array:
         return np.maximum((1 + field * means) / self.precision - means * means, 0)
 
     def draw(self, field: Array, key: Key) -> States:
-        z = self._standard(field)
-        log_tail = np.log(self.backend.uniforms(key, *field.shape)) + special.log_ndtr(z)
-        values = np.maximum(z - special.ndtri_exp(log_tail), 0)
-        return self.backend.array(values * self.precision**-0.5)
+        return self.backend.rectified_draw(field * self._spread, key) * self._spread
 
     def log_normalizer(self, field: Array) -> Array:
-        z = self._standard(field)
-        terms = z * z / 2 + special.log_ndtr(z) + np.log(2 * np.pi / self.precision) / 2
-        return terms.sum(axis=1)
+        widths = np.log(2 * np.pi / self.precision).sum(axis=-1, dtype=np.float64)
+        return self.backend.rectified_log_mass(field * self._spread) + widths / 2
 
     def alternatives(self, values: np.ndarray) -> tuple[np.ndarray, float]:
         grid, log_spacing = super().alternatives(values)
@@ -43,5 +36,6 @@ class Relu(Gaussian):
     def base_field(means: np.ndarray, n_rows: float, edges: np.ndarray) -> np.ndarray:
         return means - 2 / np.pi / np.maximum(means, 0.01)  # right at zero, and for large means
 
-    def _standard(self, field: Array) -> np.ndarray:
-        return field.astype(np.float64) * self.precision**-0.5
+    @property
+    def _spread(self) -> Array:
+        return self.precision**-0.5

@@ -83,7 +83,7 @@ class NumbaBackend(NumpyBackend):
         return Weights(up, layout.transposed(up) if both_ways else None, values.shape)
 
     def fuse(self, trained: FusedState) -> FusedSteps | None:
-        if not isinstance(trained.weights.up, rounded.Rounded):
+        if not isinstance(trained.weights.up, rounded.Rounded) or trained.groups is not None:
             return None
         whole, (of_weights, *of_biases) = trained.weights.up.whole, trained.moments
         matrices = whole.tiles, _NO_MATRIX, *map(_or_empty, of_weights)
@@ -171,8 +171,8 @@ class NumbaBackend(NumpyBackend):
             return binary.dot(states, vector)
         return super().dot(states, vector)
 
-    def temper(self, field: Array, base: Array, betas: Array) -> Array:
-        tempered = np.empty_like(field)
+    def temper(self, field: Array, base: Array, beta: float | Array) -> Array:
+        tempered, betas = np.empty_like(field), np.full(len(field), beta, np.float32)
         pointwise.temper(self._threads(field.size), field, base, betas, tempered)
         return tempered
 

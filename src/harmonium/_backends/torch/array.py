@@ -1,11 +1,11 @@
 """A tensor that answers to NumPy's operators and functions, so that algorithms are written once.
 
-What steps of training and sampling use runs on the device. Anything else gets a copy on the host,
-and so gives a NumPy array.
+All of it runs on the device, and what it lacks is a TypeError. Only a conversion, such as
+`np.asarray` or `float`, brings values to the host.
 """
 
-from collections.abc import Callable
-from itertools import count
+import threading
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -26,12 +26,22 @@ _UFUNCS: dict[np.ufunc, Callable[..., Tensor]] = {
         for name in (
             *("add", "subtract", "multiply", "divide", "negative", "absolute", "square", "sqrt"),
             *("exp", "log", "maximum", "minimum", "less", "less_equal", "greater"),
-            *("greater_equal", "not_equal", "isnan", "bitwise_and", "bitwise_or"),
+            *("greater_equal", "not_equal", "isnan", "bitwise_and", "bitwise_or", "logaddexp"),
         )
     },
 }
 
-transfers = count()  # between host and device; a step that makes one cannot be replayed
+
+class _Traffic(threading.local):
+    """Between the host and the device."""
+
+    n_reads = 0
+    # In a step that is to be replayed, the host's arrays are constants, which are sent only once.
+    constants: dict[tuple, Tensor] | None = None
+    is_recording = False
+
+
+traffic = _Traffic()
 
 
 def torch_type(dtype: Any, device: torch.device) -> torch.dtype:
@@ -47,10 +57,26 @@ def tensor_on(device: torch.device, values: Any, dtype: Any = None) -> Tensor:
     if np.isscalar(values):
         kind = torch_type(dtype or np.result_type(values), device)
         return torch.full((), np.asarray(values).item(), dtype=kind, device=device)
-    next(transfers)
-    copy = torch.from_numpy(np.array(values, dtype, order="C"))
-    kind = torch_type(_IN_NUMPY[copy.dtype], device)
-    return copy.to(device, kind, non_blocking=device.type == "cuda")
+    values = np.asarray(values, dtype)
+    if traffic.constants is None:
+        return _sent(values, device)
+    if (name := (values.dtype, values.shape, values.tobytes())) not in traffic.constants:
+        if traffic.is_recording:
+            raise ValueError("an array of the host's changed between two calls of a step")
+        traffic.constants[name] = _sent(values, device)
+    return traffic.constants[name].clone()
+
+
+def staged(values: np.ndarray, device: torch.device) -> Tensor:
+    """A copy on the host, which can go to a GPU without the host waiting for it."""
+    kind = torch_type(values.dtype, device)
+    copy = torch.empty(values.shape, dtype=kind, pin_memory=device.type == "cuda")
+    copy.numpy()[...] = values
+    return copy
+
+
+def _sent(values: np.ndarray, device: torch.device) -> Tensor:
+    return staged(values, device).to(device, non_blocking=device.type == "cuda")
 
 
 class DeviceArray(NDArrayOperatorsMixin):
@@ -73,8 +99,15 @@ class DeviceArray(NDArrayOperatorsMixin):
     def dtype(self) -> np.dtype:
         return _IN_NUMPY[self.tensor.dtype]
 
+    @property
+    def T(self) -> "DeviceArray":
+        return DeviceArray(self.tensor.T)
+
     def __len__(self) -> int:
         return len(self.tensor)
+
+    def __iter__(self) -> Iterator["DeviceArray"]:
+        return map(DeviceArray, self.tensor)
 
     def __getitem__(self, index: Any) -> "DeviceArray":
         return DeviceArray(self.tensor[self._index(index)])
@@ -83,7 +116,7 @@ class DeviceArray(NDArrayOperatorsMixin):
         self.tensor[self._index(index)] = self._beside(values, self.dtype)
 
     def copy(self) -> "DeviceArray":
-        return DeviceArray(self.tensor.clone())
+        return DeviceArray(self.tensor.clone(memory_format=torch.contiguous_format))
 
     def astype(self, dtype: Any) -> "DeviceArray":
         return DeviceArray(self._beside(self, dtype)).copy()
@@ -100,6 +133,18 @@ class DeviceArray(NDArrayOperatorsMixin):
     def sum(self, axis: int | None = None, dtype: Any = None, out: None = None) -> "DeviceArray":
         return DeviceArray(self._beside(self, dtype).sum(axis))
 
+    def mean(self, axis: int | None = None) -> "DeviceArray":
+        return DeviceArray(self.tensor.mean(axis))
+
+    def any(self, axis: int | None = None) -> "DeviceArray":
+        return DeviceArray(self.tensor.any(axis))
+
+    def argmax(self, axis: int) -> "DeviceArray":
+        return DeviceArray(self.tensor.argmax(axis))
+
+    def round(self) -> "DeviceArray":
+        return DeviceArray(self.tensor.round())
+
     def max(self, axis: Any = ()) -> "DeviceArray":
         return DeviceArray(self.tensor.amax(axis))
 
@@ -108,7 +153,7 @@ class DeviceArray(NDArrayOperatorsMixin):
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         # A copy even on the CPU, so that tests there show what a GPU would do.
-        next(transfers)
+        traffic.n_reads += 1
         return np.asarray(self.tensor.to("cpu", copy=True).numpy(), dtype)
 
     def __float__(self) -> float:
@@ -120,32 +165,24 @@ class DeviceArray(NDArrayOperatorsMixin):
     def __bool__(self) -> bool:
         return bool(np.asarray(self))
 
-    def __getattr__(self, name: str) -> Any:
-        if name.startswith("_") or not hasattr(np.ndarray, name):
-            raise AttributeError(name)
-        return getattr(_on_host(self), name)
-
     def __array_ufunc__(
         self, ufunc: np.ufunc, method: str, *operands: Any, out: Any = (), **options: Any
     ) -> Any:
-        target = out[0] if out else None
-        if method != "__call__" or options or ufunc not in _UFUNCS:
-            result = getattr(ufunc, method)(*_on_host(operands), **_on_host(options))
-        else:
-            # NumPy's rules of promotion, in which Python's numbers have no say.
-            kinds = (type(x) if type(x) in (int, float) else x.dtype for x in operands)
-            dtypes = ufunc.resolve_dtypes((*kinds, None))
-            result = DeviceArray(_UFUNCS[ufunc](*map(self._beside, operands, dtypes)))
-        if target is None:
-            return result
-        target[...] = result
-        return target
+        is_ours = all(isinstance(target, DeviceArray) for target in out)
+        if method != "__call__" or options or ufunc not in _UFUNCS or not is_ours:
+            return NotImplemented
+        # NumPy's rules of promotion, in which Python's numbers have no say.
+        kinds = (type(x) if type(x) in (int, float) else x.dtype for x in operands)
+        dtypes = ufunc.resolve_dtypes((*kinds, None))
+        tensors = list(map(self._beside, operands, dtypes))
+        if not out:
+            return DeviceArray(_UFUNCS[ufunc](*tensors))
+        _UFUNCS[ufunc](*tensors, out=out[0].tensor)
+        return out[0]
 
     def __array_function__(self, function: Any, types: Any, arguments: Any, options: Any) -> Any:
         on_device = getattr(self, f"_np_{function.__name__}", None)
-        if on_device is None or options:
-            return function(*_on_host(arguments), **_on_host(options))
-        return DeviceArray(on_device(*arguments))
+        return DeviceArray(on_device(*arguments, **options)) if on_device else NotImplemented
 
     def _np_where(self, condition: Any, *choices: Any) -> Tensor:
         dtype = np.result_type(*(getattr(x, "dtype", x) for x in choices))
@@ -153,6 +190,9 @@ class DeviceArray(NDArrayOperatorsMixin):
 
     def _np_concatenate(self, parts: Any, axis: int = 0) -> Tensor:
         return torch.cat(list(map(self._beside, parts)), axis)
+
+    def _np_stack(self, parts: Any, axis: int = 0) -> Tensor:
+        return torch.stack(list(map(self._beside, parts)), axis)
 
     def _np_hstack(self, parts: Any) -> Tensor:
         return self._np_concatenate(parts, -1)
@@ -173,16 +213,3 @@ class DeviceArray(NDArrayOperatorsMixin):
         if isinstance(index, tuple):
             return tuple(map(self._index, index))
         return self._beside(index) if isinstance(index, np.ndarray | DeviceArray) else index
-
-
-def _on_host(tree: Any) -> Any:
-    """Read-only, as a write to a copy would be lost."""
-    if isinstance(tree, list | tuple):
-        return [*map(_on_host, tree)] if isinstance(tree, list) else tuple(map(_on_host, tree))
-    if isinstance(tree, dict):
-        return {name: _on_host(value) for name, value in tree.items()}
-    if not isinstance(tree, DeviceArray):
-        return tree
-    copy = np.asarray(tree)
-    copy.flags.writeable = False
-    return copy

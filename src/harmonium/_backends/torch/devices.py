@@ -3,12 +3,19 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib.util import find_spec
 from typing import Any
 
+import numpy as np
 import torch
 
 from harmonium._backends.torch.backend import TorchBackend
-from harmonium._backends.torch.tuning import Tuning, for_cuda
+from harmonium._backends.torch.graphs import recorder_on
+from harmonium._backends.triton.backend import TritonBackend
+from harmonium._backends.triton.kernels import checked_kernels
+from harmonium._backends.triton.layout import card_of
+
+_OLDEST_FOR_TRITON = 8  # Ampere
 
 
 def device_named(name: str) -> torch.device:
@@ -26,11 +33,14 @@ def device_named(name: str) -> torch.device:
             f"device={name!r} needs CUDA, but PyTorch {torch.__version__} was built without it. "
             "Install a CUDA build (see pytorch.org), or use device='cpu'."
         )
-    if not (n_gpus := torch.cuda.device_count()):
+    # A driver that is too old still counts its GPUs.
+    if not torch.cuda.is_available():
         raise ValueError(
-            f"device={name!r} needs an NVIDIA GPU, and PyTorch finds none. Check nvidia-smi and "
-            "CUDA_VISIBLE_DEVICES, or use device='cpu'."
+            f"device={name!r} needs an NVIDIA GPU, and PyTorch can use none. Check nvidia-smi, "
+            f"CUDA_VISIBLE_DEVICES and that the driver supports CUDA {torch.version.cuda}, or use "
+            "device='cpu'."
         )
+    n_gpus = torch.cuda.device_count()
     index = int(name.partition(":")[2] or os.environ.get("LOCAL_RANK", torch.cuda.current_device()))
     if index >= n_gpus:
         raise ValueError(
@@ -45,7 +55,7 @@ def backend_on(name: str, dtype: Any, n_threads: int | None) -> Iterator[TorchBa
     device, usual_threads = device_named(name), torch.get_num_threads()
     torch.set_num_threads(n_threads or usual_threads)
     try:
-        yield TorchBackend(device, dtype, tuning_for(device))
+        yield backend_for(device, dtype)
     except torch.OutOfMemoryError as error:
         raise MemoryError(
             f"The memory of device={name!r} is full. Lower batch_size or the number of hidden "
@@ -55,5 +65,10 @@ def backend_on(name: str, dtype: Any, n_threads: int | None) -> Iterator[TorchBa
         torch.set_num_threads(usual_threads)
 
 
-def tuning_for(device: torch.device) -> Tuning:
-    return for_cuda(device) if device.type == "cuda" else Tuning()
+def backend_for(device: torch.device, dtype: Any) -> TorchBackend:
+    if device.type != "cuda":
+        return TorchBackend(device, dtype)
+    has_triton = card_of(device).generation >= _OLDEST_FOR_TRITON and find_spec("triton")
+    if has_triton and np.dtype(dtype) == np.float32:
+        return TritonBackend(device, checked_kernels(), recorder_on(device))
+    return TorchBackend(device, dtype, recorder_on(device))

@@ -11,107 +11,112 @@ import torch
 from torch import Tensor
 
 from harmonium._backends.protocol import Step
-from harmonium._backends.torch.array import DeviceArray, tensor_on, transfers
-from harmonium._backends.torch.checked import agree, fall_back
-from harmonium._backends.torch.tuning import Recorder
-from harmonium._common.keys import DeviceKey, Key
-
-_WARM_UP, _RECORD, _CHECK = range(3)  # what the first calls are for
+from harmonium._backends.torch.array import DeviceArray, staged, torch_type, traffic
+from harmonium._backends.torch.checked import agree, fall_back, tensors_in
+from harmonium._backends.torch.graphs import Recorder
+from harmonium._common.keys import DeviceKey
 
 
 class Repeated:
     """Keeps a `_Replay` for each shape of the inputs."""
 
     def __init__(
-        self,
-        backend: Any,
-        step: Step,
-        changed: Callable[[], list[Tensor]],
-        record: Recorder | None,
+        self, backend: Any, step: Step, changed: Callable[[], Any], record: Recorder | None
     ) -> None:
-        self._backend, self._given = backend, (step, changed, record)
+        self._given = backend.device, backend.dtype, step, changed, record
         self._replays: dict[tuple, _Replay] = {}
 
     def __call__(self, *arguments: Any) -> tuple[DeviceArray, ...]:
-        *inputs, key = arguments
-        kind = tuple((getattr(x, "shape", ()), type(x)) for x in arguments)
+        inputs = [x if isinstance(x, DeviceArray) else np.asarray(x) for x in arguments[:-1]]
+        keys = np.array(arguments[-1]).astype(np.int64)
+        kind = tuple((x.shape, x.dtype, type(x)) for x in (*inputs, keys))
         if kind not in self._replays:
-            self._replays[kind] = _Replay(self._backend, inputs, key, *self._given)
-        return self._replays[kind].run(inputs, key)
+            self._replays[kind] = _Replay(inputs, keys, *self._given)
+        return self._replays[kind].run(inputs, keys)
 
 
 class _Replay:
+    """The first call compiles kernels and sends constants. The second is recorded and checked."""
+
     def __init__(
         self,
-        backend: Any,
         inputs: list[Any],
-        key: Key,
+        keys: np.ndarray,
+        device: torch.device,
+        dtype: np.dtype,
         step: Step,
-        changed: Callable[[], list[Tensor]],
+        changed: Callable[[], Any],
         record: Recorder | None,
     ) -> None:
-        self._step, self._changed, self._record = step, changed, record
-        self._dtype = backend.dtype
+        self._step, self._changed, self._record, self._dtype = step, changed, record, dtype
         # The host's numbers share one buffer, and so one transfer.
-        sizes = [np.size(x) for x in inputs if not isinstance(x, DeviceArray)]
-        self._numbers = tensor_on(backend.device, np.zeros(sum(sizes)), backend.dtype)
+        sizes = [x.size for x in inputs if not isinstance(x, DeviceArray)]
+        self._numbers = torch.empty(sum(sizes), dtype=torch_type(dtype, device), device=device)
         parts = iter(self._numbers.split(sizes))
         self._inputs = [
-            x.copy() if isinstance(x, DeviceArray) else DeviceArray(next(parts).view(np.shape(x)))
+            x.copy() if isinstance(x, DeviceArray) else DeviceArray(next(parts).view(x.shape))
             for x in inputs
         ]
-        self._key = DeviceKey(tensor_on(backend.device, np.zeros(np.shape(key), np.int64)), 0)
-        self._n_calls = 0
+        self._seeds = torch.empty(keys.shape, dtype=torch.int64, device=device)
+        self._keys = [DeviceKey(seeds, 0) for seeds in self._seeds]
+        self._constants: dict[tuple, Tensor] = {}
+        self._is_warm = False
         self._launch: Callable[[], None] | None = None
 
-    def run(self, inputs: list[Any], key: Key) -> tuple[DeviceArray, ...]:
-        self._fill(inputs, key)
-        stage, self._n_calls = self._n_calls, self._n_calls + 1
-        if self._launch is None:
-            before = next(transfers)
-            results = self._eagerly()
-            if self._record and stage == _RECORD and next(transfers) == before + 1:
-                try:
-                    self._results, self._launch = self._record(self._eagerly)
-                except Exception as error:  # whatever the driver refuses, the eager step serves
-                    fall_back("Recording a CUDA graph", error)
-        elif stage == _CHECK:
-            results = self._checked(self._launch)
-        else:
+    def run(self, inputs: list[Any], keys: np.ndarray) -> tuple[DeviceArray, ...]:
+        self._fill(inputs, keys)
+        if self._launch:
             self._launch()
             results = self._results
+        elif self._record and self._is_warm:
+            results = self._record_and_check(self._record)
+        else:
+            n_reads, results = traffic.n_reads, self._eagerly()
+            self._is_warm = traffic.n_reads == n_reads  # a graph cannot wait for the host
         return tuple(result.copy() for result in results)
 
-    def _eagerly(self) -> tuple[DeviceArray, ...]:
-        return self._step(*self._inputs, self._key)
+    def _eagerly(self, *, is_recording: bool = False) -> tuple[DeviceArray, ...]:
+        traffic.constants, traffic.is_recording = self._constants, is_recording
+        try:
+            return self._step(*self._inputs, self._keys)
+        finally:
+            traffic.constants, traffic.is_recording = None, False
 
-    def _checked(self, launch: Callable[[], None]) -> tuple[DeviceArray, ...]:
-        """On other inputs than were recorded, which shows any that the graph has frozen."""
-        state = self._changed()
+    def _record_and_check(self, record: Recorder) -> tuple[DeviceArray, ...]:
+        self._record = None
+        try:
+            self._results, launch = record(lambda: self._eagerly(is_recording=True))
+        except Exception as error:  # whatever the driver refuses, the eager step serves
+            fall_back("Recording a CUDA graph", error)
+            return self._eagerly()
+        state = list(tensors_in(self._changed()))
         start = [tensor.clone() for tensor in state]
+
+        def outcome(results: tuple[DeviceArray, ...]) -> list[Tensor]:
+            return [*tensors_in(results), *map(torch.subtract, state, start)]
+
         launch()
-        found = [x.tensor for x in self._results]
-        found += [after - before for after, before in zip(state, start, strict=True)]
+        found = outcome(self._results)
         for tensor, before in zip(state, start, strict=True):
             tensor.copy_(before)
         results = self._eagerly()
-        expected = [x.tensor for x in results]
-        expected += [after - before for after, before in zip(state, start, strict=True)]
-        if not agree(found, expected):
-            self._launch = None
+        if agree(found, outcome(results)):
+            self._launch = launch
+        else:
             fall_back("A CUDA graph", None)
         return results
 
-    def _fill(self, inputs: list[Any], key: Key) -> None:
+    def _fill(self, inputs: list[Any], keys: np.ndarray) -> None:
         numbers = []
         for buffer, given in zip(self._inputs, inputs, strict=True):
             if isinstance(given, DeviceArray):
                 buffer.tensor.copy_(given.tensor)
             else:
-                numbers.append(np.ravel(given))
-        host = torch.from_numpy(np.concatenate(numbers, dtype=self._dtype))
-        self._numbers.copy_(host, non_blocking=self._numbers.is_cuda)
-        if isinstance(key, np.ndarray):
-            self._key.seeds.copy_(torch.from_numpy(key.astype(np.int64)))
-        else:
-            self._key.seeds.fill_(key)
+                numbers.append(given.ravel())
+        _send(keys, self._seeds)
+        if numbers:
+            _send(np.concatenate(numbers, dtype=self._dtype), self._numbers)
+
+
+def _send(values: np.ndarray, buffer: Tensor) -> None:
+    buffer.copy_(staged(values, buffer.device), non_blocking=buffer.is_cuda)

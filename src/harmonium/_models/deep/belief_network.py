@@ -103,7 +103,7 @@ class BeliefNetwork:
         """
         if not self.up:
             return -self.top.free_energy(self.top.visible.dense(visible))
-        visible = self.down[0].layer.dense(visible)
+        visible = np.asarray(self.down[0].layer.dense(visible))
         hidden = sum((link.layer.layout for link in self.up[1:]), self.up[0].layer.layout)
         if hidden.n_states <= _MOST_STATES_LISTED:
             states = hidden.states(np.arange(hidden.n_states))
@@ -113,13 +113,13 @@ class BeliefNetwork:
         for draw in range(_DRAWS_A_ROW):
             layers = pass_draws(self.up, visible, fold(keys, draw))
             log_p, log_q = self.directed_terms(layers)
-            total += log_p - log_q - self.top.free_energy(layers[-1])
+            total += np.asarray(log_p - log_q - self.top.free_energy(layers[-1]))
         return total / _DRAWS_A_ROW
 
-    def _listed_bound(self, visible: Array, states: np.ndarray) -> np.ndarray:
+    def _listed_bound(self, visible: np.ndarray, states: np.ndarray) -> np.ndarray:
         edges = np.cumsum([link.layer.layout.width for link in self.up[:-1]], dtype=int)
         hidden = np.split(np.tile(states, (len(visible), 1)), edges, axis=1)
         layers = list(map(self.backend.states, [visible.repeat(len(states), axis=0), *hidden]))
         log_p, log_q = self.directed_terms(layers)
         terms = np.exp(log_q) * (log_p - log_q - self.top.free_energy(layers[-1]))
-        return terms.reshape(len(visible), -1).sum(axis=1)
+        return np.asarray(terms).reshape(len(visible), -1).sum(axis=1)

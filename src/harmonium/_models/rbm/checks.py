@@ -98,7 +98,7 @@ def _shortfall(machine: Machine, log_z: float, base: np.ndarray, probe: Probe) -
 def _stuck_units(machine: Machine, probe: Probe, config: TrainingConfig) -> str | None:
     if machine.hidden.layout.continuous:
         return None
-    activity = machine.mean_h_from_v(machine.backend.states(probe.values)).mean(axis=0)
+    activity = np.asarray(machine.mean_h_from_v(machine.backend.states(probe.values)).mean(axis=0))
     off, on = machine.hidden.layout.blocks[0].family.support
     activity = (activity - off) / (on - off)
     n_dead = np.sum(activity < min(STUCK_MARGIN, (config.sparsity_target or 1) / 10))

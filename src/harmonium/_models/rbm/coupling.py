@@ -41,11 +41,11 @@ class CouplingLimit:
         root = np.sqrt(machine.visible.values["precision"])
         inverse_root = (root > 0) / (root + (root == 0))
         left = backend.project(self._right, weights.down, 0 * root) * inverse_root
-        left = np.linalg.qr(left.T)[0].T
+        left = np.linalg.qr(np.asarray(left).T)[0].T
         images = backend.project(
             backend.array(left * inverse_root), weights.up, 0 * machine.hidden.bias
         )
-        rotation, values, right = np.linalg.svd(images, full_matrices=False)
+        rotation, values, right = np.linalg.svd(np.asarray(images), full_matrices=False)
         self._right = backend.array(right)
         if values[0] > _LIMIT:
             visible = backend.array(np.einsum("kj,ku->ju", rotation, left) * root)

@@ -24,7 +24,7 @@ class Objective(NamedTuple):
 class LabelledLearner(ContrastiveLearner):
     """Its batches hold dense values. An unknown label has no unit on."""
 
-    _stays_on_device = False
+    _is_replayable = False
 
     def __init__(self, *arguments: Any, objective: Objective) -> None:
         super().__init__(*arguments)
@@ -33,22 +33,25 @@ class LabelledLearner(ContrastiveLearner):
     def phases(self, batch: Batch, key: Key) -> Phases:
         machine, backend, objective = self.machine, self._backend, self._objective
         n_classes = count_classes(machine)
-        values = fill_quickly(machine, self._base, batch.states, fold(key, "blind"), n_classes)
-        given, batch, values = batch.states, batch._replace(states=values), values.copy()
+        given = values = batch.states
+        if batch.has_missing:
+            values = fill_quickly(machine, self._base, given, fold(key, "blind"), n_classes)
+        batch, values = batch._replace(states=values), values.copy()
         labels = values[:, -n_classes:]
         known = labels.any(axis=1)
         parts = []
-        if objective.discriminative or not known.all():
+        if objective.discriminative or len(backend.rows_where(~known)):
             fields = class_fields(machine, values[:, :-n_classes])
             probabilities = np.exp(log_posteriors(machine, fields))
             if objective.discriminative:
                 parts.append(
                     self._discriminative(batch, fields, probabilities, fold(key, "rivals"))
                 )
-            labels[~known] = self._draw_labels(probabilities, fold(key, "labels"))[~known]
+            drawn = self._draw_labels(probabilities, fold(key, "labels"))
+            labels[:] = np.where(known[:, None], labels, drawn)
         if objective.generative:
             if batch.has_missing:  # to be drawn again, now given the label
-                states = np.where(np.expand_dims(known, 1), given, values)
+                states = np.where(known[:, None], given, values)
             else:
                 states = machine.visible.layout.binarize(backend, values, fold(key, "settle"))
             visible, hidden, row_weights = super().phases(batch._replace(states=states), key)
@@ -60,7 +63,7 @@ class LabelledLearner(ContrastiveLearner):
         return Phases(*map(backend.stack, map(list, zip(*parts, strict=True))))
 
     def _discriminative(
-        self, batch: Batch, fields: Array, probabilities: np.ndarray, key: Key
+        self, batch: Batch, fields: Array, probabilities: Array, key: Key
     ) -> Phases:
         """Each row with its label, less the same with a wrong one that the model draws.
 
@@ -70,15 +73,16 @@ class LabelledLearner(ContrastiveLearner):
         labels = batch.states[:, -n_classes:]
         wrong = probabilities * (1 - labels)
         errors = wrong.sum(axis=1) * labels.any(axis=1)
-        rows = np.flatnonzero(errors >= min(_NEGLIGIBLE, errors.max()))
+        rows = self._backend.rows_where(errors >= np.minimum(errors.max(), _NEGLIGIBLE))
         rivals = self._draw_labels(wrong[rows] / np.maximum(errors[rows, None], 1e-30), key)
-        both, visible = np.tile(rows, 2), np.tile(batch.states[rows], (2, 1))
+        both = np.tile(rows, 2)
+        visible = batch.states[both]
         visible[len(rows) :, -n_classes:] = rivals
         hidden = self.machine.hidden.mean(fields[both, visible[:, -n_classes:].argmax(axis=1)])
         pulls = self._objective.discriminative * batch.weights[rows] * errors[rows]
-        return Phases(visible, hidden, self._backend.array(np.append(pulls, -pulls)))
+        return Phases(visible, hidden, self._backend.array(np.concatenate([pulls, -pulls])))
 
-    def _draw_labels(self, probabilities: np.ndarray, key: Key) -> np.ndarray:
+    def _draw_labels(self, probabilities: Array, key: Key) -> Array:
         backend, n_classes = self._backend, probabilities.shape[1]
         drawn = backend.draw_from_groups(
             backend.array(probabilities), np.array([0, n_classes]), key

@@ -1,7 +1,6 @@
 """Classifying with a machine whose last column is the label (Larochelle and Bengio 2008)."""
 
 import numpy as np
-from scipy.special import log_softmax
 
 from harmonium._backends.protocol import Array, States
 from harmonium._machine import Machine
@@ -15,18 +14,21 @@ def class_fields(machine: Machine, features: Array) -> Array:
     """The hidden field with each label on, shape (rows, classes, hidden units)."""
     backend, n_rows, n_classes = machine.backend, len(features), count_classes(machine)
     # The extra rows pick out each label's weights.
-    states = np.zeros((n_rows + n_classes, machine.n_visible), features.dtype)
+    states = backend.empty(n_rows + n_classes, machine.n_visible)
+    states[:] = 0
     states[:n_rows, :-n_classes] = features
     states[n_rows:, -n_classes:] = np.eye(n_classes)
-    inputs = backend.project(backend.states(states), machine.weights.up, 0 * machine.hidden.bias)
+    inputs = backend.project(states, machine.weights.up, 0 * machine.hidden.bias)
     return inputs[:n_rows, None] + (inputs[n_rows:] + machine.hidden.bias)
 
 
-def log_posteriors(machine: Machine, fields: Array) -> np.ndarray:
+def log_posteriors(machine: Machine, fields: Array) -> Array:
     """`log p(label | features)`, from `class_fields`."""
     n_rows, n_classes, n_hidden = fields.shape
     hidden = machine.hidden.log_normalizer(fields.reshape(-1, n_hidden))
-    return log_softmax(hidden.reshape(n_rows, -1) + machine.visible.bias[-n_classes:], axis=1)
+    scores = hidden.reshape(n_rows, -1) + machine.visible.bias[-n_classes:]
+    scores -= scores.max(axis=1)[:, None]
+    return scores - np.log(np.exp(scores).sum(axis=1))[:, None]
 
 
 def classify(machine: Machine, features: States) -> np.ndarray:
@@ -34,4 +36,6 @@ def classify(machine: Machine, features: States) -> np.ndarray:
     features = machine.backend.dense(features, machine.n_visible - count_classes(machine))
     length = max(1, 2**19 // (count_classes(machine) * machine.n_hidden))  # stays in the cache
     parts = (features[first : first + length] for first in range(0, len(features), length))
-    return np.concatenate([log_posteriors(machine, class_fields(machine, x)) for x in parts])
+    return np.concatenate(
+        [np.asarray(log_posteriors(machine, class_fields(machine, x))) for x in parts]
+    )

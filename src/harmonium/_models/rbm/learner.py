@@ -43,7 +43,7 @@ _MOST_LOPSIDED = 15  # rows to a chain, or chains to a row; beyond it, rounding 
 class ContrastiveLearner:
     """Trains `machine` in place. See `Learner`."""
 
-    _stays_on_device = True  # whether `phases` of a batch of whole rows does
+    _is_replayable = True  # whether `phases` of a batch of whole rows is; see `Backend.repeat`
 
     def __init__(
         self,
@@ -71,20 +71,12 @@ class ContrastiveLearner:
         self.fantasies: States = None  # the model's samples in the latest step
         self._repeated: Step | None = None
         self._fused: FusedSteps | None = None
-        if self._stays_on_device and not both_continuous and group.size == 1:
+        if self._is_replayable and not both_continuous and group.size == 1:
             self._repeated = backend.repeat(self._routine_step, self._changed_by_a_step)
             self._fused = self._fuse()
 
     def step(self, batch: Batch, rate_factor: float, key: Key) -> None:
-        if self._fused and self._suits_fusing(batch.is_plain, len(batch.states)):
-            block = Block(batch, [0, len(batch.states)])
-            self._fused_steps(self._fused, block, [rate_factor], np.array([key], np.uint64))
-            return
-        step_size, is_routine = self._optimizer.begin(rate_factor), self.negative_phase.begin()
-        if is_routine and self._repeated and not batch.has_missing:
-            (self.fantasies,) = self._repeated(batch.states, batch.weights, *step_size, key)
-        else:
-            self._ascend(self.phases(batch, key))
+        self.steps(Block(batch, [0, len(batch.states)]), [rate_factor], np.array([key], np.uint64))
 
     def steps(self, block: Block, rate_factors: list[float], keys: np.ndarray) -> None:
         sizes = {stop - start for start, stop in pairwise(block.edges)}
@@ -92,23 +84,34 @@ class ContrastiveLearner:
             self._fused_steps(self._fused, block, rate_factors, keys)
             return
         for index, key in enumerate(keys.tolist()):
-            self.step(block[index], rate_factors[index], key)
+            self._composed_step(block[index], rate_factors[index], key)
+
+    def review(self) -> None:
+        self.negative_phase.review()
+
+    def _composed_step(self, batch: Batch, rate_factor: float, key: Key) -> None:
+        step_size, is_routine = self._optimizer.begin(rate_factor), self.negative_phase.begin()
+        if is_routine and self._repeated and not batch.has_missing:
+            (self.fantasies,) = self._repeated(batch.states, batch.weights, *step_size, [key])
+        else:
+            self._ascend(self.phases(batch, key))
 
     def _fuse(self) -> FusedSteps | None:
         machine, config, moments_of = self.machine, self.config, self._optimizer.moments_of
-        is_usual = isinstance(self.negative_phase, Persistent) and config.sparsity_target is None
-        is_binary = all(layout.only_bernoulli for layout in machine.layouts)
-        if not (is_usual and is_binary):
-            return None
+        visible, hidden = machine.layouts
         biases = PerLayer(machine.visible.bias, machine.hidden.bias)
         moments = (
             moments_of("weights", machine.weights.shape),
             moments_of("visible", biases.visible.shape),
             moments_of("hidden", biases.hidden.shape),
         )
+        is_usual = isinstance(self.negative_phase, Persistent) and config.sparsity_target is None
+        if not (is_usual and hidden.only_bernoulli and visible.binary and len(visible.blocks) == 1):
+            return None
         offsets = PerLayer(self._means, self._activity) if config.centered else None
+        groups = None if visible.only_bernoulli else visible.edges
         return self._backend.fuse(
-            FusedState(machine.weights, biases, offsets, _ACTIVITY_DECAY, moments)
+            FusedState(machine.weights, biases, offsets, _ACTIVITY_DECAY, moments, groups)
         )
 
     def _suits_fusing(self, is_plain: bool, n_rows: int) -> bool:
@@ -131,16 +134,16 @@ class ContrastiveLearner:
             start = stop
 
     def _routine_step(
-        self, states: States, weights: Array, rate: float, epsilon: float, key: Key
+        self, states: States, weights: Array, rate: float, epsilon: float, keys: list[Key]
     ) -> tuple[States]:
         self._optimizer.set_step_size(rate, epsilon)
-        self._ascend(self.phases(Batch(states, weights), key))
+        self._ascend(self.phases(Batch(states, weights), keys[0]))
         return (self.fantasies,)
 
     def _changed_by_a_step(self) -> list[object]:
         layers = self.machine.visible, self.machine.hidden
         parameters = [x for layer in layers for x in (layer.bias, *layer.values.values())]
-        state = self._activity, self.negative_phase.states, *self._optimizer.moments()
+        state = self._activity, self.negative_phase.changed(), *self._optimizer.moments()
         return [self.machine.weights.up, *parameters, *state]
 
     def _ascend(self, phases: Phases) -> None:

@@ -1,10 +1,11 @@
 """What is measured on an RBM after each epoch."""
 
+from functools import partial
 from typing import Protocol
 
 import numpy as np
 
-from harmonium._backends.protocol import Array
+from harmonium._backends.protocol import Array, Step
 from harmonium._common.keys import Key, fold, generator
 from harmonium._likelihood.pseudo import sampled_pseudo_log_likelihood, spread_columns
 from harmonium._machine import Machine
@@ -23,6 +24,7 @@ class Probe(MonitoredRows):
     def __init__(self, data: Dataset, n_rows: int, n_terms: int, key: Key) -> None:
         super().__init__(data, n_rows, key)
         self._columns = spread_columns(data.rows.layout, len(self.values), n_terms, key)
+        self._repeated: Step | None = None
         if data.rows.has_missing:  # a model would be sure of its own draws
             observed = self._observed[:, data.rows.layout.edges[:-1]]
             order = np.argsort(generator(key).random(observed.shape) - observed, axis=1)
@@ -33,13 +35,23 @@ class Probe(MonitoredRows):
         return self.average(machine.free_energy(machine.backend.states(self.states)))
 
     def measure(self, machine: Machine, weights: Array) -> Metrics:
-        self.fill(machine)
-        hidden = machine.mean_h_from_v(machine.backend.states(self.values))
-        metrics = {"reconstruction_error": self.squared_error(machine.mean_v_from_h(hidden))}
-        if len(self._columns):
-            terms = sampled_pseudo_log_likelihood(machine, weights, self.states, self._columns)
-            metrics["pseudo_log_likelihood"] = self.average(terms)
-        return metrics | {"hidden_activity": self.average(hidden.mean(axis=1))}
+        """Always of the same machine."""
+        if self._repeated is None or self._data.rows.has_missing:
+            self.fill(machine)
+            self._sent = [machine.backend.states(x) for x in (self.values, self.states)]
+        self._repeated = self._repeated or machine.backend.repeat(partial(self._by_row, machine))
+        errors, activity, *terms = map(self.average, self._repeated(*self._sent, weights, []))
+        pseudo = {"pseudo_log_likelihood": terms[0]} if terms else {}
+        return {"reconstruction_error": errors, **pseudo, "hidden_activity": activity}
+
+    def _by_row(
+        self, machine: Machine, values: Array, states: Array, weights: Array, _keys: list[Key]
+    ) -> tuple[Array, ...]:
+        hidden = machine.mean_h_from_v(values)
+        found = self.squared_errors(machine.mean_v_from_h(hidden), values), hidden.mean(axis=1)
+        if not len(self._columns):
+            return found
+        return *found, sampled_pseudo_log_likelihood(machine, weights, states, self._columns)
 
 
 class RBMLearner(Protocol):
@@ -73,8 +85,11 @@ class RBMMonitor(Monitor):
 
     def measure(self) -> Metrics:
         machine, weights = self._learner.machine, self._weights()
+        refuse_overflow([weights, machine.visible.bias, machine.hidden.bias], self._learner.config)
         metrics = self.train.measure(machine, weights)
-        change, size = (np.vecdot(x, x).sum() for x in (weights - self._previous_weights, weights))
+        change, size = (
+            float(np.vecdot(x, x).sum()) for x in (weights - self._previous_weights, weights)
+        )
         metrics["update_ratio"] = float(np.sqrt(change / size)) if size else 0.0
         if self.validation is not None:
             held_out = self.validation.measure(machine, weights)
@@ -89,9 +104,7 @@ class RBMMonitor(Monitor):
 
     def _weights(self) -> Array:
         machine = self._learner.machine
-        weights = machine.backend.copy_of(machine.weights)
-        refuse_overflow([weights, machine.visible.bias, machine.hidden.bias], self._learner.config)
-        return weights
+        return machine.backend.copy_of(machine.weights)
 
 
 class LikelihoodMonitor(RBMMonitor):

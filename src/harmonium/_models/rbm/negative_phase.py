@@ -12,7 +12,7 @@ from harmonium._machine import Machine
 from harmonium._models.rbm.config import TrainingConfig
 from harmonium._sampling.gibbs import gibbs
 from harmonium._sampling.temperatures import TemperatureLadder
-from harmonium._sampling.tempering import respaced, swap
+from harmonium._sampling.tempering import offered_pairs, respaced, swap
 from harmonium._training.monitor import Metrics
 from harmonium._training.optimizers import StateDict
 
@@ -28,6 +28,13 @@ class NegativePhase:
     def begin(self) -> bool:
         """Start an update. Gives whether its draw is routine, and so can be replayed."""
         return True
+
+    def review(self) -> None:
+        """Between blocks of updates: read from the device what steers those to come."""
+
+    def changed(self) -> list[object]:
+        """The arrays that a routine draw changes in place."""
+        return [self.states]
 
     def draw(self, data: States, key: Key) -> States:
         """Visible states from the model."""
@@ -68,7 +75,8 @@ class _Chains(NegativePhase):
 
     Chains that cannot cross between clusters keep the wrong shares, and the gradient then pushes
     the clusters' weights apart without end. So those at beta 1 are offered jumps to the batch:
-    often while some are taken, and ever more rarely while none is.
+    often while some are taken, and ever more rarely while none is. The host learns how often after
+    each jump, or where that would mean waiting for a device, at each `review`.
     """
 
     def __init__(
@@ -85,6 +93,10 @@ class _Chains(NegativePhase):
         self._interval, self._wait = state.get(
             "jump_timer", np.array([_JUMP_INTERVALS[0]] * 2)
         ).tolist()
+        self._due_interval = machine.backend.array(state.get("jump_interval", [self._interval]))
+        self._repeated_jump = machine.backend.repeat(
+            self._jump, lambda: [self.states, self._due_interval]
+        )
         if np.shape(state.get("chains", ())) == (n_rows, machine.n_hidden):
             self.states = machine.hidden.layout.pack(machine.backend, state["chains"].copy())
 
@@ -97,21 +109,32 @@ class _Chains(NegativePhase):
             starts = data[np.arange(self._n_rows) % len(data)]
             self.states = self._machine.sample_h_from_v(starts, fold(key, "start"))
         if self._wait <= 0:
-            ladder = TemperatureLadder(self._machine, self._base, landmarks=data[:_MOST_LANDMARKS])
-            self.states[:], moved = ladder.jump_coldest(
-                self.states, self._config.n_chains, fold(key, "jump")
-            )
-            self._interval = (
-                _JUMP_INTERVALS[0] if moved.any() else min(2 * self._interval, _JUMP_INTERVALS[1])
-            )
+            self._repeated_jump(data[:_MOST_LANDMARKS], [fold(key, "jump")])
+            if self._machine.backend.is_on_host:
+                self.review()
             self._wait = self._interval
         return self.states
+
+    def review(self) -> None:
+        if self._config.jumps:
+            self._interval = int(self._due_interval[0])
+            self._wait = min(self._wait, self._interval)
+
+    def _jump(self, landmarks: States, keys: list[Key]) -> tuple[()]:
+        ladder = TemperatureLadder(self._machine, self._base, landmarks)
+        self.states[:], moved = ladder.jump_coldest(self.states, self._config.n_chains, keys[0])
+        longer = np.minimum(2 * self._due_interval, _JUMP_INTERVALS[1])
+        self._due_interval[:] = np.where(moved.any(), _JUMP_INTERVALS[0], longer)
+        return ()
 
     def state_dict(self) -> StateDict:
         if self.states is None:
             return {}
-        values = self._machine.hidden.stored(self.states)
-        return {"chains": values, "jump_timer": np.array([self._interval, self._wait])}
+        return {
+            "chains": self._machine.hidden.stored(self.states),
+            "jump_timer": np.array([self._interval, self._wait]),
+            "jump_interval": np.array(self._due_interval),
+        }
 
 
 class Persistent(_Chains):
@@ -145,43 +168,40 @@ class _Tempered(_Chains):
         # The distance from the base to a trained model grows as the root of the width.
         n_rungs = int(np.clip(1.2 * np.sqrt(machine.n_visible), 8, 40))
         self._betas = state.get("betas", np.linspace(1, 0, n_rungs))
-        self._swap_rates = state.get("swap_rates", np.ones(n_rungs - 1)).copy()
-        self._turn = int(state.get("turn", 0))
+        self._turn, backend = int(state.get("turn", 0)), machine.backend
         super().__init__(machine, config, base, config.n_chains * len(self._betas), state)
+        self._swap_rates = backend.array(state.get("swap_rates", np.ones(n_rungs - 1)))
+        self._rungs = backend.array(self._betas.repeat(config.n_chains))
+        self._parity = backend.array(np.array([self._turn % 2]))
 
     def begin(self) -> bool:
-        super().begin()
-        return False  # swaps are decided on the host
+        if self._turn and self._turn % _RESPACE_EVERY < self._config.n_gibbs_steps:
+            self._betas = (self._betas + respaced(self._betas, np.asarray(self._swap_rates))) / 2
+            self._rungs[:] = self._betas.repeat(self._config.n_chains)
+        self._turn += self._config.n_gibbs_steps
+        return super().begin()
+
+    def changed(self) -> list[object]:
+        return [self.states, self._swap_rates, self._parity]
 
     def draw(self, data: States, key: Key) -> States:
-        ladder = TemperatureLadder(self._machine, self._base)
-        hidden = self.current(data, key)
+        ladder, rungs = TemperatureLadder(self._machine, self._base), self._rungs
+        hidden, n_chains = self.current(data, key), self._config.n_chains
         for step in range(self._config.n_gibbs_steps):
-            own = self._betas.repeat(self._config.n_chains)
-            chains = ladder.sample_v(hidden, own, fold(key, 3 * step))
+            chains = ladder.sample_v(hidden, rungs, fold(key, 3 * step))
             chains, rates = swap(
-                ladder,
-                chains,
-                self._betas,
-                self._config.n_chains,
-                self._turn,
-                fold(key, 3 * step + 1),
+                ladder, chains, rungs, n_chains, self._parity, fold(key, 3 * step + 1)
             )
-            hidden = ladder.sample_h(chains, own, fold(key, 3 * step + 2))
-            self._adapt(rates)
-        self.states = hidden
-        return chains.visible[: self._config.n_chains]
-
-    def _adapt(self, rates: np.ndarray) -> None:
-        offered = self._swap_rates[self._turn % 2 :: 2]
-        offered += (1 - _SWAP_RATE_MEMORY) * (rates - offered)
-        self._turn += 1
-        if self._turn % _RESPACE_EVERY == 0:
-            self._betas = (self._betas + respaced(self._betas, self._swap_rates)) / 2
+            hidden = ladder.sample_h(chains, rungs, fold(key, 3 * step + 2))
+            before = self._swap_rates * offered_pairs(len(self._betas), self._parity)
+            self._swap_rates += (1 - _SWAP_RATE_MEMORY) * (rates - before)
+            self._parity[:] = 1 - self._parity
+        self.states[:] = hidden
+        return chains.visible[:n_chains]
 
     def metrics(self) -> Metrics:
         return {"swap_rate": float(self._swap_rates.mean())}
 
     def state_dict(self) -> StateDict:
-        ladder = {"betas": self._betas, "swap_rates": self._swap_rates.copy()}
+        ladder = {"betas": self._betas, "swap_rates": np.array(self._swap_rates)}
         return {**super().state_dict(), **ladder, "turn": np.array(self._turn)}

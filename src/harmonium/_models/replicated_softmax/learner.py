@@ -159,6 +159,8 @@ def swap_lengths(
     for distance in 1, 4, 16:
         lower = places[:-distance]
         lower = lower[(lower + random.integers(2 * distance)) // distance % 2 == 0]
-        thresholds = np.exp(-random.standard_exponential(len(lower)))
-        chains, _ = exchange(ladder, chains, lengths, (lower, lower + distance), thresholds)
+        partners, thresholds = places.copy(), np.zeros(len(places))
+        partners[lower], partners[lower + distance] = lower + distance, lower
+        thresholds[lower] = np.exp(-random.standard_exponential(len(lower)))
+        chains, _ = exchange(ladder, chains, lengths, partners, thresholds)
     return chains

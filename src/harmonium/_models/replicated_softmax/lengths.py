@@ -76,7 +76,7 @@ class LengthLadder(Ladder[HiddenChains]):
     def _adapt(self, accepted: Array) -> None:
         """Units interact, so flipping many at once is refused; flipping few is slow."""
         is_shared = len(self.proposal_scale) == 1
-        rate = float(accepted.mean()) if is_shared else self._backend.array(accepted)
+        rate = float(np.asarray(accepted).mean()) if is_shared else self._backend.array(accepted)
         scale = self.proposal_scale * np.exp(self._adaptation_rate * (rate - _GOOD_ACCEPTANCE))
         self.proposal_scale = scale.clip(_SMALLEST_PROPOSAL_SCALE, LARGEST_PROPOSAL_SCALE)
 

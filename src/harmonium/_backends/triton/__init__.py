@@ -1,0 +1,1 @@
+"""Triton kernels for binary states on NVIDIA's tensor cores, over the PyTorch back end."""
