@@ -81,7 +81,7 @@ def updates(data, trial):
 
 
 def defaults(data, trial):
-    """In new processes: the first with no compiled kernels, and the second with those of the first."""
+    """In two new processes, of which the first has no compiled kernels."""
     with tempfile.TemporaryDirectory() as os.environ["TRITON_CACHE_DIR"]:
         for title, n_fits in ("with an empty cache", 3), ("with a full cache", 1):
             print(f"A new process, {title}")

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from hardware import on, torch_backend
 from oracle import Oracle
-from samples import PLAIN, clusters, quick, same_weights
+from samples import clusters, quick, same_weights
 
 torch = pytest.importorskip("torch")
 

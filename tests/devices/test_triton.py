@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from hardware import on
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose
 from samples import PLAIN
 
 from harmonium._backends.numpy import NumpyBackend

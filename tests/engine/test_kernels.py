@@ -8,7 +8,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 from harmonium._backends.numba.backend import NumbaBackend
-from harmonium._backends.numba.launch import POOL_SIZE
 from harmonium._backends.numpy import NumpyBackend
 from harmonium._backends.protocol import Moments, PerLayer, Phases, UpdateRule
 from harmonium._common.keys import uniforms
@@ -16,7 +15,7 @@ from harmonium._common.keys import uniforms
 
 class Threaded(NumbaBackend):
     def _threads(self, *_):
-        return POOL_SIZE
+        return 16
 
 
 REFERENCE, SERIAL, THREADED = NumpyBackend(), NumbaBackend(), Threaded()
@@ -72,7 +71,13 @@ def test_groups(n_rows, sizes, rng):
 
 @given(heights, widths)
 def test_noise(n_rows, width):
-    agree(lambda b: [b.uniforms(7, n_rows, width), b.normals(7, n_rows, width)], atol=1e-4)
+    agree(
+        lambda b: [
+            b.uniforms(7, n_rows, width),
+            b.gaussian_draw(b.array(np.ones((n_rows, width))), b.array(np.full(width, 0.5)), 7),
+        ],
+        atol=1e-4,
+    )
 
 
 @given(st.sampled_from([1, 65]), widths, widths, rngs)

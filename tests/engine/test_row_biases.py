@@ -30,7 +30,9 @@ def test_free_energies_and_gibbs_steps(machine):
     end = np.asarray(machine.visible.dense(gibbs(machine, states, 3, key=1))).reshape(2, N, 4)
     for oracle, own, before, after in zip(ORACLES, energies, np.split(start, 2), end, strict=True):
         assert_allclose(
-            -own - oracle.log_z, np.log(oracle.p_v[codes(before)]), atol=1e-4 + rounding_of(backend)
+            -own - oracle.log_z,
+            np.log(oracle.p_v[codes(before)]),
+            atol=1e-4 + rounding_of(machine.backend),
         )
         assert follows(after, oracle.p_v)
 

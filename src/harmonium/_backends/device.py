@@ -3,44 +3,71 @@
 import multiprocessing
 import os
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext, suppress
+from dataclasses import dataclass, replace
 from functools import cache
 from importlib import import_module
 from importlib.util import find_spec
 from types import ModuleType
+from typing import TypeVar
 
 import joblib
 import numpy as np
 from numpy.typing import DTypeLike
 
+from harmonium._backends.numba.refusal import NotCompiledError, only_if_compiled
 from harmonium._backends.numpy import NumpyBackend
 from harmonium._backends.protocol import Backend
 from harmonium._common.linalg import blas_threads
 from harmonium._common.process_group import SINGLE_PROCESS, ProcessGroup
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
 class Device:
     name: str = "cpu"
     n_threads: int | None = None
+    shows_progress: bool = False
+    uses_kernels: bool = True  # on the CPU; or else NumPy
 
     @contextmanager
     def backend(self, dtype: DTypeLike = np.float32) -> Iterator[Backend]:
-        name, n_threads = self.name, self.n_threads
+        name, n_threads = self.name, self.n_threads and min(self.n_threads, _n_cores())
         if name != "cpu" and (name, dtype) != ("mps", np.float64):  # MPS has no float64
             with _torch("devices", f"device={name!r}").backend_on(name, dtype, n_threads) as own:
                 yield own
-        elif dtype == np.float64:
+        elif dtype == np.float64 or not self.uses_kernels:
             with nullcontext() if n_threads is None else blas_threads(n_threads):
-                yield NumpyBackend()
+                yield NumpyBackend(dtype, trains=False)
         else:
-            # Imported here, so that inference in float64 does not wait for Numba.
-            from harmonium._backends.numba.backend import NumbaBackend
-            from harmonium._backends.numba.launch import POOL_SIZE
+            yield _compiled_backend(n_threads or _share_of_cores())
 
-            yield NumbaBackend(min(n_threads or _n_cores(), POOL_SIZE))
+    def without_compiling(self, job: Callable[["Device"], T]) -> T:
+        """Do the job with the kernels if all that it needs are compiled, or else with NumPy."""
+        with suppress(NotCompiledError), only_if_compiled():
+            return job(self)
+        return job(replace(self, uses_kernels=False))
+
+
+def compile_kernels() -> str:
+    """Gives the folder in which they are kept."""
+    if type(_compiled_backend(1)) is NumpyBackend:
+        raise ValueError("NUMBA_DISABLE_JIT is set, so nothing can be compiled. Unset it.")
+    from harmonium._backends.numba.everything import compile_all
+
+    return compile_all()
+
+
+def _compiled_backend(n_threads: int) -> Backend:
+    import numba  # here, so that what needs no kernel does not wait for it
+
+    if numba.config.DISABLE_JIT:
+        return NumpyBackend(np.float32)
+    from harmonium._backends.numba.backend import NumbaBackend
+
+    return NumbaBackend(min(n_threads, numba.config.NUMBA_NUM_THREADS))
 
 
 def is_usable(device: str) -> bool:
@@ -86,5 +113,9 @@ def _torch(module: str, needed_by: str) -> ModuleType:
 
 @cache
 def _n_cores() -> int:
-    # Unlike Numba, joblib heeds a container's CPU quota. torchrun's processes share the cores.
-    return max(1, joblib.cpu_count() // int(os.environ.get("LOCAL_WORLD_SIZE", 1)))
+    return joblib.cpu_count()  # which, unlike Numba's count, heeds a container's CPU quota
+
+
+def _share_of_cores() -> int:
+    """torchrun's processes share them."""
+    return max(1, _n_cores() // int(os.environ.get("LOCAL_WORLD_SIZE", 1)))

@@ -26,6 +26,7 @@ from harmonium._common.keys import Key, uniforms
 
 # Added to optimiser moments, which would otherwise decay into slow denormal numbers.
 FLOOR = 1e-30
+_MOST_EXPONENT = {4: 80.0, 8: 700.0}  # by the bytes of a float
 
 
 class NumpyBackend:
@@ -33,8 +34,9 @@ class NumpyBackend:
 
     is_on_host = True
 
-    def __init__(self, dtype: DTypeLike = np.float64) -> None:
-        self.dtype = np.dtype(dtype)
+    def __init__(self, dtype: DTypeLike = np.float64, *, trains: bool = True) -> None:
+        """Unless it `trains`, it shares the weights that it is given."""
+        self.dtype, self._trains = np.dtype(dtype), trains
 
     def array(self, values: np.ndarray) -> Array:
         return np.array(values, dtype=self.dtype, order="C")
@@ -59,7 +61,7 @@ class NumpyBackend:
     def weights(
         self, values: np.ndarray, *, both_ways: bool = True, rounded_copy: bool = False
     ) -> Weights:
-        up = self.matrix(values)
+        up = self.matrix(values) if self._trains else np.asarray(values, self.dtype)
         return Weights(up, up.T if both_ways else None, up.shape)
 
     def copy_of(self, weights: Weights) -> Array:
@@ -124,7 +126,10 @@ class NumpyBackend:
         return base + np.asarray(beta, self.dtype).reshape(-1, 1) * (field - base)
 
     def sigmoid(self, field: Array) -> Array:
-        return special.expit(field)
+        # Several times faster than SciPy's in float32. The limit keeps the odds finite.
+        odds = np.exp(np.minimum(-field, _MOST_EXPONENT[field.dtype.itemsize]))
+        odds += 1
+        return np.reciprocal(odds, out=odds)
 
     def softplus_sum(self, field: Array) -> Array:
         terms = np.log1p(np.exp(-np.abs(field)))  # several times faster than np.logaddexp
@@ -152,25 +157,25 @@ class NumpyBackend:
     def draw_categories(self, field: Array, edges: np.ndarray, key: Key) -> States:
         return self.draw_from_groups(self.softmax(field, edges)[0], edges, key)
 
+    def gaussian_draw(self, field: Array, spread: Array, key: Key) -> Array:
+        return (field * spread + special.ndtri(self.uniforms(key, *field.shape))) * spread
+
     # Far below zero these three formulas cancel, so they use float64.
-    def rectified_mean(self, z: Array) -> Array:
-        z = z.astype(np.float64)
-        return self.array(z + np.sqrt(2 / np.pi) / special.erfcx(-z / np.sqrt(2)))
+    def rectified_mean(self, field: Array, spread: Array) -> Array:
+        z = field.astype(np.float64) * spread
+        return self.array((z + np.sqrt(2 / np.pi) / special.erfcx(-z / np.sqrt(2))) * spread)
 
-    def rectified_draw(self, z: Array, key: Key) -> Array:
-        z = z.astype(np.float64)
+    def rectified_draw(self, field: Array, spread: Array, key: Key) -> Array:
+        z = field.astype(np.float64) * spread
         log_tail = np.log(self.uniforms(key, *z.shape)) + special.log_ndtr(z)
-        return self.array(np.maximum(z - special.ndtri_exp(log_tail), 0))
+        return self.array(np.maximum(z - special.ndtri_exp(log_tail), 0) * spread)
 
-    def rectified_log_mass(self, z: Array) -> Array:
-        z = z.astype(np.float64)
+    def rectified_log_mass(self, field: Array, spread: Array) -> Array:
+        z = field.astype(np.float64) * spread
         return (z * z / 2 + special.log_ndtr(z)).sum(axis=1)
 
     def uniforms(self, key: Key, n_rows: int, n_units: int) -> Array:
         return self.array(uniforms(key, n_rows, n_units))
-
-    def normals(self, key: Key, n_rows: int, n_units: int) -> Array:
-        return special.ndtri(self.uniforms(key, n_rows, n_units))
 
     def draw_from_rows(self, probabilities: States, rows: np.ndarray, key: Key) -> States:
         chosen = self.dense(probabilities[rows], probabilities.shape[1])

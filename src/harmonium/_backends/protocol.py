@@ -187,18 +187,19 @@ class Backend(Protocol):
     def draw_categories(self, field: Array, edges: np.ndarray, key: Key) -> States:
         """`softmax`, then `draw_from_groups`."""
 
-    def rectified_mean(self, z: Array) -> Array:
-        """Of normal distributions with means `z` and variance 1, each cut off below zero."""
+    def gaussian_draw(self, field: Array, spread: Array, key: Key) -> Array:
+        """From normal distributions with means `field * spread**2` and deviations `spread`."""
 
-    def rectified_draw(self, z: Array, key: Key) -> Array:
-        """From those, by the inverse of the distribution function."""
+    def rectified_mean(self, field: Array, spread: Array) -> Array:
+        """Of those distributions, each cut off below zero."""
 
-    def rectified_log_mass(self, z: Array) -> Array:
-        """`z**2 / 2 + log Φ(z)` summed along each row, in float64."""
+    def rectified_draw(self, field: Array, spread: Array, key: Key) -> Array:
+        """By the inverse of the distribution function."""
+
+    def rectified_log_mass(self, field: Array, spread: Array) -> Array:
+        """`z**2 / 2 + log Φ(z)` for `z = field * spread`, summed along each row in float64."""
 
     def uniforms(self, key: Key, n_rows: int, n_units: int) -> Array: ...
-
-    def normals(self, key: Key, n_rows: int, n_units: int) -> Array: ...
 
     def draw_from_rows(self, probabilities: States, rows: np.ndarray, key: Key) -> States:
         """Binary states, on with the probabilities in some rows of an array or CSR matrix."""

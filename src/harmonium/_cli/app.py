@@ -11,6 +11,7 @@ import typer
 
 from harmonium import __version__
 from harmonium._cli import terminal
+from harmonium._cli.commands.compile import compile_kernels
 from harmonium._cli.commands.demo import demo
 from harmonium._cli.commands.diagnose import diagnose
 from harmonium._cli.commands.impute import impute
@@ -48,6 +49,7 @@ for command in (
     info,
 ):
     app.command()(command)
+app.command("compile")(compile_kernels)
 
 
 def _show_version(asked: bool) -> None:

@@ -70,7 +70,7 @@ class Estimator(BaseEstimator, Generic[F]):
     @property
     def _device(self) -> Device:
         allow.check("device", self.device, allow.DEVICE)
-        return Device(self.device, self.n_threads)
+        return Device(self.device, self.n_threads, bool(self.verbose))
 
     def _check_params(self) -> None:
         allow.check_all(self.get_params(deep=False), self._allowed)

@@ -22,6 +22,8 @@ from harmonium._rows import Rows
 from harmonium._training.run import Fitted
 from harmonium._units.layout import Layout
 
+_FEWEST_FOR_KERNELS = 256  # rows; for fewer, laying out the weights takes longer than NumPy
+
 E = TypeVar("E")
 E_co = TypeVar("E_co", covariant=True)
 
@@ -63,7 +65,6 @@ class FittedOnColumns(Fitted, Protocol[E_co]):
 class Inference(Generic[E]):
     fitted: FittedOnColumns[E]
     device: Device
-    n_temperatures: int = TEMPERATURES_FOR_MEANS  # over which missing cells are annealed
 
     @property
     def widest(self) -> int:
@@ -81,30 +82,22 @@ class Inference(Generic[E]):
     ) -> np.ndarray:
         """`compute` on each block of rows, in the precision of the input.
 
-        A row with missing cells gets `combine` of the results of its completions.
+        A row with missing cells gets `combine` of the results of its completions. Here and in
+        `filled`, nothing waits for the compiler.
         """
-        with self.device.backend(rows.dtype) as backend:
-            model = self.fitted.on(backend)
-
-            def of_whole(values: States) -> np.ndarray:
-                return compute(model, backend.states(values))
-
-            if rows.has_missing:
-                return self._completed(rows, of_whole, lambda c: combine(c, of_whole(c.values)))
-            parts = (of_whole(rows.read(block, rows.dtype)) for block in self.blocks(rows))
-            return gather(parts, len(rows), rows.dtype)
+        return self.device.without_compiling(
+            lambda device: self._map(device, rows, compute, combine)
+        )
 
     def log_likelihoods(self, rows: Rows, compute: Callable[[E, States], Array]) -> np.ndarray:
         """Of the observed cells, where `compute` gives those of whole rows."""
-        thorough = replace(self, n_temperatures=TEMPERATURES_FOR_LIKELIHOODS)
-        return thorough.map(rows, compute, Completions.marginal)
+        return self._map(
+            self.device, rows, compute, Completions.marginal, TEMPERATURES_FOR_LIKELIHOODS
+        )
 
     def filled(self, rows: Rows, key: Key | None = None) -> np.ndarray:
         """The units, with each missing cell at its mean; or drawn, if there is a key."""
-        if key is None:
-            return self._completed(rows, np.asarray, lambda completions: completions.means)
-        keys = (fold(fold(key, "choice"), turn) for turn in count())
-        return self._completed(rows, np.asarray, lambda found: found.draw(next(keys)), key)
+        return self.device.without_compiling(lambda device: self._filled(device, rows, key))
 
     def draw(
         self, rows: Rows, draw: Callable[[E, States, Key], States], width: int, key: Key
@@ -119,16 +112,52 @@ class Inference(Generic[E]):
             )
             return gather((backend.dense(part, width) for part in parts), len(rows), rows.dtype)
 
+    def _map(
+        self,
+        device: Device,
+        rows: Rows,
+        compute: Callable[[E, States], Array],
+        combine: Callable[[Completions, np.ndarray], np.ndarray],
+        n_temperatures: int = TEMPERATURES_FOR_MEANS,
+    ) -> np.ndarray:
+        if len(rows) < _FEWEST_FOR_KERNELS and not rows.has_missing:
+            device = replace(device, uses_kernels=False)
+        with device.backend(rows.dtype) as backend:
+            model = self.fitted.on(backend)
+
+            def of_whole(values: States) -> np.ndarray:
+                return compute(model, backend.states(values))
+
+            if rows.has_missing:
+                return self._completed(
+                    device,
+                    rows,
+                    of_whole,
+                    lambda c: combine(c, of_whole(c.values)),
+                    None,
+                    n_temperatures,
+                )
+            parts = (of_whole(rows.read(block, rows.dtype)) for block in self.blocks(rows))
+            return gather(parts, len(rows), rows.dtype)
+
+    def _filled(self, device: Device, rows: Rows, key: Key | None) -> np.ndarray:
+        if key is None:
+            return self._completed(device, rows, np.asarray, lambda completions: completions.means)
+        keys = (fold(fold(key, "choice"), turn) for turn in count())
+        return self._completed(device, rows, np.asarray, lambda found: found.draw(next(keys)), key)
+
     def _completed(
         self,
+        device: Device,
         rows: Rows,
         of_whole: Callable[[np.ndarray], np.ndarray],
         of_incomplete: Callable[[Completions], np.ndarray],
         key: Key | None = None,
+        n_temperatures: int = TEMPERATURES_FOR_MEANS,
     ) -> np.ndarray:
-        source = self.fitted.missing_value_model(self.device)
-        with self.device.backend(rows.dtype) as own, self.device.backend() as fast:
-            completer = Completer(source.on(own), source.on(fast), source.base, self.n_temperatures)
+        source = self.fitted.missing_value_model(device)
+        with device.backend(rows.dtype) as own, device.backend() as fast:
+            completer = Completer(source.on(own), source.on(fast), source.base, n_temperatures)
             parts = (
                 completer.map(
                     rows.read_dense(block, rows.dtype),

@@ -4,12 +4,15 @@ Population annealing chooses a ladder of temperatures and fills each rung near i
 Parallel tempering on that ladder then gives the draws.
 """
 
+from collections.abc import Callable
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from harmonium._backends.protocol import Array, States
-from harmonium._common.keys import Key, fold
+from harmonium._common.keys import Key, fold, generator
+from harmonium._machine import Machine
 from harmonium._sampling.population import cool
 from harmonium._sampling.temperatures import Chains, TemperatureLadder
 from harmonium._sampling.tempering import swap
@@ -20,26 +23,59 @@ _THINNING = 20
 _TURNS_AT_ONCE = 4  # even, and divides both of those
 _RUNG_DISTANCE = 1.0  # gives swap rates near one half
 _LEAST_RUNGS, _MOST_RUNGS = 4, 200
+_POPULATIONS = 512, 4096
+_CHAINS_A_REPLICA, _FEWEST_REPLICAS = 4, 16
+_MOST_KEPT = 2**19  # bytes of each rung's chains
+
+
+class FilledRungs(NamedTuple):
+    """A ladder's rungs from the coldest on, each with chains near its equilibrium."""
+
+    betas: np.ndarray
+    states: np.ndarray  # (rungs, chains, units), on the host; binary ones packed into bytes
+
+
+def population_for(machine: Machine, n_samples: int) -> int:
+    """A larger one weighs the modes better. Many samples need that, and a small model is cheap."""
+    n_weights = machine.n_visible * machine.n_hidden
+    wanted = max(25_000_000 // n_weights, 1 << (_CHAINS_A_REPLICA * n_samples - 1).bit_length())
+    return int(np.clip(min(wanted, 200_000_000 // n_weights), *_POPULATIONS))
+
+
+def count_steps(rungs: FilledRungs | None, n_samples: int) -> int:
+    """Those that `fill_rungs` reports, or once it has, those of `sample_by_tempering`."""
+    if rungs is None:
+        return _COOLING_STEPS - 1
+    return _BURN_IN + (n_samples - 1) // _count_replicas(rungs, n_samples) * _THINNING
+
+
+def _count_replicas(rungs: FilledRungs, n_samples: int) -> int:
+    return max(min(n_samples, rungs.states.shape[1] // _CHAINS_A_REPLICA), _FEWEST_REPLICAS)
 
 
 def sample_by_tempering(
-    ladder: TemperatureLadder, n_samples: int, key: Key
+    ladder: TemperatureLadder,
+    rungs: FilledRungs,
+    n_samples: int,
+    key: Key,
+    report: Callable[[int], None],
 ) -> tuple[States, np.ndarray]:
     """Draws at beta 1, and the swap rate of each pair of rungs from the coldest on."""
-    # A small model is cheap, so it gets a larger population and truer mode weights.
-    n_weights = ladder.machine.n_visible * ladder.machine.n_hidden
-    population = int(np.clip(200_000_000 // n_weights, 512, 4096))
-    n_replicas = min(max(n_samples, 16), population // 8)
-    betas, chains = _fill_rungs(ladder, population, n_replicas, fold(key, "cool"))
+    layout, betas = ladder.machine.visible.layout, rungs.betas
+    n_replicas, random = _count_replicas(rungs, n_samples), generator(fold(key, "replicas"))
+    starts = np.concatenate([random.choice(x, n_replicas, replace=False) for x in rungs.states])
+    starts = np.unpackbits(starts, axis=1, count=layout.width) if layout.binary else starts
+    chains = ladder.chains_at(layout.pack(ladder.machine.backend, starts))
 
     backend, draws = ladder.machine.backend, []
     rates = backend.array(np.zeros(len(betas) - 1))
-    n_turns = _BURN_IN + (n_samples - 1) // n_replicas * _THINNING
+    n_turns = count_steps(rungs, n_samples)
     turns = backend.repeat(
         partial(_turns, ladder, backend.array(betas.repeat(n_replicas)), n_replicas)
     )
     for done in range(_TURNS_AT_ONCE, n_turns + 1, _TURNS_AT_ONCE):
         rates, *chains = turns(rates, *chains, [fold(key, done - n) for n in range(_TURNS_AT_ONCE)])
+        report(_TURNS_AT_ONCE)
         if done >= _BURN_IN and done % _THINNING == 0:
             draws.append(chains[0][np.arange(n_replicas)])
     return backend.stack(draws)[:n_samples], np.asarray(rates) / (n_turns / 2)
@@ -66,19 +102,22 @@ def _turns(
     return rates, *chains
 
 
-def _fill_rungs(
-    ladder: TemperatureLadder, population: int, n_replicas: int, key: Key
-) -> tuple[np.ndarray, Chains]:
+def fill_rungs(
+    ladder: TemperatureLadder, population: int, key: Key, report: Callable[[int], None]
+) -> FilledRungs:
+    layer, distance = ladder.machine.visible, 0.0
+    n_bytes = -(-layer.layout.width // 8) if layer.layout.binary else 4 * layer.layout.width
+    n_kept = min(population, max(_MOST_KEPT // n_bytes, 2 * _FEWEST_REPLICAS * _CHAINS_A_REPLICA))
     betas: list[float] = []
     rungs = []
-    distance = 0.0
-    for step, stage in enumerate(cool(ladder, population, _COOLING_STEPS, key)):
+    for step, stage in enumerate(cool(ladder, population, _COOLING_STEPS, key, report)):
         distance += stage.distance
         if stage.beta in (0, 1) or (
             stage.beta - betas[-1] >= 1 / _MOST_RUNGS
             and (distance >= _RUNG_DISTANCE or stage.beta - betas[-1] >= 1 / _LEAST_RUNGS)
         ):
+            states = layer.stored(stage.draw(n_kept, fold(fold(key, step), "rung")).visible)
             betas.append(stage.beta)
-            rungs.append(stage.draw(n_replicas, fold(fold(key, step), "rung")).visible)
+            rungs.append(np.packbits(states, axis=1) if layer.layout.binary else states)
             distance = 0.0
-    return np.array(betas[::-1]), ladder.chains_at(ladder.machine.backend.stack(rungs[::-1]))
+    return FilledRungs(np.array(betas[::-1]), np.array(rungs[::-1]))

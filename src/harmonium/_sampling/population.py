@@ -4,7 +4,7 @@ Resampling moves chains between modes that no single chain could cross.
 """
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -38,15 +38,23 @@ def resample(weights: np.ndarray, n_chains: int, key: Key) -> np.ndarray:
 
 
 def cool(
-    ladder: TemperatureLadder, n_chains: int, n_temperatures: int, key: Key
+    ladder: TemperatureLadder,
+    n_chains: int,
+    n_temperatures: int,
+    key: Key,
+    report: Callable[[int], object] = int,
 ) -> Iterator[Stage]:
-    """The population at beta 0, and after each stride of the ladder up to 1."""
+    """The population at beta 0, and after each stride of the ladder up to 1.
+
+    It calls `report` with the number of steps in each stride.
+    """
     chains = ladder.draw_base(n_chains, fold(key, "base"))
     log_weights = np.zeros(n_chains)
     yield Stage(0.0, chains, softmax(log_weights), 0.0)
     for rungs, step in ladder.stretches(ladder.rungs(n_temperatures)):
         gains, chains = ladder.advance(chains, rungs, step, key)
         gains = np.asarray(gains)
+        report(len(gains))
         log_weights += gains.sum(axis=0)
         stage = Stage(rungs[-1], chains, softmax(log_weights), float(gains.std(axis=1).sum()))
         yield stage
@@ -56,10 +64,15 @@ def cool(
 
 
 def sample_by_annealing(
-    ladder: TemperatureLadder, n_samples: int, n_chains: int, n_rungs: int, key: Key
+    ladder: TemperatureLadder,
+    n_samples: int,
+    n_chains: int,
+    n_rungs: int,
+    key: Key,
+    report: Callable[[int], object] = int,
 ) -> States:
     """Draws from a cooled population, in random order. Gibbs steps part those drawn twice."""
-    last = deque(cool(ladder, n_chains, n_rungs, fold(key, "cool")), maxlen=1)[0]
+    last = deque(cool(ladder, n_chains, n_rungs, fold(key, "cool"), report), maxlen=1)[0]
     chosen = generator(fold(key, "order")).permutation(resample(last.weights, n_samples, key))
     return gibbs(ladder.machine, last.chains.visible[chosen], _PARTING_STEPS, fold(key, "part"))
 

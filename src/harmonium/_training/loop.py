@@ -1,7 +1,6 @@
 """The one training loop: epochs, history, early stopping, checkpoints and the check at the end."""
 
 import math
-import sys
 import time
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -9,9 +8,9 @@ from functools import partial
 from typing import Generic, NamedTuple, Protocol, Self, TypeVar, cast, runtime_checkable
 
 import numpy as np
-from tqdm.auto import tqdm
 
 from harmonium._common.keys import Key, fold, fold_each
+from harmonium._common.progress import ProgressBar
 from harmonium._io.model_file import Record
 from harmonium._training.batches import Batch, Batches, Block
 from harmonium._training.config import OptimizerConfig
@@ -123,10 +122,10 @@ class _Loop(Generic[P, F]):
         takes_blocks = self._block_learner and run.group.size == 1
         self._update = self._several_updates if takes_blocks else self._one_update
         self._most_at_once = 1
-        self._bar = None
-        if run.verbose and run.group.rank == 0:
-            counts = {"total": self._n_steps, "initial": self._first_step}
-            self._bar = tqdm(desc=task.title, unit="update", file=sys.stderr, **counts)
+        is_shown = bool(run.verbose) and run.group.rank == 0
+        self._bar = ProgressBar(
+            self._n_steps, task.title, "update", is_shown=is_shown, done=self._first_step
+        )
 
     def iterate(self) -> None:
         group, next_save = self._run.group, self._save()
@@ -158,8 +157,7 @@ class _Loop(Generic[P, F]):
         return fitted
 
     def close(self) -> None:
-        if self._bar is not None:
-            self._bar.close()
+        self._bar.close()
 
     def _updates(self) -> Iterator[None]:
         """Pauses after each call of the learner, unless that ends the run."""
@@ -175,8 +173,7 @@ class _Loop(Generic[P, F]):
                         task.monitor.before_last_update()
                     n_made = self._update(block, done, max(1, last - progress.step))
                     progress.step += n_made
-                    if self._bar is not None:
-                        self._bar.update(n_made)
+                    self._bar.advance(n_made)
                     if progress.step > last and self._stops_after(epoch + 1):
                         return
                     yield
@@ -206,8 +203,8 @@ class _Loop(Generic[P, F]):
             name: [*self._history.get(name, [math.nan] * n_before), metrics.get(name, math.nan)]
             for name in {**self._history, **metrics}
         }
-        if self._bar is not None and (shown := task.monitor.shown):
-            self._bar.set_postfix_str(f"{shown.replace('_', ' ')} {metrics[shown]:.4g}", False)
+        if shown := task.monitor.shown:
+            self._bar.note(f"{shown.replace('_', ' ')} {metrics[shown]:.4g}")
         stalled = task.early_stopping and self._has_stalled(epoch, task.monitor.score(metrics))
         self._progress.finished = stalled or epoch == task.n_epochs
         return self._callback_stops() or self._progress.finished

@@ -21,6 +21,10 @@ class Gaussian(Family):
     def precision(self) -> Array:
         return self.values["precision"]
 
+    @property
+    def spread(self) -> Array:
+        return self.precision**-0.5
+
     def mean(self, field: Array) -> Array:
         return field / self.precision
 
@@ -28,8 +32,7 @@ class Gaussian(Family):
         return np.broadcast_to(1 / self.precision, field.shape)
 
     def draw(self, field: Array, key: Key) -> States:
-        noise = self.backend.normals(key, *field.shape)
-        return field / self.precision + noise * self.precision**-0.5
+        return self.backend.gaussian_draw(field, self.spread, key)
 
     def log_normalizer(self, field: Array) -> Array:
         terms = field * field / self.precision + np.log(2 * np.pi / self.precision)

@@ -14,17 +14,17 @@ class Relu(Gaussian):
     support = (0, np.inf)
 
     def mean(self, field: Array) -> Array:
-        return self.backend.rectified_mean(field * self._spread) * self._spread
+        return self.backend.rectified_mean(field, self.spread)
 
     def variance(self, field: Array, means: Array) -> Array:
         return np.maximum((1 + field * means) / self.precision - means * means, 0)
 
     def draw(self, field: Array, key: Key) -> States:
-        return self.backend.rectified_draw(field * self._spread, key) * self._spread
+        return self.backend.rectified_draw(field, self.spread, key)
 
     def log_normalizer(self, field: Array) -> Array:
         widths = np.log(2 * np.pi / self.precision).sum(axis=-1, dtype=np.float64)
-        return self.backend.rectified_log_mass(field * self._spread) + widths / 2
+        return self.backend.rectified_log_mass(field, self.spread) + widths / 2
 
     def alternatives(self, values: np.ndarray) -> tuple[np.ndarray, float]:
         grid, log_spacing = super().alternatives(values)
@@ -35,7 +35,3 @@ class Relu(Gaussian):
     @staticmethod
     def base_field(means: np.ndarray, n_rows: float, edges: np.ndarray) -> np.ndarray:
         return means - 2 / np.pi / np.maximum(means, 0.01)  # right at zero, and for large means
-
-    @property
-    def _spread(self) -> Array:
-        return self.precision**-0.5

@@ -7,14 +7,15 @@ block is updated and transposed while it is in the first-level cache, by one thr
 from typing import Any
 
 import numpy as np
-from numba import prange, uint64
+from numba import uint64
 
-from harmonium._backends.numba import rounded, short_lists, shorts
+from harmonium._backends.numba import native, rounded, short_lists, shorts
 from harmonium._backends.numba import vector as v
+from harmonium._backends.numba.compiling import compiled, inlined, inner
 from harmonium._backends.numba.dense import add_products
-from harmonium._backends.numba.launch import Kernel, compiled, inlined, inner, share
-from harmonium._backends.numba.layout import MOST_CACHED, aligned
+from harmonium._backends.numba.layout import MOST_CACHED, room_for
 from harmonium._backends.numba.listing import list_bits, transposed_bits
+from harmonium._backends.numba.threads import Kernel, share
 from harmonium._backends.numpy import FLOOR
 from harmonium._common.keys import LANES
 
@@ -65,7 +66,8 @@ def _correlate_dense(
     """One block's gradient. `columns` is room for its inputs, side by side in the cache."""
     for row in range(len(dense)):
         v.store(columns, (row, 0), v.read(dense, (row, word * LANES), 0.0))
-    gradients[:] = 0
+    for lane in range(LANES):
+        v.store(gradients, (lane, 0), v.splat(0.0))
     add_products(columns.T[: dense.shape[1] - word * LANES], pulls, gradients)
 
 
@@ -90,10 +92,9 @@ def _step(
     return step * rate
 
 
-@inner
-def ascend_blocks(
-    first: int,
-    last: int,
+@Kernel
+def ascend(
+    part: Any,
     matrices: Any,
     copies: Any,
     rule: Any,
@@ -106,11 +107,19 @@ def ascend_blocks(
     sums: Any,
     shifts: Any,
 ) -> None:
+    """See `Backend.ascend`. `offsets`, `sums` and `shifts` each have an array for each layer.
+
+    `matrices` is (up, down, velocity, mean square), of which all but the first may be empty.
+    `copies` is None, or the up, down, peaks and scale of a `Rounding`. The visible states are
+    `words`, `dense` or `listed`, which is the arrays of a CSC matrix. Empty offsets mean no
+    centring. Each block has a row of `shifts` for its share, so that they add up in a fixed order.
+    """
     up, down, velocity, mean_square = matrices
     visible_offset, hidden_offset = offsets
     visible_sum, hidden_sum = sums
     visible_shifts, hidden_shifts = shifts
     n_words = up.shape[1] // LANES
+    first, last = share(n_words * len(up), part)
     centred = len(visible_offset) > 0
     moves_without_gradient = centred or len(velocity) or len(mean_square) or rule[4] or rule[5]
     if words is not None:
@@ -118,15 +127,18 @@ def ascend_blocks(
         if copies is None:
             starts, rows_on = list_bits(by_unit)
         if copies is not None:
-            starts, loads = short_lists.of_bits(by_unit, by_unit.shape[1])
+            starts, loads, _ = short_lists.of_bits(by_unit, by_unit.shape[1])
     if dense is not None:
-        columns, gradients = aligned(1, len(dense))[0], aligned(1, LANES)[0]
+        columns, gradients = room_for(len(dense)), room_for(LANES)
     if copies is not None:
         short_up, short_down, peaks, scale = copies
-        room = aligned(1, -(-len(hidden) // LANES) * shorts.WORDS + 1)[0]
-        v.store(room, (len(room) - 1, 0), v.splat(0.0))  # what the lists are padded with
-        short_pulls, pull_unit = room.reshape(-1, shorts.WORDS), np.float32(0)
-    pulls = aligned(1, len(hidden) + 1)[0]
+        n_padded = -(-len(hidden) // LANES) * LANES
+        short_pulls, pull_unit = (
+            native.empty((n_padded + 1, shorts.WORDS), np.float32),
+            np.float32(0),
+        )
+        shorts.store(short_pulls, n_padded, shorts.low_bits(v.splat(0.0)))  # pads the lists
+    pulls = room_for(len(hidden) + 1)
     for block in range(first, last):
         tile, word = block // n_words, block % n_words
         sums_visible = tile == word % len(up)  # spreads that work over the threads
@@ -200,25 +212,24 @@ def ascend_blocks(
             shorts.transpose(short_up, (tile, word * LANES, 0), short_down, (word, tile * LANES, 0))
 
 
+@inlined
+def added_up(parts: np.ndarray, unit: int) -> Any:
+    lanes = v.splat(0.0)
+    for part in range(len(parts)):
+        lanes += v.read(parts, (part, unit), 0.0)
+    return lanes
+
+
 @inner
-def add_up(parts: np.ndarray, total: np.ndarray) -> None:
-    for unit in range(0, len(total), LANES):
-        lanes = v.splat(0.0)
-        for part in range(len(parts)):
-            lanes += v.read(parts, (part, unit), 0.0)
-        v.write(total, (unit,), lanes)
-
-
-@compiled
-def update(
+def update_vector(
     parameter: np.ndarray,
     gradient: np.ndarray,
     velocity: np.ndarray,
     squares: np.ndarray,
     rule: Any,
-) -> np.ndarray:
-    """See `Backend.update`. All are flat, and a moment that is not in use is empty."""
-    steps, kept = np.empty_like(parameter), np.empty((2, LANES), np.float32)
+) -> None:
+    """See `Backend.update`. A moment that is not in use is empty. `gradient` becomes the step."""
+    kept = room_for(2)
     own_velocity, own_squares = (
         kept[0, : min(len(velocity), LANES)],
         kept[1, : min(len(squares), LANES)],
@@ -229,65 +240,10 @@ def update(
         v.store(kept, (1, 0), v.read(squares, at, 0.0))
         values = v.read(parameter, at, 0.0)
         step = _step(v.read(gradient, at, 0.0), values, (0,), own_velocity, own_squares, rule)
-        v.write(steps, at, step)
+        v.write(gradient, at, step)
         v.write(parameter, at, values + step)
         v.write(velocity, at, v.load(kept, (0, 0)))
         v.write(squares, at, v.load(kept, (1, 0)))
-    return steps
 
 
-@compiled
-def unevenness(row_weights: np.ndarray) -> float:
-    largest = total = 0.0
-    for weight in row_weights:
-        largest, total = max(largest, abs(weight)), total + abs(weight)
-    return largest * len(row_weights) / total
-
-
-@Kernel
-def ascend(
-    n_parts: int,
-    matrices: Any,
-    copies: Any,
-    rule: Any,
-    words: np.ndarray | None,
-    dense: np.ndarray | None,
-    listed: Any,
-    hidden: np.ndarray,
-    row_weights: np.ndarray,
-    offsets: Any,
-    visible_out: np.ndarray,
-    hidden_out: np.ndarray,
-) -> None:
-    """See `Backend.ascend`. Each output holds the layer's sum, then its shift.
-
-    `matrices` is (up, down, velocity, mean square), of which all but the first may be empty.
-    `copies` is None, or the up, down, peaks and scale of a `Rounding`. The
-    visible states are `words`, `dense` or `listed`, which is the arrays of a CSC matrix. Empty
-    offsets mean no centring.
-    """
-    n_tiles, n_words = len(matrices[0]), matrices[0].shape[1] // LANES
-    # Each block has a slot for its share of the shifts, which are then added in a fixed order.
-    visible_shifts = np.empty((n_tiles, visible_out.shape[1]), np.float32)
-    hidden_shifts = np.empty((n_words, hidden_out.shape[1]), np.float32)
-    for part in prange(n_parts):
-        first, last = share(n_words * n_tiles, part, n_parts)
-        sums, shifts = (visible_out[0], hidden_out[0]), (visible_shifts, hidden_shifts)
-        ascend_blocks(
-            first,
-            last,
-            matrices,
-            copies,
-            rule,
-            words,
-            dense,
-            listed,
-            hidden,
-            row_weights,
-            offsets,
-            sums,
-            shifts,
-        )
-    if len(offsets[0]):
-        add_up(visible_shifts, visible_out[1])
-        add_up(hidden_shifts, hidden_out[1])
+update = compiled(update_vector.py_func)

@@ -1,7 +1,6 @@
 """The Numba back end's side of the seam: it allocates results and picks kernels."""
 
-from itertools import pairwise
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from scipy import sparse
@@ -9,6 +8,7 @@ from scipy import sparse
 from harmonium._backends.numba import (
     ascend,
     binary,
+    continuous,
     dense,
     fused,
     groups,
@@ -33,11 +33,13 @@ from harmonium._backends.protocol import (
     Weights,
     is_sparse,
 )
-from harmonium._common.keys import Key
+from harmonium._common.keys import LANES, Key
 
 _NO_MATRIX = np.empty((0, 0, 0), np.float32)
 _NO_ROWS = np.empty((0, 0), np.float32)
 _NO_VECTOR = np.empty(0, np.float32)
+_NO_WORDS = np.empty((0, 0), np.uint64)
+_NO_KEYS = np.empty(0, np.uint64)
 _NO_OFFSETS = _NO_VECTOR, _NO_VECTOR
 # Below these sizes, waking threads costs more than it saves.
 _THREADED_PRODUCT = 500_000  # rows x weights
@@ -95,21 +97,14 @@ class NumbaBackend(NumpyBackend):
         )
 
         def steps(chains: States, updates: Updates) -> States:
-            data, weights, edges, rules, keys = updates
-            for (start, stop), rule, own_keys in zip(pairwise(edges), rules, keys, strict=True):
-                samples, scale = fused.step(
-                    self._threads((stop - start) * whole.tiles.size, _THREADED_PRODUCT),
-                    matrices,
-                    (whole.up, whole.down, whole.peaks, whole.scale),
-                    layers,
-                    chains,
-                    data[start:stop],
-                    weights[start:stop],
-                    np.add.reduce(weights[start:stop]),
-                    1 - trained.offset_decay,
-                    tuple(rule.tolist()),
-                    own_keys,
-                )
+            samples = np.empty((len(chains), updates.data.shape[1]), np.uint64)
+            threads = self._threads(len(chains) * whole.tiles.size, _THREADED_PRODUCT)
+            pull, (data, weights, *each) = 1 - trained.offset_decay, updates
+            while len(each[-1]):
+                copies = whole.up, whole.down, whole.peaks, whole.scale
+                state = matrices, copies, layers, pull, chains, samples
+                n_made, scale = fused.steps(threads, *state, (data, weights, *each))
+                each = [x[n_made:] for x in each]
                 if scale != whole.scale:
                     whole.round_at(scale)
             return samples
@@ -122,9 +117,8 @@ class NumbaBackend(NumpyBackend):
         field = np.empty((states.shape[0], len(bias)), np.float32)
         threads = self._threads(len(field) * matrix.size, _THREADED_PRODUCT)
         if layout.is_packed(states):
-            binary.respond(
-                threads, states, *rounded.for_bits(matrix), bias, 0, False, field, _NO_ROWS
-            )
+            given = states, *rounded.for_bits(matrix), bias, _stream(0)
+            binary.respond(threads, *given, field, _NO_ROWS, _NO_WORDS)
             return field
         matrix = rounded.exact(matrix)
         if is_sparse(states):
@@ -148,13 +142,15 @@ class NumbaBackend(NumpyBackend):
         if not layout.is_packed(states) or bias.ndim == 2:
             return super().activate(states, matrix, bias, key, with_means)
         means = np.empty((len(states), len(bias)), np.float32) if with_means else _NO_ROWS
-        threads, draws = (
-            self._threads(len(states) * matrix.size, _THREADED_PRODUCT),
-            key is not None,
+        drawn = (
+            _NO_WORDS
+            if key is None
+            else np.empty((layout.n_words(len(bias)), len(states)), np.uint64)
         )
-        given = states, *rounded.for_bits(matrix), bias, key if draws else 0, draws
-        words = binary.respond(threads, *given, _NO_ROWS, means)
-        return means if with_means else None, words if draws else None
+        threads = self._threads(len(states) * matrix.size, _THREADED_PRODUCT)
+        given = states, *rounded.for_bits(matrix), bias, _stream(0 if key is None else key)
+        binary.respond(threads, *given, _NO_ROWS, means, drawn)
+        return means if with_means else None, None if key is None else drawn.T.copy()
 
     def alternate(
         self, states: States, weights: Weights, biases: PerLayer, keys: list[Key]
@@ -164,11 +160,15 @@ class NumbaBackend(NumpyBackend):
         is_plain = layout.is_packed(states) and biases.visible.ndim == biases.hidden.ndim == 1
         if not (small and is_plain) or isinstance(weights.up, rounded.Rounded):
             return super().alternate(states, weights, biases, keys)
-        return binary.alternate(states, (weights.up, weights.down), biases[::-1], np.array(keys))
+        threads = self._threads(len(states) * weights.up.size, _THREADED_PRODUCT)
+        return fused.alternate(
+            threads, states, (weights.up, weights.down), biases[::-1], np.array(keys)
+        )
 
     def dot(self, states: States, vector: Array) -> Array:
         if layout.is_packed(states):
-            return binary.dot(states, vector)
+            binary.dot(states, vector, sums := np.empty(len(states)))
+            return sums
         return super().dot(states, vector)
 
     def temper(self, field: Array, base: Array, beta: float | Array) -> Array:
@@ -188,7 +188,7 @@ class NumbaBackend(NumpyBackend):
 
     def draw_from_field(self, field: Array, key: Key) -> States:
         words = np.empty((len(field), layout.n_words(field.shape[1])), np.uint64)
-        pointwise.draw_from_field(self._threads(field.size), field, key, words)
+        pointwise.draw_from_field(self._threads(field.size), field, _stream(key), words)
         return words
 
     def softmax(self, field: Array, edges: np.ndarray) -> tuple[Array, Array]:
@@ -197,31 +197,51 @@ class NumbaBackend(NumpyBackend):
         return means, sums
 
     def draw_from_groups(self, means: Array, edges: np.ndarray, key: Key) -> States:
-        words = np.zeros((len(means), layout.n_words(means.shape[1])), np.uint64)
-        groups.choose(means, edges, self.uniforms(key, len(means), len(edges) - 1), words)
+        return self._draw_groups(means, False, edges, key)
+
+    def draw_categories(self, field: Array, edges: np.ndarray, key: Key) -> States:
+        return self._draw_groups(field, True, edges, key)
+
+    def _draw_groups(self, values: Array, are_fields: bool, edges: np.ndarray, key: Key) -> States:
+        words = np.zeros((len(values), layout.n_words(values.shape[1])), np.uint64)
+        groups.draw(self._threads(values.size), values, are_fields, edges, _stream(key), words)
         return words
 
+    def gaussian_draw(self, field: Array, spread: Array, key: Key) -> Array:
+        return self._by_unit(continuous.gaussian_draw, field, spread, _stream(key))
+
+    def rectified_mean(self, field: Array, spread: Array) -> Array:
+        return self._by_unit(continuous.rectified_mean, field, spread)
+
+    def rectified_draw(self, field: Array, spread: Array, key: Key) -> Array:
+        return self._by_unit(continuous.rectified_draw, field, spread, _stream(key))
+
+    def rectified_log_mass(self, field: Array, spread: Array) -> Array:
+        sums, threads = np.empty(len(field)), self._threads(field.size)
+        continuous.rectified_log_mass(threads, field, np.atleast_2d(spread), sums)
+        return sums
+
+    def _by_unit(self, kernel: Any, field: Array, spread: Array, *key: Any) -> Array:
+        result = np.empty_like(field)
+        kernel(self._threads(field.size), field, np.atleast_2d(spread), *key, result)
+        return result
+
     def uniforms(self, key: Key, n_rows: int, n_units: int) -> Array:
-        return self._noise(key, n_rows, n_units, normal=False)
-
-    def normals(self, key: Key, n_rows: int, n_units: int) -> Array:
-        return self._noise(key, n_rows, n_units, normal=True)
-
-    def _noise(self, key: Key, n_rows: int, n_units: int, *, normal: bool) -> Array:
         values = np.empty((n_rows, n_units), np.float32)
-        pointwise.noise(self._threads(values.size), key, normal, values)
+        pointwise.noise(self._threads(values.size), _stream(key), values)
         return values
 
     def draw_from_rows(self, probabilities: States, rows: np.ndarray, key: Key) -> States:
         n_units = probabilities.shape[1]
         words = np.empty((len(rows), layout.n_words(n_units)), np.uint64)
         if is_sparse(probabilities):
-            pointwise.draw_from_csr(*_listed(probabilities[rows]), key, words)
+            spread = np.zeros(words.shape[1] * LANES, np.float32)
+            pointwise.draw_from_csr(*_listed(probabilities[rows]), _stream(key), spread, words)
             return words
         if probabilities.dtype != self.dtype or not probabilities.flags.c_contiguous:
             probabilities, rows = self.states(probabilities[rows]), np.arange(len(rows))
         threads = self._threads(len(rows) * n_units)
-        pointwise.draw_from_rows(threads, _read_only(probabilities), rows, key, words)
+        pointwise.draw_from_rows(threads, _read_only(probabilities), rows, _stream(key), words)
         return words
 
     def packed(self, values: States) -> States | None:
@@ -236,14 +256,10 @@ class NumbaBackend(NumpyBackend):
     ) -> Array:
         if parameter.ndim > 1:
             return super().update(parameter, gradient, moments, rule)
-        velocity, squares = moments
-        return ascend.update(
-            parameter,
-            np.ascontiguousarray(gradient, np.float32),
-            _NO_VECTOR if velocity is None else velocity,
-            _NO_VECTOR if squares is None else squares,
-            tuple(map(float, rule)),
-        )
+        step = np.array(gradient, np.float32)
+        kept = (_NO_VECTOR if moment is None else moment for moment in moments)
+        ascend.update(parameter, step, *kept, tuple(map(float, rule)))
+        return step
 
     def correlate(self, phases: Phases, offsets: PerLayer) -> tuple[Array, PerLayer]:
         """The fused kernel gives the gradient as a plain step from zero."""
@@ -283,10 +299,13 @@ class NumbaBackend(NumpyBackend):
         if isinstance(up, rounded.Rounded):
             whole, up, down = up.whole, up.whole.tiles, None
             is_listable = layout.is_packed(states) and len(states) <= LONGEST_ROW
-            if is_listable and ascend.unevenness(row_weights) < _MOST_UNEVEN:
+            if is_listable and _are_even(row_weights):
                 copies = whole.up, whole.down, whole.peaks, whole.scale
-        visible = np.zeros((2, weights.shape[0]), np.float32)
-        hidden = np.zeros((2, weights.shape[1]), np.float32)
+        sums = PerLayer(*(np.empty(n, np.float32) for n in weights.shape))
+        n_slots = (len(up), up.shape[1] // LANES) if offsets else (0, 0)
+        shifts = tuple(
+            np.empty(shape, np.float32) for shape in zip(n_slots, weights.shape, strict=True)
+        )
         ascend.ascend(
             self._threads(len(means) * up.size, _THREADED_PRODUCT),
             (up, _or_empty(down), _or_empty(moments[0]), _or_empty(moments[1])),
@@ -296,14 +315,24 @@ class NumbaBackend(NumpyBackend):
             means,
             row_weights,
             tuple(offsets or _NO_OFFSETS),
-            visible,
-            hidden,
+            tuple(sums),
+            shifts,
         )
         if whole and copies:
             whole.rescale()
         elif whole:
             whole.refresh()
-        return PerLayer(visible[0], hidden[0]), PerLayer(visible[1], hidden[1])
+        return sums, PerLayer(*(x.sum(axis=0) for x in shifts))
+
+
+def _stream(key: Key) -> tuple[int, np.ndarray]:
+    """One type for both kinds of key, so that kernels compile once."""
+    return (0, key) if isinstance(key, np.ndarray) else (cast(int, key), _NO_KEYS)
+
+
+def _are_even(row_weights: np.ndarray) -> bool:
+    sizes = np.abs(row_weights)
+    return bool(sizes.max() * len(sizes) < _MOST_UNEVEN * sizes.sum())
 
 
 def _suits_rounding(weights: np.ndarray) -> bool:

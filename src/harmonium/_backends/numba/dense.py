@@ -4,13 +4,16 @@ Each sum runs in the order of the units, as in `project`, so both give the same 
 promise that for every thread count.
 """
 
+from typing import Any
+
 import numpy as np
-from numba import prange, uint64
+from numba import uint64
 
 from harmonium._backends.numba import functions as f
 from harmonium._backends.numba import vector as v
-from harmonium._backends.numba.launch import Kernel, cpu_has, inner, share
-from harmonium._backends.numba.layout import aligned
+from harmonium._backends.numba.compiling import cpu_has, inner
+from harmonium._backends.numba.layout import room_for
+from harmonium._backends.numba.threads import Kernel, share
 from harmonium._common.keys import LANES
 
 _ROWS_IN_A_BAND = 256
@@ -52,11 +55,12 @@ def add_products(left: np.ndarray, right: np.ndarray, sums: np.ndarray) -> None:
             v.store(sums, (single, 0), total)
 
 
-@inner
-def _project_share(
-    first: int, last: int, dense: np.ndarray, tiles: np.ndarray, bias: np.ndarray, out: np.ndarray
+@Kernel
+def project(
+    part: Any, dense: np.ndarray, tiles: np.ndarray, bias: np.ndarray, out: np.ndarray
 ) -> None:
-    sums = aligned(1, _ROWS_IN_A_BAND)[0]
+    sums = room_for(_ROWS_IN_A_BAND)
+    first, last = share(-(-len(out) // _ROWS_IN_A_BAND) * len(tiles), part)
     for item in range(first, last):
         top, tile = item // len(tiles) * _ROWS_IN_A_BAND, item % len(tiles)
         band = dense[top : top + _ROWS_IN_A_BAND]
@@ -65,13 +69,3 @@ def _project_share(
         add_products(band, tiles[tile], sums)
         for row in range(len(band)):
             v.write(out, (top + row, tile * LANES), v.load(sums, (row, 0)))
-
-
-@Kernel
-def project(
-    n_parts: int, dense: np.ndarray, tiles: np.ndarray, bias: np.ndarray, out: np.ndarray
-) -> None:
-    n_bands = -(-len(out) // _ROWS_IN_A_BAND)
-    for part in prange(n_parts):
-        first, last = share(n_bands * len(tiles), part, n_parts)
-        _project_share(first, last, dense, tiles, bias, out)

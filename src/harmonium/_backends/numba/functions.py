@@ -5,11 +5,17 @@ from typing import Any
 from numba import uint64
 
 from harmonium._backends.numba import vector as v
-from harmonium._backends.numba.launch import inlined
-from harmonium._common.keys import GOLDEN_64, MIX_64, Key
+from harmonium._backends.numba.compiling import inlined
+from harmonium._common.keys import GOLDEN_64, MIX_64
 
 SATURATED = 40.0  # beyond this a sigmoid is 0 or 1, and going on would only make slow denormals
 ROUNDER = 1.5 * 2**23  # adding and subtracting this rounds a float32 to a whole number
+_EXP = 8.29031e-3, 4.189793e-2, 0.16667636, 0.4999915, 0.9999997, 1.0
+_LOG_RATIO = tuple(2 / odd for odd in range(13, 0, -2))
+_QUANTILE = (
+    *(0.06577022, -0.03659597, -0.27283178, 0.16576554, 0.48989076, -0.36286488, -0.49713866),
+    *(0.53876046, 0.28831301, -0.80010597, 0.63908712, 2.5834949, 2.6287017),
+)
 
 
 @inlined
@@ -17,8 +23,7 @@ def exp(x: Any) -> Any:
     """e**x for x within ±40, to about 2e-7. Numba's own `exp` does not vectorise."""
     whole = (x * 1.442695041 + ROUNDER) - ROUNDER
     rest = (x - whole * 0.693359375) + whole * 2.12194440e-4  # ln 2, in two parts
-    series = ((rest * 8.29031e-3 + 4.189793e-2) * rest + 0.16667636) * rest + 0.4999915
-    return ((series * rest + 0.9999997) * rest + 1.0) * v.power_of_two(whole)
+    return v.polynomial(rest, _EXP) * v.power_of_two(whole)
 
 
 @inlined
@@ -29,13 +34,11 @@ def odds_against(field: Any) -> Any:
 @inlined
 def _log_ratio(z: Any) -> Any:
     """log((1 + z) / (1 - z)) for z within ±1/3, where its series converges fast."""
-    z2 = z * z
-    series = (((z2 * (2 / 13) + 2 / 11) * z2 + 2 / 9) * z2 + 2 / 7) * z2 + 2 / 5
-    return z * ((series * z2 + 2 / 3) * z2 + 2.0)
+    return z * v.polynomial(z * z, _LOG_RATIO)
 
 
 @inlined
-def _log(x: Any) -> Any:
+def log(x: Any) -> Any:
     whole = ((v.raw_bits(x) * 2.0**-23 - 127.0) + ROUNDER) - ROUNDER
     rest = x * v.power_of_two(0.0 - whole)
     return whole * 0.693147181 + _log_ratio((rest - 1.0) / (rest + 1.0))
@@ -50,20 +53,16 @@ def softplus(x: Any) -> Any:
 @inlined
 def normal_quantile(u: Any) -> Any:
     """To 1e-5, for the u that `uniforms` gives: a least-squares polynomial in a tail variable."""
-    t = v.sqrt(v.absolute(_log(u * (1.0 - u) * 4.0))) * 0.5 - 1.0
-    p = (((t * 0.06577022 - 0.03659597) * t - 0.27283178) * t + 0.16576554) * t + 0.48989076
-    p = (((p * t - 0.36286488) * t - 0.49713866) * t + 0.53876046) * t + 0.28831301
-    p = (((p * t - 0.80010597) * t + 0.63908712) * t + 2.5834949) * t + 2.6287017
-    return p * (u * 2.0 - 1.0)
+    t = v.sqrt(v.absolute(log(u * (1.0 - u) * 4.0))) * 0.5 - 1.0
+    return v.polynomial(t, _QUANTILE) * (u * 2.0 - 1.0)
 
 
 @inlined
-def uniforms(key: Key, row: int, word: int) -> Any:
-    """The same numbers as `keys.uniforms`."""
-    if isinstance(key, int):
-        x = uint64(key) + uint64((row << 32) + word) * uint64(GOLDEN_64)
-    else:
-        x = key[row] + uint64(word) * uint64(GOLDEN_64)
+def uniforms(key: Any, row: int, word: int) -> Any:
+    """The same numbers as `keys.uniforms`. `key` is a number, and an array that overrides it."""
+    shared, by_row = key
+    x = by_row[row] if len(by_row) else uint64(shared) + uint64(row << 32) * uint64(GOLDEN_64)
+    x += uint64(word) * uint64(GOLDEN_64)
     x = (x ^ x >> uint64(30)) * uint64(MIX_64[0])
     x = (x ^ x >> uint64(27)) * uint64(MIX_64[1])
     return v.uniforms(x ^ x >> uint64(31))
@@ -75,6 +74,6 @@ def sigmoid(field: Any) -> Any:
 
 
 @inlined
-def draw(odds: Any, key: Key, row: int, word: int) -> Any:
+def draw(odds: Any, key: Any, row: int, word: int) -> Any:
     """The bits of `u < 1 / (1 + odds)`, without the division. A saturated lane never turns on."""
     return v.less(uniforms(key, row, word) * (1.0 + odds), 1.0)

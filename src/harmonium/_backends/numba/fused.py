@@ -1,149 +1,126 @@
-"""A whole update of persistent contrastive divergence in one call, on rounded weights.
+"""Many half-steps, or many whole updates, in one call.
 
-It does the composed step's arithmetic, without the Python between kernels that slows small batches.
-Whatever touches a whole array is in an `inner` function, or Numba would start threads for it.
+They do the composed steps' arithmetic, without the Python between kernels that slows small batches.
 """
 
 from typing import Any
 
 import numpy as np
-from numba import prange
 
-from harmonium._backends.numba import ascend, binary, rounded, shorts
-from harmonium._backends.numba.launch import Kernel, inner, share
+from harmonium._backends.numba import ascend, binary, native, rounded, shorts
+from harmonium._backends.numba import vector as v
+from harmonium._backends.numba.compiling import inner
+from harmonium._backends.numba.threads import Led, spread
+from harmonium._common.keys import LANES
+
+_respond, _ascend = binary.respond.in_parts, ascend.ascend.in_parts
 
 
 @inner
-def _respond(
-    part: int,
-    n_parts: int,
+def _half_step(
+    team: np.ndarray,
     words: np.ndarray,
+    tiles: Any,
     copy: Any,
     bias: np.ndarray,
     key: int,
     means: np.ndarray,
-    drawn: np.ndarray,
+    out: np.ndarray,
 ) -> None:
-    first, last = share(drawn.size, part, n_parts)
-    binary.respond_in_part(first, last, words, None, copy, bias, key, means[:0], means, drawn)
+    """`out` gets the draws of as many of the last rows as it has."""
+    drawn = native.empty((out.shape[1], len(words)), np.uint64)
+    stream = key, native.empty((0,), np.uint64)
+    spread(team, _respond, (words, tiles, copy, bias, stream, means[:0], means, drawn))
+    for word in range(len(drawn)):
+        for row in range(len(out)):
+            out[row, word] = drawn[word, len(words) - len(out) + row]
+
+
+@Led
+def alternate(
+    team: np.ndarray, words: np.ndarray, tiles: Any, biases: Any, keys: np.ndarray
+) -> Any:
+    """A half-step for each key, through each of two float32 matrices in turn."""
+    unwanted = native.empty((0, 0), np.float32)
+    for step in range(len(keys)):
+        out = native.empty((len(words), len(tiles[step % 2])), np.uint64)
+        _half_step(team, words, tiles[step % 2], None, biases[step % 2], keys[step], unwanted, out)
+        words = out
+    return words
 
 
 @inner
-def _stacked(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    both = np.empty((len(first) + len(second), first.shape[1]), np.uint64)
-    _copy(first, both)
-    _copy(second, both[len(first) :])
-    return both
-
-
-@inner
-def _copy(source: np.ndarray, target: np.ndarray) -> None:
-    for row in range(len(source)):
-        for word in range(source.shape[1]):
-            target[row, word] = source[row, word]
-
-
-@inner
-def _track(
-    activity: np.ndarray, means: np.ndarray, weights: np.ndarray, mass: float, pull: float
-) -> None:
-    latest = np.zeros_like(activity)
-    for row in range(len(weights)):
-        part = np.float32(weights[row] / mass)
-        for unit in range(len(latest)):
-            latest[unit] += part * means[row, unit]
-    for unit in range(len(latest)):
-        activity[unit] += np.float32(pull) * (latest[unit] - activity[unit])
-
-
-@inner
-def _row_weights(weights: np.ndarray, mass: float, n_chains: int) -> np.ndarray:
-    both = np.full(len(weights) + n_chains, -mass / n_chains, np.float32)
-    for row in range(len(weights)):
-        both[row] = weights[row]
-    return both
+def _track(activity: np.ndarray, means: np.ndarray, share: float, pull: float) -> None:
+    for unit in range(0, len(activity), LANES):
+        latest = v.splat(0.0)
+        for row in range(len(means)):
+            latest = v.add_apart(latest, v.read(means, (row, unit), 0.0) * share)
+        before = v.read(activity, (unit,), 0.0)
+        v.write(activity, (unit,), v.add_apart(before, (latest - before) * pull))
 
 
 @inner
 def _move_bias(layer: Any, gradient: np.ndarray, shifts: np.ndarray, rule: Any) -> None:
     bias, offset, velocity, squares = layer
-    ascend.update(bias, gradient, velocity, squares, (*rule[:4], 0.0, 0.0))
-    if len(offset):
-        ascend.add_up(shifts, gradient)
-        for unit in range(len(bias)):
-            bias[unit] -= gradient[unit]
+    ascend.update_vector(bias, gradient, velocity, squares, (*rule[:4], 0.0, 0.0))
+    for unit in range(0, len(offset), LANES):
+        v.write(bias, (unit,), v.read(bias, (unit,), 0.0) - ascend.added_up(shifts, unit))
 
 
-@Kernel
-def step(
-    n_parts: int,
+@Led
+def steps(
+    team: np.ndarray,
     matrices: Any,
     copies: Any,
     layers: Any,
-    chains: np.ndarray,
-    data: np.ndarray,
-    weights: np.ndarray,
-    mass: float,
     pull: float,
-    rule: Any,
-    keys: np.ndarray,
-) -> tuple[np.ndarray, float]:
-    """Gives the model's samples, and the scale that the new weights need.
+    chains: np.ndarray,
+    samples: np.ndarray,
+    updates: Any,
+) -> tuple[int, float]:
+    """Updates of persistent contrastive divergence, until the weights need another scale.
 
-    `matrices` and `copies` are those of `ascend`. Each of the two `layers` is its bias, offset,
-    velocity and mean square. There is a key for each half-step, of which the first goes down.
+    Gives how many were made, and that scale. `matrices` and `copies` are those of `ascend`. Each of
+    the two `layers` is its bias, offset, velocity and mean square. See `Updates` for the rest.
     """
-    visible, hidden = layers
-    n_visible, n_hidden, n_rows = len(visible[0]), len(hidden[0]), len(data) + len(chains)
-    unit, unwanted = 1 / (copies[3] * shorts.WIDENING), np.empty((0, 0), np.float32)
-    up, down = (copies[0], unit), (copies[1], unit)
-    visible_bias, hidden_bias = visible[0], hidden[0]
-    # Numba's analysis of parallel loops confuses the sizes of arrays that share a name.
-    visible_bits = np.empty((len(copies[1]), len(chains)), np.uint64)
-    hidden_bits = np.empty((len(copies[0]), len(chains)), np.uint64)
-    samples = np.empty((len(chains), len(visible_bits)), np.uint64)
-    for turn in range(0, len(keys), 2):
-        for part in prange(n_parts):
-            _respond(part, n_parts, chains, down, visible_bias, keys[turn], unwanted, visible_bits)
-        _copy(binary.by_row(visible_bits), samples)
-        if turn + 2 < len(keys):
-            for part in prange(n_parts):
-                _respond(
-                    part, n_parts, samples, up, hidden_bias, keys[turn + 1], unwanted, hidden_bits
-                )
-            _copy(binary.by_row(hidden_bits), chains)
+    (visible, hidden), (data, weights, edges, rules, keys) = layers, updates
+    unit, n_chains, scale = 1 / (copies[3] * shorts.WIDENING), len(chains), copies[3]
+    sides = ((copies[1], unit), visible[0]), ((copies[0], unit), hidden[0])
+    sums = native.empty(visible[0].shape, np.float32), native.empty(hidden[0].shape, np.float32)
+    shifts = (
+        native.empty((len(copies[0]), len(visible[0])), np.float32),
+        native.empty((len(copies[1]), len(hidden[0])), np.float32),
+    )
+    for update in range(len(rules)):
+        first, n_data = edges[update], edges[update + 1] - edges[update]
+        both = native.empty((n_data + n_chains, data.shape[1]), np.uint64)
+        means = native.empty((len(both), len(hidden[0])), np.float32)
+        row_weights = native.empty((len(both),), np.float32)
+        for turn in range(keys.shape[1]):
+            given, out = (samples, chains) if turn % 2 else (chains, samples)
+            is_last = turn + 1 == keys.shape[1]
+            if is_last:  # which takes the batch along
+                for row in range(len(both)):
+                    source, at = (data, first + row) if row < n_data else (samples, row - n_data)
+                    row_weights[row] = weights[first] * (
+                        1.0 if row < n_data else -n_data / n_chains
+                    )
+                    for word in range(both.shape[1]):
+                        both[row, word] = source[at, word]
+                given = both
+            copy, bias = sides[turn % 2]
+            _half_step(
+                team, given, None, copy, bias, keys[update, turn], means[: len(both) * is_last], out
+            )
+        _track(hidden[1], means[:n_data], 1 / n_data, pull)
 
-    both, means = _stacked(data, samples), np.empty((n_rows, n_hidden), np.float32)
-    all_bits = np.empty((len(hidden_bits), n_rows), np.uint64)
-    for part in prange(n_parts):
-        _respond(part, n_parts, both, up, hidden_bias, keys[len(keys) - 1], means, all_bits)
-    _copy(binary.by_row(all_bits)[len(data) :], chains)
-    if len(hidden[1]):
-        _track(hidden[1], means, weights, mass, pull)
-
-    row_weights = _row_weights(weights, mass, len(chains))
-    n_tiles, n_words = len(copies[0]), len(copies[1])
-    visible_sum, hidden_sum = np.empty(n_visible, np.float32), np.empty(n_hidden, np.float32)
-    visible_shifts = np.empty((n_tiles, n_visible), np.float32)
-    hidden_shifts = np.empty((n_words, n_hidden), np.float32)
-    visible_offset, hidden_offset = visible[1], hidden[1]
-    for part in prange(n_parts):
-        first, last = share(n_words * n_tiles, part, n_parts)
-        ascend.ascend_blocks(
-            first,
-            last,
-            matrices,
-            copies,
-            rule,
-            both,
-            None,
-            None,
-            means,
-            row_weights,
-            (visible_offset, hidden_offset),
-            (visible_sum, hidden_sum),
-            (visible_shifts, hidden_shifts),
-        )
-    _move_bias(visible, visible_sum, visible_shifts, rule)
-    _move_bias(hidden, hidden_sum, hidden_shifts, rule)
-    return samples, rounded.scale_for(copies[2])
+        own = rules[update]
+        rule = own[0], own[1], own[2], own[3], own[4], own[5]
+        phases, offsets = (both, None, None, means, row_weights), (visible[1], hidden[1])
+        spread(team, _ascend, (matrices, copies, rule, *phases, offsets, sums, shifts))
+        for side in range(2):
+            _move_bias(layers[side], sums[side], shifts[side], rule)
+        scale = rounded.scale_for(copies[2])
+        if scale != copies[3]:
+            return update + 1, scale
+    return len(rules), scale

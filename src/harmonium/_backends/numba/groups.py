@@ -1,56 +1,73 @@
 """Kernels for groups of neighbouring units, of which exactly one is on."""
 
+import math
+from typing import Any
+
 import numpy as np
-from numba import prange, uint64
+from numba import uint64
 
 from harmonium._backends.numba import functions as f
+from harmonium._backends.numba import native
 from harmonium._backends.numba import vector as v
-from harmonium._backends.numba.launch import Kernel, compiled, inner, share
+from harmonium._backends.numba.compiling import inlined
+from harmonium._backends.numba.threads import Kernel, share
 from harmonium._common.keys import LANES
 
 
-@inner
-def _softmax_row(field: np.ndarray, edges: np.ndarray, means: np.ndarray) -> float:
-    log_normalizer = 0.0
+@inlined
+def _exponentiate(field: np.ndarray, edges: np.ndarray, terms: np.ndarray) -> float:
+    """Each group, less its largest field. Gives the sum of those."""
+    shift = 0.0
     for group in range(len(edges) - 1):
         units = range(uint64(edges[group]), uint64(edges[group + 1]))
-        largest = field[edges[group]]
+        largest = field[units.start]
         for unit in units:
-            largest = max(largest, field[unit])
+            largest = field[unit] if field[unit] > largest else largest
         for unit in units:
-            means[unit] = field[unit] - largest
-        log_normalizer += largest
-    for first in range(0, len(means), LANES):
-        v.write(means, (first,), f.exp(v.maximum(v.read(means, (first,), 0.0), -f.SATURATED)))
-    for group in range(len(edges) - 1):
-        units = range(uint64(edges[group]), uint64(edges[group + 1]))
-        total = 0.0
-        for unit in units:
-            total += means[unit]
-        scale = np.float32(1 / total)
-        for unit in units:
-            means[unit] *= scale
-        log_normalizer += np.log(total)
-    return log_normalizer
+            terms[unit] = field[unit] - largest
+        shift += largest
+    for first in range(0, len(terms), LANES):
+        v.write(terms, (first,), f.exp(v.maximum(v.read(terms, (first,), 0.0), -f.SATURATED)))
+    return shift
 
 
 @Kernel
 def softmax(
-    n_parts: int, field: np.ndarray, edges: np.ndarray, means: np.ndarray, sums: np.ndarray
+    part: Any, field: np.ndarray, edges: np.ndarray, means: np.ndarray, sums: np.ndarray
 ) -> None:
-    for part in prange(n_parts):
-        first, last = share(len(field), part, n_parts)
-        for row in range(first, last):
-            sums[row] = _softmax_row(field[row], edges, means[row])
-
-
-@compiled
-def choose(means: np.ndarray, edges: np.ndarray, uniforms: np.ndarray, words: np.ndarray) -> None:
-    """Turn on, in each group, the unit at which the running sum passes that group's uniform."""
-    for row in range(len(means)):
+    first, last = share(len(field), part)
+    for row in range(first, last):
+        sums[row], product = _exponentiate(field[row], edges, means[row]), 1.0
         for group in range(len(edges) - 1):
-            chosen, running = edges[group], np.float32(0)
-            for unit in range(uint64(edges[group]), uint64(edges[group + 1] - 1)):
-                running += means[row, unit]
-                chosen += running < uniforms[row, group]
-            words[row, chosen // LANES] |= uint64(1) << uint64(chosen % LANES)
+            units, total = range(uint64(edges[group]), uint64(edges[group + 1])), 0.0
+            for unit in units:
+                total += means[row, unit]
+            scale = np.float32(1 / total)
+            for unit in units:
+                means[row, unit] *= scale
+            product *= total  # one logarithm serves many groups
+            if product > 1e200 or group == len(edges) - 2:
+                sums[row], product = sums[row] + math.log(product), 1.0
+
+
+@Kernel
+def draw(
+    part: Any, values: np.ndarray, are_fields: bool, edges: np.ndarray, key: Any, words: np.ndarray
+) -> None:
+    """Turn on, in each group, the unit at which the running sum passes that group's uniform."""
+    first, last = share(len(values), part)
+    running, points = native.empty(values.shape[1:], np.float32), native.empty((LANES,), np.float32)
+    for row in range(first, last):
+        if are_fields:
+            _exponentiate(values[row], edges, running)
+        terms = running if are_fields else values[row]
+        for group in range(len(edges) - 1):
+            if group % LANES == 0:
+                v.store(points, (0,), f.uniforms(key, row, group // LANES))
+            start, stop, total = uint64(edges[group]), uint64(edges[group + 1]), np.float32(0)
+            for unit in range(start, stop):
+                running[unit] = total = total + terms[unit]
+            chosen, point = start, points[group % LANES] * total
+            for unit in range(start, stop - uint64(1)):
+                chosen += uint64(running[unit] < point)
+            words[row, chosen // uint64(LANES)] |= uint64(1) << chosen % uint64(LANES)

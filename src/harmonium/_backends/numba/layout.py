@@ -7,8 +7,9 @@ with zeros to a multiple of 64. Binary states are uint64 words, shape (rows, wor
 
 import numpy as np
 
+from harmonium._backends.numba import native
 from harmonium._backends.numba import vector as v
-from harmonium._backends.numba.launch import compiled, inner
+from harmonium._backends.numba.compiling import compiled, inner
 from harmonium._common.keys import LANES
 
 MOST_CACHED = 2**19  # weights; those of a larger model leave a core's cache between steps
@@ -20,17 +21,17 @@ def n_words(n_units: int) -> int:
 
 
 @inner
-def aligned(n_tiles: int, n_rows: int) -> np.ndarray:
-    """Uninitialised tiles that start on a cache line, so that no load straddles two."""
-    size = n_tiles * n_rows * LANES
-    raw = np.empty(size + 16, np.float32)
-    start = (64 - np.int64(raw.ctypes.data) % 64) % 64 // 4
-    return raw[start : start + size].reshape(n_tiles, n_rows, LANES)
+def room_for(n_rows: int) -> np.ndarray:
+    """Uninitialised rows of one tile."""
+    return native.empty((n_rows, LANES), np.float32)
 
 
 def allocate(n_tiles: int, n_rows: int) -> np.ndarray:
-    """`aligned`, from NumPy, which asks for huge pages: a large model is much faster on those."""
-    return aligned.py_func(n_tiles, n_rows)
+    """Tiles that start on a cache line. NumPy asks for huge pages, which speed up a large model."""
+    size = n_tiles * n_rows * LANES
+    raw = np.empty(size + 16, np.float32)
+    start = -raw.ctypes.data % 64 // 4
+    return raw[start : start + size].reshape(n_tiles, n_rows, LANES)
 
 
 def to_tiles(matrix: np.ndarray) -> np.ndarray:

@@ -7,8 +7,9 @@ from llvmlite import ir
 from numba import types, uint64
 from numba.extending import intrinsic
 
+from harmonium._backends.numba import native
 from harmonium._backends.numba import vector as v
-from harmonium._backends.numba.launch import inner
+from harmonium._backends.numba.compiling import inner
 from harmonium._common.keys import LANES
 
 # For each byte, the positions of its set bits, then filler.
@@ -17,13 +18,13 @@ POSITIONS = np.argsort(~np.arange(256)[:, None] >> np.arange(8) & 1, kind="stabl
 
 @inner
 def list_bits(words: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    starts = np.empty(len(words) + 1, np.int64)
+    starts = native.empty((len(words) + 1,), np.int64)
     starts[0] = n_on = 0
     for row in range(len(words)):
         for word in range(words.shape[1]):
             n_on += v.count_bits(words[row, word])
         starts[row + 1] = n_on
-    units = np.empty(n_on + 8, np.uint32)
+    units = native.empty((n_on + 8,), np.uint32)
     at = 0
     for row in range(len(words)):
         for word in range(words.shape[1]):
@@ -40,12 +41,12 @@ def list_bits(words: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 @inner
 def list_values(dense: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    words = np.empty((len(dense), -(-dense.shape[1] // LANES)), np.uint64)
+    words = native.empty((len(dense), -(-dense.shape[1] // LANES)), np.uint64)
     for row in range(len(dense)):
         for word in range(words.shape[1]):
             words[row, word] = v.differs(v.read(dense, (row, word * LANES), 0.0), 0.0)
     starts, units = list_bits(words)
-    values = np.empty(len(units), np.float32)
+    values = native.empty(units.shape, np.float32)
     for row in range(len(dense)):
         for at in range(uint64(starts[row]), uint64(starts[row + 1])):
             values[at] = dense[row, units[at]]
@@ -81,8 +82,8 @@ def _transpose_square(_typing: Any, square: Any) -> Any:
 def transposed_bits(words: np.ndarray) -> np.ndarray:
     """For each unit, the rows in which it is on, packed in the same way."""
     n_rows, n_words = words.shape
-    result = np.empty((n_words * LANES, -(-n_rows // LANES)), np.uint64)
-    square = np.empty(LANES, np.uint64)
+    result = native.empty((n_words * LANES, -(-n_rows // LANES)), np.uint64)
+    square = native.empty((LANES,), np.uint64)
     for band in range(result.shape[1]):
         for word in range(n_words):
             for lane in range(LANES):

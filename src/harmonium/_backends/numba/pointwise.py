@@ -3,46 +3,43 @@
 from typing import Any
 
 import numpy as np
-from numba import prange
 
 from harmonium._backends.numba import functions as f
 from harmonium._backends.numba import vector as v
-from harmonium._backends.numba.launch import Kernel, compiled, inlined, share
-from harmonium._common.keys import LANES, Key
+from harmonium._backends.numba.compiling import compiled, inlined
+from harmonium._backends.numba.threads import Kernel, share
+from harmonium._common.keys import LANES
 
 
 @Kernel
-def sigmoid(n_parts: int, field: np.ndarray, out: np.ndarray) -> None:
-    for part in prange(n_parts):
-        first, last = share(len(field), part, n_parts)
-        for row in range(first, last):
-            for unit in range(0, field.shape[1], LANES):
-                v.write(out, (row, unit), f.sigmoid(v.read(field, (row, unit), 0.0)))
+def sigmoid(part: Any, field: np.ndarray, out: np.ndarray) -> None:
+    first, last = share(len(field), part)
+    for row in range(first, last):
+        for unit in range(0, field.shape[1], LANES):
+            v.write(out, (row, unit), f.sigmoid(v.read(field, (row, unit), 0.0)))
 
 
 @Kernel
-def softplus_sum(n_parts: int, field: np.ndarray, out: np.ndarray) -> None:
-    for part in prange(n_parts):
-        first, last = share(len(field), part, n_parts)
-        for row in range(first, last):
-            total = 0.0
-            for unit in range(0, field.shape[1], LANES):
-                total += v.total(f.softplus(v.read(field, (row, unit), -f.SATURATED)))
-            out[row] = total
+def softplus_sum(part: Any, field: np.ndarray, out: np.ndarray) -> None:
+    first, last = share(len(field), part)
+    for row in range(first, last):
+        total = 0.0
+        for unit in range(0, field.shape[1], LANES):
+            total += v.total(f.softplus(v.read(field, (row, unit), -f.SATURATED)))
+        out[row] = total
 
 
 @Kernel
-def draw_from_field(n_parts: int, field: np.ndarray, key: Key, words: np.ndarray) -> None:
-    for part in prange(n_parts):
-        first, last = share(len(field), part, n_parts)
-        for row in range(first, last):
-            for word in range(words.shape[1]):
-                lanes = v.read(field, (row, word * LANES), -f.SATURATED)
-                words[row, word] = f.draw(f.odds_against(lanes), key, row, word)
+def draw_from_field(part: Any, field: np.ndarray, key: Any, words: np.ndarray) -> None:
+    first, last = share(len(field), part)
+    for row in range(first, last):
+        for word in range(words.shape[1]):
+            lanes = v.read(field, (row, word * LANES), -f.SATURATED)
+            words[row, word] = f.draw(f.odds_against(lanes), key, row, word)
 
 
 @inlined
-def _draw_bits(probability: Any, key: Key, row: int, word: int) -> int:
+def _draw_bits(probability: Any, key: Any, row: int, word: int) -> int:
     on = v.less(0.0, probability)
     # Only grey values need random numbers.
     return v.less(f.uniforms(key, row, word), probability) if on & v.less(probability, 1.0) else on
@@ -50,16 +47,15 @@ def _draw_bits(probability: Any, key: Key, row: int, word: int) -> int:
 
 @Kernel
 def draw_from_rows(
-    n_parts: int, probabilities: np.ndarray, rows: np.ndarray, key: Key, words: np.ndarray
+    part: Any, probabilities: np.ndarray, rows: np.ndarray, key: Any, words: np.ndarray
 ) -> None:
-    for part in prange(n_parts):
-        first, last = share(len(rows), part, n_parts)
-        for row in range(first, last):
-            upcoming = rows[min(row + 2, last - 1)]
-            for word in range(words.shape[1]):
-                v.prefetch(probabilities, (upcoming, word * LANES))
-                probability = v.read(probabilities, (rows[row], word * LANES), 0.0)
-                words[row, word] = _draw_bits(probability, key, row, word)
+    first, last = share(len(rows), part)
+    for row in range(first, last):
+        upcoming = rows[min(row + 2, last - 1)]
+        for word in range(words.shape[1]):
+            v.prefetch(probabilities, (upcoming, word * LANES))
+            probability = v.read(probabilities, (rows[row], word * LANES), 0.0)
+            words[row, word] = _draw_bits(probability, key, row, word)
 
 
 @compiled
@@ -76,9 +72,14 @@ def pack(values: np.ndarray, words: np.ndarray) -> bool:
 
 @compiled
 def draw_from_csr(
-    starts: np.ndarray, units: np.ndarray, probabilities: np.ndarray, key: Key, words: np.ndarray
+    starts: np.ndarray,
+    units: np.ndarray,
+    probabilities: np.ndarray,
+    key: Any,
+    spread: np.ndarray,
+    words: np.ndarray,
 ) -> None:
-    spread = np.zeros(words.shape[1] * LANES, np.float32)
+    """`spread` is zeros, for one padded row."""
     for row in range(len(words)):
         for at in range(starts[row], starts[row + 1]):
             spread[units[at]] += probabilities[at]
@@ -89,22 +90,19 @@ def draw_from_csr(
 
 @Kernel
 def temper(
-    n_parts: int, field: np.ndarray, base: np.ndarray, betas: np.ndarray, out: np.ndarray
+    part: Any, field: np.ndarray, base: np.ndarray, betas: np.ndarray, out: np.ndarray
 ) -> None:
-    for part in prange(n_parts):
-        first, last = share(len(field), part, n_parts)
-        for row in range(first, last):
-            for unit in range(0, field.shape[1], LANES):
-                start = v.read(base, (unit,), 0.0)
-                pull = v.read(field, (row, unit), 0.0) - start
-                v.write(out, (row, unit), start + betas[row] * pull)
+    first, last = share(len(field), part)
+    for row in range(first, last):
+        for unit in range(0, field.shape[1], LANES):
+            start = v.read(base, (unit,), 0.0)
+            pull = v.read(field, (row, unit), 0.0) - start
+            v.write(out, (row, unit), start + betas[row] * pull)
 
 
 @Kernel
-def noise(n_parts: int, key: Key, normal: bool, out: np.ndarray) -> None:
-    for part in prange(n_parts):
-        first, last = share(len(out), part, n_parts)
-        for row in range(first, last):
-            for unit in range(0, out.shape[1], LANES):
-                lanes = f.uniforms(key, row, unit // LANES)
-                v.write(out, (row, unit), f.normal_quantile(lanes) if normal else lanes)
+def noise(part: Any, key: Any, out: np.ndarray) -> None:
+    first, last = share(len(out), part)
+    for row in range(first, last):
+        for unit in range(0, out.shape[1], LANES):
+            v.write(out, (row, unit), f.uniforms(key, row, unit // LANES))

@@ -4,14 +4,18 @@ Every layout of states is first listed in CSR form. Each sum then runs in the or
 so neither the layout, the other rows nor the threads can change a bit of it.
 """
 
+from typing import Any
+
 import numpy as np
-from numba import prange, uint64
+from numba import uint64
 
 from harmonium._backends.numba import functions as f
+from harmonium._backends.numba import native
 from harmonium._backends.numba import vector as v
-from harmonium._backends.numba.launch import Kernel, inner, share
-from harmonium._backends.numba.layout import aligned
+from harmonium._backends.numba.compiling import inner
+from harmonium._backends.numba.layout import room_for
 from harmonium._backends.numba.listing import list_values
+from harmonium._backends.numba.threads import Kernel, share
 from harmonium._common.keys import LANES
 
 _ROWS_IN_A_BAND = 256
@@ -28,23 +32,24 @@ def add_rows(
     values: np.ndarray | None,
     tiles: np.ndarray,
     tile: int,
-    bias: np.ndarray,
+    bias: Any,
+    which: Any,
     sums: np.ndarray,
 ) -> None:
-    """One tile of the field. Lanes past the last unit are saturated off."""
-    n_rows, n_units = len(sums), tiles.shape[1]
-    n_terms = starts[n_rows] - starts[0]
+    """One tile of the field, for a range of the rows."""
+    n_rows, n_units = len(which), tiles.shape[1]
+    n_terms = starts[which.stop] - starts[which.start]
     block = max(_SHORTEST_BLOCK, _TERMS_A_VISIT * n_rows * n_units // (n_terms + 1))
     # With many terms, most of the next block will be needed, so each row prefetches a share of it.
     n_ahead = -(-min(block, n_units) // n_rows) if n_terms > 2 * n_units else 0
-    cursors = np.empty(n_rows, np.uint64)
+    cursors = native.empty((which.stop,), np.uint64)
     for first in range(0, n_units, block):
         limit = min(first + block, n_units)
-        for row in range(n_rows):
+        for row in which:
             for ahead in range(n_ahead):
-                v.prefetch(tiles, (tile, limit + row * n_ahead + ahead, 0))
+                v.prefetch(tiles, (tile, limit + (row - which.start) * n_ahead + ahead, 0))
             if first == 0:
-                total, at = v.read(bias, (tile * LANES,), -f.SATURATED), uint64(starts[row])
+                total, at = bias, uint64(starts[row])
             else:
                 total, at = v.load(sums, (row, 0)), cursors[row]
             end = uint64(starts[row + 1])
@@ -68,28 +73,28 @@ def _write_field(
     bias: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    sums = aligned(1, len(out))[0]
+    sums = room_for(len(out))
     for tile in range(len(tiles)):
-        add_rows(starts, units, values, tiles, tile, bias, sums)
+        lanes = v.read(bias, (tile * LANES,), -f.SATURATED)
+        add_rows(starts, units, values, tiles, tile, lanes, range(len(out)), sums)
         for row in range(len(out)):
             v.write(out, (row, tile * LANES), v.load(sums, (row, 0)))
 
 
 @Kernel
 def from_dense(
-    n_parts: int, dense: np.ndarray, tiles: np.ndarray, bias: np.ndarray, out: np.ndarray
+    part: Any, dense: np.ndarray, tiles: np.ndarray, bias: np.ndarray, out: np.ndarray
 ) -> None:
-    for part in prange(n_parts):
-        first, last = share(len(out), part, n_parts)
-        for top in range(first, last, _ROWS_IN_A_BAND):
-            bottom = min(top + _ROWS_IN_A_BAND, last)
-            starts, units, values = list_values(dense[top:bottom])
-            _write_field(starts, units, values, tiles, bias, out[top:bottom])
+    first, last = share(len(out), part)
+    for top in range(first, last, _ROWS_IN_A_BAND):
+        bottom = min(top + _ROWS_IN_A_BAND, last)
+        starts, units, values = list_values(dense[top:bottom])
+        _write_field(starts, units, values, tiles, bias, out[top:bottom])
 
 
 @Kernel
 def from_csr(
-    n_parts: int,
+    part: Any,
     starts: np.ndarray,
     units: np.ndarray,
     values: np.ndarray,
@@ -97,16 +102,15 @@ def from_csr(
     bias: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    for part in prange(n_parts):
-        first, last = share(len(out), part, n_parts)
-        for top in range(first, last, _ROWS_IN_A_BAND):
-            bottom = min(top + _ROWS_IN_A_BAND, last)
-            _write_field(starts[top:], units, values, tiles, bias, out[top:bottom])
+    first, last = share(len(out), part)
+    for top in range(first, last, _ROWS_IN_A_BAND):
+        bottom = min(top + _ROWS_IN_A_BAND, last)
+        _write_field(starts[top:], units, values, tiles, bias, out[top:bottom])
 
 
 @Kernel
 def at_cells(
-    n_parts: int,
+    part: Any,
     starts: np.ndarray,
     units: np.ndarray,
     hidden: np.ndarray,
@@ -114,10 +118,9 @@ def at_cells(
     out: np.ndarray,
 ) -> None:
     """Add to `out`, for each listed cell, its unit's weights times its row of `hidden`."""
-    for part in prange(n_parts):
-        first, last = share(len(hidden), part, n_parts)
-        for tile in range(len(tiles)):
-            for row in range(first, last):
-                lanes = v.read(hidden, (row, tile * LANES), 0.0)
-                for at in range(uint64(starts[row]), uint64(starts[row + 1])):
-                    out[at] += v.total(v.load(tiles, (tile, units[at], 0)) * lanes)
+    first, last = share(len(hidden), part)
+    for tile in range(len(tiles)):
+        for row in range(first, last):
+            lanes = v.read(hidden, (row, tile * LANES), 0.0)
+            for at in range(uint64(starts[row]), uint64(starts[row + 1])):
+                out[at] += v.total(v.load(tiles, (tile, units[at], 0)) * lanes)

@@ -12,7 +12,7 @@ import numpy as np
 from harmonium._backends.numba import functions as f
 from harmonium._backends.numba import layout, shorts
 from harmonium._backends.numba import vector as v
-from harmonium._backends.numba.launch import compiled, inlined
+from harmonium._backends.numba.compiling import compiled, inlined, inner
 from harmonium._backends.numba.short_lists import MOST_TERMS
 from harmonium._common.keys import LANES
 
@@ -49,7 +49,7 @@ def _round(tiles: np.ndarray, up: np.ndarray, down: np.ndarray, scale: float) ->
             shorts.transpose(up, (tile, word * LANES, 0), down, (word, tile * LANES, 0))
 
 
-@compiled
+@inner
 def scale_for(peaks: np.ndarray) -> float:
     lanes = v.splat(_TINY)
     for tile in range(len(peaks)):
@@ -57,6 +57,9 @@ def scale_for(peaks: np.ndarray) -> float:
             lanes = v.maximum(lanes, v.load(peaks, (tile, first)))
     octaves = math.log2(MOST_UNITS / min(v.largest(lanes), 1 / _TINY))
     return 2 ** (math.floor(octaves * _SCALES_AN_OCTAVE) / _SCALES_AN_OCTAVE)
+
+
+_scale_for = compiled(scale_for.py_func)
 
 
 class Rounding:
@@ -76,7 +79,7 @@ class Rounding:
 
     def rescale(self) -> None:
         """After a change to all of the arrays, at the old scale."""
-        if (scale := scale_for(self.peaks)) != self.scale:
+        if (scale := _scale_for(self.peaks)) != self.scale:
             self.round_at(scale)
 
     def round_at(self, scale: float) -> None:

@@ -11,9 +11,9 @@ from llvmlite import ir
 from numba import types, uint64
 from numba.extending import intrinsic
 
-from harmonium._backends.numba import shorts
+from harmonium._backends.numba import native, shorts
 from harmonium._backends.numba import vector as v
-from harmonium._backends.numba.launch import cpu_has, inlined, inner
+from harmonium._backends.numba.compiling import cpu_has, inlined, inner
 from harmonium._backends.numba.listing import POSITIONS
 from harmonium._common.keys import LANES
 
@@ -73,13 +73,14 @@ def count_on(words: np.ndarray) -> int:
 
 
 @inner
-def of_bits(words: np.ndarray, span: int) -> tuple[np.ndarray, np.ndarray]:
-    """A list for each block of `span` words, and within it for each row: their starts, in loads."""
+def of_bits(words: np.ndarray, span: int) -> tuple[np.ndarray, np.ndarray, int]:
+    """A list for each block of `span` words, and within it for each row: their starts, in loads,
+    their units, and the number of rows.
+    """
     n_rows, n_words = words.shape
-    starts = np.empty(-(-n_words // span) * n_rows + 1, np.int64)
-    loads = np.empty((count_on(words) + _A_GROUP * len(starts) + LANES) // _A_LOAD, np.uint64)
-    units, at = loads.view(np.uint16), 0
-    starts[0] = 0
+    starts = native.empty((-(-n_words // span) * n_rows + 1,), np.int64)
+    units = native.empty((count_on(words) + _A_GROUP * len(starts) + LANES,), np.uint16)
+    starts[0] = at = 0
     for first in range(0, n_words, span):
         for row in range(n_rows):
             for word in range(uint64(first), uint64(min(first + span, n_words))):
@@ -87,7 +88,18 @@ def of_bits(words: np.ndarray, span: int) -> tuple[np.ndarray, np.ndarray]:
             v.copy_eight(_NOUGHTS, (0,), units, (at,), n_words * LANES)
             at += -at % _A_GROUP
             starts[first // span * n_rows + row + 1] = at // _A_LOAD
-    return starts, loads
+    return starts, units, n_rows
+
+
+@intrinsic
+def _load_four(_typing: Any, units: Any, _load: Any) -> Any:
+    def codegen(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        data = context.make_array(units)(context, builder, arguments[0]).data
+        return builder.load(
+            builder.gep(builder.bitcast(data, ir.IntType(64).as_pointer()), arguments[1:])
+        )
+
+    return types.uint64(units, types.uint64), codegen
 
 
 @inlined
@@ -101,16 +113,18 @@ def _four(rows: np.ndarray, load: int) -> Any:
 
 
 @inlined
-def _group(rows: np.ndarray, loads: np.ndarray, at: int) -> Any:
-    return shorts.add(_four(rows, loads[at]), _four(rows, loads[at + uint64(1)]))
+def _group(rows: np.ndarray, units: np.ndarray, at: int) -> Any:
+    return shorts.add(
+        _four(rows, _load_four(units, at)), _four(rows, _load_four(units, at + uint64(1)))
+    )
 
 
 @inlined
-def sum_of(rows: np.ndarray, loads: np.ndarray, start: int, stop: int) -> Any:
+def sum_of(rows: np.ndarray, units: np.ndarray, start: int, stop: int) -> Any:
     """Of the rows in one list, times `shorts.WIDENING`."""
     total, at, end = v.splat(0.0), uint64(start), uint64(stop)
     while at + uint64(4) <= end:
-        first, second = _group(rows, loads, at), _group(rows, loads, at + uint64(2))
+        first, second = _group(rows, units, at), _group(rows, units, at + uint64(2))
         total += shorts.widened(shorts.add(first, second))
         at += uint64(4)
-    return total + shorts.widened(_group(rows, loads, at)) if at < end else total
+    return total + shorts.widened(_group(rows, units, at)) if at < end else total

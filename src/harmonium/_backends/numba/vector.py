@@ -11,9 +11,10 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, register_model
+from numba.core.typing.templates import AbstractTemplate, infer_global
+from numba.extending import intrinsic, lower_builtin, models, register_model
 
-from harmonium._backends.numba.launch import cpu_has
+from harmonium._backends.numba.compiling import cpu_has
 from harmonium._common.keys import GOLDEN_32, LANES, MIX_32
 
 _I32, _I64 = ir.IntType(32), ir.IntType(64)
@@ -55,27 +56,40 @@ def call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
     return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), arguments)
 
 
-def _lanewise(result: Any, emit: Callable[..., Any]) -> Any:
-    """An instruction on two operands, each a vector or a number to broadcast."""
+def _typed(result: Any, *operands: Any) -> Any:
+    """Each operand is a vector, or a number to broadcast."""
+    return result(*(x if x == Vector else types.float32 for x in operands))
 
+
+def _on_lanes(emit: Callable[..., Any]) -> Callable[..., Any]:
+    def codegen(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        return emit(
+            builder, *(x if x.type == _FLOATS else broadcast(builder, x) for x in arguments)
+        )
+
+    return codegen
+
+
+def _lanewise(result: Any, emit: Callable[..., Any]) -> Any:
     @intrinsic
     def instruction(_typing: Any, left: Any, right: Any) -> Any:
-        def codegen(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
-            operands = [x if x.type == _FLOATS else broadcast(builder, x) for x in arguments]
-            return emit(builder, *operands)
-
-        return result(*(x if x == Vector else types.float32 for x in (left, right))), codegen
+        return _typed(result, left, right), _on_lanes(emit)
 
     return instruction
 
 
 def _define_operator(name: str, *operators: Any) -> None:
     # "contract" allows fused multiply-adds and, unlike fast-math, nothing else.
-    instruction = _lanewise(Vector, lambda b, x, y: getattr(b, name)(x, y, flags=("contract",)))
+    codegen = _on_lanes(lambda b, x, y: getattr(b, name)(x, y, flags=("contract",)))
     for symbol in operators:
-        overload(symbol)(
-            lambda x, y: (lambda x, y: instruction(x, y)) if Vector in (x, y) else None
-        )
+
+        @infer_global(symbol)  # not `overload`, which compiles a function for each pair of types
+        class Template(AbstractTemplate):
+            def generic(self, operands: Any, _options: Any) -> Any:
+                return _typed(Vector, *operands) if Vector in operands else None
+
+        for operands in (Vector, Vector), (Vector, types.float32), (types.float32, Vector):
+            lower_builtin(symbol, *operands)(codegen)
 
 
 _define_operator("fadd", operator.add, operator.iadd)
@@ -83,12 +97,36 @@ _define_operator("fsub", operator.sub, operator.isub)
 _define_operator("fmul", operator.mul, operator.imul)
 _define_operator("fdiv", operator.truediv, operator.itruediv)
 
+add_apart = _lanewise(Vector, lambda b, x, y: b.fadd(x, y))  # never fused, and so as NumPy adds
 # Both pass a NaN in the first operand through.
 maximum = _lanewise(Vector, lambda b, x, y: b.select(b.fcmp_ordered("<", x, y), y, x))
 minimum = _lanewise(Vector, lambda b, x, y: b.select(b.fcmp_ordered(">", x, y), y, x))
 # Comparisons give one bit a lane.
 less = _lanewise(types.uint64, lambda b, x, y: b.bitcast(b.fcmp_ordered("<", x, y), _I64))
 differs = _lanewise(types.uint64, lambda b, x, y: b.bitcast(b.fcmp_unordered("!=", x, y), _I64))
+
+
+@intrinsic
+def by_sign(_typing: Any, _test: Any, _if_positive: Any, _otherwise: Any) -> Any:
+    def emit(builder: Any, test: Any, *choices: Any) -> Any:
+        return builder.select(builder.fcmp_ordered(">", test, ir.Constant(_FLOATS, None)), *choices)
+
+    return Vector(Vector, Vector, Vector), _on_lanes(emit)
+
+
+@intrinsic
+def polynomial(_typing: Any, _x: Any, coefficients: Any) -> Any:
+    """The highest power's comes first."""
+
+    def codegen(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        numbers = cgutils.unpack_tuple(builder, arguments[1])
+        result, *rest = (broadcast(builder, builder.fptrunc(x, ir.FloatType())) for x in numbers)
+        for term in rest:
+            product = builder.fmul(result, arguments[0], flags=("contract",))
+            result = builder.fadd(product, term, flags=("contract",))
+        return result
+
+    return Vector(Vector, coefficients), codegen
 
 
 def unary(result: Any, operand: Any, emit: Callable[[Any, Any], Any]) -> Any:

@@ -162,21 +162,24 @@ class TorchBackend:
     def draw_categories(self, field: Array, edges: np.ndarray, key: Key) -> States:
         return self.draw_from_groups(self.softmax(field, edges)[0], edges, key)
 
-    def rectified_mean(self, z: Array) -> Array:
-        return DeviceArray(self._in_float64(functions.rectified_mean, z).to(self._type))
+    def gaussian_draw(self, field: Array, spread: Array, key: Key) -> Array:
+        noise = (2 * self.uniforms(key, *field.shape).tensor - 1).erfinv() * 2**0.5
+        return (field * spread + DeviceArray(noise)) * spread
 
-    def rectified_draw(self, z: Array, key: Key) -> Array:
-        drawn = self._in_float64(functions.rectified_draw, z, self.uniforms(key, *z.shape))
-        return DeviceArray(drawn.to(self._type))
+    def rectified_mean(self, field: Array, spread: Array) -> Array:
+        means = self._in_float64(functions.rectified_mean, field * spread)
+        return DeviceArray(means.to(self._type)) * spread
 
-    def rectified_log_mass(self, z: Array) -> Array:
-        return DeviceArray(self._in_float64(functions.rectified_log_mass, z).sum(1))
+    def rectified_draw(self, field: Array, spread: Array, key: Key) -> Array:
+        points = self.uniforms(key, *field.shape)
+        drawn = self._in_float64(functions.rectified_draw, field * spread, points)
+        return DeviceArray(drawn.to(self._type)) * spread
+
+    def rectified_log_mass(self, field: Array, spread: Array) -> Array:
+        return DeviceArray(self._in_float64(functions.rectified_log_mass, field * spread).sum(1))
 
     def uniforms(self, key: Key, n_rows: int, n_units: int) -> Array:
         return DeviceArray(functions.uniforms(*self._stream(key), n_rows, n_units).to(self._type))
-
-    def normals(self, key: Key, n_rows: int, n_units: int) -> Array:
-        return DeviceArray((2 * self.uniforms(key, n_rows, n_units).tensor - 1).erfinv() * 2**0.5)
 
     def draw_from_rows(self, probabilities: Any, rows: np.ndarray, key: Key) -> States:
         chosen = DeviceArray(self._tensor(self.states(probabilities[rows])))

@@ -7,6 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from harmonium._common import progress
+
 _TOLERANCE = 2e-3  # of the largest value; 16-bit numbers may differ by half of that
 # Rounding may tip a 16-bit draw that is on the edge, which in a categorical column changes two.
 _FLIPPED_CELLS, _FLIPPED_SHARE = 2, 1e-4
@@ -58,7 +60,8 @@ class Probation:
             kind = tuple((x.shape, x.stride()) for x in tensors)
             with torch.cuda.device_of(tensors[0]):
                 if not self._has_failed and kind not in passed:
-                    self._has_failed = not _passes(fast, plain, read, written)
+                    with progress.compiling():
+                        self._has_failed = not _passes(fast, plain, read, written)
                     passed.add(kind)
                 (plain if self._has_failed else fast)(*read, **written)
 

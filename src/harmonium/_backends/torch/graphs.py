@@ -1,12 +1,12 @@
 """Recording work as a CUDA graph."""
 
-import gc
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from functools import cache
 from typing import Any
 
 import torch
+
+from harmonium._common.garbage import collection_paused
 
 # Records a function's work without doing it. Gives its results, and a function that does it.
 Recorder = Callable[[Callable[[], Any]], tuple[Any, Callable[[], None]]]
@@ -20,8 +20,9 @@ def recorder_on(device: torch.device) -> Recorder:
 
     def record(work: Callable[[], Any]) -> tuple[Any, Callable[[], None]]:
         # Not `torch.cuda.graph`, which first collects garbage and empties the allocator's cache.
+        # No garbage is collected meanwhile, as freeing an earlier graph would spoil this one.
         graph = torch.cuda.CUDAGraph()
-        with torch.cuda.device(device), torch.cuda.stream(stream), _collection_paused():
+        with torch.cuda.device(device), torch.cuda.stream(stream), collection_paused():
             graph.capture_begin(capture_error_mode="thread_local")
             try:
                 return work(), graph.replay
@@ -29,15 +30,3 @@ def recorder_on(device: torch.device) -> Recorder:
                 graph.capture_end()
 
     return record
-
-
-@contextmanager
-def _collection_paused() -> Iterator[None]:
-    """Freeing an earlier graph during a capture would spoil it."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()

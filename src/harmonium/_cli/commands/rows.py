@@ -115,7 +115,7 @@ def sample(
     from harmonium._estimators.imputer import rbm_if_imputer
 
     outputs.check_rows(out, [model_file], force)
-    model = rbm_if_imputer(load_for(model_file, "sample", "draw rows"))
+    model = rbm_if_imputer(load_for(model_file, "sample", "draw rows")).set_params(verbose=1)
     chosen = {} if label is None else {"label": _class_named(model, label)}
     if out and pictures.is_picture(out):
         options: Any = {"image_shape": shape, "random_state": seed, **chosen}

@@ -13,7 +13,7 @@ from harmonium._models.deep.stack import DeepSettings, FittedDBN, Stack
 from harmonium._models.deep.wake_sleep import WakeSleepLearner, part_of
 from harmonium._models.examples import Examples
 from harmonium._models.rbm.config import TrainingConfig
-from harmonium._models.rbm.fitted import LogPartitionCache
+from harmonium._models.rbm.fitted import ModelCache
 from harmonium._models.rbm.labelled import Objective
 from harmonium._models.rbm.labels import count_classes
 from harmonium._training.batches import Batches
@@ -70,7 +70,7 @@ def _wake_sleep(
             parameters=parameters,
             history=history,
             resolved=config.resolved(),
-            cache=LogPartitionCache(),
+            cache=ModelCache(),
         )
 
     def check(fitted: FittedDBN) -> Iterator[str]:

@@ -16,7 +16,7 @@ from harmonium._models.deep.feed_forward import FeedForwardNetwork, NetworkParam
 from harmonium._models.inference import MissingValueModel
 from harmonium._models.rbm.config import RBMSettings
 from harmonium._models.rbm.drawing import draw_of_class
-from harmonium._models.rbm.fitted import FittedRBM, LogPartitionCache
+from harmonium._models.rbm.fitted import FittedRBM, ModelCache
 from harmonium._training.config import Auto
 from harmonium._training.run import History, history_from, history_record
 from harmonium._units.layout import Layout
@@ -88,7 +88,7 @@ class FittedDBN(Stack):
     """Fine-tuned by wake-sleep. With a target, its top RBM has label units."""
 
     parameters: BeliefParameters
-    cache: LogPartitionCache = field(default_factory=LogPartitionCache)  # the top RBM's
+    cache: ModelCache = field(default_factory=ModelCache)  # the top RBM's
 
     @property
     def first_weights(self) -> np.ndarray:
@@ -135,7 +135,7 @@ def stack_from(
     if "network" in record:
         return FittedNetwork(*shared, parameters=NetworkParameters.from_record(record["network"]))
     if "belief" in record:
-        cache = LogPartitionCache.from_record(record["log_partition"])
+        cache = ModelCache.from_record(record["log_partition"])
         return FittedDBN(
             *shared, parameters=BeliefParameters.from_record(record["belief"]), cache=cache
         )

@@ -1,18 +1,29 @@
 """Choosing how to draw from an RBM."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from harmonium._backends.device import Device
-from harmonium._common.keys import Key
+from harmonium._common.keys import Key, fold
 from harmonium._common.notices import warn
+from harmonium._common.progress import ProgressBar
 from harmonium._io.limits import check_result
 from harmonium._likelihood.exact import enumeration_cost, sample_exactly
-from harmonium._models.rbm.fitted import FittedRBM
-from harmonium._sampling.equilibrium import sample_by_tempering
+from harmonium._models.rbm.fitted import FIXED_KEY, FittedRBM, ModelCache
+from harmonium._sampling.equilibrium import (
+    FilledRungs,
+    count_steps,
+    fill_rungs,
+    population_for,
+    sample_by_tempering,
+)
 from harmonium._sampling.population import sample_by_annealing
+from harmonium._sampling.temperatures import TemperatureLadder
 
 _MOST_TERMS_TO_SAMPLE_EXACTLY = 2**30
 _LEAST_SWAP_RATE = 0.05
+_MOST_CONDITIONALS = 16
 _POPULATION = 2048, 600  # chains, and rungs of a trajectory
 
 
@@ -28,16 +39,35 @@ def draw_units(
     elif method == "auto" and rbm.has_trajectory:
         with rbm.ladder(device) as ladder:
             machine, rates = ladder.machine, np.empty(0)
-            states = sample_by_annealing(ladder, n_samples, *_POPULATION, key)
+            with _bar(device, "annealing", _POPULATION[1] - 1) as bar:
+                states = sample_by_annealing(ladder, n_samples, *_POPULATION, key, bar.advance)
     else:
         with rbm.ladder(device, by_temperature=True) as ladder:
-            machine, (states, rates) = ladder.machine, sample_by_tempering(ladder, n_samples, key)
+            machine, rungs = ladder.machine, _filled_rungs(rbm, ladder, device, n_samples)
+            with _bar(device, "tempering", count_steps(rungs, n_samples)) as bar:
+                states, rates = sample_by_tempering(ladder, rungs, n_samples, key, bar.advance)
     if (rates < _LEAST_SWAP_RATE).any():
         warn(
             f"Tempering mixed poorly (lowest swap rate {rates.min():.2g}), so modes may have "
             "the wrong weights. A model trained with more weight_decay mixes better."
         )
     return np.asarray(machine.visible.dense(states)), rates
+
+
+def _filled_rungs(
+    rbm: FittedRBM, ladder: TemperatureLadder, device: Device, n_samples: int
+) -> FilledRungs:
+    """They follow from the model alone, so a seed gives the same samples whether they were kept."""
+    population = population_for(ladder.machine, n_samples)
+    kept, name = rbm.cache.valid_for(rbm.parameters).rungs, (device.name, population)
+    if name not in kept:
+        with _bar(device, "cooling", count_steps(None, n_samples)) as bar:
+            kept[name] = fill_rungs(ladder, population, fold(FIXED_KEY, "cool"), bar.advance)
+    return kept[name]
+
+
+def _bar(device: Device, title: str, n_steps: int) -> ProgressBar:
+    return ProgressBar(n_steps, title, "step", is_shown=device.shows_progress, is_passing=True)
 
 
 def draw_given(
@@ -48,9 +78,18 @@ def draw_given(
     units, free = np.tile(held, (n_samples, 1)), np.isnan(held)
     if not free.any():
         return units, np.empty(0)
-    rest = rbm if free.all() else rbm.given(held)
+    rest = rbm if free.all() else _conditional(rbm, held)
     units[:, free], rates = draw_units(rest, device, n_samples, key, method)
     return units, rates
+
+
+def _conditional(rbm: FittedRBM, held: np.ndarray) -> FittedRBM:
+    """With the cache that it had last time, if that was lately."""
+    kept, name = rbm.cache.valid_for(rbm.parameters).of_conditionals, held.tobytes()
+    kept[name] = cache = kept.pop(name, None) or ModelCache()
+    if len(kept) > _MOST_CONDITIONALS:
+        del kept[next(iter(kept))]
+    return replace(rbm.given(held), cache=cache)
 
 
 def draw_of_class(

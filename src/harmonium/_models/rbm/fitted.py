@@ -20,6 +20,7 @@ from harmonium._models.rbm.coupling import coupling_norm
 from harmonium._models.rbm.labelled import LabelledLearner, Objective
 from harmonium._models.rbm.learner import ContrastiveLearner
 from harmonium._models.rbm.reservoir import trajectory_in
+from harmonium._sampling.equilibrium import FilledRungs
 from harmonium._sampling.gibbs import find_landmarks
 from harmonium._sampling.population import estimate_base
 from harmonium._sampling.temperatures import TemperatureLadder
@@ -64,18 +65,24 @@ class TrainingState:
 
 
 @dataclass
-class LogPartitionCache:
+class ModelCache:
     """Costly facts about the weights with this digest."""
 
     digest: str = ""
     base: np.ndarray | None = None  # estimated, where the model has seen no data
     estimates: dict[str, LogPartition] = field(default_factory=dict)  # by method
     ais_size: tuple[int, int] | None = None  # of the kept estimate
+    # What sampling has set up, which is neither saved nor pickled.
+    rungs: dict[tuple[str, int], FilledRungs] = field(default_factory=dict)  # by device and size
+    of_conditionals: dict[bytes, "ModelCache"] = field(default_factory=dict)  # by the held cells
+
+    def __getstate__(self) -> dict[str, object]:
+        return vars(self) | {"rungs": {}, "of_conditionals": {}}
 
     def valid_for(self, parameters: Parameters) -> Self:
         """Emptied first, if the user has changed the weights."""
         if self.digest != (digest := parameters.digest()):
-            vars(self).update(vars(LogPartitionCache(digest)))
+            vars(self).update(vars(ModelCache(digest)))
         return self
 
     def record(self) -> Record:
@@ -108,7 +115,7 @@ class FittedRBM:
     parameters: Parameters
     history: History = field(default_factory=dict)
     training: TrainingState | None = None  # None if the parameters were given
-    cache: LogPartitionCache = field(default_factory=LogPartitionCache)
+    cache: ModelCache = field(default_factory=ModelCache)
 
     @property
     def resolved(self) -> Mapping[str, object]:
@@ -251,5 +258,5 @@ class FittedRBM:
             parameters,
             history_from(record["history"]),
             record["training"] and TrainingState.from_record(record["training"]),
-            LogPartitionCache.from_record(record["log_partition"]),
+            ModelCache.from_record(record["log_partition"]),
         )

@@ -44,13 +44,17 @@ class FittedTopics:
         dtype: DTypeLike,
     ) -> np.ndarray:
         """`compute(machine, frequencies, lengths)` on each block of documents."""
-        with device.backend(dtype) as backend:
-            machine, lengths = one_word_machine(backend, self.parameters), documents.lengths
-            parts = (
-                compute(machine, backend.states(documents.read(block, dtype)), lengths[block])
-                for block in blocks(len(documents), machine.n_hidden)  # documents stay sparse
-            )
-            return gather(parts, len(documents), dtype)
+
+        def job(device: Device) -> np.ndarray:
+            with device.backend(dtype) as backend:
+                machine, lengths = one_word_machine(backend, self.parameters), documents.lengths
+                parts = (
+                    compute(machine, backend.states(documents.read(block, dtype)), lengths[block])
+                    for block in blocks(len(documents), machine.n_hidden)  # documents stay sparse
+                )
+                return gather(parts, len(documents), dtype)
+
+        return device.without_compiling(job)
 
     def score(self, device: Device, documents: Documents, n_temperatures: int) -> float:
         """The mean of `log_probabilities`."""
