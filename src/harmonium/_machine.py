@@ -78,10 +78,12 @@ class Machine:
         """A machine with its own copy of `parameters`. Without layouts, all units are Bernoulli."""
         weights, visible_bias, hidden_bias, of_visible, of_hidden = parameters
         visible, hidden = layouts or (Layout.uniform("bernoulli", n) for n in weights.shape)
+        # Sampling noise hides rounding from training, but not from a likelihood.
+        is_binary = visible.binary and hidden.binary
+        backend = backend.rough() if to_train and not is_binary else backend
         return cls(
             backend,
-            # Sampling noise hides rounding from training, but not from a likelihood.
-            backend.weights(weights, rounded_copy=to_train and visible.binary and hidden.binary),
+            backend.weights(weights, rounded_copy=to_train and is_binary),
             Layer.on(backend, visible, visible_bias, of_visible),
             Layer.on(backend, hidden, hidden_bias, of_hidden),
         )

@@ -1,4 +1,4 @@
-"""Users' rows, read in blocks so that no copy of the whole is ever made."""
+"""Users' rows, read in blocks so that no large copy of the whole is made."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -64,7 +64,7 @@ class Rows:
         return self.read_dense(which)
 
     def cached_on(self, backend: Backend, span: range) -> "Rows":
-        """For training on the rows in `span`, from a copy on the back end's device if that pays."""
+        """For training on the rows in `span`, from a copy of the back end's if that pays."""
         return self
 
 
@@ -77,7 +77,7 @@ class FixedRows(Rows):
         copy = backend.empty(len(span), self.width)
         for block in blocks(len(span), self.width):
             copy[block] = self.read_dense(slice(span[block].start, span[block].stop))
-        return _OnDevice(self, copy, span.start)
+        return _Copied(self, copy, span.start)
 
 
 @dataclass(frozen=True)
@@ -95,7 +95,7 @@ class DerivedRows(Rows):
 
 
 @dataclass(frozen=True)
-class _OnDevice(DerivedRows):
+class _Copied(DerivedRows):
     copy: Array
     first: int
 
@@ -168,13 +168,15 @@ class BernoulliRows(FixedRows):
         return super().draw(backend, which, key)
 
     def cached_on(self, backend: Backend, span: range) -> Rows:
-        if len(span) * max(self.width, 64) > _MOST_PACKED:
+        if not backend.is_on_host:
             return super().cached_on(backend, span)
+        if len(span) * max(self.width, 64) > _MOST_PACKED:
+            return self
         parts = []
         for block in blocks(len(span), self.width):
             parts.append(backend.packed(self.read(slice(span[block].start, span[block].stop))))
-            if parts[-1] is None:
-                return super().cached_on(backend, span)
+            if parts[-1] is None:  # grey rows are as quick to read where they are
+                return self
         return _Packed(self, backend.stack(parts), span.start)
 
 

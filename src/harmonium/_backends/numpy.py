@@ -26,6 +26,7 @@ from harmonium._common.keys import Key, uniforms
 
 # Added to optimiser moments, which would otherwise decay into slow denormal numbers.
 FLOOR = 1e-30
+ROOM_FOR_DATA = 2**28  # bytes, in the host's memory
 _MOST_EXPONENT = {4: 80.0, 8: 700.0}  # by the bytes of a float
 
 
@@ -37,6 +38,9 @@ class NumpyBackend:
     def __init__(self, dtype: DTypeLike = np.float64, *, trains: bool = True) -> None:
         """Unless it `trains`, it shares the weights that it is given."""
         self.dtype, self._trains = np.dtype(dtype), trains
+
+    def rough(self) -> "NumpyBackend":
+        return self
 
     def array(self, values: np.ndarray) -> Array:
         return np.array(values, dtype=self.dtype, order="C")
@@ -68,7 +72,7 @@ class NumpyBackend:
         return self.matrix_to_numpy(weights.up, weights.shape)
 
     def has_room(self, n_bytes: int) -> bool:
-        return False
+        return n_bytes < ROOM_FOR_DATA
 
     def empty(self, *shape: int) -> Array:
         return np.empty(shape, self.dtype)

@@ -96,6 +96,9 @@ FusedSteps = Callable[[States, Updates], States]
 class Backend(Protocol):
     is_on_host: bool  # if not, reading a value waits for all of the work that has been sent
 
+    def rough(self) -> "Backend":
+        """One whose products with dense states may have only about 12 bits."""
+
     def array(self, values: np.ndarray) -> Array:
         """A writable copy, in the back end's precision."""
 

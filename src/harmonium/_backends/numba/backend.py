@@ -56,9 +56,12 @@ class NumbaBackend(NumpyBackend):
     No result depends on `n_threads`. See `Backend`.
     """
 
-    def __init__(self, n_threads: int = 1) -> None:
+    def __init__(self, n_threads: int = 1, *, is_rough: bool = False) -> None:
         super().__init__(np.float32)
-        self.n_threads = n_threads
+        self.n_threads, self._is_rough = n_threads, is_rough
+
+    def rough(self) -> "NumbaBackend":
+        return type(self)(self.n_threads, is_rough=True)
 
     def _threads(self, work: int, worthwhile: int = _THREADED_POINTWISE) -> int:
         return self.n_threads if work >= worthwhile else 1
@@ -125,7 +128,10 @@ class NumbaBackend(NumpyBackend):
             rows = states if states.has_sorted_indices else states.sorted_indices()
             project.from_csr(threads, *_listed(rows), matrix, bias, field)
         elif _is_crowded(states):
-            dense.project(threads, _read_only(states), matrix, bias, field)
+            is_rough = self._is_rough and matrix.size >= _FEWEST_ROUNDED
+            (dense.project_roughly if is_rough else dense.project)(
+                threads, _read_only(states), matrix, bias, field
+            )
         else:
             project.from_dense(threads, _read_only(states), matrix, bias, field)
         return field

@@ -20,6 +20,7 @@ from harmonium._backends.numba.threads import Kernel, share
 from harmonium._common.keys import LANES
 
 _ROWS_IN_A_BAND = 256
+_FEWEST_ROWS_A_PART = 32
 # As in `project`, all rows visit a block of the weights while it is in the first-level cache.
 _FEWEST_WORDS_A_BLOCK, _TERMS_A_VISIT = 4, 64
 _MOST_PAIRS_FETCHED = 8  # of rounded rows, between two sums; more would stall them
@@ -34,9 +35,9 @@ def _words_a_block(words: np.ndarray) -> int:
 
 @inlined
 def _add_rounded_rows(
-    lists: Any, span: int, copy: Any, tile: int, bias: Any, which: Any, sums: np.ndarray
+    lists: Any, span: int, copy: Any, tile: int, bias: Any, sums: np.ndarray
 ) -> None:
-    """One tile of the field, for some of the rows that are listed."""
+    """One tile of the field, for the rows that are listed."""
     (starts, loads, n_rows), (tiles, unit) = lists, copy
     rows, coming = tiles[tile], 0
     # The CPU does not foresee scattered loads, so each row fetches its share of the next block.
@@ -45,11 +46,25 @@ def _add_rounded_rows(
         n_pairs = 0
     for first in range(0, len(starts) - 1, n_rows):
         coming += span * LANES
-        for row in which:
+        for row in range(n_rows):
             for pair in range(n_pairs):
                 v.prefetch(rows, (coming + 2 * (row * n_pairs + pair), 0))
             total = short_lists.sum_of(rows, loads, starts[first + row], starts[first + row + 1])
             v.store(sums, (row, 0), total * unit + (v.load(sums, (row, 0)) if first else bias))
+
+
+@inlined
+def _share_of(n_rows: int, n_tiles: int, part: Any) -> Any:
+    """The rows and the tiles of one part.
+
+    Parts with the same rows each list them, and parts with the same tiles each fetch those weights.
+    So few rows are split by tiles, as the update is, which leaves each core its own weights.
+    """
+    n_groups = min(part[1], max(n_rows // _FEWEST_ROWS_A_PART, -(-part[1] // n_tiles)))
+    group = part[0] * n_groups // part[1]
+    first, last = -(-group * part[1] // n_groups), -(-(group + 1) * part[1] // n_groups)
+    start, stop = share(n_tiles, (part[0] - first, last - first))
+    return (n_rows * first // part[1], n_rows * last // part[1]), range(start, stop)
 
 
 @Kernel
@@ -66,44 +81,35 @@ def respond(
 ) -> None:
     """Fill `field`, or else those of `means` and `drawn` that are not empty.
 
-    The items of work are numbered by band of rows, then tile, then row. So threads split a training
-    batch by tiles, as they do the update. Each core then keeps its own weights, which halves the
-    time of a small batch where cores share no cache.
+    `drawn` may be for the last rows only.
     """
     n_tiles, sums = -(-len(bias) // LANES), room_for(_ROWS_IN_A_BAND)
-    first, last = share(len(words) * n_tiles, part)
-    while first < last:
-        top = first // n_tiles // _ROWS_IN_A_BAND * _ROWS_IN_A_BAND
-        band = words[top : top + _ROWS_IN_A_BAND]
-        start, stop = first - top * n_tiles, min(last - top * n_tiles, len(band) * n_tiles)
-        first += stop - start
-        own_tiles = range(start // len(band), -(-stop // len(band)))
-        # With more threads than tiles, each lists only its own rows.
-        skipped = start % len(band) if len(own_tiles) == 1 else 0
-        listed = band[skipped : skipped + stop - start if len(own_tiles) == 1 else len(band)]
+    (first, last), own_tiles = _share_of(len(words), n_tiles, part)
+    n_undrawn = len(words) - drawn.shape[1]
+    if copy is not None:
+        span = _words_a_block(words)
+    for top in range(first, last, _ROWS_IN_A_BAND):
+        listed = words[top : min(top + _ROWS_IN_A_BAND, last)]
         if tiles is not None:
             starts, units = list_bits(listed)
         if copy is not None:
-            span = _words_a_block(band)
             lists = short_lists.of_bits(listed, span)
         for tile in own_tiles:
-            item = tile * len(band) + skipped
-            which = range(max(start - item, 0), min(stop - item, len(listed)))
             lanes = v.read(bias, (tile * LANES,), -f.SATURATED)
             if tiles is not None:
-                add_rows(starts, units, None, tiles, tile, lanes, which, sums)
+                add_rows(starts, units, None, tiles, tile, lanes, sums[: len(listed)])
             if copy is not None:
-                _add_rounded_rows(lists, span, copy, tile, lanes, which, sums)
-            for own in which:
-                row, inputs = top + skipped + own, v.load(sums, (own, 0))
+                _add_rounded_rows(lists, span, copy, tile, lanes, sums)
+            for row in range(top, top + len(listed)):
+                inputs = v.load(sums, (row - top, 0))
                 if len(field):
                     v.write(field, (row, tile * LANES), inputs)
                     continue
                 odds = f.odds_against(inputs)
                 if len(means):
                     v.write(means, (row, tile * LANES), 1.0 / (1.0 + odds))
-                if len(drawn):
-                    drawn[tile, row] = f.draw(odds, key, row, tile)
+                if row >= n_undrawn:
+                    drawn[tile, row - n_undrawn] = f.draw(odds, key, row, tile)
 
 
 @compiled

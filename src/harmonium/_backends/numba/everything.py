@@ -37,6 +37,7 @@ def compile_all() -> str:
         for states in bits, field, 0 * field, cells:
             backend.project(states, weights.up, vector)
             backend.ascend(weights, no_moments, rule, Phases(states, field, vector), None)
+    backend.rough().project(field, exact.up, vector)
     backend.project_at(field, exact.up, cells)
     backend.alternate(bits[:1], exact, biases, [0])
     steps = backend.fuse(FusedState(rounded, biases, None, 0.0, (no_moments,) * 3))

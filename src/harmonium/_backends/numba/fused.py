@@ -28,12 +28,12 @@ def _half_step(
     out: np.ndarray,
 ) -> None:
     """`out` gets the draws of as many of the last rows as it has."""
-    drawn = native.empty((out.shape[1], len(words)), np.uint64)
+    drawn = native.empty((out.shape[1], len(out)), np.uint64)
     stream = key, native.empty((0,), np.uint64)
     spread(team, _respond, (words, tiles, copy, bias, stream, means[:0], means, drawn))
     for word in range(len(drawn)):
         for row in range(len(out)):
-            out[row, word] = drawn[word, len(words) - len(out) + row]
+            out[row, word] = drawn[word, row]
 
 
 @Led

@@ -33,21 +33,20 @@ def add_rows(
     tiles: np.ndarray,
     tile: int,
     bias: Any,
-    which: Any,
     sums: np.ndarray,
 ) -> None:
-    """One tile of the field, for a range of the rows."""
-    n_rows, n_units = len(which), tiles.shape[1]
-    n_terms = starts[which.stop] - starts[which.start]
+    """One tile of the field."""
+    n_rows, n_units = len(sums), tiles.shape[1]
+    n_terms = starts[n_rows] - starts[0]
     block = max(_SHORTEST_BLOCK, _TERMS_A_VISIT * n_rows * n_units // (n_terms + 1))
     # With many terms, most of the next block will be needed, so each row prefetches a share of it.
     n_ahead = -(-min(block, n_units) // n_rows) if n_terms > 2 * n_units else 0
-    cursors = native.empty((which.stop,), np.uint64)
+    cursors = native.empty((n_rows,), np.uint64)
     for first in range(0, n_units, block):
         limit = min(first + block, n_units)
-        for row in which:
+        for row in range(n_rows):
             for ahead in range(n_ahead):
-                v.prefetch(tiles, (tile, limit + (row - which.start) * n_ahead + ahead, 0))
+                v.prefetch(tiles, (tile, limit + row * n_ahead + ahead, 0))
             if first == 0:
                 total, at = bias, uint64(starts[row])
             else:
@@ -76,7 +75,7 @@ def _write_field(
     sums = room_for(len(out))
     for tile in range(len(tiles)):
         lanes = v.read(bias, (tile * LANES,), -f.SATURATED)
-        add_rows(starts, units, values, tiles, tile, lanes, range(len(out)), sums)
+        add_rows(starts, units, values, tiles, tile, lanes, sums)
         for row in range(len(out)):
             v.write(out, (row, tile * LANES), v.load(sums, (row, 0)))
 

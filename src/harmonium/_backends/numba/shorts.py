@@ -19,6 +19,7 @@ WIDENING = 2.0**16  # `widened` multiplies by this, which saves a shift
 
 _I32, _I64 = ir.IntType(32), ir.IntType(64)
 _SHORTS, _WORDS = ir.VectorType(ir.IntType(16), LANES), ir.VectorType(_I32, WORDS)
+_ALL_WORDS = ir.VectorType(_I32, LANES)
 
 
 class _ShortsType(types.Type):
@@ -50,7 +51,7 @@ def _high_halves(builder: Any, first: Any, second: Any) -> Any:
 
 
 def _emit_low_bits(builder: Any, floats: Any) -> Any:
-    bits = builder.bitcast(floats, ir.VectorType(_I32, LANES))
+    bits = builder.bitcast(floats, _ALL_WORDS)
     halves = (v.constants(range(first, first + WORDS)) for first in (0, WORDS))
     words = _low_halves(builder, *(builder.shuffle_vector(bits, bits, half) for half in halves))
     return builder.bitcast(words, _SHORTS)
@@ -70,6 +71,35 @@ widened = v.unary(v.Vector, Shorts, _emit_widened)
 @intrinsic
 def add(_typing: Any, left: Any, right: Any) -> Any:
     return Shorts(Shorts, Shorts), lambda _context, builder, _signature, args: builder.add(*args)
+
+
+@intrinsic
+def paired(_typing: Any, _low: Any, _high: Any) -> Any:
+    """A vector whose words each hold the low bits of a float from both of these."""
+
+    def codegen(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        words = _low_halves(builder, *(builder.bitcast(x, _ALL_WORDS) for x in arguments))
+        return builder.bitcast(words, arguments[0].type)
+
+    return v.Vector(v.Vector, v.Vector), codegen
+
+
+@intrinsic
+def add_paired_products(_typing: Any, _totals: Any, _pairs: Any, _pair: Any) -> Any:
+    """To each word of `totals`, add the dot product of two pairs. LLVM makes this VNNI's one
+    instruction where the CPU has it, and two on other x86.
+    """
+
+    def codegen(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        totals, pairs, pair = arguments
+        factors = pairs, v.broadcast(builder, builder.bitcast(pair, _I32))
+        narrow, wide = (ir.VectorType(ir.IntType(bits), 2 * LANES) for bits in (16, 32))
+        products = builder.mul(*(builder.sext(builder.bitcast(x, narrow), wide) for x in factors))
+        halves = (v.constants(range(first, 2 * LANES, 2)) for first in (0, 1))
+        sums = builder.add(*(builder.shuffle_vector(products, products, x) for x in halves))
+        return builder.bitcast(builder.add(builder.bitcast(totals, _ALL_WORDS), sums), totals.type)
+
+    return v.Vector(v.Vector, v.Vector, types.float32), codegen
 
 
 @intrinsic

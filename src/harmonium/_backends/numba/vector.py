@@ -6,6 +6,7 @@ The arithmetic operators work on two vectors, or on a vector and a number.
 
 import operator
 from collections.abc import Callable
+from functools import reduce
 from typing import Any
 
 from llvmlite import ir
@@ -119,12 +120,18 @@ def polynomial(_typing: Any, _x: Any, coefficients: Any) -> Any:
     """The highest power's comes first."""
 
     def codegen(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
-        numbers = cgutils.unpack_tuple(builder, arguments[1])
-        result, *rest = (broadcast(builder, builder.fptrunc(x, ir.FloatType())) for x in numbers)
-        for term in rest:
-            product = builder.fmul(result, arguments[0], flags=("contract",))
-            result = builder.fadd(product, term, flags=("contract",))
-        return result
+        def times_plus(left: Any, right: Any, term: Any) -> Any:
+            product = builder.fmul(left, right, flags=("contract",))
+            return builder.fadd(product, term, flags=("contract",))
+
+        x, numbers = arguments[0], cgutils.unpack_tuple(builder, arguments[1])
+        terms = [broadcast(builder, builder.fptrunc(each, ir.FloatType())) for each in numbers]
+        while len(terms) > 6:  # Estrin's scheme, as a long chain would leave the CPU waiting
+            odd = len(terms) % 2
+            pairs = zip(terms[odd::2], terms[odd + 1 :: 2], strict=True)
+            terms[odd:] = [times_plus(higher, x, lower) for higher, lower in pairs]
+            x = builder.fmul(x, x)
+        return reduce(lambda total, term: times_plus(total, x, term), terms)
 
     return Vector(Vector, coefficients), codegen
 

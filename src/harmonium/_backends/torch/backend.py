@@ -10,6 +10,7 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
+from harmonium._backends.numpy import ROOM_FOR_DATA
 from harmonium._backends.protocol import (
     Array,
     FusedState,
@@ -30,7 +31,6 @@ from harmonium._backends.torch.replay import Repeated
 from harmonium._common.keys import DeviceKey, Key
 
 _SHARE_FOR_DATA = 0.5  # of a GPU's free memory
-_ROOM_FOR_DATA = 2**28  # bytes, on a device that shares the host's memory
 _CELLS_AT_ONCE = 2**18
 
 
@@ -48,6 +48,9 @@ class TorchBackend:
         self.device, self.dtype, self._record = device, np.dtype(dtype), record
         self._type = torch_type(dtype, device)
         self._constants: dict[Any, Tensor] = {}
+
+    def rough(self) -> "TorchBackend":
+        return self
 
     def array(self, values: Any) -> Array:
         array = DeviceArray(self._tensor(values))
@@ -84,7 +87,7 @@ class TorchBackend:
     def has_room(self, n_bytes: int) -> bool:
         if self.device.type == "cuda":
             return n_bytes < _SHARE_FOR_DATA * torch.cuda.mem_get_info(self.device)[0]
-        return n_bytes < _ROOM_FOR_DATA
+        return n_bytes < ROOM_FOR_DATA
 
     def empty(self, *shape: int) -> Array:
         return DeviceArray(torch.empty(shape, dtype=self._type, device=self.device))
