@@ -10,33 +10,33 @@ import pstats
 from unittest import mock
 
 import common
+import joblib
 import numpy as np
-from numba import prange
 from speed import MNIST_TURNS, SHAPES, race, ratio, settings, whole_batches
 
 from harmonium import RBM
 from harmonium._backends.numba import backend, layout, shorts, vector
-from harmonium._backends.numba.launch import POOL_SIZE, Kernel
+from harmonium._backends.numba.threads import Kernel
 
+N_THREADS = joblib.cpu_count()
 N_ROWS, N_PASSES = 128, 2_000_000  # 16 KB, which the first-level cache holds
 
 
 @Kernel
-def add_in_order(n_parts, rows, out):
-    for part in prange(n_parts):
-        a = b = c = d = shorts.load(rows, 0)
-        for step in range(N_ROWS // 4 * N_PASSES):
-            row = 4 * step & (N_ROWS - 1)
-            a, b = shorts.add(a, shorts.load(rows, row)), shorts.add(b, shorts.load(rows, row + 1))
-            c = shorts.add(c, shorts.load(rows, row + 2))
-            d = shorts.add(d, shorts.load(rows, row + 3))
-        vector.store(out, (part, 0), shorts.widened(shorts.add(shorts.add(a, b), shorts.add(c, d))))
+def add_in_order(part, rows, out):
+    a = b = c = d = shorts.load(rows, 0)
+    for step in range(N_ROWS // 4 * N_PASSES):
+        row = 4 * step & (N_ROWS - 1)
+        a, b = shorts.add(a, shorts.load(rows, row)), shorts.add(b, shorts.load(rows, row + 1))
+        c = shorts.add(c, shorts.load(rows, row + 2))
+        d = shorts.add(d, shorts.load(rows, row + 3))
+    vector.store(out, (part[0], 0), shorts.widened(shorts.add(shorts.add(a, b), shorts.add(c, d))))
 
 
 def additions_a_second():
-    rows, out = layout.allocate(1, N_ROWS)[0], np.empty((POOL_SIZE, 64), np.float32)
-    fastest = min(common.timed(add_in_order, POOL_SIZE, rows, out)[0] for _ in range(8))
-    return POOL_SIZE * N_ROWS * N_PASSES / fastest
+    rows, out = layout.allocate(1, N_ROWS)[0], np.empty((N_THREADS, 64), np.float32)
+    fastest = min(common.timed(add_in_order, N_THREADS, rows, out)[0] for _ in range(8))
+    return N_THREADS * N_ROWS * N_PASSES / fastest
 
 
 def time_in_kernels(model, X):
@@ -45,16 +45,14 @@ def time_in_kernels(model, X):
     with mock.patch.object(backend.NumbaBackend, "fuse", return_value=None):
         model.fit(X)  # compiles
         profile.runcall(model.fit, X)
-    own = {(place[0], place[2]): row[2] for place, row in pstats.Stats(profile).stats.items()}
-    return [
-        sum(time for (file, name), time in own.items() if file.endswith(module) and kernel in name)
-        for module, kernel in (("binary.py", "respond"), ("ascend.py", "ascend"))
-    ]
+    rows = pstats.Stats(profile).stats.items()
+    own = {place[2]: row[3] for place, row in rows if place[0] == backend.__file__}
+    return own["activate"], own["ascend"]
 
 
 def steps(folder):
     digits, rate = common.binarised(common.mnist(folder)), additions_a_second()
-    print(f"{rate / 1e9:.1f} billion row additions a second, on {POOL_SIZE} threads")
+    print(f"{rate / 1e9:.1f} billion row additions a second, on {N_THREADS} threads")
     for n_hidden, batch_size, n_iter in SHAPES:
         X = whole_batches(digits, batch_size)
         model = RBM(n_hidden, centered=False, **settings(batch_size, n_iter)).fit(X)

@@ -68,6 +68,13 @@ def mnist(folder, scores):
     print(f"geometric mean: {np.exp(np.log(ratios).mean()):.1f}x")
 
 
+def short(folder, scores):
+    """Fits of a second or less, in which the fixed costs show."""
+    digits = common.binarised(common.mnist(folder)[:20_000])
+    ratios = [beside_scikit_learn("20,000 digits", digits, *shape[:2], 3, 5)[0] for shape in SHAPES]
+    print(f"geometric mean: {np.exp(np.log(ratios).mean()):.1f}x")
+
+
 def libraries(folder, scores):
     import peers
 
@@ -124,6 +131,6 @@ if __name__ == "__main__":
     warnings.filterwarnings("ignore", ".*independent columns")  # true of the random data
     common.run_cases(
         __doc__,
-        *(mnist, libraries, fashion, random_bits, wide, transform, more_rows),
+        *(mnist, short, libraries, fashion, random_bits, wide, transform, more_rows),
         scores="also give the likelihoods of the MNIST models",
     )

@@ -16,6 +16,7 @@ from scipy.special import expit
 from speed import race, ratio
 
 from harmonium import RBM, DBNClassifier
+from harmonium._estimators.base import fitted_of
 
 RELEASE = "a5e5265"  # the first
 SAMPLING = """
@@ -113,7 +114,7 @@ def sample(folder):
 def one_row(folder):
     digits, labels = (x[:2000] for x in common.labelled_mnist(folder))
     model, row = DBNClassifier(n_iter=1, rbm=RBM(n_iter=1)).fit(digits, labels), digits[:1]
-    *layers, (last, last_bias) = zip(model.coefs_, model.intercepts_, strict=True)
+    *layers, (last, last_bias) = (link[:2] for link in fitted_of(model).parameters.links)
 
     def plain():
         values = row

@@ -1,5 +1,6 @@
 """Forks, threads, kills and caches. Each runs in a process of its own."""
 
+import json
 import os
 import subprocess
 import sys
@@ -8,7 +9,8 @@ from textwrap import dedent
 
 import numpy as np
 import pytest
-from samples import clusters, quick, same_weights
+from numpy.testing import assert_allclose
+from samples import clusters, independent_score, labelled, quick, quick_deep, same_weights
 
 import harmonium
 
@@ -17,7 +19,7 @@ pytestmark = pytest.mark.slow
 PRELUDE = """
 import numpy as np, harmonium
 from samples import *
-def train(n_threads=None):
+def train(n_threads=2):
     return quick(130, n_iter=8, batch_size=64, n_threads=n_threads).fit(np.tile(digits()[:600], 3))
 """
 
@@ -45,10 +47,13 @@ def test_importing_loads_no_compiler_and_no_plotting():
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
-def test_training_in_a_child_forked_after_threads_ran():
+def test_training_in_a_child_forked_after_our_threads_and_pytorchs_ran():
+    pytest.importorskip("torch")
     script = """
-    import multiprocessing
+    import multiprocessing, torch
     from concurrent.futures import ProcessPoolExecutor
+    torch.set_num_threads(2)
+    torch.ones(2000, 2000).sigmoid().sum()
     first = train()
     with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as pool:
         print(same_weights(pool.submit(train).result(), first))
@@ -56,59 +61,80 @@ def test_training_in_a_child_forked_after_threads_ran():
     assert run(script) == "True"
 
 
-@pytest.mark.parametrize("layer", ["default", "workqueue"])
-def test_training_in_two_threads_at_once(layer):
+def test_training_in_two_threads_at_once():
     script = """
     from concurrent.futures import ThreadPoolExecutor
     with ThreadPoolExecutor(2) as pool:
         models = list(pool.map(train, [2] * 4))
     print(all(same_weights(model, train(1)) for model in models))
     """
-    assert run(script, NUMBA_THREADING_LAYER=layer) == "True"
+    assert run(script) == "True"
+
+
+DRAW = """
+import sys
+sys.stderr = sys.stdout
+from harmonium._backends.device import Device
+with Device().backend() as backend:
+    print(backend.sigmoid(np.zeros((1, 1), "f4")).item())
+"""
 
 
 @pytest.mark.parametrize(
-    ("chosen", "spins"), [({}, "10000"), ({"OMP_WAIT_POLICY": "passive"}, "0")]
+    "fault",
+    [
+        "caching._CacheLocator.ensure_cache_path = Mock(side_effect=PermissionError)",
+        "caching.IndexDataCacheFile._save_data = Mock(side_effect=OSError(28, 'No space left'))",
+    ],
+    ids=["no writable folder", "a full disk"],
 )
-def test_waiting_threads_soon_sleep_and_the_environment_is_left_as_it_was(
-    monkeypatch, chosen, spins
-):
-    script = """
-    import os
-    os.dup2(1, 2)
-    os.environ["OMP_DISPLAY_ENV"] = "verbose"  # after scikit-learn has loaded its own OpenMP
-    train(2)
-    assert "GOMP_SPINCOUNT" not in os.environ
-    """
-    monkeypatch.delenv("GOMP_SPINCOUNT", raising=False)
-    monkeypatch.delenv("OMP_WAIT_POLICY", raising=False)
-    shown = run(script, NUMBA_NUM_THREADS="2", **chosen)
-    if "GOMP_SPINCOUNT" not in shown:
-        pytest.skip("Numba's threads are not GNU OpenMP's")
-    assert f"GOMP_SPINCOUNT = '{spins}'" in shown
-
-
-def test_kernels_compile_where_no_cache_folder_is_writable():
-    script = """
-    from numba.core import caching
-    def refuse(self):
-        raise PermissionError
-    caching._CacheLocator.ensure_cache_path = refuse
-    model = harmonium.RBM.from_parameters([[1, 1]], [0, 0], [-1])
-    print(model.transform(np.float32([[1, 0]])).item())
-    """
-    assert run(script) == "0.5"
+def test_kernels_compile_where_they_cannot_be_kept(fault, tmp_path):
+    script = f"from unittest.mock import Mock\nfrom numba.core import caching\n{fault}{DRAW}"
+    script += "from harmonium._backends.numba.compiling import cache_folder\n"
+    script += "import pytest; print(pytest.raises(ValueError, cache_folder).value)"
+    *_, result, refusal = run(script, NUMBA_CACHE_DIR=str(tmp_path)).splitlines()
+    assert result == "0.5"
+    assert "Set NUMBA_CACHE_DIR" in refusal
 
 
 def test_a_first_run_says_that_it_compiles_and_a_second_compiles_nothing(tmp_path):
-    script = """
-    import sys
-    sys.stderr = sys.stdout
-    harmonium.RBM.from_parameters([[1, 1]], [0, 0], [-1]).transform(np.float32([[1, 0]]))
+    """Also without AVX, whose absence the kernels must take from Numba's settings."""
+    settings = {"NUMBA_CACHE_DIR": str(tmp_path), "NUMBA_ENABLE_AVX": "0"}
+    script = (
+        DRAW
+        + """
+from harmonium._backends.numba.compiling import cpu_has
+assert not cpu_has("avx2") and not cpu_has("avx512vbmi2")
+"""
+    )
+    first, second = (run(script, **settings) for _ in range(2))
+    assert (first.count("compiling"), second) == (1, "0.5")
+    assert not list(tmp_path.rglob("*ascend*"))
+
+
+def test_a_loaded_model_predicts_without_compiling(tmp_path):
+    X, y = labelled(300)
+    gappy = np.where(np.arange(12) < 9, np.nan, X[:5]).astype(np.float32)  # too many gaps to list
+    models = quick().fit(X), quick_deep("hybrid").fit(X, y)
+    for number, model in enumerate(models):
+        model.save(tmp_path / str(number))
+    np.savez(tmp_path / "rows.npz", X.astype(np.float32), gappy)
+    script = f"""
+    import json, os
+    os.chdir({str(tmp_path)!r})
+    methods = harmonium.load("0").transform, harmonium.load("1").predict_proba
+    print(json.dumps([f(x).tolist() for f in methods for x in np.load("rows.npz").values()]))
     """
-    first, second = (run(script, NUMBA_CACHE_DIR=str(tmp_path)) for _ in range(2))
-    assert (first.count("compiling"), second) == (1, "")
-    assert not list(tmp_path.rglob("ascend*"))
+    found = json.loads(run(script, NUMBA_CACHE_DIR=str(tmp_path / "cache")))
+    assert not list(tmp_path.rglob("*.nbi"))
+    methods = models[0].transform, models[1].predict_proba
+    for own, expected in zip(found, (f(x) for f in methods for x in (X, gappy)), strict=True):
+        assert_allclose(own, expected, atol=0.05 if len(own) == len(gappy) else 1e-5)
+
+
+def test_training_without_the_compiler():
+    script = "print(quick(n_gibbs_steps=1).fit(clusters()).score(clusters()))"
+    assert float(run(script, NUMBA_DISABLE_JIT="1")) > independent_score(clusters(), clusters()) + 1
 
 
 def test_a_saved_model_gives_the_same_samples_in_a_new_process(tmp_path):

@@ -1,5 +1,6 @@
 """What each of two ranks does in `test_ranks.py`. It leaves its findings in a folder."""
 
+import multiprocessing
 import os
 import pickle
 import signal
@@ -25,7 +26,7 @@ from samples import (
 )
 
 from harmonium import RBMRecommender, RBMTopicModel
-from harmonium._backends.device import Device, process_group_for
+from harmonium._backends.device import Device, launched_rank, process_group_for
 from harmonium._machine import Machine, Parameters
 from harmonium._models.rbm.learner import ContrastiveLearner
 from harmonium._rows import BernoulliRows
@@ -114,6 +115,19 @@ def until_killed(folder, rank):
     loop._LEAST_SAVE_INTERVAL = loop._WORK_PER_SAVE = 0
     resumed = quick(n_iter=12).fit(UNEVEN, checkpoint=folder / "run", callback=die)
     return {"resumed": resumed, "epochs": epochs, "unbroken": quick(n_iter=12).fit(UNEVEN)}
+
+
+def spawned(rank, folder):
+    """As `mp.spawn` starts a rank: without torchrun's variables, and in a child process."""
+    from torch import distributed
+
+    distributed.init_process_group("gloo", f"file://{folder}/meeting", rank=rank, world_size=2)
+    with multiprocessing.get_context("fork").Pool(1) as workers:
+        assert workers.apply(launched_rank) is None
+    os.environ.update(RANK=str(rank), WORLD_SIZE="2")  # as `torchrun --run-path` sets them
+    assert launched_rank() == rank
+    del os.environ["RANK"], os.environ["WORLD_SIZE"]
+    quick(n_iter=2).fit(UNEVEN).save(f"{folder}/model")
 
 
 if __name__ == "__main__":

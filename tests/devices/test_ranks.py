@@ -145,6 +145,15 @@ def test_a_killed_rank_stops_the_other_and_a_restart_finishes_the_run(tmp_path):
         assert same_weights(each["resumed"], each["unbroken"])
 
 
+def test_ranks_that_pytorch_spawns_train_together_but_their_workers_do_not(tmp_path):
+    script = "import sys, torch, ranks; torch.multiprocessing.start_processes("
+    script += "ranks.spawned, sys.argv[1:], 2, start_method='fork')"
+    command = [sys.executable, "-c", script, tmp_path]
+    done = subprocess.run(command, env=on_loopback(), cwd=HERE, capture_output=True, timeout=400)
+    assert done.returncode == 0, done.stderr
+    assert "chains@1" in fitted_of(harmonium.load(tmp_path / "model")).trained.learner
+
+
 def test_the_command_under_torchrun(tmp_path):
     np.save(tmp_path / "rows.npy", UNEVEN)
     env = on_loopback()

@@ -15,7 +15,7 @@ from harmonium._common.keys import uniforms
 
 class Threaded(NumbaBackend):
     def _threads(self, *_):
-        return 16
+        return 5
 
 
 REFERENCE, SERIAL, THREADED = NumpyBackend(), NumbaBackend(), Threaded()
@@ -67,6 +67,36 @@ def test_groups(n_rows, sizes, rng):
     agree(lambda b: b.softmax(b.array(field), edges))
     means = SERIAL.softmax(SERIAL.array(field), edges)[0]
     agree(lambda b: [b.dense(b.draw_from_groups(means, edges, 3), edges[-1])])
+    agree(lambda b: [b.dense(b.draw_categories(b.array(field), edges, 3), edges[-1])])
+
+
+@pytest.mark.parametrize("limits", [(-1000, -30), (-30, -3), (-3, 3), (3, 1000)])
+@pytest.mark.parametrize("n_spreads", [1, 99])
+def test_rectified_units(limits, n_spreads):
+    rng = np.random.default_rng(0)
+    spread = rng.uniform(0.5, 2, (n_spreads, 130)).astype(np.float32)
+    field = (rng.uniform(*limits, (99, 130)) / spread).astype(np.float32)
+    means = REFERENCE.rectified_mean(field, spread)
+    agree(
+        lambda b: [b.rectified_mean(field, spread), b.rectified_log_mass(field, spread)], atol=1e-9
+    )
+    # Far below zero, draws are as tiny as their means.
+    agree(lambda b: [b.rectified_draw(field, spread, 5) / np.minimum(means, spread)], atol=2e-3)
+
+
+@pytest.mark.parametrize("shape", [(1, 130, 300), (300, 600, 65)])
+@pytest.mark.parametrize("spread", [0.0, 1.0])
+def test_rough_products_have_12_bits_and_never_overflow(shape, spread):
+    rng, (n_rows, n_in, n_out) = np.random.default_rng(0), shape
+    states = rng.normal(1, spread, (n_rows, n_in)) * rng.lognormal(0, 3, (n_rows, 1))
+    matrix = rng.normal(-1, spread, (n_in, n_out)) * rng.lognormal(0, 3, n_out)
+    serial, threaded = (
+        b.rough().project(b.states(states), b.matrix(matrix), b.array(np.zeros(n_out)))
+        for b in (SERIAL, THREADED)
+    )
+    peaks = np.outer(np.abs(states).max(axis=1), np.abs(matrix).max(axis=0))
+    assert 0 < np.abs((serial - states @ matrix) / peaks).max() < 2**-12 * np.sqrt(n_in)
+    assert_array_equal(threaded, serial)
 
 
 @given(heights, widths)

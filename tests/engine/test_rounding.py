@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from samples import clusters, quick, same_weights
 
-from harmonium._backends.numba import fused
 from harmonium._backends.numba.backend import NumbaBackend
+from harmonium._models.rbm.learner import ContrastiveLearner
 
 from . import test_gradients, test_samplers
 
@@ -58,9 +58,8 @@ def test_the_fused_step_gives_the_same_bits_as_the_composed_one(params, monkeypa
     def train():
         return quick(70, n_iter=6, **params).fit(clusters(203, 130))
 
-    with mock.patch.object(fused, "step", wraps=fused.step) as step:
+    with mock.patch.object(ContrastiveLearner, "_composed_step", None):
         model = train()
-    assert step.call_count == 66
     monkeypatch.setattr(NumbaBackend, "fuse", lambda *_: None)
     assert same_weights(model, train())
 

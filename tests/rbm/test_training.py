@@ -235,7 +235,7 @@ def test_results_do_not_depend_on_the_other_rows(dtype, monkeypatch):
         monkeypatch.setattr(blocks, "BLOCK_CELLS", 16 * block_rows)
         assert model.reconstruction_error(data) == pytest.approx(error)
         for method, expected in zip(methods, whole, strict=True):
-            assert_allclose(method(data), expected, rtol=1e-12)
+            assert_allclose(method(data), expected, rtol=200 * np.finfo(dtype).eps)
 
 
 @pytest.mark.slow

@@ -5,7 +5,7 @@ import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache
 from importlib import import_module
 from importlib.util import find_spec
@@ -48,7 +48,10 @@ class Device:
         """Do the job with the kernels if all that it needs are compiled, or else with NumPy."""
         with suppress(NotCompiledError), only_if_compiled():
             return job(self)
-        return job(replace(self, uses_kernels=False))
+        return job(self.without_kernels())
+
+    def without_kernels(self) -> "Device":
+        return Device(self.name, self.n_threads, self.shows_progress, uses_kernels=False)
 
 
 def compile_kernels() -> str:

@@ -45,3 +45,9 @@ class Subspace(NamedTuple):
         """`inverse(I + covariance) @ gradient`, with the covariance kept to this subspace."""
         shrunk = self.basis * (self.variances / (1 + self.variances))
         return gradient - shrunk @ (self.basis.T @ gradient)
+
+
+def log_softmax(scores: np.ndarray) -> np.ndarray:
+    """Of each row. Unlike SciPy's, it keeps to a device, and is quick on one row."""
+    scores = scores - scores.max(axis=1)[:, None]
+    return scores - np.log(np.exp(scores).sum(axis=1))[:, None]

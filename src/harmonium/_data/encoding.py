@@ -81,7 +81,7 @@ class Encoding:
         sizes = [len(self.categories.get(column, [0])) for column in range(len(self.families))]
         return Layout(self.families, sizes)
 
-    @property
+    @cached_property
     def input_range(self) -> tuple[float, float] | None:
         """What all Bernoulli columns of numbers are mapped from."""
         columns = np.flatnonzero(self.layout.families == "bernoulli").tolist()
@@ -123,11 +123,17 @@ class Encoding:
 
     def rows(self, table: Table) -> Rows:
         """Values that lie outside their column's range are clipped."""
-        if self.layout.only_bernoulli and np.ptp(self.shift) == np.ptp(self.scale) == 0:
-            low, high = float(self.shift[0]), float(self.shift[0] + self.scale[0])
+        if self.common_range:
+            low, high = self.common_range
             clip = table.lowest < low or table.highest > high
             return BernoulliRows(table.values, low, high, clip, table.has_missing)
         return _Encoded(table, self)
+
+    @cached_property
+    def common_range(self) -> tuple[float, float] | None:
+        """If all columns are Bernoulli, on one scale."""
+        is_common = self.layout.only_bernoulli and np.ptp(self.shift) == np.ptp(self.scale) == 0
+        return self.input_range if is_common else None
 
     def encode(self, values: np.ndarray, dtype: DTypeLike) -> np.ndarray:
         layout = self.layout

@@ -1,5 +1,6 @@
 """Users' data as checked numbers, with a way to name a bad cell."""
 
+import math
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, cast
 
@@ -39,15 +40,15 @@ class Table:
             values = values.copy()
             values.sum_duplicates()
         self.values, self._name, self._columns, self.group = values, name, columns, group
-        extremes = np.array(self._gather_extremes())
-        self.lowest, self.highest = float(extremes.min()), float(extremes.max())
-        self.has_missing = bool(np.isnan(self.lowest))
+        extremes = self._gather_extremes()
+        self.lowest, self.highest = min(extremes), max(extremes)
+        self.has_missing = any(map(math.isnan, extremes))
         if self.has_missing:
             if not allow_missing:
                 self.refuse_missing("Fill it in, or drop the row.")
             lows, highs = self.column_ranges()
             self.lowest, self.highest = float(np.fmin.reduce(lows)), float(np.fmax.reduce(highs))
-        if np.isinf([self.lowest, self.highest]).any():
+        if math.isinf(self.lowest) or math.isinf(self.highest):
             self.refuse(np.isinf, "Replace it with a finite number, or drop the row.")
 
     def _gather_extremes(self) -> list[float]:

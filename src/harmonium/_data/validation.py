@@ -67,6 +67,8 @@ def _outside(table: Table, encoding: Encoding) -> str | None:
     """Names the first value that a Bernoulli or spin unit cannot have even as its mean."""
     if encoding.input_range is None and "spin" not in encoding.families:
         return None
+    if (both := encoding.common_range) and both[0] <= table.lowest <= table.highest <= both[1]:
+        return None
     lows, highs = _ranges(encoding, ROUNDING)
     if lows.max() <= table.lowest and table.highest <= highs.min():
         return None

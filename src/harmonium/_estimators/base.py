@@ -43,13 +43,13 @@ class Estimator(BaseEstimator, Generic[F]):
         ----------
         path : str or path-like
         """
-        check_is_fitted(self)
+        self._check_is_fitted()
         if not launched_rank():
             write_record(path, self._record())
 
     @property
     def _fitted(self) -> F:
-        check_is_fitted(self)
+        self._check_is_fitted()
         return self._current()
 
     def _current(self) -> F:
@@ -71,6 +71,10 @@ class Estimator(BaseEstimator, Generic[F]):
     def _device(self) -> Device:
         allow.check("device", self.device, allow.DEVICE)
         return Device(self.device, self.n_threads, bool(self.verbose))
+
+    def _check_is_fitted(self) -> None:
+        if not self.__sklearn_is_fitted__():  # asked first, as scikit-learn's check is slow
+            check_is_fitted(self)
 
     def _check_params(self) -> None:
         allow.check_all(self.get_params(deep=False), self._allowed)

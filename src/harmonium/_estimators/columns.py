@@ -7,7 +7,7 @@ from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import validate_data
 
 from harmonium._common.process_group import SINGLE_PROCESS, ProcessGroup
 from harmonium._data.column_types import (
@@ -86,8 +86,16 @@ class ColumnEstimator(Estimator[T]):
         return Table(values, name, feature_names(self), allow_missing=True, group=group)
 
     def _table(self, X: Any, name: str = "X") -> Table:
-        check_is_fitted(self)
+        self._check_is_fitted()
+        if self._needs_no_reading(X):
+            return Table(X, name, allow_missing=True)
         return self._read(X, self._encoding.categories, name, SINGLE_PROCESS)
+
+    def _needs_no_reading(self, X: Any) -> bool:
+        """scikit-learn's checks of such an array would take longer than predicting a row of it."""
+        is_plain = type(X) is np.ndarray and X.dtype in (np.float32, np.float64) and X.size > 0
+        is_labelled = self._encoding.categories or feature_names(self)
+        return is_plain and X.shape[1:] == (self.n_features_in_,) and not is_labelled
 
     def _rows(self, X: Any, *, strict: bool = False) -> Rows:
         return rows_to_infer(self._table(X), self._encoding, strict=strict)

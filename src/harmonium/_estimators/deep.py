@@ -72,7 +72,8 @@ class Deep(Composite[Any]):
         (fit_dbn if self._is_generative else fit_network)(self._deep_settings(), examples, run)
 
     def _current(self) -> Stack:
-        return replace(self._stored, history=self.history_)
+        is_same = self._stored.history is self.history_
+        return self._stored if is_same else replace(self._stored, history=self.history_)
 
     def _set_fitted(self, fitted: Stack) -> None:
         super()._set_fitted(fitted)

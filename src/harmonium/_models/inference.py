@@ -1,7 +1,7 @@
 """Applying a fitted model to rows, a block at a time, with missing cells integrated out."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import count
 from typing import Generic, NamedTuple, Protocol, Self, TypeVar
 
@@ -85,6 +85,8 @@ class Inference(Generic[E]):
         A row with missing cells gets `combine` of the results of its completions. Here and in
         `filled`, nothing waits for the compiler.
         """
+        if len(rows) < _FEWEST_FOR_KERNELS and not rows.has_missing:
+            return self._map(self.device.without_kernels(), rows, compute, combine)
         return self.device.without_compiling(
             lambda device: self._map(device, rows, compute, combine)
         )
@@ -120,8 +122,6 @@ class Inference(Generic[E]):
         combine: Callable[[Completions, np.ndarray], np.ndarray],
         n_temperatures: int = TEMPERATURES_FOR_MEANS,
     ) -> np.ndarray:
-        if len(rows) < _FEWEST_FOR_KERNELS and not rows.has_missing:
-            device = replace(device, uses_kernels=False)
         with device.backend(rows.dtype) as backend:
             model = self.fitted.on(backend)
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from harmonium._backends.protocol import Array, Backend, Matrix, States
 from harmonium._common.keys import Key, fold
-from harmonium._units.family import Family, FamilyParameters
+from harmonium._units.family import NO_PARAMETERS, Family, FamilyParameters
 from harmonium._units.layout import Block, Layout
 
 
@@ -27,6 +27,8 @@ class Layer:
         cls, backend: Backend, layout: Layout, bias: Array, learnt: FamilyParameters | None = None
     ) -> "Layer":
         """A layer with its own copy of the arrays."""
+        if not layout.parameters:
+            return cls(backend, layout, backend.array(bias), NO_PARAMETERS, ())
         values = {**layout.initial_parameters(), **(learnt or {})}
         copies = {name: backend.array(x) for name, x in values.items()}
         return cls(backend, layout, backend.array(bias), copies, tuple(learnt or ()))

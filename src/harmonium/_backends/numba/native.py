@@ -1,5 +1,6 @@
 """Instructions for threads and memory, which Numba lacks or is slow to compile."""
 
+import platform
 from typing import Any
 
 from llvmlite import ir
@@ -47,7 +48,7 @@ def pause(_typing: Any) -> Any:
     """For some tens of nanoseconds."""
 
     def codegen(_context: Any, builder: Any, _signature: Any, _arguments: Any) -> None:
-        if builder.module.triple.startswith(("aarch64", "arm64")):
+        if platform.machine().lower() in ("aarch64", "arm64"):
             v.call(builder, "llvm.aarch64.isb", ir.VoidType(), _I32(15))
         elif cpu_has("sse2"):
             v.call(builder, "llvm.x86.sse2.pause", ir.VoidType())

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy.special import log_softmax
 
 from harmonium._backends.protocol import Array, Backend, Phases, States
 from harmonium._common.keys import Key, fold
+from harmonium._common.linalg import log_softmax
 from harmonium._common.process_group import SINGLE_PROCESS, ProcessGroup
 from harmonium._io.model_file import Record
 from harmonium._models.deep.link import Link, LinkOptimizer, LinkParameters, pass_means
@@ -61,7 +61,7 @@ class FeedForwardNetwork:
     reconstruct = output
 
     def log_posteriors(self, inputs: States) -> np.ndarray:
-        return log_softmax(self.output_field(inputs), axis=1)
+        return log_softmax(np.asarray(self.output_field(inputs)))
 
     @property
     def recognition(self) -> list[Link]:

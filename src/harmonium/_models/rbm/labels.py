@@ -3,6 +3,7 @@
 import numpy as np
 
 from harmonium._backends.protocol import Array, States
+from harmonium._common.linalg import log_softmax
 from harmonium._machine import Machine
 
 
@@ -26,9 +27,7 @@ def log_posteriors(machine: Machine, fields: Array) -> Array:
     """`log p(label | features)`, from `class_fields`."""
     n_rows, n_classes, n_hidden = fields.shape
     hidden = machine.hidden.log_normalizer(fields.reshape(-1, n_hidden))
-    scores = hidden.reshape(n_rows, -1) + machine.visible.bias[-n_classes:]
-    scores -= scores.max(axis=1)[:, None]
-    return scores - np.log(np.exp(scores).sum(axis=1))[:, None]
+    return log_softmax(hidden.reshape(n_rows, -1) + machine.visible.bias[-n_classes:])
 
 
 def classify(machine: Machine, features: States) -> np.ndarray:
