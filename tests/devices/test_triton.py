@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -17,9 +18,9 @@ from harmonium._backends.protocol import Moments, PerLayer, Phases, UpdateRule
 torch = pytest.importorskip("torch")
 IS_INTERPRETED = not torch.cuda.is_available()
 os.environ["TRITON_INTERPRET"] = str(int(IS_INTERPRETED))  # which Triton reads as it is imported
-pytest.importorskip("triton")
-
-from dataclasses import replace  # noqa: E402
+pytest.importorskip(
+    "triton", "3.9" if IS_INTERPRETED else None
+)  # 3.6 cannot interpret on NumPy 2.4
 
 from harmonium._backends.torch.graphs import recorder_on  # noqa: E402
 from harmonium._backends.triton import layout  # noqa: E402

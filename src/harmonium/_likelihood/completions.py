@@ -147,10 +147,10 @@ def _annealed(
     log_total = logsumexp(scores, axis=1, keepdims=True)
     log_shares = scores - log_total
 
-    kept, summed = [], 0.0
+    kept, summed = [], machine.backend.array(np.zeros((len(keys), width)))
     for step in range(_N_KEPT * _SWEEPS_APART):
         field = machine.visible_field(machine.hidden.draw(chains.field, fold(keys, 2 * step)))
-        summed = summed + machine.visible.mean(field)
+        summed += machine.visible.mean(field)
         chains = ladder.chains_at(machine.visible.draw(field, fold(keys, 2 * step + 1)))
         if (step + 1) % _SWEEPS_APART == 0:
             kept.append(chains.visible)

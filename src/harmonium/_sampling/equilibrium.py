@@ -63,9 +63,10 @@ def sample_by_tempering(
     """Draws at beta 1, and the swap rate of each pair of rungs from the coldest on."""
     layout, betas = ladder.machine.visible.layout, rungs.betas
     n_replicas, random = _count_replicas(rungs, n_samples), generator(fold(key, "replicas"))
-    starts = np.concatenate([random.choice(x, n_replicas, replace=False) for x in rungs.states])
+    picked = (x[random.permutation(len(x))[:n_replicas]] for x in rungs.states)
+    starts = np.concatenate(list(picked))
     starts = np.unpackbits(starts, axis=1, count=layout.width) if layout.binary else starts
-    chains = ladder.chains_at(layout.pack(ladder.machine.backend, starts))
+    visible, field = ladder.chains_at(layout.pack(ladder.machine.backend, starts))
 
     backend, draws = ladder.machine.backend, []
     rates = backend.array(np.zeros(len(betas) - 1))
@@ -74,10 +75,11 @@ def sample_by_tempering(
         partial(_turns, ladder, backend.array(betas.repeat(n_replicas)), n_replicas)
     )
     for done in range(_TURNS_AT_ONCE, n_turns + 1, _TURNS_AT_ONCE):
-        rates, *chains = turns(rates, *chains, [fold(key, done - n) for n in range(_TURNS_AT_ONCE)])
+        keys = [fold(key, done - n) for n in range(_TURNS_AT_ONCE)]
+        rates, visible, field = turns(rates, visible, field, keys)
         report(_TURNS_AT_ONCE)
         if done >= _BURN_IN and done % _THINNING == 0:
-            draws.append(chains[0][np.arange(n_replicas)])
+            draws.append(visible[np.arange(n_replicas)])
     return backend.stack(draws)[:n_samples], np.asarray(rates) / (n_turns / 2)
 
 

@@ -90,6 +90,9 @@ class _Pool:
     """Its workers start when first needed, and serve one caller at a time."""
 
     def __init__(self) -> None:
+        self.reset()
+
+    def reset(self) -> None:
         self.lock, self._teams = threading.Lock(), [_ALONE]
         self._board = np.zeros((_MOST_THREADS, _WIDTH), np.int64)
 
@@ -115,7 +118,7 @@ def _held_lock() -> int:
 _ALONE = np.zeros((1, _WIDTH), np.int64)
 _pool = _Pool()
 if hasattr(os, "register_at_fork"):  # a child has none of its parent's threads
-    os.register_at_fork(after_in_child=_pool.__init__)
+    os.register_at_fork(after_in_child=_pool.reset)
 
 
 class Led:

@@ -121,8 +121,8 @@ def move_weights(
 
 
 def _update(gradient: Tensor, rule: Rule, trained: Trained) -> Tensor:
-    values, *moments = trained
-    return functions.update(values, gradient, *(x if len(x) else None for x in moments), *rule)
+    velocity, mean_square = (x if len(x) else None for x in trained[1:])
+    return functions.update(trained.values, gradient, velocity, mean_square, *rule)
 
 
 def _fill(padded: Tensor, values: Tensor) -> None:

@@ -38,7 +38,7 @@ class LabelledLearner(ContrastiveLearner):
             values = fill_quickly(machine, self._base, given, fold(key, "blind"), n_classes)
         batch, values = batch._replace(states=values), values.copy()
         labels = values[:, -n_classes:]
-        known = labels.any(axis=1)
+        known = labels.max(axis=1) > 0
         parts = []
         if objective.discriminative or len(backend.rows_where(~known)):
             fields = class_fields(machine, values[:, :-n_classes])

@@ -93,7 +93,9 @@ class _Chains(NegativePhase):
         self._interval, self._wait = state.get(
             "jump_timer", np.array([_JUMP_INTERVALS[0]] * 2)
         ).tolist()
-        self._due_interval = machine.backend.array(state.get("jump_interval", [self._interval]))
+        self._due_interval = machine.backend.array(
+            state.get("jump_interval", np.array([self._interval]))
+        )
         self._repeated_jump = machine.backend.repeat(
             self._jump, lambda: [self.states, self._due_interval]
         )
