@@ -14,7 +14,7 @@ from harmonium._cli import main
 PROGRAM = [sys.executable, "-m", "harmonium"]
 COMMANDS = [
     *("demo", "train", "transform", "reconstruct", "predict", "impute", "recommend", "topics"),
-    *("sample", "score", "diagnose", "plot", "info"),
+    *("sample", "score", "diagnose", "plot", "info", "compile"),
 ]
 
 

@@ -137,7 +137,7 @@ def test_another_run_cannot_replace_an_unfinished_model(table, run, refused):
 
 @pytest.mark.parametrize("n_signals", [1, 2])  # `timeout` sends two
 def test_sigterm_finishes_the_update_and_the_run_resumes(expected, run, monkeypatch, n_signals):
-    step, steps = ContrastiveLearner.step, []
+    step, steps = ContrastiveLearner.steps, []
 
     def terminated(*arguments):
         steps.append(step(*arguments))
@@ -146,7 +146,7 @@ def test_sigterm_finishes_the_update_and_the_run_resumes(expected, run, monkeypa
 
     usual = signal.getsignal(signal.SIGTERM)
     monkeypatch.setattr("harmonium._training.loop._LONGEST_CALL", -1)  # one update a call
-    monkeypatch.setattr(ContrastiveLearner, "step", terminated)
+    monkeypatch.setattr(ContrastiveLearner, "steps", terminated)
     assert "same command again" in run(RESUMABLE, status=143).err
     assert signal.getsignal(signal.SIGTERM) is usual
     assert "53/300" in run(RESUMABLE).err

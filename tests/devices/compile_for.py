@@ -1,9 +1,8 @@
-"""Compiles the Triton kernels for a card that is not here, and prints each one's shared memory.
+"""Compiles the Triton kernels for cards that are not here.
 
-Usage: python compile_for.py CAPABILITY KILOBYTES
+For each version it prints the card, the kernel, and the share of the shared memory that it takes.
 """
 
-import sys
 from unittest import mock
 
 import numpy as np
@@ -14,15 +13,18 @@ from triton.backends.compiler import GPUTarget
 from harmonium._backends.protocol import FusedState, Moments, PerLayer, UpdateRule, Updates
 from harmonium._backends.triton import layout
 
-capability, kilobytes = map(int, sys.argv[1:])
-layout.card_of = lambda _: layout.Card(capability // 10, 1024 * kilobytes)
-driver = mock.Mock(**{"get_current_target.return_value": GPUTarget("cuda", capability, 32)})
+KILOBYTES = {80: 163, 86: 99, 90: 227}  # of shared memory for a program, by compute capability
+driver = mock.Mock()
+driver.get_current_device = lambda: capability
+driver.get_current_target = lambda: GPUTarget("cuda", capability, 32)
+layout.card_of = lambda _: layout.Card(capability // 10, 1024 * KILOBYTES[capability])
 triton.runtime.driver.set_active(driver)
 
 
 def compile_only(kernel, grid):
     def call(*arguments, **options):
-        print(kernel.__name__, kernel.warmup(*arguments, grid=grid, **options).metadata.shared)
+        n_bytes = kernel.warmup(*arguments, grid=grid, **options).metadata.shared
+        print(capability, kernel.__name__, n_bytes / 1024 / KILOBYTES[capability])
 
     return call
 
@@ -54,4 +56,5 @@ def main():
         backend.fuse(state)(bits, updates)
 
 
-main()
+for capability in KILOBYTES:  # noqa: B007
+    main()

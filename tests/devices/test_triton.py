@@ -198,17 +198,12 @@ def test_a_fused_update_is_the_composed_one(ours, rng, recipe, visible):
 
 @pytest.mark.slow
 @pytest.mark.device("torch:cpu")
-@pytest.mark.parametrize(("capability", "kilobytes"), [(80, 163), (86, 99), (90, 227)])
-def test_every_kernel_compiles_and_fits_in_shared_memory(capability, kilobytes):
-    command = [
-        sys.executable,
-        Path(__file__).with_name("compile_for.py"),
-        str(capability),
-        str(kilobytes),
-    ]
+def test_every_kernel_compiles_for_three_generations_within_their_shared_memory():
+    command = [sys.executable, "-Werror::UserWarning", Path(__file__).with_name("compile_for.py")]
     env = os.environ | {"TRITON_INTERPRET": "0"}
     done = subprocess.run(command, env=env, capture_output=True, text=True, timeout=400)
     assert done.returncode == 0, done.stderr
-    needs = [line.split() for line in done.stdout.splitlines()]
-    assert {f"_{name}" for name in Kernels._fields} <= {name for name, _ in needs}
-    assert max(int(n_bytes) for _, n_bytes in needs) <= 1024 * kilobytes
+    versions = [line.split() for line in done.stdout.splitlines()]
+    wanted = {(card, f"_{name}") for card in ("80", "86", "90") for name in Kernels._fields}
+    assert wanted <= {(card, name) for card, name, _ in versions}
+    assert 0.5 < max(float(share) for *_, share in versions) <= 1

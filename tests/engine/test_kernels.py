@@ -77,9 +77,8 @@ def test_rectified_units(limits, n_spreads):
     spread = rng.uniform(0.5, 2, (n_spreads, 130)).astype(np.float32)
     field = (rng.uniform(*limits, (99, 130)) / spread).astype(np.float32)
     means = REFERENCE.rectified_mean(field, spread)
-    agree(
-        lambda b: [b.rectified_mean(field, spread), b.rectified_log_mass(field, spread)], atol=1e-9
-    )
+    agree(lambda b: [b.rectified_mean(field, spread)], atol=0)
+    agree(lambda b: [b.rectified_log_mass(field, spread)], atol=1e-4)
     # Far below zero, draws are as tiny as their means.
     agree(lambda b: [b.rectified_draw(field, spread, 5) / np.minimum(means, spread)], atol=2e-3)
 

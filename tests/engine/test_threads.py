@@ -74,7 +74,7 @@ def test_after_the_compile_command_nothing_else_is_compiled(capsys):
             model.log_partition("ais", n_temperatures=30)
         quick(n_iter=2).fit(gappy).score(gappy)
         for kind in DEEP:
-            quick_deep(kind, n_iter=1).fit(*data_for(kind))
+            quick_deep(kind).fit(*data_for(kind))
         harmonium.RBMTopicModel(4, n_iter=1).fit(documents()[0])
         harmonium.RBMRecommender(4, n_iter=1).fit(tastes()[0])
 

@@ -29,10 +29,10 @@ def gather(parts: Iterable[np.ndarray], n_rows: int, dtype: DTypeLike) -> np.nda
     """Concatenate blocks as they come, so that they are never all held beside the result."""
     result, filled = np.empty(0), 0
     for part in parts:
-        if len(part) == n_rows:
-            return np.asarray(part, dtype)
         if not filled:
             check_result(n_rows, math.prod(part.shape[1:]), np.dtype(dtype).itemsize)
+            if len(part) == n_rows:
+                return np.asarray(part, dtype)
             result = np.empty((n_rows, *part.shape[1:]), dtype)
         result[filled : filled + len(part)] = part
         filled += len(part)

@@ -199,7 +199,7 @@ class NumbaBackend(NumpyBackend):
 
     def softmax(self, field: Array, edges: np.ndarray) -> tuple[Array, Array]:
         means, sums = np.empty_like(field), np.empty(len(field))
-        groups.softmax(self._threads(field.size), field, edges, means, sums)
+        groups.softmax(self._threads(field.size), field, _read_only(edges), means, sums)
         return means, sums
 
     def draw_from_groups(self, means: Array, edges: np.ndarray, key: Key) -> States:
@@ -210,7 +210,9 @@ class NumbaBackend(NumpyBackend):
 
     def _draw_groups(self, values: Array, are_fields: bool, edges: np.ndarray, key: Key) -> States:
         words = np.zeros((len(values), layout.n_words(values.shape[1])), np.uint64)
-        groups.draw(self._threads(values.size), values, are_fields, edges, _stream(key), words)
+        groups.draw(
+            self._threads(values.size), values, are_fields, _read_only(edges), _stream(key), words
+        )
         return words
 
     def gaussian_draw(self, field: Array, spread: Array, key: Key) -> Array:
@@ -224,12 +226,12 @@ class NumbaBackend(NumpyBackend):
 
     def rectified_log_mass(self, field: Array, spread: Array) -> Array:
         sums, threads = np.empty(len(field)), self._threads(field.size)
-        continuous.rectified_log_mass(threads, field, np.atleast_2d(spread), sums)
+        continuous.rectified_log_mass(threads, field, _as_rows(spread, field), sums)
         return sums
 
     def _by_unit(self, kernel: Any, field: Array, spread: Array, *key: Any) -> Array:
         result = np.empty_like(field)
-        kernel(self._threads(field.size), field, np.atleast_2d(spread), *key, result)
+        kernel(self._threads(field.size), field, _as_rows(spread, field), *key, result)
         return result
 
     def uniforms(self, key: Key, n_rows: int, n_units: int) -> Array:
@@ -334,6 +336,13 @@ class NumbaBackend(NumpyBackend):
 def _stream(key: Key) -> tuple[int, np.ndarray]:
     """One type for both kinds of key, so that kernels compile once."""
     return (0, key) if isinstance(key, np.ndarray) else (cast(int, key), _NO_KEYS)
+
+
+def _as_rows(spread: Array, field: Array) -> np.ndarray:
+    """One row or one for each of the field's, of its width."""
+    rows = np.empty((len(spread) if spread.ndim == 2 else 1, field.shape[1]), np.float32)
+    rows[:] = spread
+    return rows
 
 
 def _are_even(row_weights: np.ndarray) -> bool:

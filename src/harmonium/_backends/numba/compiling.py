@@ -10,6 +10,7 @@ from typing import Any
 
 import numba
 from numba.core import caching, codegen, compiler, event
+from numba.core.types import unliteral
 from tqdm import tqdm
 
 from harmonium._backends.numba import refusal
@@ -35,9 +36,6 @@ class _OnlyLinked(codegen.JITCodeLibrary):
     of its callers, which took most of the time. This leaves both to the outermost one.
     """
 
-    def _optimize_functions(self, module: Any) -> None:
-        module.data_layout = self._final_module.data_layout
-
     def _optimize_final_module(self) -> None:
         self._to_link = self._final_module.clone()
         for own, linked in zip(self._final_module.functions, self._to_link.functions, strict=True):
@@ -58,11 +56,23 @@ class _InnerCompiler(compiler.Compiler):
 
 _OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
 _INNER = _OPTIONS | {"no_cpython_wrapper": True, "pipeline_class": _InnerCompiler}
-# For functions that only kernels call.
-inner = numba.njit(**_INNER)
-# For the same, on the vector type or in a hot loop, where a call would spill the registers. That
-# goes for Numba's calls that count references too, so these functions may not allocate.
-inlined = numba.njit(**_INNER, forceinline=True, _nrt=False)
+
+
+def inner(function: Any, **options: Any) -> Any:
+    """For functions that only kernels call."""
+    dispatcher = numba.njit(function, **_INNER, **options)
+    usual = dispatcher.get_call_template
+    # Numba would compile a version for each constant that it is called with.
+    dispatcher.get_call_template = lambda kinds, named: usual(tuple(map(unliteral, kinds)), named)
+    return dispatcher
+
+
+def inlined(function: Any) -> Any:
+    """For the same, on the vector type or in a hot loop, where a call would spill the registers.
+
+    That goes for Numba's calls that count references too, so these functions may not allocate.
+    """
+    return inner(function, forceinline=True, _nrt=False)
 
 
 class _Cache(caching.FunctionCache):

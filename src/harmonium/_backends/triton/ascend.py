@@ -9,7 +9,7 @@ from torch import Tensor
 
 from harmonium._backends import numpy
 from harmonium._backends.triton import layout
-from harmonium._backends.triton.launch import halves, overlap, own_tile, wait_for_turn
+from harmonium._backends.triton.launch import USUAL, halves, overlap, own_tile, wait_for_turn
 from harmonium._backends.triton.layout import Rule, Trained
 
 _FLOOR = tl.constexpr(numpy.FLOOR)
@@ -57,7 +57,7 @@ def _move(
 
 def update(gradient: Tensor, rule: Rule, *, trained: Trained, step: Tensor) -> None:
     grid = (triton.cdiv(step.numel(), _UPDATED_AT_ONCE.value),)
-    _update[grid](gradient, *_rule_of(rule, trained), *trained, step, step.numel())
+    _update[grid](gradient, *_rule_of(rule, trained), *trained, step, step.numel(), **USUAL)
 
 
 @triton.jit(do_not_specialize=[*_RULE, "size"])

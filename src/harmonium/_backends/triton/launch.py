@@ -7,6 +7,8 @@ from triton.language.extra.cuda import gdc_launch_dependents, gdc_wait
 
 from harmonium._backends.triton.layout import card_of
 
+USUAL = {"enable_fp_fusion": True}  # Triton 3.9 warns unless this is stated
+
 
 def overlap(beside: Tensor) -> dict[str, bool]:
     """Options that let a kernel be launched while the last one runs, where the card can.
@@ -14,7 +16,7 @@ def overlap(beside: Tensor) -> dict[str, bool]:
     A small model's kernels take little longer than their launches. Each must `wait_for_turn`.
     """
     is_possible = card_of(beside.device).overlaps_launches
-    return {"OVERLAP": is_possible, "launch_pdl": is_possible}
+    return USUAL | {"OVERLAP": is_possible, "launch_pdl": is_possible}
 
 
 @triton.jit

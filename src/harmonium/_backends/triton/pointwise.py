@@ -4,6 +4,7 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
+from harmonium._backends.triton.launch import USUAL
 from harmonium._backends.triton.layout import Stream
 from harmonium._backends.triton.stream import LANES, row_keys, uniforms
 
@@ -17,7 +18,7 @@ def _grid(result: Tensor) -> tuple[int, int]:
 
 
 def noise(stream: Stream, *, values: Tensor) -> None:
-    _noise[_grid(values)](*stream, stream.seeds.ndim, values, *values.shape)
+    _noise[_grid(values)](*stream, stream.seeds.ndim, values, *values.shape, **USUAL)
 
 
 @triton.jit(do_not_specialize=[*_STREAM, "n_rows", "n_units"])
@@ -38,7 +39,7 @@ def _noise(
 
 def draw(source: Tensor, picks: Tensor, stream: Stream, *, drawn: Tensor) -> None:
     given = source, picks, len(picks), *stream, stream.seeds.ndim
-    _draw[_grid(drawn)](*given, drawn, source.shape[1], *drawn.shape)
+    _draw[_grid(drawn)](*given, drawn, source.shape[1], *drawn.shape, **USUAL)
 
 
 @triton.jit(do_not_specialize=[*_STREAM, "n_picks", "n_units", "n_rows"])
@@ -74,6 +75,7 @@ def draw_categories(
     _draw_categories[(triton.cdiv(len(field), height) * (len(edges) - 1),)](
         *(field, edges, *stream, stream.seeds.ndim, drawn),
         *(*field.shape, drawn.shape[1], len(edges) - 1, height, width),
+        **USUAL,
     )
 
 
@@ -109,7 +111,7 @@ def _draw_categories(
 
 
 def dot(states: Tensor, vector: Tensor, *, sums: Tensor) -> None:
-    _dot[(len(sums),)](states, vector, sums, len(vector), states.shape[1])
+    _dot[(len(sums),)](states, vector, sums, len(vector), states.shape[1], **USUAL)
 
 
 @triton.jit(do_not_specialize=["n_units"])
@@ -125,7 +127,7 @@ def _dot(
 
 
 def softplus_sum(field: Tensor, *, sums: Tensor) -> None:
-    _softplus_sum[(len(sums),)](field, sums, field.shape[1])
+    _softplus_sum[(len(sums),)](field, sums, field.shape[1], **USUAL)
 
 
 @triton.jit(do_not_specialize=["n_units"])

@@ -5,7 +5,7 @@ from typing import Protocol
 
 import numpy as np
 
-from harmonium._backends.protocol import Array, Step
+from harmonium._backends.protocol import Array
 from harmonium._common.keys import Key, fold, generator
 from harmonium._likelihood.pseudo import sampled_pseudo_log_likelihood, spread_columns
 from harmonium._machine import Machine
@@ -24,7 +24,7 @@ class Probe(MonitoredRows):
     def __init__(self, data: Dataset, n_rows: int, n_terms: int, key: Key) -> None:
         super().__init__(data, n_rows, key)
         self._columns = spread_columns(data.rows.layout, len(self.values), n_terms, key)
-        self._repeated: Step | None = None
+        self._machine: Machine | None = None  # the one measured last
         if data.rows.has_missing:  # a model would be sure of its own draws
             observed = self._observed[:, data.rows.layout.edges[:-1]]
             order = np.argsort(generator(key).random(observed.shape) - observed, axis=1)
@@ -35,11 +35,12 @@ class Probe(MonitoredRows):
         return self.average(machine.free_energy(machine.backend.states(self.states)))
 
     def measure(self, machine: Machine, weights: Array) -> Metrics:
-        """Always of the same machine."""
-        if self._repeated is None or self._data.rows.has_missing:
+        if machine is not self._machine or self._data.rows.has_missing:
             self.fill(machine)
             self._sent = [machine.backend.states(x) for x in (self.values, self.states)]
-        self._repeated = self._repeated or machine.backend.repeat(partial(self._by_row, machine))
+        if machine is not self._machine:
+            self._machine = machine
+            self._repeated = machine.backend.repeat(partial(self._by_row, machine))
         errors, activity, *terms = map(self.average, self._repeated(*self._sent, weights, []))
         pseudo = {"pseudo_log_likelihood": terms[0]} if terms else {}
         return {"reconstruction_error": errors, **pseudo, "hidden_activity": activity}
