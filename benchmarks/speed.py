@@ -17,7 +17,7 @@ from harmonium import RBM, read_data
 
 SHAPES = [(500, 100, 4), (100, 128, 8), (500, 10, 2)]  # hidden units, batch size, epochs
 RATE, N_TURNS = 0.01, 3
-MNIST_TURNS = 9  # our fits last about a second, so one slow spell spoils a turn
+MNIST_TURNS = 5  # our fits last about a second, so one slow spell spoils a turn
 FASHION = Path("/usr/share/datasets/fashion-mnist/train-images-idx3-ubyte.gz")
 
 

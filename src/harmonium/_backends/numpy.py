@@ -53,6 +53,9 @@ class NumpyBackend:
     def dense(self, states: States, n_units: int) -> np.ndarray:
         return states.toarray() if is_sparse(states) else states
 
+    def masked(self, states: States, mask: States) -> States:
+        return states * mask
+
     def stack(self, parts: list[States]) -> States:
         return sparse.vstack(parts, "csr") if is_sparse(parts[0]) else np.concatenate(parts)
 
@@ -126,7 +129,9 @@ class NumpyBackend:
         # Not BLAS, whose order of summation depends on its thread count.
         return np.einsum("r,ru->u", row_weights, values)
 
-    def temper(self, field: Array, base: Array, beta: float | Array) -> Array:
+    def temper(
+        self, field: Array, base: Array, beta: float | Array, *, may_overwrite: bool = False
+    ) -> Array:
         return base + np.asarray(beta, self.dtype).reshape(-1, 1) * (field - base)
 
     def sigmoid(self, field: Array) -> Array:
@@ -183,7 +188,8 @@ class NumpyBackend:
 
     def draw_from_rows(self, probabilities: States, rows: np.ndarray, key: Key) -> States:
         chosen = self.dense(probabilities[rows], probabilities.shape[1])
-        return (uniforms(key, *chosen.shape) < chosen).astype(self.dtype)
+        has_grey = ((chosen > 0) & (chosen < 1)).any()
+        return ((uniforms(key, *chosen.shape) if has_grey else 0) < chosen).astype(self.dtype)
 
     def packed(self, values: States) -> States | None:
         return None

@@ -107,6 +107,9 @@ class Backend(Protocol):
 
     def dense(self, states: States, n_units: int) -> Array: ...
 
+    def masked(self, states: States, mask: States) -> States:
+        """Zero wherever `mask`, which is binary states of the same form, is off."""
+
     def stack(self, parts: list[States]) -> States: ...
 
     def matrix(self, values: np.ndarray) -> Matrix: ...
@@ -170,7 +173,9 @@ class Backend(Protocol):
     def weighted_sum(self, values: Array, row_weights: Array) -> Array:
         """`row_weights @ values`."""
 
-    def temper(self, field: Array, base: Array, beta: float | Array) -> Array:
+    def temper(
+        self, field: Array, base: Array, beta: float | Array, *, may_overwrite: bool = False
+    ) -> Array:
         """`base + beta * (field - base)`, with one beta or one for each row."""
 
     def sigmoid(self, field: Array) -> Array: ...

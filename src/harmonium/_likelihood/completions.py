@@ -153,7 +153,7 @@ def _annealed(
         summed += machine.visible.mean(field)
         chains = ladder.chains_at(machine.visible.draw(field, fold(keys, 2 * step + 1)))
         if (step + 1) % _SWEEPS_APART == 0:
-            kept.append(chains.visible)
+            kept.append(ladder.merged(chains.visible))
     by_chain = np.asarray(ladder.merged(summed / (_N_KEPT * _SWEEPS_APART)))
     means = np.einsum("rc,rcu->ru", np.exp(log_shares), by_chain.reshape(n_rows, _N_CHAINS, width))
 

@@ -17,24 +17,33 @@ _QUICK_STEPS = 10
 
 
 class MissingValueLadder(TemperatureLadder):
-    """At beta 0, missing cells follow the base, and the hidden layer sees only their means."""
+    """At beta 0, missing cells follow the base, and the hidden layer sees only their means.
+
+    Chains have zero in the observed cells, whose input is found once. So binary ones stay packed.
+    """
 
     def __init__(self, machine: Machine, base: np.ndarray, values: Array) -> None:
         super().__init__(machine, base)
-        values = self._backend.array(values)
-        self._free = np.isnan(values)
-        means = self._base.mean(self._base.bias[None])
-        self._held = np.where(self._free, means, values)
-        self._anchor = machine.hidden_field(self._held)
+        backend, values = self._backend, self._backend.array(values)
+        self._free, self._base_field = np.isnan(values), base
+        self._mask = machine.visible.layout.pack(backend, backend.array(self._free))
+        self._held = np.where(self._free, 0, values)
+        self._held_field = machine.hidden_field(self._held)
+        self._anchor = self._field_with(self._free * self._base.mean(self._base.bias[None]))
 
     def _repeat(self, steps: Step) -> Step:
         return steps  # too few steps to be worth recording
 
-    def merged(self, values: Array) -> Array:
-        return np.where(self._free, values, self._held)
+    def merged(self, states: States) -> Array:
+        """Whole rows, with their missing cells from `states`."""
+        return np.where(self._free, self.machine.visible.dense(states), self._held)
 
     def chains_at(self, visible: States) -> Chains:
-        return super().chains_at(self.merged(self.machine.visible.dense(visible)))
+        drawn = self._backend.masked(visible, self._mask)
+        return Chains(drawn, self._field_with(drawn))
+
+    def _field_with(self, missing: States) -> Array:
+        return self._backend.project(missing, self.machine.weights.up, self._held_field)
 
     def _hidden_layer(self, beta: Rung) -> Layer:
         return self.machine.hidden
@@ -46,14 +55,16 @@ class MissingValueLadder(TemperatureLadder):
 
     def log_base_partition(self) -> Array:
         """For each row."""
-        base, layout = self._base, self._base.layout
-        total = self.machine.hidden.log_normalizer(self._anchor)
-        total -= base.self_energy(self._held * ~self._free)
-        missing = np.asarray(self._free)[:, layout.edges[:-1]]
-        for column in np.flatnonzero(missing.any(axis=0)).tolist():
-            alone = base.column(column)
-            total += missing[:, column] * alone.log_normalizer(alone.bias[None])
-        return total
+        machine, layout = self.machine, self._base.layout
+        total = machine.hidden.log_normalizer(self._anchor) - machine.visible.self_energy(
+            self._held
+        )
+        starts, of_columns = layout.edges[:-1], np.empty(len(layout.sizes))
+        for family, size in set(zip(layout.families.tolist(), layout.sizes.tolist(), strict=True)):
+            alike = np.flatnonzero((layout.families == family) & (layout.sizes == size))
+            fields = self._backend.array(self._base_field[starts[alike, None] + np.arange(size)])
+            of_columns[alike] = np.asarray(self._base.column(alike[0]).log_normalizer(fields))
+        return total + (self._free[:, starts] * of_columns).sum(axis=1)
 
 
 def missing_value_betas(n_steps: int) -> np.ndarray:
@@ -79,7 +90,7 @@ def fill_quickly(
     chains = ladder.draw_base(len(incomplete), fold(key, "base"))
     for step, beta in enumerate([*missing_value_betas(_QUICK_STEPS)[1:], 1.0, 1.0]):
         chains = ladder.sweep(chains, beta, fold(key, step))
-    filled[incomplete, heeded] = chains.visible[:, heeded]
+    filled[incomplete, heeded] = ladder.merged(chains.visible)[:, heeded]
     return filled
 
 

@@ -1,5 +1,6 @@
 """The ladder of temperatures, from independent units up to a machine."""
 
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import NamedTuple
 
@@ -57,8 +58,7 @@ class TemperatureLadder(Ladder[Chains]):
         return self.chains_at(self._base.draw(field, key))
 
     def log_ratio(self, chains: Chains, old: Rung, new: Rung) -> Array:
-        tilt = self._base.self_energy(chains.visible)
-        tilt -= self.machine.visible.self_energy(chains.visible)
+        tilt = self._base_less_own.self_energy(chains.visible)
         before, after = (
             self._hidden_layer(beta).log_normalizer(self._hidden_field(chains, beta))
             for beta in (old, new)
@@ -118,6 +118,13 @@ class TemperatureLadder(Ladder[Chains]):
         return self._backend.stack([cold, hidden[n_cold:]]), moved
 
     @cached_property
+    def _base_less_own(self) -> Layer:
+        """A visible layer's energy is linear in its numbers."""
+        own, base = self.machine.visible, self._base
+        values = {name: x - own.values[name] for name, x in base.values.items()}
+        return replace(base, bias=base.bias - own.bias, values=values)
+
+    @cached_property
     def _replayed(self) -> list[Step]:
         """`_steps` without a jump, and with one."""
         return [self._repeat(partial(self._steps, jumps)) for jumps in (False, True)]
@@ -144,7 +151,9 @@ class TemperatureLadder(Ladder[Chains]):
         return self._backend.temper(chains.field, self._hidden_base, beta)
 
     def _visible_field(self, hidden: States, beta: Rung) -> Array:
-        return self._backend.temper(self.machine.visible_field(hidden), self._base.bias, beta)
+        return self._backend.temper(
+            self.machine.visible_field(hidden), self._base.bias, beta, may_overwrite=True
+        )
 
 
 def annealing_betas(n_temperatures: int) -> np.ndarray:

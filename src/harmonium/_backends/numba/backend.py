@@ -71,6 +71,9 @@ class NumbaBackend(NumpyBackend):
             return layout.unpack(states, n_units)
         return super().dense(states, n_units)
 
+    def masked(self, states: States, mask: States) -> States:
+        return states & mask if layout.is_packed(states) else states * mask
+
     def matrix(self, values: np.ndarray) -> Matrix:
         return layout.to_tiles(np.asarray(values))
 
@@ -116,7 +119,8 @@ class NumbaBackend(NumpyBackend):
 
     def project(self, states: States, matrix: Matrix, bias: Array) -> Array:
         if bias.ndim == 2:
-            return self.project(states, matrix, np.zeros(bias.shape[1], np.float32)) + bias
+            field = self.project(states, matrix, np.zeros(bias.shape[1], np.float32))
+            return np.add(field, bias, out=field)
         field = np.empty((states.shape[0], len(bias)), np.float32)
         threads = self._threads(len(field) * matrix.size, _THREADED_PRODUCT)
         if layout.is_packed(states):
@@ -177,8 +181,11 @@ class NumbaBackend(NumpyBackend):
             return sums
         return super().dot(states, vector)
 
-    def temper(self, field: Array, base: Array, beta: float | Array) -> Array:
-        tempered, betas = np.empty_like(field), np.full(len(field), beta, np.float32)
+    def temper(
+        self, field: Array, base: Array, beta: float | Array, *, may_overwrite: bool = False
+    ) -> Array:
+        tempered = field if may_overwrite else np.empty_like(field)
+        betas = np.full(len(field), beta, np.float32)
         pointwise.temper(self._threads(field.size), field, base, betas, tempered)
         return tempered
 

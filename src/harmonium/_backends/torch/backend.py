@@ -64,6 +64,9 @@ class TorchBackend:
     def dense(self, states: States, n_units: int) -> Array:
         return DeviceArray(self._tensor(states))
 
+    def masked(self, states: States, mask: States) -> States:
+        return states * mask
+
     def stack(self, parts: list[States]) -> States:
         if all(isinstance(part, Cells) for part in parts):
             return Cells.stacked(parts)
@@ -137,7 +140,9 @@ class TorchBackend:
     def weighted_sum(self, values: Array, row_weights: Array) -> Array:
         return DeviceArray(self._tensor(row_weights) @ self._tensor(values))
 
-    def temper(self, field: Array, base: Array, beta: float | Array) -> Array:
+    def temper(
+        self, field: Array, base: Array, beta: float | Array, *, may_overwrite: bool = False
+    ) -> Array:
         betas = self._tensor(beta).reshape(-1, 1)
         return DeviceArray(self._tensor(base).lerp(self._tensor(field), betas))
 
