@@ -4,6 +4,7 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -41,6 +42,19 @@ def test_idle_workers_take_no_time():
     pointwise.sigmoid(4, field := np.zeros((8, 3), np.float32), field)
     time.sleep(0.05)
     assert threads._pool.team(4)[1:, threads._IS_ASLEEP].all()
+
+
+@pytest.mark.parametrize(
+    ("name", "stand_in"),
+    [
+        ("_thread.start_new_thread", Mock()),
+        ("threading.Thread.start", Mock(side_effect=RuntimeError)),
+    ],
+    ids=["greenlets", "no more threads"],
+)
+def test_a_caller_works_alone_where_no_thread_can_start(monkeypatch, name, stand_in):
+    monkeypatch.setattr(name, stand_in)
+    assert len(threads._Pool().team(4)) == 1
 
 
 def allocate(part, sizes):

@@ -10,7 +10,6 @@ from typing import Any
 
 import numba
 from numba.core import caching, codegen, compiler, event
-from numba.core.types import unliteral
 from tqdm import tqdm
 
 from harmonium._backends.numba import refusal
@@ -63,7 +62,9 @@ def inner(function: Any, **options: Any) -> Any:
     dispatcher = numba.njit(function, **_INNER, **options)
     usual = dispatcher.get_call_template
     # Numba would compile a version for each constant that it is called with.
-    dispatcher.get_call_template = lambda kinds, named: usual(tuple(map(unliteral, kinds)), named)
+    dispatcher.get_call_template = lambda kinds, named: usual(
+        tuple(map(numba.types.unliteral, kinds)), named
+    )
     return dispatcher
 
 

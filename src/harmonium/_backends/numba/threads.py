@@ -5,10 +5,13 @@ its own number, and the caller any that are still there when it has done its own
 has lost its core holds nothing up before it starts. Threads that wait spin briefly and then sleep.
 """
 
+import _thread
 import ctypes
+import inspect
 import os
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from types import FunctionType
 from typing import Any
 
@@ -98,14 +101,19 @@ class _Pool:
 
     def team(self, n_threads: int) -> np.ndarray:
         n_threads = min(n_threads, len(self._board))
-        while (thread := len(self._teams)) < n_threads:
-            if thread == 1:
-                _serve(self._board, 0)  # compiles it, in this thread
-                self._board[0, _LOCK] = _held_lock()
-            self._board[thread, _LOCK] = _held_lock()
-            threading.Thread(None, _serve, "harmonium", (self._board, thread), daemon=True).start()
-            self._teams.append(self._board[: thread + 1])
-        return self._teams[n_threads - 1]
+        # Under gevent a "thread" is a greenlet, which would block the whole process.
+        if len(self._teams) < n_threads and inspect.isbuiltin(_thread.start_new_thread):
+            with suppress(RuntimeError):  # the system allows no more
+                while len(self._teams) < n_threads:
+                    self._start(len(self._teams))
+        return self._teams[min(n_threads, len(self._teams)) - 1]
+
+    def _start(self, thread: int) -> None:
+        _serve(self._board, 0)  # compiles it, in this thread
+        for row in self._board[0], self._board[thread]:
+            row[_LOCK] = row[_LOCK] or _held_lock()
+        threading.Thread(None, _serve, "harmonium", (self._board, thread), daemon=True).start()
+        self._teams.append(self._board[: thread + 1])
 
 
 def _held_lock() -> int:

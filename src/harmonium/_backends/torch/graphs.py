@@ -1,5 +1,7 @@
 """Recording work as a CUDA graph."""
 
+import gc
+import threading
 from collections.abc import Callable
 from functools import cache
 from typing import Any
@@ -11,22 +13,39 @@ from harmonium._common.garbage import collection_paused
 # Records a function's work without doing it. Gives its results, and a function that does it.
 Recorder = Callable[[Callable[[], Any]], tuple[Any, Callable[[], None]]]
 
+_LEFT_UNTIL_CLEARED = 0.05  # of a card's memory
+_lock = threading.Lock()  # a stream records one graph at a time
+
 
 @cache
 def recorder_on(device: torch.device) -> Recorder:
     stream = torch.cuda.Stream(device)
     with torch.cuda.stream(stream):  # cuBLAS must set up each stream outside a recording
         torch.ones(1, 1, device=device) @ torch.ones(1, 1, device=device)
+    slack = _LEFT_UNTIL_CLEARED * torch.cuda.get_device_properties(device).total_memory
+    least_reserved = 0
+
+    def clear_now_and_then() -> None:
+        """Only this frees the memory of discarded graphs. `torch.cuda.graph` does it before each
+        recording, which takes longer than a small model's epoch.
+        """
+        nonlocal least_reserved
+        if torch.cuda.memory_reserved(device) > least_reserved + slack:
+            gc.collect()
+            torch.cuda.empty_cache()
+            least_reserved = torch.cuda.memory_reserved(device)
+        least_reserved = min(least_reserved, torch.cuda.memory_reserved(device))
 
     def record(work: Callable[[], Any]) -> tuple[Any, Callable[[], None]]:
-        # Not `torch.cuda.graph`, which first collects garbage and empties the allocator's cache.
-        # No garbage is collected meanwhile, as freeing an earlier graph would spoil this one.
-        graph = torch.cuda.CUDAGraph()
-        with torch.cuda.device(device), torch.cuda.stream(stream), collection_paused():
-            graph.capture_begin(capture_error_mode="thread_local")
-            try:
-                return work(), graph.replay
-            finally:
-                graph.capture_end()
+        with _lock, torch.cuda.device(device):
+            clear_now_and_then()
+            graph = torch.cuda.CUDAGraph()
+            # Freeing an earlier graph during a capture would spoil it.
+            with torch.cuda.stream(stream), collection_paused():
+                graph.capture_begin(capture_error_mode="thread_local")
+                try:
+                    return work(), graph.replay
+                finally:
+                    graph.capture_end()
 
     return record

@@ -23,7 +23,7 @@ class Repeated:
     def __init__(
         self, backend: Any, step: Step, changed: Callable[[], Any], record: Recorder | None
     ) -> None:
-        self._given = backend.device, backend.dtype, step, changed, record
+        self._given = backend, step, changed, record
         self._replays: dict[tuple, _Replay] = {}
 
     def __call__(self, *arguments: Any) -> tuple[DeviceArray, ...]:
@@ -42,12 +42,12 @@ class _Replay:
         self,
         inputs: list[Any],
         keys: np.ndarray,
-        device: torch.device,
-        dtype: np.dtype,
+        backend: Any,
         step: Step,
         changed: Callable[[], Any],
         record: Recorder | None,
     ) -> None:
+        device, dtype, self._has_room = backend.device, backend.dtype, backend.has_room
         self._step, self._changed, self._record, self._dtype = step, changed, record, dtype
         # The host's numbers share one buffer, and so one transfer.
         sizes = [x.size for x in inputs if not isinstance(x, DeviceArray)]
@@ -83,13 +83,15 @@ class _Replay:
             traffic.constants, traffic.is_recording = None, False
 
     def _record_and_check(self, record: Recorder) -> tuple[DeviceArray, ...]:
-        self._record = None
+        self._record, state = None, list(tensors_in(self._changed()))
+        # The check takes three copies. So large a model would gain nothing from a graph.
+        if not self._has_room(3 * sum(tensor.nbytes for tensor in state)):
+            return self._eagerly()
         try:
             self._results, launch = record(lambda: self._eagerly(is_recording=True))
         except Exception as error:  # whatever the driver refuses, the eager step serves
             fall_back("Recording a CUDA graph", error)
             return self._eagerly()
-        state = list(tensors_in(self._changed()))
         start = [tensor.clone() for tensor in state]
 
         def outcome(results: tuple[DeviceArray, ...]) -> list[Tensor]:
