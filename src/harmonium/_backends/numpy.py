@@ -27,6 +27,7 @@ from harmonium._common.keys import Key, uniforms
 # Added to optimiser moments, which would otherwise decay into slow denormal numbers.
 FLOOR = 1e-30
 ROOM_FOR_DATA = 2**28  # bytes, in the host's memory
+_FEWEST_FOR_PASSES = 1000  # numbers; with fewer, each call of NumPy takes longer than its work
 _MOST_EXPONENT = {4: 80.0, 8: 700.0}  # by the bytes of a float
 
 
@@ -135,6 +136,8 @@ class NumpyBackend:
         return base + np.asarray(beta, self.dtype).reshape(-1, 1) * (field - base)
 
     def sigmoid(self, field: Array) -> Array:
+        if field.size < _FEWEST_FOR_PASSES:
+            return special.expit(field)
         # Several times faster than SciPy's in float32. The limit keeps the odds finite.
         odds = np.exp(np.minimum(-field, _MOST_EXPONENT[field.dtype.itemsize]))
         odds += 1

@@ -137,6 +137,8 @@ class Inference(Generic[E]):
                     None,
                     n_temperatures,
                 )
+            if len(rows) == 1:  # which a server may ask for many times a second
+                return np.asarray(of_whole(rows.read(slice(1), rows.dtype)), rows.dtype)
             parts = (of_whole(rows.read(block, rows.dtype)) for block in self.blocks(rows))
             return gather(parts, len(rows), rows.dtype)
 
