@@ -31,7 +31,7 @@ def test_help_lists_the_commands_and_imports_no_numerical_library():
 def test_the_commands_that_read_data_share_their_flags(run, command):
     text = run(f"{command} --help").out
     flags = {flag in text for flag in ["--drop", "--no-header", "--separator", "--decimal"]}
-    assert flags == {command not in ("demo", "topics", "sample", "info")}
+    assert flags == {command not in ("demo", "topics", "sample", "info", "compile")}
 
 
 def test_version_and_no_arguments(run):
