@@ -42,10 +42,13 @@ def population_for(machine: Machine, n_samples: int) -> int:
     return int(np.clip(min(wanted, 200_000_000 // n_weights), *_POPULATIONS))
 
 
-def count_steps(rungs: FilledRungs | None, n_samples: int) -> int:
-    """Those that `fill_rungs` reports, or once it has, those of `sample_by_tempering`."""
-    if rungs is None:
-        return _COOLING_STEPS - 1
+def count_cooling_steps() -> int:
+    """Those that `fill_rungs` reports."""
+    return _COOLING_STEPS - 1
+
+
+def count_turns(rungs: FilledRungs, n_samples: int) -> int:
+    """Those that `sample_by_tempering` reports."""
     return _BURN_IN + (n_samples - 1) // _count_replicas(rungs, n_samples) * _THINNING
 
 
@@ -70,7 +73,7 @@ def sample_by_tempering(
 
     backend, draws = ladder.machine.backend, []
     rates = backend.array(np.zeros(len(betas) - 1))
-    n_turns = count_steps(rungs, n_samples)
+    n_turns = count_turns(rungs, n_samples)
     turns = backend.repeat(
         partial(_turns, ladder, backend.array(betas.repeat(n_replicas)), n_replicas)
     )

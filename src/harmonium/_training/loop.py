@@ -64,7 +64,7 @@ class BlockLearner(Protocol):
         """The same as `step` for each batch."""
 
     def review(self) -> None:
-        """Before each block of batches: the only time at which updates may wait for a device."""
+        """Before each block of batches: read from a device what steers the updates to come."""
 
 
 class Snapshot(NamedTuple, Generic[P]):

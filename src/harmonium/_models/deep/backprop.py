@@ -8,9 +8,9 @@ from itertools import pairwise
 from typing import cast
 
 import numpy as np
-from scipy.special import log_softmax
 
 from harmonium._common.keys import Key, fold, generator
+from harmonium._common.linalg import log_softmax
 from harmonium._common.notices import warn
 from harmonium._models.deep.feed_forward import (
     BackpropLearner,
@@ -166,7 +166,7 @@ def _metrics(target: Layout | None, network: FeedForwardNetwork, rows: Monitored
     output, field = network.links[-1].layer, network.output_field(inputs)
     loss = {"loss": -rows.average(output.log_probability(network.backend.states(targets), field))}
     if target and not target.continuous:
-        return loss | rows.class_metrics(log_softmax(field, axis=1))
+        return loss | rows.class_metrics(log_softmax(np.asarray(field)))
     name = "squared_error" if target else "reconstruction_error"
     return loss | {name: rows.squared_error(output.mean(field))}
 

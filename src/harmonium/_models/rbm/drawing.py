@@ -13,7 +13,8 @@ from harmonium._likelihood.exact import enumeration_cost, sample_exactly
 from harmonium._models.rbm.fitted import FIXED_KEY, FittedRBM, ModelCache
 from harmonium._sampling.equilibrium import (
     FilledRungs,
-    count_steps,
+    count_cooling_steps,
+    count_turns,
     fill_rungs,
     population_for,
     sample_by_tempering,
@@ -44,7 +45,7 @@ def draw_units(
     else:
         with rbm.ladder(device, by_temperature=True) as ladder:
             machine, rungs = ladder.machine, _filled_rungs(rbm, ladder, device, n_samples)
-            with _bar(device, "tempering", count_steps(rungs, n_samples)) as bar:
+            with _bar(device, "tempering", count_turns(rungs, n_samples)) as bar:
                 states, rates = sample_by_tempering(ladder, rungs, n_samples, key, bar.advance)
     if (rates < _LEAST_SWAP_RATE).any():
         warn(
@@ -61,7 +62,7 @@ def _filled_rungs(
     population = population_for(ladder.machine, n_samples)
     kept, name = rbm.cache.valid_for(rbm.parameters).rungs, (device.name, population)
     if name not in kept:
-        with _bar(device, "cooling", count_steps(None, n_samples)) as bar:
+        with _bar(device, "cooling", count_cooling_steps()) as bar:
             kept[name] = fill_rungs(ladder, population, fold(FIXED_KEY, "cool"), bar.advance)
     return kept[name]
 
