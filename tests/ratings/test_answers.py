@@ -39,21 +39,22 @@ def test_a_pair_does_not_depend_on_its_company(model):
 
 def test_top_items_are_the_unrated_ones_in_order(model, split):
     rated = split[0].item[split[0].user == 2]
-    everything = model.recommend(2, 1000)
-    assert sorted(everything) == sorted(set(model.items_) - set(rated))
+    for rank_by in "auto", "rating":
+        everything = model.recommend(2, 1000, rank_by=rank_by)
+        assert sorted(everything) == sorted(set(model.items_) - set(rated))
+        assert_array_equal(model.recommend(2, 3, rank_by=rank_by), everything[:3])
     assert np.all(np.diff(model.predict_ratings(2, everything)) <= 0)
-    assert_array_equal(model.recommend(2, 3), everything[:3])
 
 
-def test_items_with_one_rating_come_last(train, quick):
+def test_by_rating_items_with_one_rating_come_last(train, quick):
     train["rating"] -= 5 * (train.item % 3)
     rare = pd.DataFrame({"user": [0, 1], "item": [100, 101], "rating": 50.0})
     model = quick().fit(pd.concat([train, rare]))
-    assert model.predict_ratings("new", [100, 0]).argmax() == 0
+    assert model.predict_ratings(2, [100, 0]).argmax() == 0
     for found in (
-        model.recommend(2, 99),
-        model.recommend("new", 99),
-        model.recommend_for({0: 5}, 99),
+        model.recommend(2, 99, rank_by="rating"),
+        model.recommend("new", 99, rank_by="rating"),
+        model.recommend_for({0: 5}, 99, rank_by="rating"),
     ):
         assert set(found[-2:]) == {100, 101}
 
@@ -77,7 +78,8 @@ def test_a_new_user_with_no_known_items_is_an_unknown_user(model):
 
 def test_unknown_users_and_items_fall_back_to_biases(train, quick):
     train["rating"] += 4 * (train.user % 3 == 0) - 4 * (train.item % 3 == 0)
-    guesses = quick().fit(train).predict_ratings(["x", 0, "x"], ["y", "y", 0])
+    with pytest.warns(UserWarning, match="Most of these (users|items) are unknown.* like 0"):
+        guesses = quick().fit(train).predict_ratings(["x", 0, "x"], ["y", "y", 0])
     assert guesses[0] == pytest.approx(train.rating.mean())
     assert guesses[1] - 1.5 > guesses[0] > guesses[2] + 1.5
 
@@ -142,6 +144,7 @@ def test_pairs_and_ones_are_implicit_and_a_zero_count_is_no_feedback(train, quic
 
 
 @pytest.mark.parametrize("rows", [[(1, 1, 3)], [(1, 1, 3), (2, 2, 3)], [("a", "b")]])
+@pytest.mark.filterwarnings("ignore:Most of these")
 def test_degenerate_ratings_work(rows):
     model = RBMRecommender(1, n_iter=2).fit(rows)
     assert np.isfinite(model.predict_ratings([1, "a"], [1, "b"])).all()
@@ -155,6 +158,7 @@ def test_noise_gets_a_warning_and_the_answers_of_the_biases(train):
     assert model.predict_ratings(0, range(40)).std() < 0.3
 
 
+@pytest.mark.parametrize("visible", ["gaussian", "softmax"])
 def test_a_wild_learning_rate_is_named(visible, split, quick):
     with pytest.warns(ConvergenceWarning, match="learning_rate=1000"):
         quick(visible=visible, learning_rate=1000).fit(split[0])

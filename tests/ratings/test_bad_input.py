@@ -22,7 +22,7 @@ def named(*columns):
         ([(1, 2, 3), (1, 3, np.nan)], {}, "Row 1 .* needs no row"),
         ([(1, 2, np.inf)], {}, "finite numbers"),
         ([(1, 2, "good")], {}, "'good'"),
-        ([("a", 2, 3), ("a", 2, 4)], {}, "User 'a' has different ratings for item 2"),
+        ([(n % 9, n % 5, n) for n in range(99)], {}, "in the order user, item, rating"),
         ([(1, 2)], {"visible": "softmax"}, "needs ratings"),
         ([(1, n, n) for n in range(99)], {"visible": "softmax"}, "there are 99"),
         ([(1, 2, -1)], {"visible": "implicit"}, "must be counts"),
@@ -48,7 +48,8 @@ def test_fit_names_the_fault_and_leaves_the_model_unfitted(ratings, params, mess
         ("recommend", (1, 0), "n must"),
         ("recommend_for", ([1, 2],), "dict from items to ratings"),
         ("recommend_for", ({1: np.nan},), "needs no row"),
-        ("recommend_for", (pd.Series([1, 2], [3, 3]),), "an item twice"),
+        ("similar_items", ("x",), "has no item 'x'"),
+        ("partial_fit", ([(1, 2)],), "has none"),
         ("score", ([(1, 2)],), "has none"),
     ],
 )
@@ -81,5 +82,5 @@ def test_exchanged_users_and_items_get_a_warning(train, quick):
 
 
 def test_ratings_of_strangers_only_get_a_warning(gaussian):
-    with pytest.warns(UserWarning, match="knows none of the users"):
+    with pytest.warns(UserWarning, match="Most of these users are unknown"):
         gaussian.score([("x", 1, 3)])

@@ -85,3 +85,20 @@ def test_ids_cannot_run_as_formulas(run, quick):
 )
 def test_mistakes_get_one_line(refused, line, message):
     assert message in refused(line)
+
+
+def test_lists_for_all_users_and_similar_items_agree_with_the_library(run, refused, gaussian):
+    assert table_in(run("recommend model --all -n 2")).equals(gaussian.recommend_all(n=2))
+    by_rating = table_in(run("recommend model 3 --rank-by rating"))
+    assert list(by_rating.item) == list(gaussian.recommend(3, rank_by="rating"))
+    assert list(table_in(run("similar model 7 -n 3")).item) == list(gaussian.similar_items(7, 3))
+    for line in "recommend model", "recommend model 3 --all":
+        assert "either USER" in refused(line, status=2)
+
+
+def test_an_update_needs_force_to_replace_the_model(run, refused):
+    Path("more.csv").write_text("item,user,rating\n2,ann,5\nnovel,ann,4\nnovel,3,2\n")
+    assert "--force" in refused("update model more.csv -o model")
+    run("update model more.csv -o model --force")
+    updated = harmonium.load("model")
+    assert (len(updated.users_), len(updated.items_)) == (81, 41)

@@ -108,7 +108,10 @@ def test_predictions_follow_from_the_enumerated_hidden_means(visible, split, qui
             np.ones(len(own)), weights[own.item], hidden_bias
         )
     assert abs(interaction) > 0.1
-    assert_allclose(model.predict_ratings(user, item), usual + gain * interaction, rtol=1e-5)
+    guess = fitted_of(model).predictor.guess(np.array([user]), np.array([item]))
+    assert_allclose(guess, usual + gain * interaction, rtol=1e-5)
+    if visible != "implicit":
+        assert model.predict_ratings(user, item) == guess
 
 
 def test_a_new_user_gets_the_most_probable_gaussian_weights(train, quick):

@@ -45,3 +45,11 @@ def test_the_file_of_format_1_opens():
     model = harmonium.load(Path(__file__).parents[1] / "formats" / "recommender-1.safetensors")
     assert_allclose(model.predict_ratings("u1", [0, 1, 99]), [1.5, 4.5, 3.141949], rtol=1e-5)
     assert_array_equal(model.recommend_for({0: 4.5, 1: 1.5}, 3), [4, 10, 8])
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_long_lists_stay_out_of_the_header(quick, tmp_path):
+    names = [f"customer-é-{number:06}" for number in range(4000)]
+    quick(n_iter=1).fit([(name, n % 7, n % 5) for n, name in enumerate(names)]).save(tmp_path / "m")
+    assert int.from_bytes((tmp_path / "m").read_bytes()[:8], "little") < 5000
+    assert harmonium.load(tmp_path / "m").users_.tolist() == names

@@ -45,6 +45,16 @@ class Ids:
         numbers[unknown] = len(self) + np.arange(unknown.sum())
         return numbers[places]
 
+    def extended(self, column: Any) -> tuple["Ids", np.ndarray]:
+        """With the column's unknown IDs after the known ones; and its numbers."""
+        numbers = self.numbers(column).astype(np.int32)
+        is_new = numbers >= len(self)
+        if not is_new.any():
+            return self, numbers
+        new, places = Ids.numbering(column[is_new])
+        numbers[is_new] = len(self) + places
+        return Ids(_as_index([*self.index, *new.index])), numbers
+
     @cached_property
     def _by_text(self) -> dict[str, int]:
         return {str(name): number for number, name in enumerate(self.index)}

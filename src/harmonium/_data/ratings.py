@@ -112,46 +112,77 @@ def as_feedback(triples: Triples) -> Triples:
     return Triples(users[kept], items[kept], np.ones(kept.sum()), names)
 
 
-def to_learn(triples: Triples) -> tuple[UsersAndItems, Ratings]:
-    """Sorted by user and item, with repeats of a row counted once."""
+def to_learn(triples: Triples, known: UsersAndItems | None = None) -> tuple[UsersAndItems, Ratings]:
+    """Sorted by user and item, with each pair's last rating. `known` IDs keep their numbers."""
     assert triples.values is not None
-    (user_ids, users), (item_ids, items) = map(Ids.numbering, triples[:2])
-    cells = users.astype(np.int64) * len(item_ids) + items
-    order = cells.argsort(kind="stable")
-    repeats = np.diff(cells[order]) == 0
-    clashes = order[1:][repeats & (np.diff(triples.values[order]) != 0)]
-    if len(clashes):
-        raise _clash(triples, int(clashes.min()), len(clashes), min(len(user_ids), len(item_ids)))
-    ratings = Ratings(users, items, triples.values, (len(user_ids), len(item_ids)))
-    return UsersAndItems(user_ids, item_ids, triples.names), ratings.take(
-        order[np.append(True, ~repeats)]
+    number_users, number_items = (
+        (known.users.extended, known.items.extended) if known else (Ids.numbering, Ids.numbering)
     )
+    (user_ids, users), (item_ids, items) = number_users(triples.users), number_items(triples.items)
+    given = Ratings(users, items, triples.values, (len(user_ids), len(item_ids)))
+    latest = given.latest()
+    if len(latest) < len(given):
+        final = latest.values[latest.cells().searchsorted(given.cells())]
+        _report_clashes(triples, np.flatnonzero(given.values != final), min(given.shape))
+    return UsersAndItems(user_ids, item_ids, known.names if known else triples.names), latest
 
 
-def _clash(triples: Triples, row: int, n_clashes: int, n_ids: int) -> ValueError:
+def _report_clashes(triples: Triples, overruled: np.ndarray, n_ids: int) -> None:
+    if not len(overruled):
+        return
     problem = (
-        f"User {_at(triples.users, row)!r} has different ratings for item "
-        f"{_at(triples.items, row)!r} ({n_clashes:,} such repeats in all)."
+        f"User {_at(triples.users, overruled[0])!r} has different ratings for item "
+        f"{_at(triples.items, overruled[0])!r} ({len(overruled):,} such repeats in all)."
     )
-    if n_ids <= _FEW_LEVELS and len(pd.unique(triples.values)) > n_ids:
-        return ValueError(f"{problem} Check that the columns are in the order user, item, rating.")
-    return ValueError(
-        f"{problem} Keep one row for each pair, such as the latest: "
-        'drop_duplicates(["user", "item"], keep="last") in pandas.'
-    )
+    # Ratings that are taken for IDs make a few IDs, and a great many repeats.
+    is_common = len(overruled) > max(len(triples.users) / 4, _FEW_PAIRS)
+    if is_common and n_ids <= _FEW_LEVELS and len(pd.unique(triples.values)) > n_ids:
+        raise ValueError(f"{problem} Check that the columns are in the order user, item, rating.")
+    warn(f"{problem} The last row of each pair counts, so sort the rows by time if they are not.")
 
 
-def to_score(triples: Triples, ids: UsersAndItems, *, implicit: bool, name: str) -> Ratings:
+def check_rows_are_users(matrix: Any, given: Ratings, ids: UsersAndItems, seen: Any) -> None:
+    """A matrix's row numbers are its user IDs, so a splitter that takes some rows renames them.
+
+    Its pairs then meet those of training by chance. True ones are new, or else repeat them.
+    """
+    trained = Ratings.in_matrix(seen, given.shape)
+    _, ours, theirs = np.intersect1d(given.cells(), trained.cells(), return_indices=True)
+    is_repeat = len(ours) in (len(given), len(trained))
+    if not len(ours) or (is_repeat and np.allclose(given.values[ours], trained.values[theirs])):
+        return
+    message = (
+        f"{len(ours):,} of the matrix's {len(given):,} cells were also in training, so its rows "
+        "may not be the same users. Cross-validation renumbers the rows of a matrix R. Give it "
+        "(user, item, rating) rows instead, such as np.column_stack(scipy.sparse.find(R))."
+    )
+    if ids.users.numbers(pd.Series([matrix.shape[0] - 1]))[0] != len(ids.users) - 1:
+        raise ValueError(message)
+    warn(message)
+
+
+def like_training(triples: Triples, name: str, *, implicit: bool) -> Triples:
     if implicit:
-        triples = as_feedback(triples)
-    elif triples.values is None:
+        return as_feedback(triples)
+    if triples.values is None:
         raise ValueError(
             f"The model predicts ratings, but {name} has none. Give (user, item, rating) rows."
         )
+    return triples
+
+
+def warn_of_other_scale(values: np.ndarray, scale: np.ndarray) -> None:
+    if len(outside := values[(values < scale[0]) | (values > scale[-1])]):
+        warn(
+            f"The rating {outside[0]:g} is outside the model's scale, {scale[0]:g} to "
+            f"{scale[-1]:g}. Check that these ratings are on the same one."
+        )
+
+
+def to_score(triples: Triples, ids: UsersAndItems, *, implicit: bool, name: str) -> Ratings:
+    triples = like_training(triples, name, implicit=implicit)
     assert triples.values is not None
     users, items = numbered_pairs(triples.users, triples.items, ids)
-    if users.min() >= len(ids.users) or items.min() >= len(ids.items):
-        warn(f"The model knows none of the users, or none of the items, in {name}. Check the IDs.")
     shape = max(users.max() + 1, len(ids.users)), max(items.max() + 1, len(ids.items))
     return Ratings(users, items, triples.values, shape)
 
@@ -166,7 +197,18 @@ def numbered_pairs(users: Any, items: Any, ids: UsersAndItems) -> tuple[np.ndarr
         exchanged = ids.users.numbers(items), ids.items.numbers(users)
         if known_share(*exchanged) > 0.9:
             warn("Most pairs are unknown, but known the other way round. Put the users first.")
+            return numbers
+    warn_if_mostly_unknown(numbers[0], ids.users, "users")
+    warn_if_mostly_unknown(numbers[1], ids.items, "items")
     return numbers
+
+
+def warn_if_mostly_unknown(numbers: np.ndarray, ids: Ids, role: str) -> None:
+    if 2 * np.count_nonzero(numbers >= len(ids)) > len(numbers):
+        warn(
+            f"Most of these {role} are unknown to the model, so their answers are not personal. "
+            f"Check the IDs: those it knows look like {ids.index[:1].tolist()[0]!r}."
+        )
 
 
 def as_column(ids: Any, name: str) -> pd.Series:
@@ -188,9 +230,8 @@ def new_user_ratings(
             "the first, or dict(series) for the second."
         )
     if isinstance(given, Mapping | pd.Series):
-        items, values = pd.Series(list(given.keys())), pd.Series(list(dict(given).values()))
-        if len(items) != len(values):
-            raise ValueError("ratings names an item twice. Keep one rating for each item.")
+        last = dict(given.items())  # a Series may name an item twice
+        items, values = pd.Series(list(last)), pd.Series(list(last.values()))
     elif implicit and pd.api.types.is_list_like(given) and getattr(given, "ndim", 1) == 1:
         items = pd.Series(list(given))
         values = pd.Series(np.ones(len(items)))
@@ -205,11 +246,7 @@ def new_user_ratings(
         warn("The model knows none of these items, so it recommends as for an unknown user.")
     if implicit:
         kept &= scores > 0
-    if (outside := scores[(scores < scale[0]) | (scores > scale[-1])]).size:
-        warn(
-            f"The rating {outside[0]:g} is outside the model's scale, {scale[0]:g} to "
-            f"{scale[-1]:g}, and counts as the nearer end."
-        )
+    warn_of_other_scale(scores, scale)
     numbers, first = np.unique(numbers[kept], return_index=True)
     scores = scores[kept][first].clip(scale[0], scale[-1])
     return Ratings(np.zeros_like(numbers), numbers, scores, (1, len(ids.items)))

@@ -1,11 +1,12 @@
 """Collaborative filtering with an RBM."""
 
 from collections.abc import Callable, Hashable, Iterable, Mapping
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 from sklearn.utils.validation import check_is_fitted
 
 from harmonium._common.digests import digest_of_record
@@ -13,19 +14,29 @@ from harmonium._data.ids import UsersAndItems
 from harmonium._data.ratings import (
     as_column,
     as_feedback,
+    check_rows_are_users,
+    like_training,
     new_user_ratings,
     numbered_pairs,
     to_learn,
     to_score,
     triples_of,
+    warn_if_mostly_unknown,
+    warn_of_other_scale,
 )
 from harmonium._estimators import constraints as allow
 from harmonium._estimators.base import Estimator, FilePath, fitted_of
+from harmonium._io.limits import check_result
 from harmonium._io.model_file import Record
 from harmonium._models.ratings.data import Ratings
 from harmonium._models.ratings.fitted import FittedRatings
 from harmonium._models.ratings.fitting import fit_ratings, resolve_visible
+from harmonium._models.ratings.picks import Picks
 from harmonium._models.ratings.problem import RatingsSettings
+from harmonium._models.ratings.ranking import NO_ITEM, quality
+
+Top = tuple[np.ndarray, np.ndarray]  # items, and their predictions
+_ONE_ID = allow.Allowed("one ID", pd.api.types.is_hashable)
 
 
 @dataclass(repr=False, eq=False)
@@ -35,7 +46,7 @@ class RBMRecommender(Estimator[FittedRatings]):
     Parameters
     ----------
     n_components : int, default=128
-        The number of hidden units.
+        The number of hidden units. The linear RBM that ranks items has up to four times as many.
     visible : {"auto", "gaussian", "softmax", "implicit"}, default="auto"
         "gaussian" models what is left of a rating after user and item biases. "softmax" has a unit
         for each level of the scale, as in Salakhutdinov, Mnih and Hinton (2007). "implicit" takes
@@ -56,7 +67,7 @@ class RBMRecommender(Estimator[FittedRatings]):
     Attributes
     ----------
     users_, items_ : ndarray
-        The IDs that `fit` saw.
+        The IDs that `fit` saw, then any that `partial_fit` added.
     visible_, learning_rate_, weight_decay_
         What each "auto" became.
     n_iter_ : int
@@ -135,10 +146,48 @@ class RBMRecommender(Estimator[FittedRatings]):
                 )
         return self
 
+    def partial_fit(self, ratings: Any, y: Any = None) -> Self:
+        """Learn more ratings, which may be by new users and of new items.
+
+        A new rating of a pair replaces the old. Training goes on from the present weights, over
+        all ratings so far, for a third of the epochs. It starts afresh, with trials, each time
+        that the ratings have doubled.
+
+        Parameters
+        ----------
+        ratings, y
+            As in `fit`.
+
+        Returns
+        -------
+        self
+        """
+        if not self.__sklearn_is_fitted__():
+            return self.fit(ratings, y)
+        earlier = self._stored
+        if not earlier.predictor.is_implicit:
+            _picks_of(self, "partial_fit")
+        with self._fitting(afresh=False) as group:
+            triples = triples_of(ratings, y, "ratings", self._ids.names)
+            triples = like_training(triples, "ratings", implicit=earlier.predictor.is_implicit)
+            ids, new = to_learn(triples, self._ids)
+            warn_of_other_scale(new.values, earlier.predictor.representation.scale)
+            settings = self._settings(RatingsSettings, visible=self.visible_)
+
+            def publish(fitted: FittedRatings) -> None:
+                self._ids = ids
+                self._set_fitted(fitted)
+
+            with self._run(group) as run:
+                run = replace(run, start=None, publish=publish)
+                fit_ratings(settings, new.after(earlier.predictor.seen), None, run, earlier)
+        return self
+
     def predict_ratings(self, users: Any, items: Any) -> np.ndarray:
         """Predict each user's rating of the item beside it.
 
-        An unknown user gets the item's usual rating, and an unknown item the user's.
+        An unknown user gets the item's usual rating, and an unknown item the user's. If most
+        are unknown, there is a warning.
 
         Parameters
         ----------
@@ -161,26 +210,30 @@ class RBMRecommender(Estimator[FittedRatings]):
         pairs = numbered_pairs(*columns, self._ids)
         return self._stored.predictor.predict(*np.broadcast_arrays(*pairs))
 
-    def recommend(self, user: Hashable, n: int = 10) -> np.ndarray:
-        """Give the best items that the user has not rated.
-
-        Items with very few ratings come after all the others. An unknown user gets the items that
-        are best liked overall.
+    def recommend(self, user: Hashable, n: int = 10, *, rank_by: str = "auto") -> np.ndarray:
+        """Give the best items that the user has not rated. An unknown user gets popular ones.
 
         Parameters
         ----------
         user : ID
         n : int, default=10
+        rank_by : {"auto", "rating"}, default="auto"
+            "auto" ranks by how likely the user is to pick an item and like it. "rating" ranks by
+            `predict_ratings`, but with the items that have very few ratings last.
 
         Returns
         -------
         ndarray of shape (n,)
             Item IDs, best first. There are fewer if fewer are left.
         """
-        return top_for_user(self, user, n)[0]
+        return top_for_user(self, user, n, rank_by)[0]
 
     def recommend_for(
-        self, ratings: Mapping[Any, float] | Iterable[Hashable], n: int = 10
+        self,
+        ratings: Mapping[Any, float] | Iterable[Hashable],
+        n: int = 10,
+        *,
+        rank_by: str = "auto",
     ) -> np.ndarray:
         """`recommend`, for a new user. The model is not changed.
 
@@ -188,13 +241,67 @@ class RBMRecommender(Estimator[FittedRatings]):
         ----------
         ratings : dict or Series from items to ratings
             For implicit feedback, a list of items, or a dict. Unknown items are passed over.
-        n : int, default=10
+        n, rank_by
+            As in `recommend`.
 
         Returns
         -------
         ndarray of shape (n,)
         """
-        return top_for_new_user(self, ratings, n)[0]
+        return top_for_new_user(self, ratings, n, rank_by)[0]
+
+    def recommend_all(
+        self, users: Any = None, n: int = 10, *, rank_by: str = "auto"
+    ) -> pd.DataFrame:
+        """`recommend`, for many users at once and in bounded memory.
+
+        Parameters
+        ----------
+        users : array-like of IDs, optional
+            By default, all of `users_`.
+        n, rank_by
+            As in `recommend`.
+
+        Returns
+        -------
+        DataFrame
+            A row for each recommendation, with the columns "user", "rank" (from 1) and "item".
+        """
+        _check_request(self, n, rank_by)
+        if users is None:
+            names, numbers = self.users_, np.arange(len(self.users_))
+        else:
+            column = as_column(users, "users")
+            names, numbers = column.to_numpy(), self._ids.users.numbers(column)
+            warn_if_mostly_unknown(numbers, self._ids.users, "users")
+        check_result(len(numbers), 5 * min(n, len(self.items_)))
+        best = self._stored.best_items(numbers, n, rank_by)
+        rows, places = np.nonzero(best != NO_ITEM)
+        items = self.items_[best[rows, places]]
+        return pd.DataFrame({"user": names[rows], "rank": places + 1, "item": items})
+
+    def similar_items(self, item: Hashable, n: int = 10) -> np.ndarray:
+        """Give the items that most go with this one, beyond what any other item explains.
+
+        Parameters
+        ----------
+        item : ID
+        n : int, default=10
+
+        Returns
+        -------
+        ndarray of shape (n,)
+            Item IDs, the most similar first.
+        """
+        _check_request(self, n)
+        allow.check("item", item, _ONE_ID)
+        (number,) = self._ids.items.numbers(pd.Series([item]))
+        if number >= len(self.items_):
+            raise ValueError(
+                f"The model has no item {item!r}. Check the ID, or add its ratings first."
+            )
+        order = np.argsort(-_picks_of(self, "similar_items").couplings(number), kind="stable")
+        return self.items_[order[order != number][:n]]
 
     def score(self, ratings: Any, y: Any = None) -> float:
         """Score held-out ratings. Higher is better.
@@ -211,7 +318,10 @@ class RBMRecommender(Estimator[FittedRatings]):
             10, in a ranking of all items but their other training items.
         """
         predictor = self._fitted.predictor
-        measured = predictor.quality(self._to_score(ratings, y, "ratings", predictor.is_implicit))
+        given = self._to_score(ratings, y, "ratings", predictor.is_implicit)
+        if sparse.issparse(ratings) and (predictor.picks or predictor.is_implicit):
+            check_rows_are_users(ratings, given, self._ids, predictor.seen)
+        measured = quality(predictor, given)
         return measured if predictor.is_implicit else -measured
 
     def _to_score(self, ratings: Any, y: Any, name: str, implicit: bool) -> Ratings:
@@ -239,22 +349,36 @@ def ids_of(model: RBMRecommender) -> UsersAndItems:
 
 def user_number(model: RBMRecommender, user: Hashable) -> int:
     """Past the last for an unknown user."""
-    allow.check("user", user, allow.Allowed("one ID", pd.api.types.is_hashable))
+    allow.check("user", user, _ONE_ID)
     return int(ids_of(model).users.numbers(pd.Series([user]))[0])
 
 
-def top_for_user(model: RBMRecommender, user: Hashable, n: int) -> tuple[np.ndarray, np.ndarray]:
-    """The items, and their predictions."""
-    return _top(model, user_number(model, user), n)
+def top_for_user(model: RBMRecommender, user: Hashable, n: int, rank_by: str) -> Top:
+    return _top(model, user_number(model, user), n, rank_by)
 
 
-def top_for_new_user(model: RBMRecommender, ratings: Any, n: int) -> tuple[np.ndarray, np.ndarray]:
+def top_for_new_user(model: RBMRecommender, ratings: Any, n: int, rank_by: str) -> Top:
     predictor = fitted_of(model).predictor
     scale, implicit = predictor.representation.scale, predictor.is_implicit
-    return _top(model, new_user_ratings(ratings, ids_of(model), scale, implicit=implicit), n)
+    given = new_user_ratings(ratings, ids_of(model), scale, implicit=implicit)
+    return _top(model, given, n, rank_by)
 
 
-def _top(model: RBMRecommender, user: int | Ratings, n: int) -> tuple[np.ndarray, np.ndarray]:
-    allow.check("n", n, allow.whole(1))
-    items, predictions = fitted_of(model).top(user, n)
+def _top(model: RBMRecommender, user: int | Ratings, n: int, rank_by: str) -> Top:
+    _check_request(model, n, rank_by)
+    items, predictions = fitted_of(model).top(user, n, rank_by)
     return model.items_[items], predictions
+
+
+def _check_request(model: RBMRecommender, n: int, rank_by: str = "auto") -> None:
+    model._check_is_fitted()
+    allow.check("n", n, allow.whole(1))
+    allow.check("rank_by", rank_by, allow.one_of("auto", "rating"))
+
+
+def _picks_of(model: RBMRecommender, needed_by: str) -> Picks:
+    if (picks := fitted_of(model).predictor.picks) is None:
+        raise ValueError(
+            f"This model was saved in format 1, which lacks what {needed_by} needs. Fit it again."
+        )
+    return picks

@@ -1,7 +1,8 @@
 """The model file: safetensors, with a JSON record and a checksum in its metadata.
 
 A record is a tree of dicts and lists. Its arrays are stored as tensors, each named after its first
-place in the tree. Nothing is pickled, and nothing is imported by name.
+place in the tree. Nothing is pickled, and nothing is imported by name. A header holds only 100 MB,
+so a record with long lists, such as IDs or words, is itself stored as a tensor of bytes.
 """
 
 import hashlib
@@ -20,18 +21,19 @@ from harmonium._io.migration import from_format_1
 FORMAT_VERSION = 2
 Record = dict[str, Any]
 
-_TENSOR = "$tensor"
+_TENSOR, _RECORD = "$tensor", "$record"
+_LONGEST_IN_HEADER = 2**16  # characters
 
 
 def write_record(path: str | os.PathLike[str], record: Record) -> None:
     found: dict[int, tuple[str, np.ndarray]] = {}
     text = json.dumps(_without_arrays(record, "", found))
     tensors = {place: np.asarray(array, order="C") for place, array in found.values()}
-    metadata = {
-        "harmonium_format": str(FORMAT_VERSION),
-        "record": text,
-        "sha256": _checksum(text, tensors),
-    }
+    metadata = {"harmonium_format": str(FORMAT_VERSION), "sha256": _checksum(text, tensors)}
+    if len(text) <= _LONGEST_IN_HEADER:
+        metadata["record"] = text
+    else:
+        tensors[_RECORD] = np.frombuffer(text.encode(), np.uint8)
     with replacing(path) as scratch:
         scratch.write_bytes(safetensors.numpy.save(tensors, metadata))
 
@@ -50,6 +52,8 @@ def read_record(path: str | os.PathLike[str]) -> Record:
             "`harmonium train` wrote, or restore this one from a copy."
         ) from error
     text = metadata.get("record", "")
+    if _RECORD in tensors:
+        text = tensors.pop(_RECORD).tobytes().decode(errors="replace")
     if metadata.get("sha256") != _checksum(text, tensors):
         raise ValueError(f"{path} is damaged: its checksum is wrong. Restore it from a copy.")
     record = json.loads(text, object_hook=lambda n: tensors[n[_TENSOR]] if _TENSOR in n else n)

@@ -25,6 +25,11 @@ class Ratings:
     values: np.ndarray
     shape: tuple[int, int]  # users x items
 
+    @classmethod
+    def in_matrix(cls, matrix: sparse.csr_array, shape: tuple[int, int]) -> "Ratings":
+        cells = matrix.tocoo()
+        return cls(cells.row, cells.col, cells.data, shape)
+
     def __len__(self) -> int:
         return len(self.values)
 
@@ -33,6 +38,20 @@ class Ratings:
 
     def take(self, which: np.ndarray) -> "Ratings":
         return Ratings(self.users[which], self.items[which], self.values[which], self.shape)
+
+    def latest(self) -> "Ratings":
+        """The last rating of each pair, sorted by user and item."""
+        order = self.cells().argsort(kind="stable")
+        return self.take(order[np.append(np.diff(self.cells()[order]) != 0, True)])
+
+    def cells(self) -> np.ndarray:
+        return self.users.astype(np.int64) * self.shape[1] + self.items
+
+    def after(self, earlier: sparse.csr_array) -> "Ratings":
+        """Together with those of a matrix, which they replace where the pairs are the same."""
+        old = Ratings.in_matrix(earlier, self.shape)
+        users, items = np.append(old.users, self.users), np.append(old.items, self.items)
+        return Ratings(users, items, np.append(old.values, self.values), self.shape).latest()
 
     def sample(self, most: int, key: Key) -> "Ratings":
         return self.take(self._chosen(most, key))

@@ -10,12 +10,13 @@ import numpy as np
 from harmonium._io.model_file import Record
 from harmonium._models.ratings.data import Ratings
 from harmonium._models.ratings.predictor import Predictor
+from harmonium._models.ratings.ranking import NO_ITEM, by_appeal, by_rating
 from harmonium._training.run import History, history_from, history_record
 
 # An item is established once it has this share of the ratings that a typical rating's item has.
 _ESTABLISHED_SHARE = 0.2
 _ESTABLISHED_COUNTS = (2, 20)
-_STORED_TRIAL = ("prior", "gain", "merit", "shortfall")
+_STORED_TRIAL = ("prior", "gain", "merit", "shortfall", "penalty", "blend", "n_ratings")
 
 
 class TrialResult(NamedTuple):
@@ -23,6 +24,9 @@ class TrialResult(NamedTuple):
     gain: float = 1.0
     lead: float = 0.0  # over the biases alone, on held-out ratings
     shortfall: str = ""  # the figures, if that lead is not clear
+    penalty: float = 3.0  # of `Picks`
+    blend: float = 0.25
+    n_ratings: int = 0  # on which it was run
 
 
 @dataclass(frozen=True)
@@ -33,14 +37,18 @@ class FittedRatings:
     history: History
     learning_rate: float
     weight_decay: float
-    trial: TrialResult | None  # only a checkpoint is sure to have it
+    trial: TrialResult | None  # a model of format 1 may lack it
 
     @property
     def resolved(self) -> Mapping[str, object]:
         rates = {"learning_rate": self.learning_rate, "weight_decay": self.weight_decay}
         return {"visible": self.predictor.representation.name, **rates}
 
-    def top(self, user: int | Ratings, n: int) -> tuple[np.ndarray, np.ndarray]:
+    def best_items(self, users: np.ndarray, n: int, rank_by: str) -> np.ndarray:
+        """See `by_appeal`."""
+        return self._ranked(self.predictor, users, n, rank_by)
+
+    def top(self, user: int | Ratings, n: int, rank_by: str) -> tuple[np.ndarray, np.ndarray]:
         """The best items and their predictions, for a user's number or a new user's ratings."""
         predictor = self.predictor
         if isinstance(user, int):
@@ -50,17 +58,24 @@ class FittedRatings:
             predictor, number = predictor.for_new_user(user, prior), 0
         else:
             number = predictor.seen.shape[0]
-        items = predictor.top(number, n, self._established)
+        (items,) = self._ranked(predictor, np.array([number]), n, rank_by)
+        items = items[items != NO_ITEM]
         return items, predictor.predict(np.full(len(items), number), items)
 
+    def _ranked(self, predictor: Predictor, users: np.ndarray, n: int, rank_by: str) -> np.ndarray:
+        if predictor.picks and (rank_by == "auto" or predictor.is_implicit):
+            return by_appeal(predictor, users, n)
+        return by_rating(predictor, users, n, self._is_rare)
+
     @cached_property
-    def _established(self) -> np.ndarray:
+    def _is_rare(self) -> np.ndarray:
+        """Such an item's predicted rating is too unsure to head a list."""
         seen = self.predictor.seen
         counts = np.bincount(seen.indices, minlength=seen.shape[1])
         # Popularity is already part of an implicit score.
         share = 0 if self.predictor.is_implicit else _ESTABLISHED_SHARE
         typical = np.quantile(counts, 0.5, weights=counts, method="inverted_cdf")
-        return counts >= np.clip(share * typical, *_ESTABLISHED_COUNTS)
+        return counts < np.clip(share * typical, *_ESTABLISHED_COUNTS)
 
     def record(self) -> Record:
         return {
@@ -73,7 +88,9 @@ class FittedRatings:
 
     @classmethod
     def from_record(cls, record: Record) -> Self:
-        trial = record["trial"] and TrialResult(*(record["trial"][x] for x in _STORED_TRIAL))
+        trial = record["trial"] and TrialResult(
+            *(record["trial"][x] for x in _STORED_TRIAL if x in record["trial"])
+        )
         predictor, history = (
             Predictor.from_record(record["predictor"]),
             history_from(record["history"]),

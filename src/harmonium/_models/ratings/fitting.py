@@ -48,15 +48,24 @@ def resolve_visible(visible: str, values: np.ndarray | None) -> str:
 
 
 def fit_ratings(
-    settings: RatingsSettings, ratings: Ratings, validation: Ratings | None, run: Run[FittedRatings]
+    settings: RatingsSettings,
+    ratings: Ratings,
+    validation: Ratings | None,
+    run: Run[FittedRatings],
+    earlier: FittedRatings | None = None,
 ) -> None:
+    """`earlier` is a model of some of the ratings, with their users and items numbered alike."""
     seen = seen_in(ratings)
     if settings.early_stopping and validation is None:
         ratings, validation = ratings.hold_out(fold(run.key, "hold out"))
     problem = Problem(settings, ratings, run.group)
-    trial = (run.start.trial if run.start else None) or search(problem, run)
-    decay = resolve(settings.weight_decay, trial.prior / len(problem.rows))
-    task = problem.task(trial, float(decay), run, validation)
+    earlier = earlier if earlier and _can_go_on(earlier, problem) else None
+    known = run.start or earlier
+    trial = (known and known.trial) or search(problem, run)
+    decay = float(resolve(settings.weight_decay, trial.prior / len(problem.rows)))
+    picks = problem.picks(trial.penalty, run.key)
+    factors = earlier.predictor.factors if earlier else None
+    task = problem.task(trial, decay, run, validation, picks, factors)
 
     def result(snapshot: Snapshot[SparseParameters]) -> FittedRatings:
         """Users have also seen the items that were held out."""
@@ -65,3 +74,13 @@ def fit_ratings(
 
     whole = replace(task, result=result, check=lambda _: check_trial(settings, trial))
     train(replace(whole, early_stopping=settings.early_stopping, title="training"), run)
+
+
+def _can_go_on(earlier: FittedRatings, problem: Problem) -> bool:
+    """Whether its weights still fit the units, and its trials still speak for the ratings."""
+    predictor, trial = earlier.predictor, earlier.trial
+    return (
+        len(predictor.factors.hidden_bias) == problem.settings.n_components
+        and len(predictor.representation.scale) == len(problem.representation.scale)
+        and len(problem.ratings) < 2 * (trial.n_ratings if trial else 0)
+    )

@@ -24,6 +24,9 @@ class GaussianRatings(Representation):
     def interaction(self, factors: Factors, users: np.ndarray, items: np.ndarray) -> np.ndarray:
         return self.biases.spread * paired_products(factors.weights[users], factors.codes[items])
 
+    def interaction_with_all(self, factors: Factors, users: np.ndarray) -> np.ndarray:
+        return (self.biases.spread * factors.weights[users]) @ factors.codes.T
+
     def for_new_user(
         self, factors: Factors, ratings: Ratings, prior: float
     ) -> tuple[Self, Factors]:

@@ -59,6 +59,9 @@ class ImplicitFeedback(Representation):
     def interaction(self, factors: Factors, users: np.ndarray, items: np.ndarray) -> np.ndarray:
         return paired_products(factors.weights[items], factors.codes[users])
 
+    def interaction_with_all(self, factors: Factors, users: np.ndarray) -> np.ndarray:
+        return factors.codes[users] @ factors.weights.T
+
     def for_new_user(
         self, factors: Factors, ratings: Ratings, prior: float
     ) -> tuple[Self, Factors]:

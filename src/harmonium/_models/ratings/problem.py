@@ -14,7 +14,9 @@ from harmonium._io.limits import check_weights
 from harmonium._models.ratings.data import PresentRows, Ratings
 from harmonium._models.ratings.fitted import FittedRatings, TrialResult
 from harmonium._models.ratings.machine import SparseLearner, SparseMachine, SparseParameters
+from harmonium._models.ratings.picks import Picks
 from harmonium._models.ratings.predictor import REPRESENTATIONS, Predictor, seen_in
+from harmonium._models.ratings.ranking import quality
 from harmonium._models.ratings.representation import Factors
 from harmonium._training.batches import Batches
 from harmonium._training.config import Auto, OptimizerConfig, UpdateBudget, resolve
@@ -53,7 +55,9 @@ _LEAST_BATCH_CELLS = 10_000
 _RUN = UpdateBudget(0, 300, 300, fewest_epochs=15)
 _MONITORED_RATINGS = 2000
 _MONITORED_USERS = 100  # for implicit feedback, where each costs a ranking of all items
-_VALIDATED_USERS = 2000
+VALIDATED_USERS = 2000
+_SHARE_OF_A_RUN = 1 / 3
+_MOST_PICK_WEIGHTS = 2**26
 
 
 class Problem:
@@ -91,33 +95,45 @@ class Problem:
         weight_decay: float,
         run: Run[FittedRatings],
         validation: Ratings | None = None,
+        picks: Picks | None = None,
+        earlier: Factors | None = None,
     ) -> Task[SparseParameters, FittedRatings]:
+        """`earlier` is a machine of some of the ratings, from which a shorter run goes on."""
         config, backend = self.config(weight_decay), run.backend
+        n_epochs = _RUN.n_epochs(self.settings.n_iter, len(self.rows), self.batch_size)
         start = run.start.predictor.factors[:2] if run.start else self._initial_parameters(run.key)
+        if earlier:
+            start[0][: len(earlier.weights)], start[1][:] = earlier[:2]
+            n_epochs = math.ceil(n_epochs * _SHARE_OF_A_RUN)
         machine = SparseMachine.on(backend, self.units, *start)
 
         def result(snapshot: Snapshot[SparseParameters]) -> FittedRatings:
             trained = SparseMachine.on(backend, self.units, *snapshot.parameters)
             rates = config.learning_rate, config.weight_decay
             return FittedRatings(
-                self._predictor(trained, trial.gain), snapshot.history, *rates, trial
+                self._predictor(trained, trial, picks), snapshot.history, *rates, trial
             )
 
         def current() -> Predictor:
             refuse_overflow(machine.parameters().record(), config)
-            return self._predictor(machine, trial.gain)
+            return self._predictor(machine, trial, picks)
 
         return Task(
             SparseLearner(machine, config, run.progress.learner, run.group),
             _RatingsMonitor(current, self._monitored(validation, fold(run.key, "monitor"))),
             Batches(self.data, self.batch_size, backend),
-            _RUN.n_epochs(self.settings.n_iter, len(self.rows), self.batch_size),
+            n_epochs,
             result,
         )
 
+    def picks(self, penalty: float, key: Key) -> Picks:
+        n_components, n_items = self.settings.n_components, self.ratings.shape[1]
+        n_hidden = np.clip(_MOST_PICK_WEIGHTS // n_items, n_components, 4 * n_components)
+        return Picks.fit(self._seen, int(n_hidden), penalty, fold(key, "picks"))
+
     def to_validate_on(self, ratings: Ratings, key: Key) -> Ratings:
         is_implicit = self.settings.visible == "implicit"
-        return ratings.of_some_users(_VALIDATED_USERS, key) if is_implicit else ratings
+        return ratings.of_some_users(VALIDATED_USERS, key) if is_implicit else ratings
 
     def _initial_parameters(self, key: Key) -> SparseParameters:
         shape = self.rows.width, self.settings.n_components
@@ -132,12 +148,14 @@ class Problem:
         held_out = {f"val_{metric}": self.to_validate_on(validation, key)} if validation else {}
         return {metric: sample} | held_out
 
-    def _predictor(self, machine: SparseMachine, gain: float) -> Predictor:
+    def _predictor(
+        self, machine: SparseMachine, trial: TrialResult, picks: Picks | None
+    ) -> Predictor:
         rows, (weights, hidden_bias) = self.rows, machine.parameters()
         parts = blocks(len(rows), len(hidden_bias))
         means = (machine.mean_h_from_v(machine.backend.states(rows.values[x])) for x in parts)
         factors = Factors(weights, hidden_bias, gather(means, len(rows), np.float32))
-        return Predictor(self.representation, factors, self._seen, gain)
+        return Predictor(self.representation, factors, self._seen, trial.gain, picks, trial.blend)
 
 
 class _RatingsMonitor(Monitor):
@@ -146,7 +164,7 @@ class _RatingsMonitor(Monitor):
 
     def measure(self) -> Metrics:
         predictor = self._current()
-        return {name: predictor.quality(ratings) for name, ratings in self._ratings.items()}
+        return {name: quality(predictor, ratings) for name, ratings in self._ratings.items()}
 
     def score(self, metrics: Metrics) -> float:
         return metrics[self.shown] * (-1 if self.shown.endswith("rmse") else 1)

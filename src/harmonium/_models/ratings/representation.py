@@ -49,6 +49,12 @@ class Representation:
         """For pairs of known users and known items."""
         raise NotImplementedError
 
+    def interaction_with_all(self, factors: Factors, users: np.ndarray) -> np.ndarray:
+        """For known users x all items, in float32."""
+        items = np.arange(len(self.biases.items) - 1)
+        rows = (self.interaction(factors, np.full(len(items), user), items) for user in users)
+        return np.array(list(rows), np.float32)
+
     def for_new_user(
         self, factors: Factors, ratings: Ratings, prior: float
     ) -> tuple[Self, Factors]:
