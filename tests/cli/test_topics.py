@@ -50,7 +50,6 @@ def test_counts_need_a_vocabulary(run, refused):
 
 
 def test_what_does_not_apply_is_refused(refused, posts):
-    assert "no pictures" in refused("plot model -o pictures")
     assert "--method" in refused("score model posts.txt --method ais")
     assert "--drop" in refused("transform model posts.txt --drop 0")
     assert "cannot draw" in refused("sample model -n 1")

@@ -2,7 +2,9 @@
 
 import unicodedata
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Option
 
 from harmonium._cli import facts, terminal
 from harmonium._cli.options import Reader, Sources
@@ -10,6 +12,10 @@ from harmonium._cli.options import Reader, Sources
 if TYPE_CHECKING:
     from harmonium._estimators.base import Estimator
 
+Vocabulary = Annotated[
+    Path | None,
+    Option(metavar="FILE", help="Each column's word, one a line, for a topic model of counts."),
+]
 _MOST_WORDS = 2000
 
 
@@ -120,3 +126,24 @@ def _named(counts: Any, words: Any) -> Any:
         return counts
     frame = pd.DataFrame.sparse.from_spmatrix(sparse.csc_array(counts), columns=words)
     return frame if counts.dtype.kind != "f" else frame.fillna(0)  # pandas leaves floats as NaN
+
+
+def words_of(
+    model: "Estimator", model_file: Path, vocabulary: Path | None, encoding: str | None
+) -> list[str]:
+    from harmonium._io.documents import read_documents
+
+    if vocabulary is None:
+        if (words := facts.names(model)) is None:
+            raise ValueError(
+                f"{model_file} was trained on counts, so it has no words. Give them with "
+                "--vocabulary."
+            )
+        return words
+    words = [word for line in read_documents(vocabulary, encoding) if (word := line.strip())]
+    if len(words) != model.n_features_in_:
+        raise ValueError(
+            f"{vocabulary} has {len(words):,} words, but the model has {model.n_features_in_:,} "
+            "columns. Give each column's word on a line of its own."
+        )
+    return words

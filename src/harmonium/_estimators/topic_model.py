@@ -193,7 +193,10 @@ class RBMTopicModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator
         return self._score(X, N_TEMPERATURES)
 
     def top_words(self, vocabulary: Any = None, n: int = 10) -> list[list[str]]:
-        """Give the words that each hidden unit most favours.
+        """Give the words of each hidden unit's main subject.
+
+        They are the most telling words of the training documents that drive the unit most. For
+        its largest weights, which often mix subjects, see `components_`.
 
         Parameters
         ----------
@@ -213,7 +216,7 @@ class RBMTopicModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator
         words = column_words(
             feature_names(self) if vocabulary is None else vocabulary, self.n_features_in_
         )
-        ranked = np.argsort(-self.components_, axis=1, kind="stable")[:, :n]
+        ranked = np.argsort(-self._fitted.top_word_scores, axis=1, kind="stable")[:, :n]
         return [[words[column] for column in columns] for columns in ranked]
 
     def _score(self, X: Any, n_temperatures: int) -> float:

@@ -7,6 +7,7 @@ saves anything, or changes matplotlib's settings.
 from harmonium.plot._codes import codes
 from harmonium.plot._pictures import images, reconstructions, samples, weights
 from harmonium.plot._projection import projection
+from harmonium.plot._topics import topics
 from harmonium.plot._training import diagnostics, learning_curve
 
 __all__ = [
@@ -17,5 +18,6 @@ __all__ = [
     "projection",
     "reconstructions",
     "samples",
+    "topics",
     "weights",
 ]

@@ -1,12 +1,13 @@
 """`harmonium plot`."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Option
 
 import harmonium
-from harmonium._cli import outputs, pictures
+from harmonium._cli import documents, outputs, pictures
 from harmonium._cli.matching import read_for
 from harmonium._cli.options import Force, Labels, ModelFile, Reader, Shape, Target, reads_data
 
@@ -23,8 +24,9 @@ def plot(
     shape: Shape = None,
     force: Force = False,
     labels: Labels = None,
+    vocabulary: documents.Vocabulary = None,
 ) -> None:
-    """Draw a model's weights, samples and training."""
+    """Draw a model's weights, samples and training; or a topic model's words."""
     from harmonium import plot as draw
     from harmonium._estimators.columns import ColumnEstimator, checked_blocks, encoding_of
     from harmonium._estimators.imputer import rbm_if_imputer
@@ -32,6 +34,19 @@ def plot(
     if labels and not data:
         raise ValueError("--labels needs DATA, the rows that they belong to. Give it after MODEL.")
     model = rbm_if_imputer(harmonium.load(model_file))
+    if documents.applies(model):
+        if data:
+            raise ValueError("The pictures of a topic model need no DATA. Leave it out.")
+        words = documents.words_of(model, model_file, vocabulary, read.encoding)
+        drawers: dict[str, Callable[[], Any]] = {
+            "topics.png": lambda: draw.topics(model, words),
+            "learning-curve.png": lambda: draw.learning_curve(model),
+        }
+        outputs.check_folder(out, drawers, [model_file, vocabulary], force)
+        pictures.save_all(drawers, out)
+        return
+    if vocabulary:
+        raise ValueError("--vocabulary applies only to a topic model. Leave it out.")
     if not isinstance(model, ColumnEstimator):
         raise ValueError(
             f"{model_file} holds an {type(model).__name__}, which has no pictures. See "

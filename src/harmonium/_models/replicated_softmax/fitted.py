@@ -34,7 +34,12 @@ class FittedTopics:
     parameters: Parameters
     history: History = field(default_factory=dict)
     resolved: Mapping[str, object] = field(default_factory=dict)
+    word_scores: np.ndarray | None = None  # units x words; a file of format 1 has none
     partitions: dict[tuple[str, int], Partition] = field(default_factory=dict)  # not stored
+
+    @property
+    def top_word_scores(self) -> np.ndarray:
+        return self.parameters.weights.T if self.word_scores is None else self.word_scores
 
     def map(
         self,
@@ -91,9 +96,11 @@ class FittedTopics:
             "parameters": self.parameters.record(),
             "history": history,
             "resolved": self.resolved,
+            "word_scores": self.word_scores,
         }
 
     @classmethod
     def from_record(cls, record: Record) -> Self:
         parameters = Parameters.from_record(record["parameters"])
-        return cls(parameters, history_from(record["history"]), record["resolved"])
+        history = history_from(record["history"])
+        return cls(parameters, history, record["resolved"], record.get("word_scores"))

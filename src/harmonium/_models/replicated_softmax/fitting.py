@@ -8,15 +8,17 @@ from functools import partial
 import numpy as np
 
 from harmonium._common.keys import fold
+from harmonium._machine import Parameters
 from harmonium._models.replicated_softmax.documents import Corpus
 from harmonium._models.replicated_softmax.fitted import FittedTopics
 from harmonium._models.replicated_softmax.learner import TopicLearner, unigram_parameters
 from harmonium._models.replicated_softmax.model import one_word_machine
 from harmonium._models.replicated_softmax.monitor import TopicMonitor
+from harmonium._models.replicated_softmax.words import WordScorer
 from harmonium._training.batches import Batches
 from harmonium._training.config import Auto, OptimizerConfig, UpdateBudget, resolve
 from harmonium._training.dataset import Dataset
-from harmonium._training.loop import Task, train
+from harmonium._training.loop import Snapshot, Task, train
 from harmonium._training.run import Run
 
 _BATCH_SIZE = 128
@@ -53,12 +55,18 @@ def fit_topics(
         start = unigram_parameters(corpus, settings.n_components, fold(run.key, "weights"))
     machine = one_word_machine(run.backend, start)
     monitor = TopicMonitor(machine, data, validation, run.key)
+    scorer = WordScorer(data)
+
+    def result(snapshot: Snapshot[Parameters]) -> FittedTopics:
+        word_scores = scorer.scores(snapshot.parameters.weights)
+        return FittedTopics(snapshot.parameters, snapshot.history, config.resolved(), word_scores)
+
     task = Task(
         TopicLearner(machine, config, corpus, run.progress.learner, run.group),
         monitor,
         Batches(data, config.batch_size, run.backend, drawn=False),
         _RUN.n_epochs(settings.n_iter, len(data), config.batch_size),
-        lambda snapshot: FittedTopics(snapshot.parameters, snapshot.history, config.resolved()),
+        result,
         partial(_check_against_unigram, corpus, monitor, config, run),
         settings.early_stopping,
     )
