@@ -14,10 +14,11 @@ from harmonium._cli import terminal
 from harmonium._cli.commands.compile import compile_kernels
 from harmonium._cli.commands.demo import demo
 from harmonium._cli.commands.diagnose import diagnose
+from harmonium._cli.commands.export import export
 from harmonium._cli.commands.impute import impute
 from harmonium._cli.commands.info import info
 from harmonium._cli.commands.plot import plot
-from harmonium._cli.commands.recommend import recommend
+from harmonium._cli.commands.recommend import recommend, similar, update
 from harmonium._cli.commands.rows import predict, reconstruct, sample, transform
 from harmonium._cli.commands.score import score
 from harmonium._cli.commands.topics import topics
@@ -41,11 +42,14 @@ for command in (
     predict,
     impute,
     recommend,
+    similar,
+    update,
     topics,
     sample,
     score,
     diagnose,
     plot,
+    export,
     info,
 ):
     app.command()(command)

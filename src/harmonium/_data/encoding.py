@@ -16,7 +16,7 @@ from harmonium._io.model_file import Record
 from harmonium._rows import BernoulliRows, FixedRows, Rows, inferred_in
 from harmonium._units.layout import Layout
 
-_FARTHEST = 1e6  # standard deviations; squares of more lose all meaning in float32
+FARTHEST = 1e6  # standard deviations; squares of more lose all meaning in float32
 
 
 @dataclass(frozen=True)
@@ -140,7 +140,7 @@ class Encoding:
         if self.support and layout.continuous:
             values = self.support.clipped(values)
         numbers = (self.warp(values) - self.shift) / self.scale
-        numbers = numbers.clip(*self.unit_ranges.clip(-_FARTHEST, _FARTHEST))
+        numbers = numbers.clip(*self.unit_ranges.clip(-FARTHEST, FARTHEST))
         if not self.categories:
             return numbers.astype(dtype)
         units = np.zeros((len(values), layout.width), dtype)

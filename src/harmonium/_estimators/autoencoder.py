@@ -1,17 +1,16 @@
 """The deep autoencoder of Hinton and Salakhutdinov (2006)."""
 
 from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 from numpy.typing import ArrayLike
 
 from harmonium._estimators.rbm import RBM
 from harmonium._estimators.unsupervised import Unsupervised
-from harmonium._models.deep.backprop import fit_network
-from harmonium._models.deep.stack import Stack
-from harmonium._models.examples import Examples
-from harmonium._training.run import Run
+from harmonium._export.network import ForwardPass
+from harmonium._models.deep.given import GivenLayers
+from harmonium._models.deep.link import LinkParameters
 from harmonium._units.layout import Layout
 
 
@@ -76,8 +75,14 @@ class DeepAutoencoder(Unsupervised):
         """
         return -self.reconstruction_error(X)
 
-    def _train(self, examples: Examples, run: Run[Stack]) -> None:
-        settings = self._deep_settings()
-        *lower, code = settings.hidden
-        hidden = [*lower, Layout.uniform("gaussian", code.width)]
-        fit_network(replace(settings, hidden=hidden), examples, run)
+    def _hidden_layouts(self, given: GivenLayers) -> list[Layout]:
+        *lower, code = layouts = super()._hidden_layouts(given)
+        is_given = len(layouts) == len(given.rbms)
+        return layouts if is_given else [*lower, Layout.uniform("gaussian", code.width)]
+
+    def _links(self) -> Sequence[LinkParameters]:
+        return self._fitted.parameters.links
+
+    def _forward_pass(self) -> ForwardPass:
+        hidden = self._fitted.hidden
+        return ForwardPass(self._links()[: len(hidden)], hidden)

@@ -15,6 +15,7 @@ from harmonium._data.column_types import (
     Purpose,
     Visible,
     learn_encoding,
+    widened,
     with_unlabelled,
 )
 from harmonium._data.containers import standard_form
@@ -53,6 +54,14 @@ class ColumnEstimator(Estimator[T]):
         X = standard_form(X)
         encoding, table = learn_encoding(X, visible, input_range, read, self._purpose)
         self._set_encoding(encoding)
+        return table
+
+    def _take_columns(self, other: "ColumnEstimator", X: Any, group: ProcessGroup) -> Table:
+        """In place of `_learn_columns`: those of a fitted model, whose weights expect them."""
+        table = other._read(X, other._encoding.categories, "X", group)
+        if names := feature_names(other):
+            self.feature_names_in_ = np.array(names, dtype=object)
+        self._set_encoding(widened(other._encoding, table))
         return table
 
     def _follow(self, checkpoint: FilePath | None, group: ProcessGroup) -> Record | None:

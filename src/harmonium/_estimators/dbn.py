@@ -12,7 +12,9 @@ from harmonium._estimators.base import key_from
 from harmonium._estimators.deep import DEEP_CONSTRAINTS
 from harmonium._estimators.rbm import RBM
 from harmonium._estimators.unsupervised import Unsupervised
+from harmonium._export.network import ForwardPass
 from harmonium._models.deep.dbn import fit_dbn
+from harmonium._models.deep.given import GivenLayers
 from harmonium._models.deep.link import pass_means
 from harmonium._models.deep.stack import Stack
 from harmonium._models.examples import Examples
@@ -146,5 +148,8 @@ class DBN(Unsupervised):
     def _is_generative(self) -> bool:
         return True
 
-    def _train(self, examples: Examples, run: Run[Stack]) -> None:
-        fit_dbn(self._deep_settings(n_iter=self.n_wake_sleep_iter), examples, run)
+    def _train(self, examples: Examples, given: GivenLayers, run: Run[Stack]) -> None:
+        fit_dbn(self._deep_settings(given, n_iter=self.n_wake_sleep_iter), examples, run)
+
+    def _forward_pass(self) -> ForwardPass:
+        return ForwardPass(self._fitted.parameters.recognition, self._fitted.hidden)

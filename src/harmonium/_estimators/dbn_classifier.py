@@ -4,12 +4,15 @@ from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar
 
+import numpy as np
 from sklearn.utils.metaestimators import available_if
 
 from harmonium._estimators import constraints as allow
 from harmonium._estimators.deep import DEEP_CONSTRAINTS, Deep
 from harmonium._estimators.rbm import RBM
 from harmonium._estimators.supervised import CLASS_WEIGHT, Classifier
+from harmonium._export.network import ForwardPass
+from harmonium._models.deep.link import LinkParameters
 from harmonium._models.deep.stack import FittedDBN
 
 
@@ -65,6 +68,7 @@ class DBNClassifier(Classifier, Deep):
         "class_weight": CLASS_WEIGHT,
         "fine_tune": allow.one_of("backprop", "wake_sleep"),
         "label_emphasis": allow.NOT_NEGATIVE,
+        "n_iter": allow.AUTO | allow.whole(0),
     }
 
     hidden_layer_sizes: Sequence[int] = (256, 256)
@@ -113,8 +117,27 @@ class DBNClassifier(Classifier, Deep):
         super()._check_params()
         if self._is_generative and not (self.pretrain and self.dropout in ("auto", 0)):
             raise ValueError("pretrain and dropout belong to fine_tune='backprop'. Leave them out.")
+        if self.n_iter == 0 and not self._is_generative:
+            raise ValueError(
+                "With n_iter=0 the output layer would stay random. Set n_iter to 1 or more, or use "
+                "fine_tune='wake_sleep', whose pre-training learns the labels."
+            )
         if self.label_emphasis and not self._is_generative:
             raise ValueError("label_emphasis belongs to fine_tune='wake_sleep'. Leave it out.")
+
+    def _forward_pass(self) -> ForwardPass:
+        fitted = self._fitted
+        if isinstance(fitted, FittedDBN):
+            up, _, top = fitted.parameters
+            return ForwardPass.with_label_units(up, top, fitted.hidden, len(self.classes_))
+        return ForwardPass(fitted.parameters.links, fitted.hidden, "softmax")
+
+    def _links(self) -> Sequence[LinkParameters]:
+        """As in `MLPClassifier`, a softmax of two classes is one logistic unit."""
+        *lower, last = super()._links()
+        if len(self.classes_) == 2 and not isinstance(self._fitted, FittedDBN):
+            last = LinkParameters(np.diff(last.weights), np.diff(last.bias))
+        return [*lower, last]
 
     @property
     def _is_generative(self) -> bool:

@@ -1,16 +1,23 @@
 """What the deep estimators share: a template for their RBMs, and their stack of layers."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from harmonium._backends.protocol import Array, States
+from harmonium._common.notices import warn
 from harmonium._estimators import constraints as allow
 from harmonium._estimators.composite import Composite
+from harmonium._estimators.open_box import OpenBox
 from harmonium._estimators.rbm import RBM, RBM_CONSTRAINTS, settings_of
 from harmonium._io.model_file import Record
 from harmonium._models.deep.backprop import fit_network
 from harmonium._models.deep.dbn import fit_dbn
+from harmonium._models.deep.given import GivenLayers
+from harmonium._models.deep.link import LinkParameters
 from harmonium._models.deep.stack import DeepSettings, FittedDBN, FittedNetwork, Stack, stack_from
 from harmonium._models.examples import Examples
 from harmonium._models.rbm.fitted import FittedRBM
@@ -32,10 +39,11 @@ DEEP_CONSTRAINTS = {
 }
 
 
-class Deep(Composite[Any]):
+class Deep(OpenBox[Any], Composite[Any]):
     """Its model is a `FittedDBN` or a `FittedNetwork`, and during pre-training a bare `Stack`."""
 
     _allowed: ClassVar = DEEP_CONSTRAINTS
+    _size_parameter: ClassVar = "hidden_layer_sizes"
     _stored: Stack
     rbm: RBM | None
 
@@ -60,16 +68,49 @@ class Deep(Composite[Any]):
             return self.rbm
         return RBM() if self._is_generative else RBM(algorithm="cd", n_gibbs_steps=1)
 
-    def _sizes(self) -> list[int]:
-        return np.ravel(self.hidden_layer_sizes).tolist()
+    @property
+    def coefs_(self) -> list[np.ndarray]:
+        return [np.array(link.weights) for link in self._links()]
 
-    def _deep_settings(self, **others: object) -> DeepSettings:
-        template = settings_of(self._template())
-        hidden = [Layout.uniform(template.hidden, size) for size in self._sizes()]
-        return self._settings(DeepSettings, hidden=hidden, template=template, **others)
+    @property
+    def intercepts_(self) -> list[np.ndarray]:
+        return [np.array(link.bias) for link in self._links()]
 
-    def _train(self, examples: Examples, run: Run[Stack]) -> None:
-        (fit_dbn if self._is_generative else fit_network)(self._deep_settings(), examples, run)
+    def hidden_features(self, X: ArrayLike) -> np.ndarray:
+        """Give the means of the last hidden layer, as fine-tuning left it.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_samples, hidden_layer_sizes[-1])
+        """
+        return self._inference.map(self._rows(X), self._last_layer)
+
+    @staticmethod
+    def _last_layer(network: Any, visible: States) -> Array:
+        return network.hidden_features(visible)
+
+    def _links(self) -> Sequence[LinkParameters]:
+        return self._forward_pass().links
+
+    def _deep_settings(self, given: GivenLayers, **others: object) -> DeepSettings:
+        template = self._template()
+        if template.__sklearn_is_fitted__():
+            warn(
+                "rbm is fitted, but only its settings are used, and each layer is trained afresh. "
+                "To keep its weights, pass it to fit as start_from."
+            )
+        if given.rbms and not getattr(self, "pretrain", True):
+            raise ValueError("pretrain=False asks for random weights. Leave it or start_from out.")
+        own = {"hidden": self._hidden_layouts(given), "template": settings_of(template)}
+        return self._settings(DeepSettings, given=given, **own, **others)
+
+    def _train(self, examples: Examples, given: GivenLayers, run: Run[Stack]) -> None:
+        fit = fit_dbn if self._is_generative else fit_network
+        fit(self._deep_settings(given), examples, run)
 
     def _current(self) -> Stack:
         is_same = self._stored.history is self.history_

@@ -19,6 +19,7 @@ from harmonium._estimators.composite import Composite
 from harmonium._estimators.rbm import RBM, settings_of
 from harmonium._io.limits import check_result
 from harmonium._io.model_file import Record
+from harmonium._models.deep.given import GivenLayers
 from harmonium._models.examples import Examples
 from harmonium._models.linear import MOST_UNITS, LinearModel
 from harmonium._models.rbm.defaults import brief
@@ -150,7 +151,7 @@ class RBMImputer(OneToOneFeatureMixin, TransformerMixin, Composite[FittedRBM]):
     def _template(self) -> RBM:
         return RBM(**{name: getattr(self, name) for name in _TAKEN_BY_THE_RBM})
 
-    def _train(self, examples: Examples, run: Run[FittedRBM]) -> None:
+    def _train(self, examples: Examples, given: GivenLayers, run: Run[FittedRBM]) -> None:
         layout = self._encoding.layout
         self._linear: LinearModel | None = None
         if layout.continuous and layout.width <= MOST_UNITS:

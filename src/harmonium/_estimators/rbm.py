@@ -28,12 +28,14 @@ from harmonium._data.validation import (
 )
 from harmonium._estimators import constraints as allow
 from harmonium._estimators.base import FilePath, feature_names, key_from
-from harmonium._estimators.columns import ColumnEstimator
+from harmonium._estimators.open_box import OpenBox
+from harmonium._export.network import ForwardPass
 from harmonium._io.limits import check_weights
 from harmonium._io.model_file import Record
 from harmonium._likelihood.partition import LogPartition
 from harmonium._likelihood.pseudo import pseudo_log_likelihood
 from harmonium._machine import Machine, Parameters
+from harmonium._models.deep.link import LinkParameters
 from harmonium._models.examples import Examples
 from harmonium._models.rbm import scoring
 from harmonium._models.rbm.automatic import fit_rbm
@@ -62,7 +64,7 @@ RBM_CONSTRAINTS = {
     "momentum": allow.AUTO | allow.BELOW_ONE,
     "weight_decay": allow.AUTO | allow.NOT_NEGATIVE,
     "l1": allow.AUTO | allow.NOT_NEGATIVE,
-    "sparsity_target": allow.NONE | allow.SHARE,
+    "sparsity_target": allow.AUTO | allow.NONE | allow.SHARE,
     "batch_size": allow.AUTO | allow.whole(1),
     "n_iter": allow.AUTO | allow.whole(1),
     "early_stopping": allow.FLAG,
@@ -72,7 +74,7 @@ RBM_CONSTRAINTS = {
 
 
 @dataclass(repr=False, eq=False)
-class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ColumnEstimator[FittedRBM]):
+class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, OpenBox[FittedRBM]):
     """A restricted Boltzmann machine.
 
     Each "auto" is chosen from the data, and can be read after `fit` with a trailing underscore.
@@ -114,8 +116,9 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ColumnEstimator[Fit
         Training maximises the mean log-likelihood less ``weight_decay / 2 * sum(W**2)``.
     l1 : float or "auto", default="auto"
         And less ``l1 * sum(abs(W))``. "auto" is 0, unless trial runs prefer it to weight decay.
-    sparsity_target : float, optional
-        A mean activity towards which each hidden unit is pulled.
+    sparsity_target : float, None or "auto", default="auto"
+        A mean activity towards which each hidden unit is pulled. "auto" is None, except in the
+        wide layers of a classifier that is fine-tuned by back-propagation.
     batch_size : int or "auto", default="auto"
         Most rows in a batch. An epoch is split into batches of equal size.
     n_iter : int or "auto", default="auto"
@@ -140,6 +143,10 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ColumnEstimator[Fit
     components_ : ndarray of shape (n_components, n_units)
         A categorical column has a unit for each category, and any other column one. Gaussian units
         see standardised values.
+    visible_names_ : ndarray of str
+        A name for each column of `components_`, such as "age" or "island=Dream".
+    categories_ : dict
+        From each categorical column's name or position to its categories, in their units' order.
     intercept_visible_ : ndarray of shape (n_units,)
     intercept_hidden_ : ndarray of shape (n_components,)
     visible_variance_ : ndarray of shape (n_features,)
@@ -172,7 +179,7 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ColumnEstimator[Fit
     momentum: float | str = "auto"
     weight_decay: float | str = "auto"
     l1: float | str = "auto"
-    sparsity_target: float | None = None
+    sparsity_target: float | str | None = "auto"
     batch_size: int | str = "auto"
     n_iter: int | str = "auto"
     early_stopping: bool = False
@@ -650,9 +657,12 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ColumnEstimator[Fit
             variance[is_gaussian] = self._encoding.slopes[is_gaussian] ** 2 / precision
         return variance
 
+    def _forward_pass(self) -> ForwardPass:
+        return ForwardPass([LinkParameters.upward(self._fitted.parameters)], self._fitted.hidden)
+
     def _check_params(self) -> None:
         super()._check_params()
-        if self.sparsity_target is not None and self.hidden != "bernoulli":
+        if self.sparsity_target not in (None, "auto") and self.hidden != "bernoulli":
             raise ValueError("sparsity_target needs hidden='bernoulli'. Leave one of them out.")
 
     def _whole_rows(self, X: Any, needed_by: str, name: str = "X", *, strict: bool = False) -> Rows:

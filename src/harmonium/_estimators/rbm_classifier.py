@@ -7,10 +7,13 @@ import numpy as np
 from sklearn.utils.metaestimators import available_if
 
 from harmonium._estimators import constraints as allow
+from harmonium._estimators.open_box import OpenBox
 from harmonium._estimators.rbm import RBM, RBM_CONSTRAINTS, settings_of
 from harmonium._estimators.supervised import CLASS_WEIGHT, Classifier
+from harmonium._export.network import ForwardPass
 from harmonium._io.model_file import Record
 from harmonium._likelihood.completions import Completions
+from harmonium._models.deep.given import GivenLayers
 from harmonium._models.examples import Examples
 from harmonium._models.rbm.classifier import FittedClassifier, fit_classifier
 from harmonium._models.rbm.fitted import FittedRBM
@@ -30,7 +33,7 @@ _TAKEN_BY_THE_RBM = (
 
 
 @dataclass(repr=False, eq=False)
-class RBMClassifier(Classifier):
+class RBMClassifier(Classifier, OpenBox[Any]):
     """One RBM of the columns and the label together. It predicts the label of least free energy.
 
     Parameters
@@ -115,10 +118,18 @@ class RBMClassifier(Classifier):
             **given,
         )
 
-    def _train(self, examples: Examples, run: Run[FittedClassifier]) -> None:
-        settings = replace(settings_of(self._template()), n_components=self.n_components)
+    def _train(self, examples: Examples, given: GivenLayers, run: Run[FittedClassifier]) -> None:
+        hidden, *others = self._hidden_layouts(given)
+        if others:
+            raise ValueError("An RBMClassifier has one hidden layer. Give start_from an RBM.")
+        settings = settings_of(self._template())
+        settings = replace(settings, n_components=hidden.width, hidden=hidden.family)
         weight = cast(float | Auto, self.generative_weight)
-        fit_classifier(settings, self.objective, weight, examples, run)
+        fit_classifier(settings, self.objective, weight, examples, run, *given.rbms)
+
+    def _forward_pass(self) -> ForwardPass:
+        rbm = self._fitted.rbm
+        return ForwardPass.with_label_units([], rbm.parameters, rbm.hidden, len(self.classes_))
 
     def _log_posteriors(self, rows: Rows) -> np.ndarray:
         return self._inference.map(rows, classify, Completions.log_mean)

@@ -13,7 +13,9 @@ from harmonium._data.targets import RealTargets
 from harmonium._estimators.deep import Deep
 from harmonium._estimators.rbm import RBM
 from harmonium._estimators.supervised import Supervised
+from harmonium._export.network import ForwardPass
 from harmonium._models.deep.feed_forward import FeedForwardNetwork
+from harmonium._models.deep.link import LinkParameters
 
 
 @dataclass(repr=False, eq=False)
@@ -84,6 +86,15 @@ class DBNRegressor(RegressorMixin, Supervised, Deep):
         """
         outputs = self._inference.map(self._rows(X), FeedForwardNetwork.output)
         return cast(RealTargets, self._targets).decode(outputs)
+
+    def _forward_pass(self) -> ForwardPass:
+        """The last link takes in the targets' scale."""
+        *lower, last = self._fitted.parameters.links
+        targets = cast(RealTargets, self._targets).encoding
+        last = LinkParameters(
+            last.weights * targets.scale, last.bias * targets.scale + targets.shift
+        )
+        return ForwardPass([*lower, last], self._fitted.hidden, "values")
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -44,6 +44,7 @@ class Supervised(Composite[Any]):
         y_val: ArrayLike | None = None,
         callback: Callable[[Self], Any] | None = None,
         checkpoint: FilePath | None = None,
+        start_from: Any = None,
     ) -> Self:
         """Train the model. After an error it is as it was.
 
@@ -62,6 +63,9 @@ class Supervised(Composite[Any]):
             Called with this model after each epoch of the last stage. A true result stops the run.
         checkpoint : str or path-like, optional
             A file that is written as training goes, and resumed from if it holds this run.
+        start_from : RBM or DBN, optional
+            A fitted model, whose layers and scaling are copied in place of pre-training. Any
+            further layers in `hidden_layer_sizes` are pre-trained on top of them.
 
         Returns
         -------
@@ -92,6 +96,7 @@ class Supervised(Composite[Any]):
             X_val=X_val,
             callback=callback,
             checkpoint=checkpoint,
+            start_from=start_from,
             with_targets=with_targets,
         )
 

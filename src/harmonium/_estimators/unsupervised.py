@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
+from harmonium._backends.protocol import Array, States
 from harmonium._data.validation import hidden_rows
 from harmonium._estimators.base import FilePath
 from harmonium._estimators.deep import Deep
@@ -23,17 +24,29 @@ class Unsupervised(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Deep):
         X_val: ArrayLike | None = None,
         callback: Callable[[Self], Any] | None = None,
         checkpoint: FilePath | None = None,
+        start_from: Any = None,
     ) -> Self:
         """Pre-train each layer, then fine-tune them together. After an error it is as it was.
 
-        The arguments are those of `RBM.fit`. `callback` runs after each fine-tuning epoch.
+        The other arguments are those of `RBM.fit`. `callback` runs after each fine-tuning epoch.
+
+        Parameters
+        ----------
+        start_from : RBM or DBN, optional
+            A fitted model, whose layers and scaling are copied in place of pre-training. Any
+            further layers in `hidden_layer_sizes` are pre-trained on top of them.
 
         Returns
         -------
         self
         """
         return self._fit(
-            X, sample_weight=sample_weight, X_val=X_val, callback=callback, checkpoint=checkpoint
+            X,
+            sample_weight=sample_weight,
+            X_val=X_val,
+            callback=callback,
+            checkpoint=checkpoint,
+            start_from=start_from,
         )
 
     def transform(self, X: ArrayLike) -> np.ndarray:
@@ -47,7 +60,7 @@ class Unsupervised(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Deep):
         -------
         ndarray of shape (n_samples, hidden_layer_sizes[-1])
         """
-        return self._inference.map(self._rows(X), lambda net, v: pass_means(net.recognition, v))
+        return self.hidden_features(X)
 
     def inverse_transform(self, H: ArrayLike) -> np.ndarray:
         """Give the rows that values of the last hidden layer stand for.
@@ -90,6 +103,10 @@ class Unsupervised(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Deep):
         float
         """
         return self._reconstruction_error(X)
+
+    @staticmethod
+    def _last_layer(network: Any, visible: States) -> Array:
+        return pass_means(network.recognition, visible)
 
     @property
     def _n_features_out(self) -> int:

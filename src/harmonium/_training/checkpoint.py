@@ -15,7 +15,7 @@ from harmonium._training.optimizers import StateDict
 
 NO_PART_OF_A_RUN = ("device", "n_threads", "verbose")
 # Format 1 stored these for a program that left them out, which now means "auto".
-_FORMER_DEFAULTS = {"algorithm": "pcd", "l1": 0.0}
+_FORMER_DEFAULTS = {"algorithm": "pcd", "l1": 0.0, "sparsity_target": None}
 
 
 @dataclass
@@ -99,7 +99,7 @@ class Checkpoint:
             if name not in NO_PART_OF_A_RUN and not _agree(name, theirs, value):
                 return f"it has {name}={theirs!r}, not {value!r}"
         for name, digest in self.data.items():
-            if record["data"].get(name) != digest:
+            if record["data"].get(name, "") != digest:
                 return f"it was trained on other data ({name} differs)"
         if as_json(record["encoding"]) != as_json(self.header["encoding"]):
             return "it was trained on other data (the columns' units differ)"

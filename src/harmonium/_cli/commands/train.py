@@ -36,7 +36,7 @@ def train(
         Any, Option(parser=sizes, metavar="N[,N...]", help="The units of each hidden layer.")
     ] = None,
     epochs: Annotated[
-        int | None, Option(min=1, metavar="N", help="Passes over the data; if deep, to fine-tune.")
+        int | None, Option(min=0, metavar="N", help="Passes over the data; if deep, to fine-tune.")
     ] = None,
     pretrain_epochs: Annotated[
         int | None, Option(min=1, metavar="N", help="Passes for each layer of a deep model.")

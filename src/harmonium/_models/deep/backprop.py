@@ -2,9 +2,8 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
-from itertools import pairwise
 from typing import cast
 
 import numpy as np
@@ -18,10 +17,12 @@ from harmonium._models.deep.feed_forward import (
     FeedForwardNetwork,
     NetworkParameters,
 )
-from harmonium._models.deep.link import LinkParameters
 from harmonium._models.deep.pretraining import bare_stack, pretrain
+from harmonium._models.deep.semi_supervised import SemiSupervisedLearner
 from harmonium._models.deep.stack import DeepSettings, FittedNetwork, Stack, network_layouts
+from harmonium._models.deep.unrolling import initial_links
 from harmonium._models.examples import Examples
+from harmonium._rows import Rows
 from harmonium._training.batches import Batches
 from harmonium._training.checks import check_against_constant
 from harmonium._training.config import OptimizerConfig, UpdateBudget, is_auto, resolve
@@ -33,12 +34,12 @@ from harmonium._units.layout import Layout
 
 _MANY_INPUTS = 50  # with fewer, each is too informative to drop
 _MOST_INPUT_DROPOUT = 0.2
-_AMPLE_SPREAD = 0.5  # of pre-trained weights, as a share of that of random ones
 
 _RUN = UpdateBudget(90, 2000, 50_000)
 _PRIORS = 0.01, 0.1, 0.4, 1.6  # precisions of the weights' Gaussian prior; the first is the usual
 _FEW_ROWS = range(20, 3000)  # with which trials choose among those
 _N_FOLDS, _ENOUGH_HELD_OUT = 4, 120
+_BRIEF_TRIAL = UpdateBudget(0, 600, 600)
 
 
 def fit_network(settings: DeepSettings, examples: Examples, run: Run[Stack]) -> None:
@@ -49,24 +50,114 @@ def fit_network(settings: DeepSettings, examples: Examples, run: Run[Stack]) -> 
     else:
         examples, column_base = examples.filled_by_column(run.backend)
         stack = run.start or replace(bare_stack(settings, examples), column_base=column_base)
-        if examples.unlabelled:
+        if examples.unlabelled and not stack.is_classifier:
             warn("X_unlabeled serves only pre-training, so with pretrain=False it is not used.")
     if isinstance(stack, FittedNetwork):
         start = stack
     else:
-        links = NetworkParameters(_initial_links(stack, fold(run.key, "links")))
+        links = NetworkParameters(initial_links(stack, settings.given, fold(run.key, "links")))
         start = FittedNetwork(**vars(stack), parameters=links)
 
     data, stage = examples.labelled(), run.stage(len(stack.rbms), start, run.publish)
+    pool = examples.features() if examples.unlabelled and stack.is_classifier else None
+    # A decay that suits a few labels would erase what many more rows have taught the weights.
+    n_taught = (rbm.training.n_observations for rbm in stack.rbms if rbm.training)
+    prior *= data.n_observations / max(data.n_observations, len(pool or ()), *n_taught)
+    tuning = _FineTuning(settings, start, prior, pool)
     if start.resolved:  # by the run that is being resumed
         settings = replace(settings, weight_decay=cast(float, start.resolved["weight_decay"]))
-    elif _needs_trials(settings, stack, data):
-        prior = _best_prior(settings, start, data, stage.trial(fold(run.key, "trials")))
-    key = fold(run.key, "monitor")
-    train(_task(settings, start, prior, data, examples.held_out(), stage, key), stage)
+        is_semi_supervised = start.resolved.get("semi_supervised")
+        tuning = replace(tuning, settings=settings, pool=pool if is_semi_supervised else None)
+    else:
+        tuning = _after_trials(tuning, examples, stage.trial(fold(run.key, "trials")))
+    train(tuning.task(data, examples.held_out(), stage, fold(run.key, "monitor")), stage)
 
 
-def _needs_trials(settings: DeepSettings, stack: Stack, data: Dataset) -> bool:
+@dataclass(frozen=True)
+class _FineTuning:
+    settings: DeepSettings
+    start: FittedNetwork
+    prior: float
+    pool: Dataset | None  # a classifier's rows with and without a label, if it learns from both
+
+    def task(
+        self, data: Dataset, validation: Dataset | None, run: Run[FittedNetwork], key: Key
+    ) -> Task[NetworkParameters, FittedNetwork]:
+        settings, start, pool = self.settings, self.start, self.pool
+        config, dropout = _config(settings, data, self.prior), _dropout(settings, start)
+        resolved = {} if settings.dropout is None else {"dropout": dropout.hidden}
+        resolved |= config.resolved()
+        if start.is_classifier:
+            resolved["semi_supervised"] = pool is not None
+        network = start.on(run.backend, lowest_reversed=0 if pool else 1)
+        metrics = partial(_metrics, start.target)
+        monitor = LossMonitor(network, metrics, data, validation, config, key)
+
+        def result(snapshot: Snapshot[NetworkParameters]) -> FittedNetwork:
+            parameters, history, *_ = snapshot
+            return replace(start, parameters=parameters, history=history, resolved=resolved)
+
+        def check(fitted: FittedNetwork) -> Iterator[str]:
+            output = network_layouts(start)[-1]
+            return check_against_constant(monitor, fitted.on(run.backend), output, config)
+
+        given = network, config, dropout, run.progress.learner
+        learner = (
+            SemiSupervisedLearner(*given, data, pool)
+            if pool
+            else BackpropLearner(*given, run.group)
+        )
+        batches = Batches(data, config.batch_size, run.backend, drawn=False)
+        n_epochs = _RUN.n_epochs(settings.n_iter, len(data), config.batch_size)
+        return Task(
+            learner,
+            monitor,
+            batches,
+            n_epochs,
+            result,
+            check,
+            settings.early_stopping,
+            "fine-tuning",
+        )
+
+    def briefly(self, data: Dataset) -> "_FineTuning":
+        batch_size = _config(self.settings, data, self.prior).batch_size
+        usual = _RUN.n_epochs(self.settings.n_iter, len(data), batch_size)
+        n_epochs = min(usual, _BRIEF_TRIAL.n_epochs("auto", len(data), batch_size))
+        return replace(self, settings=replace(self.settings, n_iter=n_epochs, early_stopping=False))
+
+
+def _after_trials(tuning: _FineTuning, examples: Examples, run: Run[FittedNetwork]) -> _FineTuning:
+    """With the prior, and the use of unlabelled rows, that cross-validation prefers."""
+    data, best = examples.labelled(), replace(tuning, pool=None)
+    folds = list(_folds(examples, run.key)) if examples.targets else []
+
+    def mean(candidate: _FineTuning, metric: str, title: str) -> float:
+        total = 0.0
+        for kept, held_out in folds:
+            aside = run.trial(run.key)
+            task = candidate.task(kept, held_out, aside, run.key)
+            task = replace(task, check=lambda _: (), title=f"trial of {title}")
+            total += train(task, aside).history[metric][-1]
+        return total / len(folds)
+
+    if _prior_needs_trials(tuning.settings, tuning.start, data):
+        least = math.inf
+        for prior in tuning.prior, *_PRIORS[1:]:
+            if (loss := mean(replace(best, prior=prior), "val_loss", "weight decay")) >= least:
+                break
+            best, least = replace(best, prior=prior), loss
+    if tuning.pool is None:
+        return best
+    # They help where classes form clusters, as in images, and do harm where they do not.
+    with_them, without = (
+        mean(x.briefly(data), "val_error_rate", "unlabelled rows") for x in (tuning, best)
+    )
+    std_error = math.sqrt(without * (1 - without) / sum(len(held_out) for _, held_out in folds))
+    return tuning if with_them <= without + std_error else best
+
+
+def _prior_needs_trials(settings: DeepSettings, stack: Stack, data: Dataset) -> bool:
     """A small table's target may be mostly noise or have none, and no one prior suits both."""
     # Dropping some of many inputs is enough for images.
     is_image = stack.visible.only_bernoulli and stack.visible.width >= _MANY_INPUTS
@@ -75,58 +166,16 @@ def _needs_trials(settings: DeepSettings, stack: Stack, data: Dataset) -> bool:
     return is_small_table and is_left_to_us and not settings.early_stopping
 
 
-def _best_prior(
-    settings: DeepSettings, start: FittedNetwork, data: Dataset, run: Run[FittedNetwork]
-) -> float:
-    """Cross-validates ever stronger ones, for as long as that helps."""
-    order = generator(run.key).permutation(data.positions(np.arange(len(data))))
-    parts = np.array_split(order, _N_FOLDS)[: math.ceil(_ENOUGH_HELD_OUT * _N_FOLDS / len(data))]
-
-    def loss(prior: float, part: np.ndarray) -> float:
-        kept, held_out = (
-            replace(data, members=x) for x in (np.setdiff1d(order, part), np.sort(part))
-        )
-        aside = run.trial(run.key)
-        task = _task(settings, start, prior, kept, held_out, aside, run.key)
-        task = replace(task, check=lambda _: (), title="trial of weight decay")
-        return train(task, aside).history["val_loss"][-1]
-
-    best, least = _PRIORS[0], math.inf
-    for prior in _PRIORS:
-        if (total := sum(loss(prior, part) for part in parts)) >= least:
-            break
-        best, least = prior, total
-    return best
-
-
-def _task(
-    settings: DeepSettings,
-    start: FittedNetwork,
-    prior: float,
-    data: Dataset,
-    validation: Dataset | None,
-    run: Run[FittedNetwork],
-    key: Key,
-) -> Task[NetworkParameters, FittedNetwork]:
-    output = network_layouts(start)[-1]
-    config, dropout = _config(settings, data, prior), _dropout(settings, start)
-    resolved = ({} if settings.dropout is None else {"dropout": dropout.hidden}) | config.resolved()
-    network = start.on(run.backend, to_train=True)
-    monitor = LossMonitor(network, partial(_metrics, start.target), data, validation, config, key)
-
-    def result(snapshot: Snapshot[NetworkParameters]) -> FittedNetwork:
-        parameters, history, *_ = snapshot
-        return replace(start, parameters=parameters, history=history, resolved=resolved)
-
-    def check(fitted: FittedNetwork) -> Iterator[str]:
-        return check_against_constant(monitor, fitted.on(run.backend), output, config)
-
-    learner = BackpropLearner(network, config, dropout, run.progress.learner, run.group)
-    batches = Batches(data, config.batch_size, run.backend, drawn=False)
-    n_epochs = _RUN.n_epochs(settings.n_iter, len(data), config.batch_size)
-    return Task(
-        learner, monitor, batches, n_epochs, result, check, settings.early_stopping, "fine-tuning"
-    )
+def _folds(examples: Examples, key: Key) -> Iterator[tuple[Dataset, Dataset]]:
+    """Rows to keep and to hold out, until enough have been held out. Classes are dealt evenly."""
+    data, targets = examples.labelled(), cast(Rows, examples.targets)
+    order = generator(key).permutation(data.positions(np.arange(len(data))))
+    if not targets.layout.continuous:
+        order = order[targets.read_dense(order).argmax(axis=1).argsort(kind="stable")]
+    n_folds = min(_N_FOLDS, len(order), math.ceil(_ENOUGH_HELD_OUT * _N_FOLDS / len(order)))
+    for fold_number in range(n_folds):
+        held_out = np.sort(order[fold_number::_N_FOLDS])
+        yield replace(data, members=np.setdiff1d(order, held_out)), replace(data, members=held_out)
 
 
 def _config(settings: DeepSettings, data: Dataset, prior: float) -> OptimizerConfig:
@@ -146,8 +195,7 @@ def _config(settings: DeepSettings, data: Dataset, prior: float) -> OptimizerCon
 
 
 def _dropout(settings: DeepSettings, stack: Stack) -> Dropout:
-    is_classifier = stack.target is not None and not stack.target.continuous
-    share = float(resolve(settings.dropout or 0.0, 0.3 if is_classifier else 0.1))
+    share = float(resolve(settings.dropout or 0.0, 0.3 if stack.is_classifier else 0.1))
     many_inputs = len(stack.visible.sizes) >= _MANY_INPUTS
     return Dropout(min(share, _MOST_INPUT_DROPOUT) * many_inputs, share)
 
@@ -169,45 +217,3 @@ def _metrics(target: Layout | None, network: FeedForwardNetwork, rows: Monitored
         return loss | rows.class_metrics(log_softmax(np.asarray(field)))
     name = "squared_error" if target else "reconstruction_error"
     return loss | {name: rows.squared_error(output.mean(field))}
-
-
-def _initial_links(stack: Stack, key: Key) -> list[LinkParameters]:
-    """Pre-trained where there is an RBM to take them from, and otherwise random."""
-    rbms = [rbm.parameters for rbm in stack.rbms]
-    links = list(map(LinkParameters.upward, rbms))
-    if stack.target is None and rbms:
-        links += map(LinkParameters.downward, rbms[::-1])
-        links[-1] = _at_unit_precision(links[-1])
-    layouts = [stack.visible, *network_layouts(stack)]
-    for depth, (source, target) in enumerate(pairwise(layouts)):
-        spread = _random_spread(source, target, is_output=depth == len(layouts) - 2)
-        if depth == len(links):
-            zeros = np.zeros((source.width, target.width), np.float32)
-            links.append(LinkParameters(zeros, zeros[0].copy()))
-        links[depth] = _with_noise(links[depth], spread, fold(key, depth))
-    return links
-
-
-def _at_unit_precision(link: LinkParameters) -> LinkParameters:
-    """The same means, under a loss that weighs all standardised columns alike."""
-    if (precision := link.learnt.get("precision")) is None:
-        return link
-    divisor = np.where(precision > 0, precision, 1)
-    return LinkParameters(link.weights / divisor, link.bias / divisor)
-
-
-def _random_spread(source: Layout, target: Layout, *, is_output: bool) -> float:
-    """After Glorot and Bengio (2010), with their gain of 4 for sigmoids."""
-    gain = 0.1 if is_output else 4 if target.binary else 1
-    return gain * math.sqrt(2 / (source.width + target.width))
-
-
-def _with_noise(link: LinkParameters, spread: float, key: Key) -> LinkParameters:
-    """With noise of this spread if the weights are zero, less if they are small, and else none.
-
-    Unrelated columns leave an RBM's weights near zero, from where a network learns only lines.
-    """
-    ample = float(np.square(link.weights).mean()) / (_AMPLE_SPREAD * spread) ** 2
-    lacking = spread * math.sqrt(max(1 - ample, 0))
-    noise = lacking * generator(key).standard_normal(link.weights.shape, np.float32)
-    return link._replace(weights=link.weights + noise)

@@ -12,7 +12,7 @@ from harmonium._common.keys import Key, fold, row_keys
 from harmonium._io.model_file import Record
 from harmonium._machine import Machine, Parameters
 from harmonium._models.deep.link import Link, LinkParameters, pass_draws, pass_means
-from harmonium._models.rbm.labels import classify
+from harmonium._models.rbm.labels import classify, hidden_means
 from harmonium._units.layout import Layout
 
 _MOST_STATES_LISTED = 2**10
@@ -29,6 +29,16 @@ class BeliefParameters(NamedTuple):
         *lower, top = stack
         up, down = (list(map(f, lower)) for f in (LinkParameters.upward, LinkParameters.downward))
         return cls(up, down, top)
+
+    @property
+    def recognition(self) -> list[LinkParameters]:
+        """From the data to the highest layer."""
+        return [*self.up, LinkParameters.upward(self.top)]
+
+    @property
+    def generation(self) -> list[LinkParameters]:
+        """From the highest layer to the data."""
+        return [LinkParameters.downward(self.top), *self.down[::-1]]
 
     def record(self) -> Record:
         up, down = ([link.record() for link in links] for links in (self.up, self.down))
@@ -82,6 +92,10 @@ class BeliefNetwork:
     def log_posteriors(self, features: States) -> np.ndarray:
         """`log p(label | features)`, where the top RBM has label units."""
         return classify(self.top, pass_means(self.up, features))
+
+    def hidden_features(self, features: States) -> Array:
+        """The highest layer's means, where the top RBM has label units."""
+        return hidden_means(self.top, pass_means(self.up, features))
 
     def generate(self, below_top: States, key: Key) -> Array:
         """Ancestral draws of the data, from states of the top RBM's visible layer."""

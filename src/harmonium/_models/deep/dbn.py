@@ -30,7 +30,7 @@ _MOST_RISE = 0.2  # as a share of the loss, beyond one nat
 
 def fit_dbn(settings: DeepSettings, examples: Examples, run: Run[Stack]) -> None:
     stack, examples = pretrain(settings, examples, run, generative=True)
-    untied = BeliefParameters.untied([rbm.parameters for rbm in stack.rbms])
+    untied = settings.given.untied(stack.rbms)
     pretrained = FittedDBN(stack.visible, stack.hidden, stack.target, stack.rbms, parameters=untied)
     start = stack if isinstance(stack, FittedDBN) else pretrained
     run.publish(start)

@@ -4,6 +4,7 @@ Each hidden layer passes on its mean. The last link is a distribution of the tar
 serves for classes (cross-entropy), real values (squared error) and mixtures of them.
 """
 
+import math
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
@@ -47,13 +48,19 @@ class FeedForwardNetwork:
         parameters: NetworkParameters,
         layouts: list[Layout],
         *,
-        to_train: bool = False,
+        lowest_reversed: float = math.inf,
     ) -> "FeedForwardNetwork":
+        """Errors can go back through the links from `lowest_reversed` on."""
         pairs = enumerate(zip(parameters.links, layouts, strict=True))
-        return cls(backend, [Link.on(backend, *x, both_ways=to_train and i > 0) for i, x in pairs])
+        return cls(
+            backend, [Link.on(backend, *x, both_ways=i >= lowest_reversed) for i, x in pairs]
+        )
 
     def output_field(self, inputs: States) -> Array:
-        return self.links[-1].field(pass_means(self.links[:-1], inputs))
+        return self.links[-1].field(self.hidden_features(inputs))
+
+    def hidden_features(self, inputs: States) -> Array:
+        return pass_means(self.links[:-1], inputs)
 
     def output(self, inputs: States) -> Array:
         return pass_means(self.links, inputs)
@@ -87,6 +94,20 @@ class Dropout(NamedTuple):
     hidden: float = 0.0
 
 
+class Activations(NamedTuple):
+    sources: list[Array]  # each link's input
+    slopes: list[Array]  # of each hidden layer's values, by their fields
+    output: Array
+
+    @classmethod
+    def stacked(cls, backend: Backend, parts: list[Self]) -> Self:
+        sources, slopes, outputs = zip(*parts, strict=True)
+        layers = (
+            [backend.stack(list(x)) for x in zip(*each, strict=True)] for each in (sources, slopes)
+        )
+        return cls(next(layers), next(layers), backend.stack(list(outputs)))
+
+
 class BackpropLearner:
     """Trains `model` in place, on batches of dense values. See `Learner`."""
 
@@ -100,32 +121,50 @@ class BackpropLearner:
     ) -> None:
         self.model, self.config, self._dropout = model, config, dropout
         self._optimizer = LinkOptimizer(model.backend, config, state, group)
+        self._zeros = [model.backend.array(np.zeros(link.weights.shape[0])) for link in model.links]
 
     def step(self, batch: Batch, rate_factor: float, key: Key) -> None:
-        backend, links = self.model.backend, self.model.links
-        means, targets = self.model.split(batch.states)
-        slope: Array | None = None
-        sources, slopes = [], []
-        for depth, link in enumerate(links):
-            if share := self._dropout.hidden if depth else self._dropout.inputs:
-                kept = self._mask(means.shape, share, fold(key, depth))
-                means, slope = means * kept, None if slope is None else slope * kept
-            sources.append(means)
-            slopes.append(slope)
-            field = link.field(means)
-            means = link.layer.mean(field)
-            slope = link.layer.variance(field, means) if link is not links[-1] else None
+        inputs, targets = self.model.split(batch.states)
+        activations = self.forward(inputs, key)
+        self.backward(activations, targets - activations.output, batch.weights, rate_factor)
 
-        errors, row_weights = targets - means, backend.array(batch.weights)
+    def forward(self, values: States, key: Key | None = None) -> Activations:
+        """With dropout, if there is a key."""
+        links, sources = self.model.links, []
+        slopes: list[Array] = []
+        for depth, link in enumerate(links):
+            share = self._dropout.hidden if depth else self._dropout.inputs
+            if share and key is not None:
+                kept = self._mask(values.shape, share, fold(key, depth))
+                values = values * kept
+                if depth:
+                    slopes[-1] = slopes[-1] * kept
+            sources.append(values)
+            field = link.field(values)
+            values = link.layer.mean(field)
+            if link is not links[-1]:
+                slopes.append(link.layer.variance(field, values))
+        return Activations(sources, slopes, values)
+
+    def backward(
+        self, activations: Activations, errors: Array, weights: np.ndarray, rate_factor: float
+    ) -> None:
+        """One update. `errors` are the gradients by the output's field, and are overwritten."""
+        row_weights = self.model.backend.array(weights)
         self._optimizer.begin(rate_factor)
-        for depth, link in reversed(list(enumerate(links))):
-            errors += _FLUSH
-            errors -= _FLUSH
-            phases = Phases(sources[depth], errors, row_weights)
+        for depth, link in reversed(list(enumerate(self.model.links))):
+            phases = Phases(activations.sources[depth], _flushed(errors), row_weights)
             if depth:
-                errors = backend.project(errors, link.weights.down, 0 * links[depth - 1].layer.bias)
-                errors *= slopes[depth]
+                errors = self.errors_below(depth, errors, activations)
             self._optimizer.move_link(str(depth), link, phases)
+
+    def errors_below(self, depth: int, errors: Array, activations: Activations) -> Array:
+        """From the gradients by a link's field to those by the field below, or by the inputs."""
+        backend, weights = self.model.backend, self.model.links[depth].weights
+        errors = backend.project(errors, weights.down, self._zeros[depth])
+        if depth:
+            errors *= activations.slopes[depth - 1]
+        return errors
 
     def _mask(self, shape: tuple[int, int], share: float, key: Key) -> Array:
         """Kept units are scaled up, so that inference needs no correction."""
@@ -137,3 +176,9 @@ class BackpropLearner:
 
     def state_dict(self) -> StateDict:
         return self._optimizer.state_dict()
+
+
+def _flushed(errors: Array) -> Array:
+    errors += _FLUSH
+    errors -= _FLUSH
+    return errors

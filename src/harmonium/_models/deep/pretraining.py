@@ -9,10 +9,13 @@ from harmonium._models.examples import Examples
 from harmonium._models.rbm.config import RBMSettings
 from harmonium._models.rbm.defaults import brief
 from harmonium._models.rbm.fitted import FittedRBM
-from harmonium._models.rbm.fitting import fit_part
+from harmonium._models.rbm.fitting import fit_part, with_label
 from harmonium._models.rbm.labelled import Objective
+from harmonium._training.config import resolve
 from harmonium._training.run import Run
 from harmonium._units.layout import Layout
+
+_SPARSITY, _NARROWEST_SPARSE = 0.1, 100
 
 
 def pretrain(
@@ -22,15 +25,17 @@ def pretrain(
 
     Also gives the examples, with missing cells drawn from the first RBM unless that has the label.
     """
-    stack, filled, n_layers = (
-        run.start or bare_stack(settings, examples),
-        examples,
-        len(settings.hidden),
-    )
+    stack, filled = run.start or bare_stack(settings, examples), examples
+    given, n_layers = settings.given, len(settings.hidden)
     for depth, layout in enumerate(settings.hidden):
         is_labelled = generative and stack.target is not None and depth == n_layers - 1
-        if depth >= run.progress.stage:
-            own = _layer_settings(settings.template, layout)
+        is_given = depth < len(given.rbms)
+        if is_given and depth == len(stack.rbms):
+            rbm = given.rbms[depth]
+            stack = _with_layer(stack, depth, with_label(rbm, examples) if is_labelled else rbm)
+        if depth >= run.progress.stage and (is_labelled or not is_given):
+            is_sparse = stack.is_classifier and not generative
+            own = _layer_settings(settings.template, layout, is_sparse=is_sparse)
             own = own if generative else brief(own, len(examples.features()))
             start = stack.rbms[depth] if depth < len(stack.rbms) else None
             stage = run.stage(depth, start, partial(_publish, run, stack, depth))
@@ -46,7 +51,8 @@ def pretrain(
         if depth == 0 and not is_labelled:
             source = partial(stack.missing_value_model, run.device)
             examples = filled = examples.filled(source, run.backend)
-        link = Link.on(run.backend, LinkParameters.upward(stack.rbms[depth].parameters), layout)
+        upward = LinkParameters.upward(stack.rbms[depth].parameters)
+        link = Link.on(run.backend, given.up[depth] if depth < len(given.up) else upward, layout)
         examples = examples.wrapped(partial(Features, link=link))
     return stack, filled
 
@@ -56,8 +62,11 @@ def bare_stack(settings: DeepSettings, examples: Examples) -> Stack:
     return Stack(examples.train.rows.layout, settings.hidden, target)
 
 
-def _layer_settings(template: RBMSettings, layout: Layout) -> RBMSettings:
-    sparsity = template.sparsity_target if layout.only_bernoulli else None
+def _layer_settings(template: RBMSettings, layout: Layout, *, is_sparse: bool) -> RBMSettings:
+    """Units that are seldom on each stand for one thing, which suits a classifier."""
+    is_sparse = is_sparse and layout.width >= _NARROWEST_SPARSE and not template.is_textbook
+    usual = _SPARSITY if is_sparse else None
+    sparsity = resolve(template.sparsity_target, usual) if layout.only_bernoulli else None
     return replace(
         template, n_components=layout.width, hidden=layout.family, sparsity_target=sparsity
     )

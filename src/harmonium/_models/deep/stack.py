@@ -1,5 +1,6 @@
 """A deep model's settings, and its fitted forms: a pre-trained stack, then a whole network."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
@@ -13,6 +14,7 @@ from harmonium._io.model_file import Record
 from harmonium._machine import Machine
 from harmonium._models.deep.belief_network import BeliefNetwork, BeliefParameters
 from harmonium._models.deep.feed_forward import FeedForwardNetwork, NetworkParameters
+from harmonium._models.deep.given import GivenLayers
 from harmonium._models.inference import MissingValueModel
 from harmonium._models.rbm.config import RBMSettings
 from harmonium._models.rbm.drawing import draw_of_class
@@ -24,10 +26,11 @@ from harmonium._units.layout import Layout
 
 @dataclass(frozen=True, kw_only=True)
 class DeepSettings:
-    """See `DBNClassifier`. All but the first two are those of fine-tuning."""
+    """See `DBNClassifier`. All but the first three are those of fine-tuning."""
 
     hidden: list[Layout]
     template: RBMSettings
+    given: GivenLayers
     n_iter: int | Auto
     learning_rate: float | Auto
     weight_decay: float | Auto
@@ -49,6 +52,10 @@ class Stack:
     column_base: np.ndarray | None = None  # without pre-training: the biases of the columns alone
     history: History = field(default_factory=dict)  # of fine-tuning, like `resolved`
     resolved: Mapping[str, object] = field(default_factory=dict)
+
+    @property
+    def is_classifier(self) -> bool:
+        return self.target is not None and not self.target.continuous
 
     def missing_value_model(self, device: Device) -> MissingValueModel:
         if self.column_base is None:
@@ -75,9 +82,11 @@ class FittedNetwork(Stack):
     def first_weights(self) -> np.ndarray:
         return self.parameters.links[0].weights
 
-    def on(self, backend: Backend, *, to_train: bool = False) -> FeedForwardNetwork:
+    def on(self, backend: Backend, *, lowest_reversed: float = math.inf) -> FeedForwardNetwork:
         layouts = network_layouts(self)
-        return FeedForwardNetwork.on(backend, self.parameters, layouts, to_train=to_train)
+        return FeedForwardNetwork.on(
+            backend, self.parameters, layouts, lowest_reversed=lowest_reversed
+        )
 
     def record(self) -> Record:
         return super().record() | {"network": self.parameters.record()}

@@ -16,7 +16,7 @@ from harmonium._models.inference import MissingValueModel
 from harmonium._models.rbm.config import RBMSettings
 from harmonium._models.rbm.drawing import draw_of_class
 from harmonium._models.rbm.fitted import FittedRBM
-from harmonium._models.rbm.fitting import fit_part
+from harmonium._models.rbm.fitting import fit_part, with_label
 from harmonium._models.rbm.labelled import Objective
 from harmonium._training.config import Auto, resolve
 from harmonium._training.run import History, Run
@@ -77,6 +77,7 @@ def fit_classifier(
     generative_weight: float | Auto,
     examples: Examples,
     run: Run[FittedClassifier],
+    start_from: FittedRBM | None = None,
 ) -> None:
     terms, weight, column_base = Objective(), None, None
     if objective != "generative":
@@ -95,5 +96,6 @@ def fit_classifier(
     def publish(rbm: FittedRBM) -> None:
         run.publish(FittedClassifier(rbm, weight, column_base))
 
-    stage = run.stage(0, run.start.rbm if run.start else None, publish)
+    start = run.start.rbm if run.start else start_from and with_label(start_from, examples)
+    stage = run.stage(0, start, publish)
     fit_part(settings, examples, stage, objective=terms)

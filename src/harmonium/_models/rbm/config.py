@@ -24,7 +24,7 @@ class RBMSettings:
     momentum: float | Auto
     weight_decay: float | Auto
     l1: float | Auto
-    sparsity_target: float | None
+    sparsity_target: float | Auto | None
     batch_size: int | Auto
     n_iter: int | Auto
     early_stopping: bool

@@ -44,6 +44,7 @@ def resolve_config(
     n_steps = 1 if textbook or tempered else 10 if settings.width * width <= _CHEAP_MODEL else 5
     penalised = is_auto(settings.weight_decay) and not textbook
     decay = _weight_decay(data, n_observations) if penalised else 0.0
+    sparsity = resolve(settings.sparsity_target, None)
 
     return TrainingConfig(
         algorithm=resolve(settings.algorithm, "pcd"),
@@ -56,7 +57,7 @@ def resolve_config(
         momentum=float(momentum),
         weight_decay=float(resolve(settings.weight_decay, decay)),
         l1=float(resolve(settings.l1, 0.0)),
-        sparsity_target=settings.sparsity_target and float(settings.sparsity_target),
+        sparsity_target=sparsity and float(sparsity),
         batch_size=batch_size if streaming else min(batch_size, len(data)),
         jumps=not textbook,
     )

@@ -2,6 +2,9 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from typing import cast
+
+import numpy as np
 
 from harmonium._common.keys import fold
 from harmonium._common.notices import warn
@@ -14,6 +17,7 @@ from harmonium._models.rbm.labelled import Objective
 from harmonium._models.rbm.learner import ContrastiveLearner
 from harmonium._models.rbm.monitor import LabelMonitor, LikelihoodMonitor, RBMMonitor
 from harmonium._models.rbm.trajectory_tempering import TrajectoryLearner
+from harmonium._rows import Rows
 from harmonium._training.batches import Batches
 from harmonium._training.checks import check_against_constant
 from harmonium._training.config import is_auto
@@ -87,6 +91,21 @@ def fit_part(
         raise ValueError("algorithm='ptt' trains an RBM on its own. Leave it out of rbm.")
     task = rbm_task(settings, examples, run, objective=objective, is_judged=is_judged)
     return train(replace(task, title=title), run)
+
+
+def with_label(rbm: FittedRBM, examples: Examples) -> FittedRBM:
+    """A starting point: the same model of the features, and a label that ignores them."""
+    labels = replace(examples.train, rows=cast(Rows, examples.targets))
+    weights, visible_bias, hidden_bias, of_visible, of_hidden = rbm.parameters
+    more = 0, labels.rows.width
+    parameters = Parameters(
+        np.pad(weights, (more, (0, 0))),
+        np.append(visible_bias, labels.base_field),
+        hidden_bias,
+        {name: np.pad(values, more) for name, values in of_visible.items()},
+        of_hidden,
+    )
+    return FittedRBM((rbm.layouts[0] + labels.rows.layout, rbm.layouts[1]), parameters)
 
 
 def fit_chunk(settings: RBMSettings, chunk: Dataset, run: Run[FittedRBM]) -> FittedRBM:

@@ -1,5 +1,8 @@
 """Classifying with a machine whose last column is the label (Larochelle and Bengio 2008)."""
 
+from collections.abc import Callable
+from functools import partial
+
 import numpy as np
 
 from harmonium._backends.protocol import Array, States
@@ -32,9 +35,23 @@ def log_posteriors(machine: Machine, fields: Array) -> Array:
 
 def classify(machine: Machine, features: States) -> np.ndarray:
     """The same, for any number of rows."""
+    return _in_parts(machine, features, partial(log_posteriors, machine))
+
+
+def hidden_means(machine: Machine, features: States) -> np.ndarray:
+    """With the label summed out."""
+
+    def mixed(fields: Array) -> Array:
+        means = machine.hidden.mean(fields.reshape(-1, machine.n_hidden)).reshape(fields.shape)
+        return (means * np.exp(log_posteriors(machine, fields))[:, :, None]).sum(axis=1)
+
+    return _in_parts(machine, features, mixed)
+
+
+def _in_parts(
+    machine: Machine, features: States, of_fields: Callable[[Array], Array]
+) -> np.ndarray:
     features = machine.backend.dense(features, machine.n_visible - count_classes(machine))
     length = max(1, 2**19 // (count_classes(machine) * machine.n_hidden))  # stays in the cache
     parts = (features[first : first + length] for first in range(0, len(features), length))
-    return np.concatenate(
-        [np.asarray(log_posteriors(machine, class_fields(machine, x))) for x in parts]
-    )
+    return np.concatenate([np.asarray(of_fields(class_fields(machine, x))) for x in parts])

@@ -1,0 +1,77 @@
+"""A model's pass from a row to its answer, as plain arrays and as an ONNX file."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal, Self
+
+import numpy as np
+
+from harmonium._data.encoding import Encoding
+from harmonium._export.columns import encoded, refuse_unfit_columns
+from harmonium._export.graph import Graph
+from harmonium._export.units import FORMULAS
+from harmonium._machine import Parameters
+from harmonium._models.deep.link import LinkParameters
+from harmonium._units.layout import Layout
+
+_OUTPUT_NAMES = {
+    "features": "features",
+    "values": "predictions",
+    "softmax": "probabilities",
+    "free energy": "probabilities",
+}
+
+
+@dataclass(frozen=True)
+class ForwardPass:
+    """A link to each hidden layer; and unless the answer is features, one to the output.
+
+    With "free energy", that link is the weights and biases of an RBM's label units.
+    """
+
+    links: Sequence[LinkParameters]
+    hidden: Sequence[Layout]
+    answer: Literal["features", "values", "softmax", "free energy"] = "features"
+
+    @classmethod
+    def with_label_units(
+        cls, up: Sequence[LinkParameters], top: Parameters, hidden: Sequence[Layout], n_classes: int
+    ) -> Self:
+        of_features = LinkParameters(top.weights[:-n_classes], top.hidden_bias)
+        of_labels = LinkParameters(top.weights[-n_classes:].T, top.visible_bias[-n_classes:])
+        return cls([*up, of_features, of_labels], hidden, "free energy")
+
+    def save_onnx(
+        self,
+        path: str | os.PathLike[str],
+        encoding: Encoding,
+        names: list[str],
+        metadata: Mapping[str, object],
+    ) -> None:
+        refuse_unfit_columns(encoding, names)
+        graph = Graph()
+        units, is_unanswerable = encoded(graph, encoding)
+        result = graph("Where", is_unanswerable, np.nan, self._answer(graph, units))
+        widths = len(names), len(self.links[-1].bias)
+        graph.save(path, result, _OUTPUT_NAMES[self.answer], widths, {"columns": names, **metadata})
+
+    def _answer(self, graph: Graph, units: str) -> str:
+        field = graph("Gemm", units, *self.links[0][:2])
+        for layout, link in zip(self.hidden[:-1], self.links[1:], strict=False):
+            field = graph("Gemm", FORMULAS[layout.family].mean(graph, field), *link[:2])
+        if self.answer == "free energy":
+            return graph("Softmax", self._label_scores(graph, field))
+        features = FORMULAS[self.hidden[-1].family].mean(graph, field)
+        if self.answer == "features":
+            return features
+        output = graph("Gemm", features, *self.links[-1][:2])
+        return graph("Softmax", output) if self.answer == "softmax" else output
+
+    def _label_scores(self, graph: Graph, field: str) -> str:
+        """Minus each label's free energy, less a shared part that would swamp float32."""
+        log_normalizer, labels = FORMULAS[self.hidden[-1].family].log_normalizer, self.links[-1]
+        field = graph("Unsqueeze", field, [1])
+        with_label = log_normalizer(graph, graph("Add", field, labels.weights.T))
+        gains = graph("Sub", with_label, log_normalizer(graph, field))
+        return graph("Add", graph("ReduceSum", gains, [2], keepdims=0), labels.bias)
