@@ -45,15 +45,15 @@ def print_machine():
     print(f"{platform.machine()} {cpu}, {joblib.cpu_count()} cores, BLAS for", *blas, flush=True)
 
 
-def mnist(folder, part="train"):
+def mnist(folder, part="train", name="mnist"):
     """Grey values in [0, 1], as float32."""
-    pixels = harmonium.read_data(folder / "mnist" / f"{part}-images-idx3-ubyte.gz")
+    pixels = harmonium.read_data(folder / name / f"{part}-images-idx3-ubyte.gz")
     return pixels.astype(np.float32) / 255
 
 
-def labelled_mnist(folder, part="train"):
-    labels = harmonium.read_data(folder / "mnist" / f"{part}-labels-idx1-ubyte.gz")
-    return mnist(folder, part), labels[:, 0]
+def labelled_mnist(folder, part="train", name="mnist"):
+    labels = harmonium.read_data(folder / name / f"{part}-labels-idx1-ubyte.gz")
+    return mnist(folder, part, name), labels[:, 0]
 
 
 def binarised(grey, seed=0):

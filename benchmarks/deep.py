@@ -3,19 +3,21 @@
 import common
 import numpy as np
 from sklearn.decomposition import PCA
+from sklearn.model_selection import train_test_split
+from sklearn.semi_supervised import LabelSpreading
 
-from harmonium import DBN, RBM, DBNClassifier, DeepAutoencoder, RBMClassifier
+from harmonium import DBN, DBNClassifier, DeepAutoencoder, RBMClassifier
 
 LAYERS = (500, 500, 2000)
-N_HELD_OUT, N_TEMPERATURES = 10_000, 30_000
+N_HELD_OUT, N_FEW, N_TEMPERATURES = 10_000, 10_000, 30_000
 
 
-def split(folder, validate):
+def split(folder, validate, name="mnist"):
     """Images and labels to train on, and to score."""
-    X, y = common.labelled_mnist(folder)
+    X, y = common.labelled_mnist(folder, "train", name)
     if validate:
         return (X[:-N_HELD_OUT], y[:-N_HELD_OUT]), (X[-N_HELD_OUT:], y[-N_HELD_OUT:])
-    return (X, y), common.labelled_mnist(folder, "t10k")
+    return (X, y), common.labelled_mnist(folder, "t10k", name)
 
 
 def print_error(name, predict, X, y):
@@ -30,14 +32,20 @@ def fitted(model, *data):
 
 def backprop(folder, validate):
     train, scored = split(folder, validate)
-    sparse = RBM(algorithm="cd", n_gibbs_steps=1, sparsity_target=0.1)
-    model = fitted(DBNClassifier(LAYERS, rbm=sparse), *train)
-    print_error("back-propagation", model.predict, *scored)
+    print_error("back-propagation", fitted(DBNClassifier(LAYERS), *train).predict, *scored)
 
 
-def wake_sleep(folder, validate, label_emphasis=0):
-    train, scored = split(folder, validate)
-    model = DBNClassifier(LAYERS, fine_tune="wake_sleep", label_emphasis=label_emphasis)
+def wake_sleep(folder, validate):
+    before_and_after(DBNClassifier(LAYERS, fine_tune="wake_sleep"), *split(folder, validate))
+
+
+def small_wake_sleep(folder, validate):
+    (X, y), scored = split(folder, validate)
+    model = DBNClassifier((256, 256, 1000), fine_tune="wake_sleep")
+    before_and_after(model, (X[:N_FEW], y[:N_FEW]), scored)
+
+
+def before_and_after(model, train, scored):
     fitted(model, *train)
 
     def predict_before(X):
@@ -48,10 +56,6 @@ def wake_sleep(folder, validate, label_emphasis=0):
 
     print_error("before wake-sleep", predict_before, *scored)
     print_error("after wake-sleep", model.predict, *scored)
-
-
-def emphasis(folder, validate):
-    wake_sleep(folder, validate, label_emphasis=20)
 
 
 def autoencoder(folder, validate):
@@ -79,20 +83,43 @@ def bound(folder, validate):
     print(f"first layer {first.score(X):.2f}, bound {bounds.mean():.2f}")
 
 
-def few_labels(folder, validate):
-    """1,000 labels and the other rows unlabelled, beside the same network from random weights."""
-    (X, y), scored = split(folder, validate)
-    for seed in range(3):
-        labelled, rest = np.split(np.random.default_rng(seed).permutation(len(X)), [1000])
-        for pretrain in True, False:
-            model = DBNClassifier((500, 500), pretrain=pretrain, random_state=seed)
-            model.fit(X[labelled], y[labelled], X_unlabeled=X[rest] if pretrain else None)
-            print_error(f"seed {seed}, pretrain={pretrain}", model.predict, *scored)
+def few_labels(folder, validate, name="mnist"):
+    """Some labels among 10,000 images, beside random weights and `LabelSpreading`."""
+    (X, y), scored = split(folder, validate, name)
+    X, y = X[:N_FEW], y[:N_FEW].astype(int)
+    for n_labels in 100, 200, 1000:
+        errors = [few_label_errors(X, y, n_labels, seed, *scored) for seed in range(3)]
+        for method in errors[0]:
+            own = [each[method] for each in errors]
+            draws = ", ".join(f"{error:.1%}" for error in own)
+            print(f"{name}, {n_labels} labels, {method}: {np.mean(own):.1%} ({draws})")
+
+
+def few_label_errors(X, y, n_labels, seed, X_scored, y_scored):
+    known, rest = train_test_split(
+        range(len(X)), train_size=n_labels, stratify=y, random_state=seed
+    )
+    labelled = X[known], y[known]
+    models = {
+        "default": DBNClassifier(random_state=seed).fit(*labelled, X_unlabeled=X[rest]),
+        "pretrain=False": DBNClassifier(pretrain=False, random_state=seed).fit(*labelled),
+    }
+    hidden = y.copy()
+    hidden[rest] = -1
+    for alpha in 0.2, 0.9:  # its default, and one that lets labels spread further
+        peer = LabelSpreading("knn", alpha=alpha, max_iter=200)
+        models[f"LabelSpreading, alpha {alpha}"] = peer.fit(X, hidden)
+    return {name: 1 - model.score(X_scored, y_scored) for name, model in models.items()}
+
+
+def few_fashion_labels(folder, validate):
+    few_labels(folder, validate, "fashion-mnist")
 
 
 if __name__ == "__main__":
     common.run_cases(
         __doc__,
-        *(backprop, wake_sleep, emphasis, autoencoder, hybrid, bound, few_labels),
+        *(backprop, wake_sleep, small_wake_sleep, autoencoder, hybrid, bound),
+        *(few_labels, few_fashion_labels),
         validate="hold out the last 10,000 training images, and score those: to choose settings",
     )

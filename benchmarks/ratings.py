@@ -5,6 +5,8 @@ Every model runs on one thread, and times are CPU seconds. The memory case needs
 
 import multiprocessing
 import time
+import tracemalloc
+from functools import partial
 
 import common
 import numpy as np
@@ -16,6 +18,12 @@ from threadpoolctl import threadpool_limits
 from harmonium import RBMRecommender
 
 _DISCOUNTS = 1 / np.log2(np.arange(2, 12))
+_EASE_GRID = [{"penalty": penalty} for penalty in (100, 200, 400, 800)]
+_ALS_GRID = [
+    {"factors": factors, "regularization": penalty, "alpha": alpha}
+    for factors in (32, 100)
+    for penalty, alpha in ((5, 1), (10, 1), (20, 3), (40, 3), (80, 10))
+]
 
 
 def split(ratings, seed=0):
@@ -50,6 +58,7 @@ def print_rmse(name, seconds, guesses, test):
 def print_ours(train, test, visible):
     seconds, model = fitted(train, visible=visible)
     print_rmse(f"RBM, {model.visible_}", seconds, model.predict_ratings(test.user, test.item), test)
+    return model
 
 
 def explicit(folder, validate):
@@ -103,26 +112,90 @@ def als(train, **params):
     return seconds, top_ten
 
 
-def feedback(folder, validate):
-    """NDCG@10 with the ratings left out, beside popularity and ALS."""
-    train, test = (part[["user", "item"]] for part in movielens(folder, validate))
-    popular, seen = train.item.value_counts().index, train.groupby("user").item
-    seconds, model = fitted(train)
+def tuned(peer, grid, measure, train):
+    """With the settings that do best on a tenth of the training part."""
     inner_train, inner_test = split(train, 2)
-    grid = [
-        {"factors": factors, "regularization": penalty, "alpha": alpha}
-        for factors in (32, 100)
-        for penalty, alpha in ((5, 1), (10, 1), (20, 3), (40, 3), (80, 10))
-    ]
-    best = max(grid, key=lambda params: ndcg(als(inner_train, **params)[1], inner_test))
+    best = max(grid, key=lambda params: measure(peer(inner_train, **params)[1], inner_test))
+    print(f"{peer.__name__} was tuned to {best}")
+    return peer(train, **best)
+
+
+def popularity(train):
+    popular, seen = train.item.value_counts().index, train.groupby("user").item
+    return 0, lambda user: popular[~popular.isin(seen.get_group(user))][:10]
+
+
+def ease(train, penalty, rated=False):
+    """Steck (2019). With fewer users than items, its inverse comes from that of the users' side."""
+    rows, users = pd.factorize(train.user)
+    columns, items = pd.factorize(train.item)
+    matrix = np.zeros((len(users), len(items)))
+    matrix[rows, columns] = train.rating / train.rating.mean() if rated else 1
+
+    def solve():
+        solved = np.linalg.solve(matrix @ matrix.T + penalty * np.eye(len(users)), matrix)
+        return matrix @ matrix.T @ solved / (1 - (matrix * solved).sum(axis=0))
+
+    seconds, scores = cpu_timed(solve)
+    scores[rows, columns] = -np.inf
+    return seconds, lambda user: items[np.argsort(-scores[users.get_loc(user)])[:10]]
+
+
+def precision(top_ten, test):
+    """The share of the ten that the user rated 4 or more in the test part, among users who did."""
+    liked = test[test.rating >= 4].groupby("user").item
+    return np.mean([np.isin(top_ten(user), items).mean() for user, items in liked])
+
+
+def ranking(folder, validate):
+    """Precision at 10 from ratings, beside EASE, ALS and popularity."""
+    train, test = movielens(folder, validate)
+    seconds, model = fitted(train)
+    rated = [params | {"rated": True} for params in _EASE_GRID]
+    for name, (taken, top_ten) in {
+        "RBM": (seconds, model.recommend),
+        "RBM, by rating": (seconds, partial(model.recommend, rank_by="rating")),
+        "EASE": tuned(ease, _EASE_GRID, precision, train),
+        "EASE, on ratings": tuned(ease, rated, precision, train),
+        "ALS": tuned(als, _ALS_GRID, precision, train),
+        "popularity": popularity(train),
+    }.items():
+        print(f"{name:20} precision at 10 {precision(top_ten, test):.4f}  {taken:6.1f} s")
+    print_rmse("RBM", seconds, model.predict_ratings(test.user, test.item), test)
+    print_tastes(model, train, folder)
+
+    earlier, later = np.split(np.arange(len(train)), [len(train) * 10 // 11])
+    model = fitted(train.iloc[earlier])[1]
+    before = precision(model.recommend, test)
+    seconds, _ = cpu_timed(model.partial_fit, train.iloc[later])
+    after = precision(model.recommend, test)
+    print(f"partial_fit of a tenth more: from {before:.4f} to {after:.4f}  {seconds:6.1f} s")
+
+
+def print_tastes(model, train, folder):
+    """For a new user who gives five stars to a genre's 20 most rated films."""
+    films = pd.read_csv(folder / "movielens-small" / "movies.csv", index_col=0)
+    popular = films.loc[train.item.value_counts().index]
+    for genre in "Horror", "Children":
+        loved = popular.index[popular.genres.str.contains(genre)][:20]
+        top = films.loc[model.recommend_for(dict.fromkeys(loved, 5))]
+        print(f"{genre}: {top.genres.str.contains(genre).sum()} of 10:", "; ".join(top.title))
+    for item in popular.index[[12, 200, 1000]]:
+        similar = films.title[model.similar_items(item, 4)]
+        print(f"Similar to {films.title[item]}:", "; ".join(similar))
+
+
+def feedback(folder, validate):
+    """NDCG@10 with the ratings left out, beside EASE, ALS and popularity."""
+    train, test = (part[["user", "item"]] for part in movielens(folder, validate))
+    seconds, model = fitted(train)
     for name, (taken, top_ten) in {
         "RBM, implicit": (seconds, model.recommend),
-        "popularity": (0, lambda user: popular[~popular.isin(seen.get_group(user))][:10]),
-        "ALS": als(train),
-        "ALS, tuned": als(train, **best),
+        "EASE": tuned(ease, _EASE_GRID, ndcg, train),
+        "ALS": tuned(als, _ALS_GRID, ndcg, train),
+        "popularity": popularity(train),
     }.items():
         print(f"{name:20} NDCG@10 {ndcg(top_ten, test):.4f}  {taken:6.1f} s")
-    print(f"ALS was tuned on a tenth of the training part: {best}")
 
 
 def synthetic(n_users, n_items, n_ratings):
@@ -143,8 +216,12 @@ def synthetic(n_users, n_items, n_ratings):
 def fit_ten_million():
     ratings = synthetic(100_000, 20_000, 10_100_000)
     train, test = ratings.iloc[:10_000_000], ratings.iloc[10_000_000:]
-    print_ours(train, test, "auto")
+    model = print_ours(train, test, "auto")
     print(f"{len(train):,} ratings: peak {megabytes('VmHWM'):,.0f} MB, with the data", flush=True)
+    tracemalloc.start()
+    seconds, lists = cpu_timed(model.recommend_all)
+    added = tracemalloc.get_traced_memory()[1] / 1e6
+    print(f"recommend_all: {len(lists):,} rows in {seconds:.0f} s, with {added:,.0f} MB more")
 
 
 def memory(folder, validate):
@@ -158,6 +235,7 @@ if __name__ == "__main__":
     common.run_cases(
         __doc__,
         explicit,
+        ranking,
         units,
         feedback,
         memory,

@@ -1,8 +1,9 @@
-"""RBMTopicModel on 20 Newsgroups: retrieval beside LDA, and perplexity beside the unigram model."""
+"""RBMTopicModel on 20 Newsgroups: its words beside NMF's, retrieval beside LDA, and perplexity."""
 
 import common
 import numpy as np
-from sklearn.decomposition import LatentDirichletAllocation
+from sklearn.decomposition import NMF, LatentDirichletAllocation
+from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.model_selection import train_test_split
 from sklearn.neighbors import NearestNeighbors
 
@@ -49,6 +50,32 @@ def compare(folder, validate, *, logged):
     print(f"  With ten times the temperatures: {ours.perplexity(test, n_temperatures=10_000):.1f}")
 
 
+def npmi(topics, documents):
+    """Normalised pointwise mutual information, averaged over each topic's pairs of words."""
+    values = []
+    for words in topics:
+        present = (documents[:, words] > 0).toarray().astype(float)
+        shares, pairs = present.mean(axis=0), np.triu_indices(len(words), 1)
+        both = (present.T @ present / len(present))[pairs]
+        with np.errstate(all="ignore"):
+            normalised = np.log(both / np.outer(shares, shares)[pairs]) / -np.log(both)
+        values.append(np.where(both > 0, normalised, -1).mean())
+    return np.mean(values)
+
+
+def coherence(folder, validate):
+    """The ten top words of each of 20 topics, from raw counts."""
+    train, test, *_ = newsgroups(folder, validate, logged=False)
+    vocabulary = np.array((folder / "20newsgroups" / "vocab.txt").read_text().split())
+    ours = RBMTopicModel(20, random_state=0).fit(train).top_words(range(train.shape[1]))
+    peer = NMF(20, max_iter=500, random_state=0).fit(TfidfTransformer().fit_transform(train))
+    theirs = np.argsort(-peer.components_)[:, :10]
+    for name, topics in ("RBMTopicModel", np.array(ours, int)), ("NMF on TF-IDF", theirs):
+        distinct = len(np.unique(topics)) / topics.size
+        print(f"{name}: NPMI {npmi(topics, test):.3f}, {distinct:.0%} distinct")
+        print(*(f"  {' '.join(words)}" for words in vocabulary[topics]), sep="\n")
+
+
 def log_counts(folder, validate):
     compare(folder, validate, logged=True)
 
@@ -59,5 +86,9 @@ def raw_counts(folder, validate):
 
 if __name__ == "__main__":
     common.run_cases(
-        __doc__, log_counts, raw_counts, validate="hold out training documents: to choose settings"
+        __doc__,
+        coherence,
+        log_counts,
+        raw_counts,
+        validate="hold out training documents: to choose settings",
     )

@@ -123,6 +123,8 @@ def test_the_commands_of_a_page(page, check_for, capsys):
 @pytest.mark.parametrize("example", sorted(ROOT.glob("examples/*.py")), ids=lambda x: x.name)
 def test_an_example(example, check_for, capsys):
     check = check_for("example", example)
+    if "import torch" in example.read_text():
+        pytest.importorskip("torch")
     names = runpy.run_path(str(example), run_name="__main__")
     check(SimpleNamespace(**names), capsys.readouterr().out)
 
@@ -343,6 +345,12 @@ def _(ran, out):
     ours, simple = decimals(out)[:2]
     assert ours < 0.5 * simple
     assert_allclose(ran.means, ran.truth["petal length (cm)"].mean(), atol=0.2)
+
+
+@checks("example", "pytorch", epochs=20)
+def _(ran, out):
+    assert ran.difference < 1e-5
+    assert ran.model.score(ran.X, ran.y) > 0.9
 
 
 @checks("example", "rbm_classifier", epochs=10)

@@ -13,8 +13,8 @@ from harmonium._cli import main
 
 PROGRAM = [sys.executable, "-m", "harmonium"]
 COMMANDS = [
-    *("demo", "train", "transform", "reconstruct", "predict", "impute", "recommend", "topics"),
-    *("sample", "score", "diagnose", "plot", "info", "compile"),
+    *("demo", "train", "transform", "reconstruct", "predict", "impute", "recommend", "similar"),
+    *("update", "topics", "sample", "score", "diagnose", "plot", "export", "info", "compile"),
 ]
 
 
@@ -31,7 +31,8 @@ def test_help_lists_the_commands_and_imports_no_numerical_library():
 def test_the_commands_that_read_data_share_their_flags(run, command):
     text = run(f"{command} --help").out
     flags = {flag in text for flag in ["--drop", "--no-header", "--separator", "--decimal"]}
-    assert flags == {command not in ("demo", "topics", "sample", "info", "compile")}
+    without = "demo", "similar", "topics", "sample", "export", "info", "compile"
+    assert flags == {command not in without}
 
 
 def test_version_and_no_arguments(run):

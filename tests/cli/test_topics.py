@@ -40,6 +40,17 @@ def test_from_a_text_file_to_topics_codes_and_perplexity(run, posts):
     run("transform model posts.txt -o codes.png")
 
 
+def test_the_picture_has_each_topics_words_as_text(run, refused, posts):
+    run("plot model -o pictures")
+    assert {x.name for x in Path("pictures").iterdir()} == {"topics.png", "learning-curve.png"}
+    assert "no DATA" in refused("plot model posts.txt -o more")
+    model, words = harmonium.load("model"), [f"$\\{word}$" for word in WORDS]
+    figure = harmonium.plot.topics(model, words, n_words=3)
+    figure.savefig("odd.png")
+    drawn = [[label.get_text() for label in ax.get_yticklabels()] for ax in figure.axes]
+    assert drawn == [list(own) for own in model.top_words(words, 3)]
+
+
 def test_counts_need_a_vocabulary(run, refused):
     sparse.save_npz("counts.npz", sparse.csr_array(documents()[0]))
     Path("words.txt").write_text("\n".join(["=sum", *WORDS[1:]]))

@@ -42,7 +42,7 @@ def test_an_rbm_is_the_first_layer_and_stays_as_it_was(kind, rbm, tmp_path):
 def test_a_dbn_gives_the_weights_that_wake_sleep_left(kind, dbn):
     model = quick_deep(kind, hidden_layer_sizes=(8, 6), learning_rate=1e-12)
     model.fit(*data_for(kind), start_from=dbn)
-    assert not np.allclose(dbn.coefs_[0], dbn.layers_[0].components_.T, atol=0.01)
+    assert not np.allclose(dbn.coefs_[0], dbn.layers_[0].components_.T, atol=0.001)
     assert_allclose(model.hidden_features(X), dbn.transform(X), atol=1e-5)
     if hasattr(model, "reconstruct"):
         assert_allclose(model.reconstruct(X), dbn.reconstruct(X), atol=1e-5)

@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from samples import CLASSIFIERS, labelled, quick_deep
+from samples import CLASSIFIERS, data_for, labelled, quick_deep
 from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 
@@ -120,7 +120,19 @@ def test_unlabelled_rows_count_towards_the_columns_family_and_scale(holder):
 
 def test_unlabelled_rows_that_nothing_uses_are_warned_of():
     with pytest.warns(UserWarning, match="pretrain=False it is not used"):
-        quick_deep("backprop", pretrain=False).fit(X, Y, X_unlabeled=X)
+        quick_deep("regressor", pretrain=False).fit(*data_for("regressor"), X_unlabeled=X)
+
+
+@pytest.mark.slow
+def test_unlabelled_rows_move_the_border_to_the_gap_between_clusters():
+    # Two long bands, with their labels at opposite ends, so that the labels alone tilt the border.
+    rng, y = np.random.default_rng(0), np.arange(400) % 2
+    rows = np.column_stack([rng.uniform(-1, 1, 400), y + rng.normal(0, 0.05, 400)])
+    known = np.flatnonzero(rows[:, 0] * (2 * y - 1) > 0.8)[:8]
+    model = DBNClassifier(16, pretrain=False, n_iter=400, weight_decay=1e-4, random_state=0)
+    model.fit(rows[known], y[known], X_unlabeled=rows)
+    assert model.semi_supervised_
+    assert model.score(rows, y) > 0.97 > 0.85 > model.fit(rows[known], y[known]).score(rows, y)
 
 
 def test_class_weights_reach_the_validation_rows():

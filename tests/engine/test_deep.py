@@ -11,6 +11,8 @@ from samples import PLAIN
 from scipy.special import expit, log_expit, log_softmax, logsumexp
 
 from harmonium._common.keys import fold
+from harmonium._common.process_group import SINGLE_PROCESS
+from harmonium._data.targets import Classes
 from harmonium._machine import Machine, Parameters
 from harmonium._models.deep.belief_network import BeliefNetwork, BeliefParameters
 from harmonium._models.deep.feed_forward import (
@@ -20,11 +22,18 @@ from harmonium._models.deep.feed_forward import (
     NetworkParameters,
 )
 from harmonium._models.deep.link import LinkParameters
+from harmonium._models.deep.semi_supervised import (
+    BALANCE_WEIGHT,
+    ENTROPY_WEIGHT,
+    SemiSupervisedLearner,
+)
 from harmonium._models.deep.wake_sleep import WakeSleepLearner
 from harmonium._models.rbm.labelled import LabelledLearner, Objective
 from harmonium._models.rbm.labels import classify
 from harmonium._models.rbm.learner import ContrastiveLearner
+from harmonium._rows import BernoulliRows, ColumnStack
 from harmonium._training.batches import Batch
+from harmonium._training.dataset import Dataset
 from harmonium._units.layout import Layout
 
 SHARES = np.arange(1.0, 7) / 21
@@ -68,7 +77,7 @@ def log_probabilities(output, targets, field):
 
 def backprop_step(backend, arrays, layouts, rows, dropout, key=0):
     links = [LinkParameters(*pair) for pair in zip(arrays[::2], arrays[1::2], strict=True)]
-    network = FeedForwardNetwork.on(backend, NetworkParameters(links), layouts, to_train=True)
+    network = FeedForwardNetwork.on(backend, NetworkParameters(links), layouts, lowest_reversed=1)
     learner = BackpropLearner(network, PLAIN, dropout, {})
     learner.step(Batch(backend.array(rows), SHARES), 1.0, key)
     return flat(x for link in learner.parameters().links for x in link[:2]) - flat(arrays)
@@ -111,6 +120,42 @@ def test_dropout_follows_the_gradient_of_the_mean_over_all_masks(backend):
     assert has_mean(steps, gradient(score, arrays))
 
 
+def test_unlabelled_rows_add_the_gradient_of_their_three_terms(backend, monkeypatch):
+    rng, (layout, targets) = np.random.default_rng(0), OUTPUTS["classes"]
+    inputs, move = rng.random((6, 4)), rng.normal(size=4) / 4
+    arrays = [x for shape in [(4, 5), (5, 3)] for x in random_link(rng, *shape)[:2]]
+    links = NetworkParameters([LinkParameters(*arrays[:2]), LinkParameters(*arrays[2:])])
+    layouts = [Layout.uniform("bernoulli", 5), layout]
+    network = FeedForwardNetwork.on(backend, links, layouts, lowest_reversed=0)
+    seen = []
+
+    def fixed_moves(self, rows, answers, key):
+        seen.append(np.array(rows, np.float64))
+        return backend.array(np.tile(move, (len(rows), 1)))
+
+    def log_answers(arrays, rows):
+        return log_softmax(expit(rows @ arrays[0] + arrays[1]) @ arrays[2] + arrays[3], axis=1)
+
+    def score(changed):
+        (rows,), log_p = seen, log_answers(changed, seen[0])
+        held, mean = np.exp(log_answers(arrays, rows)), np.exp(log_p).mean(axis=0)
+        return (
+            SHARES @ (targets * log_answers(changed, inputs)).sum(axis=1)
+            + (held * log_answers(changed, rows + move)).sum(axis=1).mean()
+            + ENTROPY_WEIGHT * (np.exp(log_p) * log_p).sum(axis=1).mean()
+            - BALANCE_WEIGHT * mean @ np.log(3 * mean)
+        )
+
+    monkeypatch.setattr(SemiSupervisedLearner, "worst_moves", fixed_moves)
+    pool = BernoulliRows(inputs)
+    labels = Classes.of(targets.argmax(axis=1), SINGLE_PROCESS)
+    labelled = Dataset(ColumnStack(pool, labels.rows(targets.argmax(axis=1), "y", SINGLE_PROCESS)))
+    learner = SemiSupervisedLearner(network, PLAIN, Dropout(), {}, labelled, Dataset(pool))
+    learner.step(Batch(backend.array(np.hstack([inputs, targets])), SHARES), 1.0, 0)
+    step = flat(x for link in learner.parameters().links for x in link[:2]) - flat(arrays)
+    assert_allclose(step, gradient(score, arrays), atol=2e-5, rtol=1e-4)
+
+
 LABELLED = Layout.uniform("bernoulli", 3) + Layout(["categorical"], [3])
 LABELLED_STATES = np.array([[*x, *y] for x, y in product(all_states(3), np.eye(3))])
 
@@ -124,7 +169,9 @@ def log_joint(arrays):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("objective", [Objective(1, 0), Objective(0, 1), Objective(1, 3)], ids=str)
+@pytest.mark.parametrize(
+    "objective", [Objective(1, 0), Objective(0, 1), Objective(1, 3, is_marginal=True)], ids=str
+)
 def test_a_labelled_step_follows_its_objective_with_one_label_unknown(backend, objective):
     arrays = Oracle.random(6, 2).parameters
     layouts = LABELLED, Layout.uniform("bernoulli", 2)
@@ -135,7 +182,10 @@ def test_a_labelled_step_follows_its_objective_with_one_label_unknown(backend, o
         joint = logsumexp(log_joint(arrays), axis=2)[features]
         marginal = logsumexp(joint, axis=1)
         both = np.where(labels >= 0, joint[np.arange(6), labels], marginal)
-        return SHARES @ (objective.generative * both + objective.discriminative * (both - marginal))
+        first = marginal if objective.is_marginal else both
+        return SHARES @ (
+            objective.generative * first + objective.discriminative * (both - marginal)
+        )
 
     p_h = np.exp(log_joint(arrays)).sum(axis=(0, 1))
 

@@ -23,8 +23,7 @@ from harmonium._training.loop import Snapshot, Task, train
 from harmonium._training.monitor import LossMonitor, Metrics, MonitoredRows
 from harmonium._training.run import Run
 
-_SHARE_OF_PRETRAINING_RATE = 0.1
-_RUN = UpdateBudget(45, 2000, 25_000)
+_RUN, _LABELLED_RUN = UpdateBudget(45, 2000, 25_000), UpdateBudget(90, 2000, 50_000)
 _MOST_RISE = 0.2  # as a share of the loss, beyond one nat
 
 
@@ -53,11 +52,14 @@ def _wake_sleep(
     run: Run[FittedDBN],
 ) -> Task[BeliefParameters, FittedDBN]:
     data, backend, state = examples.partly_labelled(), run.backend, run.progress.learner
-    config = _config(settings, start.top.trained.config, len(data))
+    config = _config(settings, start, len(data))
     top_state = part_of(state, "top") or start.top.trained.learner
     top = replace(start.top, training=replace(start.top.trained, config=config, learner=top_state))
-    objective = Objective(discriminative=settings.label_emphasis) if start.target else None
-    top_learner = top.learner(backend, run.group, objective)
+    # Hidden states drawn with a label give it away, so a Gibbs chain never changes its label and
+    # errors leave no trace in the gradient. So log p(label | features), which is exact, is split
+    # from log p(features). Their sum is still the joint likelihood.
+    joint = Objective(1, 1 + settings.label_emphasis, is_marginal=True)
+    top_learner = top.learner(backend, run.group, joint if start.target else None)
     learner = WakeSleepLearner(start.below(top_learner.machine), top_learner, state, run.group)
     metrics = _class_metrics if start.target else _density_metrics
     rows, key = (examples.labelled(), examples.held_out()), fold(run.progress.key, "monitor")
@@ -84,19 +86,26 @@ def _wake_sleep(
             yield from check_against_constant(monitor, fitted.on(backend), fitted.target, config)
 
     batches = Batches(data, config.batch_size, backend, drawn=False)
-    n_epochs = _RUN.n_epochs(settings.n_iter, len(data), config.batch_size)
+    budget = _LABELLED_RUN if start.target else _RUN
+    n_epochs = budget.n_epochs(settings.n_iter, len(data), config.batch_size)
     return Task(
         learner, monitor, batches, n_epochs, result, check, settings.early_stopping, "fine-tuning"
     )
 
 
-def _config(settings: DeepSettings, top: TrainingConfig, n_rows: int) -> TrainingConfig:
-    """The top RBM's own, at a lower rate."""
-    rate = resolve(settings.learning_rate, _SHARE_OF_PRETRAINING_RATE * top.learning_rate)
+def _config(settings: DeepSettings, start: FittedDBN, n_rows: int) -> TrainingConfig:
+    """The top RBM's own, at a tenth of its rate; or with labels, a tenth of its weight decay."""
+    top, template = start.top.trained.config, settings.template
+    rate, decay = top.learning_rate / 10, top.weight_decay
+    if start.target:
+        rate, decay = top.learning_rate, top.weight_decay / 10
+        # The noise of persistent chains would drown what the label adds to the gradient.
+        algorithm, n_steps = resolve(template.algorithm, "cd"), resolve(template.n_gibbs_steps, 3)
+        top = replace(top, algorithm=algorithm, n_gibbs_steps=n_steps)
     return replace(
         top,
-        learning_rate=float(rate),
-        weight_decay=float(resolve(settings.weight_decay, top.weight_decay)),
+        learning_rate=float(resolve(settings.learning_rate, rate)),
+        weight_decay=float(resolve(settings.weight_decay, decay)),
         batch_size=int(min(resolve(settings.batch_size, top.batch_size), n_rows)),
         schedule="linear",
     )
