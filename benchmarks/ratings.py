@@ -151,10 +151,12 @@ def ranking(folder, validate):
     """Precision at 10 from ratings, beside EASE, ALS and popularity."""
     train, test = movielens(folder, validate)
     seconds, model = fitted(train)
+    by_user = train.set_index(["user", "item"]).rating.sort_index()
     rated = [params | {"rated": True} for params in _EASE_GRID]
     for name, (taken, top_ten) in {
         "RBM": (seconds, model.recommend),
         "RBM, by rating": (seconds, partial(model.recommend, rank_by="rating")),
+        "RBM, as new users": (seconds, lambda user: model.recommend_for(by_user.loc[user])),
         "EASE": tuned(ease, _EASE_GRID, precision, train),
         "EASE, on ratings": tuned(ease, rated, precision, train),
         "ALS": tuned(als, _ALS_GRID, precision, train),

@@ -16,6 +16,7 @@ from harmonium._backends.protocol import (
     Moments,
     PerLayer,
     Phases,
+    Sides,
     States,
     Step,
     UpdateRule,
@@ -186,6 +187,16 @@ class NumpyBackend:
         z = field.astype(np.float64) * spread
         return (z * z / 2 + special.log_ndtr(z)).sum(axis=1)
 
+    def rectified_pair(self, fields: tuple[Array, Array], spreads: tuple[Array, Array]) -> Sides:
+        def log_masses(field: Array, spread: Array) -> Array:
+            z = field.astype(np.float64) * spread
+            return z * z / 2 + special.log_ndtr(z) + np.log(np.sqrt(2 * np.pi) * spread)
+
+        above, below = map(log_masses, fields, spreads)
+        share, log_mass = special.expit(above - below), np.logaddexp(above, below).sum(axis=1)
+        mean_above, mean_below = map(self.rectified_mean, fields, spreads)
+        return Sides(self.array(share), mean_above, mean_below, log_mass)
+
     def uniforms(self, key: Key, n_rows: int, n_units: int) -> Array:
         return self.array(uniforms(key, n_rows, n_units))
 
@@ -201,6 +212,9 @@ class NumpyBackend:
         self, parameter: Array, gradient: Array, moments: Moments, rule: UpdateRule
     ) -> Array:
         velocity, mean_square = moments
+        if rule.l1_squared:
+            sizes = np.abs(parameter).sum(axis=-2, keepdims=True)
+            gradient = gradient - rule.l1_squared * sizes * np.sign(parameter)
         if rule.l2 or rule.l1:
             gradient = gradient - rule.l2 * parameter - rule.l1 * np.sign(parameter)
         if velocity is not None:

@@ -39,7 +39,8 @@ class Moments(NamedTuple):
 class UpdateRule(NamedTuple):
     """One optimiser step, in the form that SGD, RMSprop and Adam share::
 
-    g           = gradient - l2 * parameter - l1 * sign(parameter)
+    shrinkage   = l1 + l1_squared * sum(abs(parameter)), with a sum for each hidden unit
+    g           = gradient - l2 * parameter - shrinkage * sign(parameter)
     velocity    = momentum * velocity + g
     mean_square = beta2 * mean_square + (1 - beta2) * g**2
     parameter  += rate * velocity / (sqrt(mean_square) + epsilon)
@@ -51,6 +52,7 @@ class UpdateRule(NamedTuple):
     epsilon: float = 0.0
     l2: float = 0.0
     l1: float = 0.0
+    l1_squared: float = 0.0  # only for a matrix of weights, and not in `FusedSteps`
 
 
 class PerLayer(NamedTuple):
@@ -58,6 +60,15 @@ class PerLayer(NamedTuple):
 
     visible: Array
     hidden: Array
+
+
+class Sides(NamedTuple):
+    """Of units that lie either above zero or below it."""
+
+    share: Array  # the probability of being above
+    above: Array  # the mean size there
+    below: Array
+    log_mass: Array  # the log-normaliser, summed along each row in float64
 
 
 class Phases(NamedTuple):
@@ -206,6 +217,9 @@ class Backend(Protocol):
 
     def rectified_log_mass(self, field: Array, spread: Array) -> Array:
         """`z**2 / 2 + log Φ(z)` for `z = field * spread`, summed along each row in float64."""
+
+    def rectified_pair(self, fields: tuple[Array, Array], spreads: tuple[Array, Array]) -> Sides:
+        """Two of those distributions, back to back, each in proportion to its mass."""
 
     def uniforms(self, key: Key, n_rows: int, n_units: int) -> Array: ...
 

@@ -64,6 +64,7 @@ RBM_CONSTRAINTS = {
     "momentum": allow.AUTO | allow.BELOW_ONE,
     "weight_decay": allow.AUTO | allow.NOT_NEGATIVE,
     "l1": allow.AUTO | allow.NOT_NEGATIVE,
+    "l1_squared": allow.AUTO | allow.NOT_NEGATIVE,
     "sparsity_target": allow.AUTO | allow.NONE | allow.SHARE,
     "batch_size": allow.AUTO | allow.whole(1),
     "n_iter": allow.AUTO | allow.whole(1),
@@ -179,6 +180,7 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, OpenBox[FittedRBM])
     momentum: float | str = "auto"
     weight_decay: float | str = "auto"
     l1: float | str = "auto"
+    l1_squared: float | str = "auto"
     sparsity_target: float | str | None = "auto"
     batch_size: int | str = "auto"
     n_iter: int | str = "auto"

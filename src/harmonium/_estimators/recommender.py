@@ -237,6 +237,8 @@ class RBMRecommender(Estimator[FittedRatings]):
     ) -> np.ndarray:
         """`recommend`, for a new user. The model is not changed.
 
+        Popular items are held back, so that the list follows the taste that the ratings state.
+
         Parameters
         ----------
         ratings : dict or Series from items to ratings

@@ -26,6 +26,7 @@ class OptimizerConfig:
     momentum: float
     weight_decay: float
     l1: float = 0.0
+    l1_squared: float = 0.0
     batch_size: int
     centered: bool
     # A large one keeps the weights of rarely active units from moving on sampling noise.

@@ -110,7 +110,7 @@ class Optimizer:
     ) -> tuple[PerLayer, PerLayer]:
         """See `Backend.ascend`. The gradient is the sum over all ranks."""
         backend, moments = self._backend, self.moments_of(name, weights.shape)
-        rule = self.penalised_rule()
+        rule = self.penalised_rule()._replace(l1_squared=self._config.l1_squared / weights.shape[0])
         if self._group.size == 1:
             return backend.ascend(weights, moments, rule, phases, offsets)
         offsets = offsets or PerLayer(*(backend.array(np.zeros(n)) for n in weights.shape))

@@ -18,6 +18,7 @@ class Parameter(NamedTuple):
 
     initial: float  # also its value where annealing starts
     limits: tuple[float, float] | None = None  # if given, it is positive and its log is trained
+    is_precision: bool = False  # if so, its statistic is -x**2 / 2, perhaps on one side of zero
     is_scale: bool = False  # if so, a hidden layer leaves it fixed, as the weights can absorb it
 
 

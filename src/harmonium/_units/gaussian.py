@@ -15,7 +15,9 @@ class Gaussian(Family):
     support = (-np.inf, np.inf)
     continuous = True
     # Of standardised values. The upper limit keeps a constant column's variance above zero.
-    parameters: ClassVar = {"precision": Parameter(1.0, limits=(0.1, 400.0), is_scale=True)}
+    parameters: ClassVar = {
+        "precision": Parameter(1.0, (0.1, 400.0), is_precision=True, is_scale=True)
+    }
 
     @property
     def precision(self) -> Array:
@@ -51,13 +53,17 @@ class Gaussian(Family):
 
     def alternatives(self, values: np.ndarray) -> tuple[np.ndarray, float]:
         # On a mixture of Gaussians, a grid of this spacing errs by less than 1e-8.
-        spacing = float(self.precision[0]) ** -0.5
-        # Far values are clipped so that one outlier cannot make the grid endless.
-        near = values.clip(-10 * _REACH, 10 * _REACH)
-        steps = np.arange((np.abs(near).max() + 2 * _REACH) // spacing + 1)
-        grid = np.minimum(near, 0) - _REACH + spacing * steps[:, None, None]
-        return grid, float(np.log(spacing))
+        return grid_around(values, float(self.precision[0]) ** -0.5)
 
     @staticmethod
     def base_field(means: np.ndarray, n_rows: float, edges: np.ndarray) -> np.ndarray:
         return means
+
+
+def grid_around(values: np.ndarray, spacing: float) -> tuple[np.ndarray, float]:
+    """See `Family.alternatives`."""
+    # Far values are clipped so that one outlier cannot make the grid endless.
+    near = values.clip(-10 * _REACH, 10 * _REACH)
+    steps = np.arange((np.abs(near).max() + 2 * _REACH) // spacing + 1)
+    grid = np.minimum(near, 0) - _REACH + spacing * steps[:, None, None]
+    return grid, float(np.log(spacing))

@@ -2,16 +2,17 @@
 
 import math
 from collections.abc import Sequence
-from functools import cache, cached_property
+from functools import cache, cached_property, reduce
 from typing import NamedTuple
 
 import numpy as np
 
-from harmonium._backends.protocol import Backend, States
+from harmonium._backends.protocol import Array, Backend, States
 from harmonium._common.keys import Key
 from harmonium._units.bernoulli import Bernoulli
 from harmonium._units.categorical import Categorical
-from harmonium._units.family import Family
+from harmonium._units.double_relu import DoubleRelu
+from harmonium._units.family import Family, FamilyParameters
 from harmonium._units.gaussian import Gaussian
 from harmonium._units.relu import Relu
 from harmonium._units.spin import Spin
@@ -23,6 +24,7 @@ FAMILIES: dict[str, type[Family]] = {
     "gaussian": Gaussian,
     "relu": Relu,
     "categorical": Categorical,
+    "drelu": DoubleRelu,
 }
 
 
@@ -85,6 +87,11 @@ class Layout:
             for name, parameter in block.family.parameters.items():
                 values[name][block.units] = parameter.initial
         return {n: x for n, x in values.items() if scales or not self.parameters[n].is_scale}
+
+    def least_precision(self, learnt: FamilyParameters) -> Array:
+        """That of each unit's wider tail, in a layer with continuous units. Others have 0."""
+        values = {**self.initial_parameters(), **learnt}
+        return reduce(np.minimum, (x for n, x in values.items() if self.parameters[n].is_precision))
 
     def base_field(self, means: np.ndarray, n_rows: float) -> np.ndarray:
         """The bias of independent columns with these means."""

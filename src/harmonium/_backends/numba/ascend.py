@@ -98,6 +98,7 @@ def ascend(
     matrices: Any,
     copies: Any,
     rule: Any,
+    l1_by_unit: np.ndarray,
     words: np.ndarray | None,
     dense: np.ndarray | None,
     listed: Any,
@@ -112,7 +113,8 @@ def ascend(
     `matrices` is (up, down, velocity, mean square), of which all but the first may be empty.
     `copies` is None, or the up, down, peaks and scale of a `Rounding`. The visible states are
     `words`, `dense` or `listed`, which is the arrays of a CSC matrix. Empty offsets mean no
-    centring. Each block has a row of `shifts` for its share, so that they add up in a fixed order.
+    centring. `l1_by_unit` is empty, or a further penalty for each hidden unit. Each block has a row
+    of `shifts` for its share, so that they add up in a fixed order.
     """
     up, down, velocity, mean_square = matrices
     visible_offset, hidden_offset = offsets
@@ -121,7 +123,8 @@ def ascend(
     n_words = up.shape[1] // LANES
     first, last = share(n_words * len(up), part)
     centred = len(visible_offset) > 0
-    moves_without_gradient = centred or len(velocity) or len(mean_square) or rule[4] or rule[5]
+    is_penalised = rule[4] or rule[5] or len(l1_by_unit)
+    moves_without_gradient = centred or len(velocity) or len(mean_square) or is_penalised
     if words is not None:
         by_unit = transposed_bits(words)
         if copies is None:
@@ -194,6 +197,9 @@ def ascend(
                 for cell in cells:
                     gradient += v.load(pulls, (rows[cell], 0)) * values[cell]
             weights = v.load(up, at)
+            if len(l1_by_unit):
+                l1 = v.read(l1_by_unit, (tile * LANES,), 0.0)
+                gradient -= v.maximum(v.minimum(weights * 1e30, l1), 0.0 - l1)
             step = _step(gradient, weights, at, velocity, mean_square, rule)
             weights += step
             v.store(up, at, weights)

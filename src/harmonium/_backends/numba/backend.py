@@ -27,6 +27,7 @@ from harmonium._backends.protocol import (
     Moments,
     PerLayer,
     Phases,
+    Sides,
     States,
     UpdateRule,
     Updates,
@@ -236,6 +237,14 @@ class NumbaBackend(NumpyBackend):
         continuous.rectified_log_mass(threads, field, _as_rows(spread, field), sums)
         return sums
 
+    def rectified_pair(self, fields: tuple[Array, Array], spreads: tuple[Array, Array]) -> Sides:
+        field = fields[0]
+        share, above, below = np.empty((3, *field.shape), np.float32)
+        sides = Sides(share, above, below, np.empty(len(field)))
+        rows = tuple(_as_rows(spread, field) for spread in spreads)
+        continuous.rectified_pair(self._threads(field.size), fields, rows, tuple(sides))
+        return sides
+
     def _by_unit(self, kernel: Any, field: Array, spread: Array, *key: Any) -> Array:
         result = np.empty_like(field)
         kernel(self._threads(field.size), field, _as_rows(spread, field), *key, result)
@@ -273,7 +282,7 @@ class NumbaBackend(NumpyBackend):
             return super().update(parameter, gradient, moments, rule)
         step = np.array(gradient, np.float32)
         kept = (_NO_VECTOR if moment is None else moment for moment in moments)
-        ascend.update(parameter, step, *kept, tuple(map(float, rule)))
+        ascend.update(parameter, step, *kept, tuple(map(float, rule[:6])))
         return step
 
     def correlate(self, phases: Phases, offsets: PerLayer) -> tuple[Array, PerLayer]:
@@ -325,7 +334,8 @@ class NumbaBackend(NumpyBackend):
             self._threads(len(means) * up.size, _THREADED_PRODUCT),
             (up, _or_empty(down), _or_empty(moments[0]), _or_empty(moments[1])),
             copies,
-            tuple(map(float, rule)),
+            tuple(map(float, rule[:6])),
+            rule.l1_squared * np.abs(up).sum(axis=1).ravel() if rule.l1_squared else _NO_VECTOR,
             *_by_layout(states),
             means,
             row_weights,

@@ -117,3 +117,30 @@ def rectified_log_mass(part: Any, field: np.ndarray, spreads: np.ndarray, out: n
             terms = above * above * 0.5 + f.log(v.by_sign(z, 1.0 - density * ratio, ratio * _PEAK))
             total += v.total(v.by_sign(spread, terms, v.splat(0.0)))
         out[row] = total
+
+
+@inlined
+def _side(field: np.ndarray, spreads: np.ndarray, row: int, unit: int) -> Any:
+    """A rectified unit's mean and the log of its mass; and its spread, which is 0 past the last."""
+    z, spread = _standard(field, spreads, row, unit)
+    excess, density, ratio = _tail(z)
+    above, kept = v.maximum(z, 0.0), 1.0 - density * ratio
+    log_mass = above * above * 0.5 + f.log(v.by_sign(z, kept * (1 / _PEAK), ratio) * spread)
+    return v.by_sign(z, z + density / kept, excess) * spread, log_mass, spread
+
+
+@Kernel
+def rectified_pair(part: Any, fields: Any, spreads: Any, sides: Any) -> None:
+    shares, means_above, means_below, log_masses = sides
+    first, last = share(len(shares), part)
+    for row in range(first, last):
+        total = 0.0
+        for unit in range(0, shares.shape[1], LANES):
+            mean_above, above, spread = _side(fields[0], spreads[0], row, unit)
+            mean_below, below, _ = _side(fields[1], spreads[1], row, unit)
+            v.write(shares, (row, unit), f.sigmoid(above - below))
+            v.write(means_above, (row, unit), mean_above)
+            v.write(means_below, (row, unit), mean_below)
+            both = v.maximum(above, below) + f.softplus(0.0 - v.absolute(above - below))
+            total += v.total(v.by_sign(spread, both, v.splat(0.0)))
+        log_masses[row] = total

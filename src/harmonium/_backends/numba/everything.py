@@ -4,6 +4,7 @@ import numpy as np
 from scipy import sparse
 
 from harmonium._backends.numba import compiling
+from harmonium._backends.numba.alike import count_alike
 from harmonium._backends.numba.backend import NumbaBackend
 from harmonium._backends.protocol import FusedState, Moments, PerLayer, Phases, UpdateRule, Updates
 
@@ -21,6 +22,7 @@ def compile_all() -> str:
         backend.packed(rows)
         backend.draw_from_rows(rows, np.arange(_SIZE), 0)
     backend.uniforms(0, 1, 1)
+    count_alike(np.zeros((1, 1), np.uint8), np.ones(1), 0, 1)
     backend.dot(bits, vector)
     backend.temper(field, vector, 1.0)
     backend.softplus_sum(backend.sigmoid(field))
@@ -29,6 +31,7 @@ def compile_all() -> str:
     backend.gaussian_draw(field, vector, 0)
     backend.rectified_draw(backend.rectified_mean(field, vector), vector, 0)
     backend.rectified_log_mass(field, vector)
+    backend.rectified_pair((field, field), (vector, vector))
     backend.update(vector, vector, no_moments, rule)
 
     exact, rounded = (backend.weights(field, rounded_copy=x) for x in (False, True))

@@ -117,7 +117,7 @@ def steps(
         own = rules[update]
         rule = own[0], own[1], own[2], own[3], own[4], own[5]
         phases, offsets = (both, None, None, means, row_weights), (visible[1], hidden[1])
-        spread(team, _ascend, (matrices, copies, rule, *phases, offsets, sums, shifts))
+        spread(team, _ascend, (matrices, copies, rule, sums[0][:0], *phases, offsets, sums, shifts))
         for side in range(2):
             _move_bias(layers[side], sums[side], shifts[side], rule)
         scale = rounded.scale_for(copies[2])

@@ -18,6 +18,7 @@ from harmonium._backends.protocol import (
     Moments,
     PerLayer,
     Phases,
+    Sides,
     States,
     Step,
     UpdateRule,
@@ -186,6 +187,16 @@ class TorchBackend:
     def rectified_log_mass(self, field: Array, spread: Array) -> Array:
         return DeviceArray(self._in_float64(functions.rectified_log_mass, field * spread).sum(1))
 
+    def rectified_pair(self, fields: tuple[Array, Array], spreads: tuple[Array, Array]) -> Sides:
+        above, below = (
+            DeviceArray(self._in_float64(functions.rectified_log_mass, field * spread))
+            + np.log((2 * np.pi) ** 0.5 * spread)
+            for field, spread in zip(fields, spreads, strict=True)
+        )
+        share = self.sigmoid(self.array(above - below))
+        means = map(self.rectified_mean, fields, spreads)
+        return Sides(share, *means, np.logaddexp(above, below).sum(axis=1))
+
     def uniforms(self, key: Key, n_rows: int, n_units: int) -> Array:
         return DeviceArray(functions.uniforms(*self._stream(key), n_rows, n_units).to(self._type))
 
@@ -222,6 +233,9 @@ class TorchBackend:
         rule: UpdateRule,
         offsets: PerLayer,
     ) -> PerLayer:
+        if rule.l1_squared:
+            values = tensor_of(weights.up)
+            gradient = gradient - DeviceArray(rule.l1_squared * values.abs().sum(0) * values.sign())
         step = self._update(weights.up, gradient, moments, rule)
         visible, hidden = map(self._tensor, offsets)
         return PerLayer(DeviceArray(step @ hidden), DeviceArray(visible @ step))

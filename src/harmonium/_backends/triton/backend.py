@@ -169,7 +169,7 @@ class TritonBackend(TorchBackend):
         phases: Phases,
         offsets: PerLayer | None,
     ) -> tuple[PerLayer, PerLayer]:
-        if not _is_short(phases.visible):
+        if rule.l1_squared or not _is_short(phases.visible):
             return super().ascend(weights, moments, rule, phases, offsets)
         visible, row_weights = phases.visible.tensor, self._tensor(phases.row_weights)
         centres = tuple(map(self._contiguous, offsets)) if offsets else (self._none, self._none)

@@ -19,6 +19,7 @@ _RESOLVED = (
     "momentum",
     "weight_decay",
     "l1",
+    "l1_squared",
     "batch_size",
 )
 

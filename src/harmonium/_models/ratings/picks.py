@@ -6,7 +6,7 @@ given the others. With a hidden unit for each direction, that is the answer of E
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -20,6 +20,7 @@ from harmonium._io.model_file import Record
 
 _N_ITERATIONS = 3
 _N_QUANTILES = 201
+_DISCOUNT = 0.75  # the power of popularity by which a new user's scores are divided
 _NEGLIGIBLE = 1e-5  # variance, as a share of the largest
 
 
@@ -31,6 +32,7 @@ class Picks:
     levels: np.ndarray  # some ratings, sorted
     likings: np.ndarray  # the visible value of each
     average: np.ndarray  # of all rows, along the directions and scaled to one item's worth
+    discounts: np.ndarray | float = 1.0  # of each item's score; they are not stored
 
     @classmethod
     def fit(cls, ratings: sparse.csr_array, n_hidden: int, penalty: float, key: Key) -> Self:
@@ -55,9 +57,18 @@ class Picks:
         lengths = np.sqrt(np.einsum("uh,uh->u", codes, codes) / len(self.directions))
         return codes / np.maximum(lengths, 1e-30)[:, None]
 
+    def for_stated_taste(self, ratings: np.ndarray, counts: np.ndarray) -> Self:
+        """With popular items held back, for one who has given these ratings to say what they like.
+
+        Most users pick the same hits whatever their taste, so those would fill the list.
+        """
+        liking = np.interp(ratings, self.levels, self.likings).sum()
+        usual = np.quantile(counts, 0.5, weights=counts, method="inverted_cdf")
+        return replace(self, discounts=(1 + counts / usual) ** (-_DISCOUNT * liking / (liking + 1)))
+
     @cached_property
     def item_weights(self) -> np.ndarray:
-        return self.directions / self._precisions[:, None]
+        return self.directions * (self.discounts / self._precisions).astype(np.float32)[:, None]
 
     def couplings(self, item: int) -> np.ndarray:
         """Its partial correlation with each item, given all the others."""

@@ -108,7 +108,10 @@ class Predictor:
     def for_new_user(self, ratings: Ratings, prior: float) -> "Predictor":
         """In which the one user of `ratings` is user 0."""
         representation, factors = self.representation.for_new_user(self.factors, ratings, prior)
-        return replace(self, representation=representation, factors=factors, seen=seen_in(ratings))
+        counts = np.bincount(self.seen.indices, minlength=self.seen.shape[1])
+        picks = self.picks and self.picks.for_stated_taste(ratings.values, counts)
+        seen = seen_in(ratings)
+        return replace(self, representation=representation, factors=factors, seen=seen, picks=picks)
 
     def squared_errors(self, ratings: Ratings) -> np.ndarray:
         return np.square(self.predict(ratings.users, ratings.items) - ratings.values)

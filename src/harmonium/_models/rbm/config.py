@@ -24,6 +24,7 @@ class RBMSettings:
     momentum: float | Auto
     weight_decay: float | Auto
     l1: float | Auto
+    l1_squared: float | Auto
     sparsity_target: float | Auto | None
     batch_size: int | Auto
     n_iter: int | Auto
@@ -67,6 +68,7 @@ class TrainingConfig(OptimizerConfig):
             "momentum": self.momentum,
             "weight_decay": self.weight_decay,
             "l1": self.l1,
+            "l1_squared": self.l1_squared,
             "batch_size": self.batch_size,
         }
 
@@ -90,6 +92,7 @@ class TrainingConfig(OptimizerConfig):
             momentum=record["momentum"],
             weight_decay=record["weight_decay"],
             l1=record["l1"],
+            l1_squared=record.get("l1_squared", 0.0),
             sparsity_target=record["sparsity_target"],
             batch_size=record["batch_size"],
             jumps=record["jumps"],

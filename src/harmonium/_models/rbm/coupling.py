@@ -10,17 +10,18 @@ from harmonium._backends.protocol import Moments, Phases, UpdateRule
 from harmonium._common.keys import generator
 from harmonium._machine import Machine, Parameters
 from harmonium._training.optimizers import StateDict
+from harmonium._units.layout import Layout
 
 _LIMIT = 0.98
 _MOST_TRACKED = 16  # singular vectors
 
 
-def coupling_norm(parameters: Parameters) -> float:
-    """For a machine with continuous hidden units."""
-    weights, precision = parameters.weights, parameters.of_visible.get("precision")
-    if precision is None:
+def coupling_norm(parameters: Parameters, layouts: tuple[Layout, Layout]) -> float:
+    if not all(layout.continuous for layout in layouts):
         return 0.0
-    coupling = weights[precision > 0] / np.sqrt(precision[precision > 0, None])
+    visible = layouts[0].least_precision(parameters.of_visible)
+    hidden = layouts[1].least_precision(parameters.of_hidden)
+    coupling = parameters.weights[visible > 0] / np.sqrt(np.outer(visible[visible > 0], hidden))
     return float(np.linalg.norm(coupling.astype(np.float64), 2))
 
 
@@ -38,18 +39,22 @@ class CouplingLimit:
 
     def enforce(self) -> None:
         machine, backend, weights = self._machine, self._machine.backend, self._machine.weights
-        root = np.sqrt(machine.visible.values["precision"])
+        root, hidden_root = (
+            np.sqrt(x.layout.least_precision(x.values)) for x in (machine.visible, machine.hidden)
+        )
         inverse_root = (root > 0) / (root + (root == 0))
-        left = backend.project(self._right, weights.down, 0 * root) * inverse_root
+        left = backend.project(self._right / hidden_root, weights.down, 0 * root) * inverse_root
         left = np.linalg.qr(np.asarray(left).T)[0].T
         images = backend.project(
             backend.array(left * inverse_root), weights.up, 0 * machine.hidden.bias
         )
-        rotation, values, right = np.linalg.svd(np.asarray(images), full_matrices=False)
+        rotation, values, right = np.linalg.svd(
+            np.asarray(images / hidden_root), full_matrices=False
+        )
         self._right = backend.array(right)
         if values[0] > _LIMIT:
             visible = backend.array(np.einsum("kj,ku->ju", rotation, left) * root)
-            phases = Phases(visible, self._right, np.minimum(_LIMIT - values, 0))
+            phases = Phases(visible, self._right * hidden_root, np.minimum(_LIMIT - values, 0))
             backend.ascend(weights, Moments(None, None), UpdateRule(1.0), phases, None)
 
     def state_dict(self) -> StateDict:

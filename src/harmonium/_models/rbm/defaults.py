@@ -57,6 +57,7 @@ def resolve_config(
         momentum=float(momentum),
         weight_decay=float(resolve(settings.weight_decay, decay)),
         l1=float(resolve(settings.l1, 0.0)),
+        l1_squared=float(resolve(settings.l1_squared, 0.0)),
         sparsity_target=sparsity and float(sparsity),
         batch_size=batch_size if streaming else min(batch_size, len(data)),
         jumps=not textbook,

@@ -208,7 +208,7 @@ class FittedRBM:
 
     def base_field(self, device: Device) -> np.ndarray:
         """Where annealing starts. A model in which chains would run away is refused."""
-        if self.layouts[1].continuous and (norm := coupling_norm(self.parameters)) >= 1:
+        if (norm := coupling_norm(self.parameters, self.layouts)) >= 1:
             raise ValueError(
                 "With continuous units on both sides, these weights are too large for Z to be "
                 f"finite (their norm is {norm:.3g}, and must be below 1). Train again with a lower "

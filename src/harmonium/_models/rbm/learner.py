@@ -28,6 +28,7 @@ from harmonium._machine import Machine, Parameters
 from harmonium._models.rbm.config import TrainingConfig
 from harmonium._models.rbm.coupling import CouplingLimit
 from harmonium._models.rbm.negative_phase import Persistent, negative_phase
+from harmonium._models.rbm.unit_variance import pulls_to_unit_variance
 from harmonium._sampling.missing import fill_quickly
 from harmonium._training.batches import Batch, Block
 from harmonium._training.monitor import Metrics
@@ -105,7 +106,8 @@ class ContrastiveLearner:
             moments_of("visible", biases.visible.shape),
             moments_of("hidden", biases.hidden.shape),
         )
-        is_usual = isinstance(self.negative_phase, Persistent) and config.sparsity_target is None
+        is_sparse = config.sparsity_target is not None or config.l1_squared
+        is_usual = isinstance(self.negative_phase, Persistent) and not is_sparse
         if not (is_usual and hidden.only_bernoulli and visible.binary and len(visible.blocks) == 1):
             return None
         offsets = PerLayer(self._means, self._activity) if config.centered else None
@@ -167,7 +169,12 @@ class ContrastiveLearner:
         seen = visible.statistics(states) if visible.learnt else {}
         yield self._optimizer.family_gradients(visible, seen, phases.row_weights)
         seen = hidden.mean_statistics(self.machine.hidden_field(states)) if hidden.learnt else {}
-        yield self._optimizer.family_gradients(hidden, seen, phases.row_weights)
+        gradients = self._optimizer.family_gradients(hidden, seen, phases.row_weights)
+        for name, pull in pulls_to_unit_variance(
+            hidden, phases.hidden, seen, phases.row_weights
+        ).items():
+            gradients[name] += pull / self._group.size
+        yield gradients
 
     def phases(self, batch: Batch, key: Key) -> Phases:
         """The batch and the model's samples, weighted so that their sum is the gradient."""

@@ -14,6 +14,7 @@ from harmonium._common.keys import Key
 from harmonium._common.linalg import Subspace
 from harmonium._machine import Machine, Parameters
 from harmonium._models.rbm.config import TrainingConfig
+from harmonium._models.rbm.unit_variance import pulls_to_unit_variance
 from harmonium._training.optimizers import StateDict
 from harmonium._units.family import FamilyParameters
 from harmonium._units.layer import Layer
@@ -64,7 +65,7 @@ class WhitenedOptimizer:
             np.float32
         )
         field = machine.hidden_field(states)
-        h = np.asarray(machine.hidden.mean(field))
+        h = np.asarray(means := machine.hidden.mean(field))
         latest = signs[:n_rows] @ h[:n_rows]
         self.activity = self.activity + (1 - _ACTIVITY_DECAY) * (latest - self.activity)
         v, h = np.asarray(machine.visible.dense(states)) - self.means, h - self.activity
@@ -75,8 +76,9 @@ class WhitenedOptimizer:
         if config.sparsity_target is not None:
             pulls[:n_rows] += signs[:n_rows, None] * (config.sparsity_target - self.activity)
         gradient = v.T @ pulls - self.weight_decay * old.weights
-        if config.l1:
-            gradient -= config.l1 * np.sign(old.weights)
+        if config.l1 or config.l1_squared:
+            shrinkage = config.l1 + config.l1_squared * np.abs(old.weights).mean(axis=0)
+            gradient -= shrinkage * np.sign(old.weights)
         weights = self.hidden.whiten(self.visible.whiten(gradient).T).T
         visible_bias = self.visible.whiten(signs @ v)
         hidden_bias = self.hidden.whiten(pulls.sum(axis=0))
@@ -88,12 +90,15 @@ class WhitenedOptimizer:
         weights *= rate
         of_visible = machine.visible.statistics(states) if machine.visible.learnt else {}
         of_hidden = machine.hidden.mean_statistics(field) if machine.hidden.learnt else {}
+        held = pulls_to_unit_variance(
+            machine.hidden, means, of_hidden, machine.backend.array(signs)
+        )
         return Parameters(
             old.weights + weights,
             old.visible_bias + rate * visible_bias - weights @ self.activity,
             old.hidden_bias + rate * hidden_bias - self.means @ weights,
-            _moved(machine.visible, of_visible, signs, rate),
-            _moved(machine.hidden, of_hidden, signs, rate),
+            _moved(machine.visible, of_visible, {}, signs, rate),
+            _moved(machine.hidden, of_hidden, held, signs, rate),
         )
 
     def state_dict(self) -> StateDict:
@@ -110,13 +115,18 @@ class WhitenedOptimizer:
 
 
 def _moved(
-    layer: Layer, statistics: dict[str, Array], signs: np.ndarray, rate: np.float32
+    layer: Layer,
+    statistics: dict[str, Array],
+    pulls: dict[str, Array],
+    signs: np.ndarray,
+    rate: np.float32,
 ) -> FamilyParameters:
     """The family's parameters after a step, which is scaled by each one's own curvature."""
     values = layer.learnt_values()
     for name, old in values.items():
         seen, limits = np.asarray(statistics[name]), layer.layout.parameters[name].limits
         unit = old if limits else 1
-        step = rate * unit * (signs @ seen) / (1 + unit**2 * seen.var(axis=0))
+        gradient = signs @ seen + np.asarray(pulls.get(name, 0), seen.dtype)
+        step = rate * unit * gradient / (1 + unit**2 * seen.var(axis=0))
         values[name] = (old * np.exp(step)).clip(*limits) * (old > 0) if limits else old + step
     return values
