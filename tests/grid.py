@@ -17,7 +17,16 @@ SUPPORTS = {
     "categorical": (np.eye(3), 1),
     "gaussian": (np.arange(-9, 9, STEP)[:, None], STEP),
     "relu": (np.arange(STEP / 2, 9, STEP)[:, None], STEP),
+    "drelu": (np.arange(STEP / 2 - 12, 12, STEP)[:, None], STEP),
 }
+# What each of a family's own parameters multiplies in the exponent, and a value to test it at.
+STATISTICS = {
+    "precision": lambda x: -(x**2) / 2,
+    "precision_above": lambda x: -(x**2) / 2 * (x > 0),
+    "precision_below": lambda x: -(x**2) / 2 * (x < 0),
+    "kink": lambda x: -abs(x),
+}
+_DOUBLE_RELU = {"precision_above": 0.8, "precision_below": 1.9, "kink": -0.7}
 MIXED = ("categorical", "gaussian", "spin", "bernoulli")
 
 
@@ -28,6 +37,18 @@ def layout_of(families):
 def listed(families):
     columns, widths = zip(*map(SUPPORTS.get, families), strict=True)
     return np.array(list(map(np.concatenate, product(*columns)))), np.log(widths).sum()
+
+
+def unusual_parameters(layout, scales=True):
+    initial = layout.initial_parameters(scales=scales)
+    return {
+        name: 2.0 * x if name == "precision" else 0.0 * x + _DOUBLE_RELU[name]
+        for name, x in initial.items()
+    }
+
+
+def own_scores(states, values):
+    return sum((STATISTICS[name](states) @ x for name, x in values.items()), np.zeros(len(states)))
 
 
 class Grid:
@@ -41,17 +62,18 @@ class Grid:
             rng.uniform(0.3, 0.8, (m, n)) * rng.choice([-1, 1], (m, n)),
             rng.normal(0, 0.5, m),
             rng.normal(0, 0.5, n),
-            {name: 2.0 * x for name, x in self.layouts[0].initial_parameters().items()},
+            unusual_parameters(self.layouts[0]),
+            unusual_parameters(self.layouts[1], scales=False),
         )
         scores = self.scores(self.v, self.parameters)
         self.log_z = self.log_partition(self.parameters)
         self.joint = softmax(scores)
 
     def scores(self, v, parameters):
-        weights, visible_bias, hidden_bias, of_visible, _ = parameters
-        precision = of_visible.get("precision")
-        own = v @ visible_bias - (0 if precision is None else v**2 @ precision / 2)
-        other = self.h @ hidden_bias - self.layouts[1].continuous * (self.h**2).sum(axis=1) / 2
+        weights, visible_bias, hidden_bias, of_visible, of_hidden = parameters
+        own = v @ visible_bias + own_scores(v, of_visible)
+        of_hidden = {**self.layouts[1].initial_parameters(), **of_hidden}
+        other = self.h @ hidden_bias + own_scores(self.h, of_hidden)
         return v @ weights @ self.h.T + own[:, None] + other
 
     def log_partition(self, parameters):

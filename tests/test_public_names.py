@@ -18,7 +18,7 @@ def described(name, function):
 
 
 def public_names():
-    for module in harmonium, harmonium.plot, harmonium.datasets:
+    for module in harmonium, harmonium.plot, harmonium.datasets, harmonium.sequences:
         for name in module.__all__:
             thing = getattr(module, name)
             yield described(f"{module.__name__}.{name}", thing)

@@ -45,7 +45,7 @@ _HOMES = {
     "load": "_estimators.loading",
     "read_data": "_io.reading",
 }
-_SUBMODULES = ("datasets", "plot")
+_SUBMODULES = ("datasets", "plot", "sequences")
 
 
 def __getattr__(name: str) -> Any:

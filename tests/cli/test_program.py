@@ -14,7 +14,8 @@ from harmonium._cli import main
 PROGRAM = [sys.executable, "-m", "harmonium"]
 COMMANDS = [
     *("demo", "train", "transform", "reconstruct", "predict", "impute", "recommend", "similar"),
-    *("update", "topics", "sample", "score", "diagnose", "plot", "export", "info", "compile"),
+    *("update", "topics", "contacts", "mutations", "sample", "score"),
+    *("diagnose", "plot", "export", "info", "compile"),
 ]
 
 

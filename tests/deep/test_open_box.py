@@ -92,7 +92,7 @@ def test_onnxruntime_gives_the_same_answers(kind, tmp_path):
     assert_allclose(served(model, new, tmp_path), expected, atol=1e-4, rtol=0)
 
 
-@pytest.mark.parametrize("hidden", ["spin", "gaussian", "relu"])
+@pytest.mark.parametrize("hidden", ["spin", "gaussian", "relu", "drelu"])
 def test_so_it_does_for_each_family_over_a_wide_range_of_fields(hidden, tmp_path):
     pixels = (X * 255).astype(np.uint8)
     rbm = quick(hidden=hidden, n_iter=2).fit(pixels)

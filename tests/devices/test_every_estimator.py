@@ -31,6 +31,7 @@ RECIPES = {
     "pt": {"algorithm": "pt"},
     "spin": {"hidden": "spin"},
     "categorical": {"visible": "categorical"},
+    "drelu": {"hidden": "drelu", "l1_squared": 0.05},
     "relu": {"hidden": "relu", "optimizer": "rmsprop", "learning_rate": 0.01},
 }
 

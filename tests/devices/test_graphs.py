@@ -38,6 +38,7 @@ RECIPES = {
     "cd": {"algorithm": "cd", "optimizer": "adam"},
     "pt": {"algorithm": "pt", "n_chains": 4},
     "gaussian": {"visible": "gaussian"},
+    "drelu": {"hidden": "drelu"},
     "relu": {"hidden": "relu"},
     "categorical": {"visible": "categorical"},
     "mixed": {"visible": {0: "gaussian", 1: "categorical"}},

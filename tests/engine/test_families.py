@@ -5,7 +5,7 @@ from itertools import product
 
 import numpy as np
 import pytest
-from grid import MIXED, SUPPORTS, Grid, layout_of, listed
+from grid import MIXED, SUPPORTS, Grid, layout_of, listed, own_scores, unusual_parameters
 from numpy.testing import assert_allclose
 from oracle import has_mean
 from samples import PLAIN
@@ -30,6 +30,7 @@ PAIRS = [
     (MIXED, ("bernoulli", "bernoulli")),
     (("gaussian", "bernoulli"), ("spin", "spin")),
     (("categorical", "categorical"), ("relu",)),
+    (("categorical", "spin"), ("drelu",)),
     (("spin", "spin"), ("gaussian",)),
     (("gaussian",), ("gaussian",)),
     (("gaussian",), ("relu",)),
@@ -44,11 +45,10 @@ def grid(request):
 @pytest.mark.parametrize("families", [*((name,) for name in SUPPORTS), MIXED], ids="+".join)
 def test_a_layer_has_the_normaliser_moments_and_draws_of_its_density(backend, families):
     layout, (states, log_width) = layout_of(families), listed(families)
-    learnt = {name: 1.7 * x for name, x in layout.initial_parameters().items()}
-    precision = learnt.get("precision")
+    learnt = unusual_parameters(layout)
     layer = Layer.on(backend, layout, np.zeros(layout.width), learnt)
     for row in np.random.default_rng(0).normal(0, 1.5, (3, layout.width)):
-        scores = states @ row - (0 if precision is None else states**2 @ precision / 2)
+        scores = states @ row + own_scores(states, learnt)
         mean, square = softmax(scores) @ states, softmax(scores) @ states**2
         field = backend.array(np.tile(row, (N, 1)))
         means = layer.mean(field)
@@ -65,6 +65,16 @@ def test_rectified_units_stay_finite_far_from_zero(backend):
     assert_allclose(layer.mean(field)[:, 0], [1e-3, 1 / 40, 40, 1e3], rtol=2e-3)
     assert np.isfinite(np.asarray(layer.log_normalizer(field))).all()
     assert (np.asarray(layer.draw(field, 0)) >= 0).all()
+
+
+def test_double_rectified_units_stay_finite_far_from_zero(backend):
+    layout = Layout(["drelu"])
+    layer = Layer.on(backend, layout, np.zeros(1), unusual_parameters(layout))
+    field = backend.array(np.array([[-1e3], [-40], [40], [1e3]]))
+    expected = [-1000.7 / 1.9, -40.7 / 1.9, 40.7 / 0.8, 1000.7 / 0.8]
+    assert_allclose(layer.mean(field)[:, 0], expected, rtol=1e-4)
+    assert_allclose(np.asarray(layer.draw(field, 0))[:, 0], expected, atol=6)
+    assert np.isfinite(np.asarray(layer.log_normalizer(field))).all()
 
 
 def test_the_likelihood_is_that_of_the_grid(backend, grid):
@@ -113,22 +123,28 @@ def test_the_mean_ais_weight_is_z(backend, grid):
     assert abs(estimate.value - grid.log_z) < 4.5 * estimate.std_error < 0.05
 
 
-def test_pcd_follows_the_gradient(backend, grid):
+def test_pcd_follows_the_gradient(backend, grid, monkeypatch):
+    monkeypatch.setattr("harmonium._models.rbm.learner.pulls_to_unit_variance", lambda *_: {})
     rate, rows = 0.05, grid.draw(200, seed=1)[:10]
     config = replace(PLAIN, n_chains=500, learning_rate=rate)
-    layout = grid.layouts[0]
-    real = layout.units_of("gaussian")
+    layout, start = grid.layouts[0], grid.parameters
+    names = [(side, name) for side in (3, 4) for name in sorted(start[side])]
 
     def flat(parameters):
-        logs = np.log(parameters.of_visible["precision"][real]) if len(real) else []
-        return np.concatenate([*map(np.ravel, parameters[:3]), logs])
+        """A precision is trained as its log. That of a unit which has none stays at 0."""
+        own = [parameters[side][name] for side, name in names]
+        own = [
+            x if name == "kink" else np.log(x + (x == 0))
+            for (_, name), x in zip(names, own, strict=True)
+        ]
+        return np.concatenate([*map(np.ravel, parameters[:3]), *own])
 
     def score(vector):
-        weights, *rest = grid.parameters
-        matrix, *biases, logs = np.split(vector, np.cumsum([x.size for x in (weights, *rest[:2])]))
-        precision = np.zeros(layout.width)
-        precision[real] = np.exp(logs)
-        moved = Parameters(matrix.reshape(weights.shape), *biases, {"precision": precision})
+        sizes = [x.size for x in (*start[:3], *(start[side][name] for side, name in names))]
+        matrix, visible, hidden, *own = np.split(vector, np.cumsum(sizes)[:-1])
+        moved = Parameters(matrix.reshape(start.weights.shape), visible, hidden, {}, {})
+        for (side, name), x in zip(names, own, strict=True):
+            moved[side][name] = x if name == "kink" else np.exp(x) * (start[side][name] > 0)
         return grid.log_likelihood(rows, moved).mean()
 
     def step(key):

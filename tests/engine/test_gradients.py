@@ -78,9 +78,10 @@ def test_the_centred_step_is_the_gradient_of_the_centred_model(backend):
 
 def test_penalties_act_on_the_weights_alone(backend):
     plain, _ = one_step(backend, PLAIN, 1)
-    penalised, _ = one_step(backend, replace(PLAIN, weight_decay=0.1, l1=0.03), 1)
-    weights = ORACLE.parameters[0].ravel()
-    pull = np.concatenate([-0.1 * weights - 0.03 * np.sign(weights), np.zeros(7)])
+    penalised, _ = one_step(backend, replace(PLAIN, weight_decay=0.1, l1=0.03, l1_squared=0.2), 1)
+    weights = ORACLE.parameters[0]
+    shrinkage = 0.03 + 0.2 * np.abs(weights).mean(axis=0)
+    pull = np.append(-0.1 * weights - shrinkage * np.sign(weights), np.zeros(7))
     assert_allclose(penalised - plain, pull, atol=1e-5)
 
 

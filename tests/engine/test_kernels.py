@@ -171,8 +171,9 @@ def test_the_fused_half_step_equals_its_parts(n_rows, n_in, n_out, density, rng)
         UpdateRule(0.1),
         UpdateRule(0.1, momentum=0.9, l2=0.1),
         UpdateRule(0.01, 0.5, 0.9, 1e-2, l2=0.1, l1=0.05),
+        UpdateRule(0.01, l1_squared=0.02),
     ],
-    ids=["sgd", "momentum", "adaptive"],
+    ids=["sgd", "momentum", "adaptive", "sparse"],
 )
 @given(heights, widths, widths, densities, st.booleans(), st.booleans(), rngs)
 def test_ascend(rule, n_rows, n_visible, n_hidden, density, centred, dense, rng):

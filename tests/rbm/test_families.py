@@ -40,7 +40,7 @@ def test_auto_picks_the_family_and_learns(X, family):
     assert np.shape(model.sample(2)) == (2, 12)
 
 
-@pytest.mark.parametrize("hidden", ["bernoulli", "spin", "gaussian", "relu"])
+@pytest.mark.parametrize("hidden", ["bernoulli", "spin", "gaussian", "relu", "drelu"])
 def test_every_hidden_family_beats_independent_columns(hidden):
     model = quick(2, hidden=hidden, optimizer="rmsprop", learning_rate=0.02, n_iter=50).fit(REAL)
     log_z = model.log_partition(n_temperatures=300).value
@@ -100,7 +100,7 @@ def test_digits_from_0_to_16_give_a_useful_model():
     assert model.reconstruction_error(X) < 0.6 * X.var(axis=0).sum()
 
 
-@pytest.mark.parametrize("hidden", ["gaussian", "relu"])
+@pytest.mark.parametrize("hidden", ["gaussian", "relu", "drelu"])
 def test_weights_that_make_z_infinite_are_an_error(hidden):
     model = quick(2, hidden=hidden).fit(REAL)
     model.components_ = np.full((2, 2), 30.0)

@@ -21,6 +21,7 @@ from harmonium._cli.commands.plot import plot
 from harmonium._cli.commands.recommend import recommend, similar, update
 from harmonium._cli.commands.rows import predict, reconstruct, sample, transform
 from harmonium._cli.commands.score import score
+from harmonium._cli.commands.sequences import contacts, mutations
 from harmonium._cli.commands.topics import topics
 from harmonium._cli.commands.train import train
 from harmonium._training.interrupts import Termination, handling
@@ -45,6 +46,8 @@ for command in (
     similar,
     update,
     topics,
+    contacts,
+    mutations,
     sample,
     score,
     diagnose,

@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from harmonium._common.blocks import gather
 from harmonium._common.keys import fold
-from harmonium._common.process_group import ProcessGroup
+from harmonium._common.process_group import SINGLE_PROCESS, ProcessGroup
 from harmonium._data.column_types import resolve_range, widened
 from harmonium._data.encoding import Encoding
 from harmonium._data.filling import one_row, with_missing_filled
@@ -89,8 +89,9 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, OpenBox[FittedRBM])
         Family of the visible units, or a dict from some columns to theirs. "auto" is Bernoulli for
         values from 0 to 1 and for pixels, spin for -1 and +1, categorical for text, and otherwise
         Gaussian. A Bernoulli value between off and on is the probability that the unit is on.
-    hidden : {"bernoulli", "spin", "gaussian", "relu"}, default="bernoulli"
-        Family of the hidden units.
+    hidden : {"bernoulli", "spin", "gaussian", "relu", "drelu"}, default="bernoulli"
+        Family of the hidden units. Each double-ReLU unit ("drelu") learns the shape of its own
+        response. They suit protein families.
     input_range : (low, high) or "auto", default="auto"
         The Bernoulli values that mean off and on. "auto" is (0, 255) for whole numbers that span
         exactly that range, and otherwise (0, 1).
@@ -117,6 +118,11 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, OpenBox[FittedRBM])
         Training maximises the mean log-likelihood less ``weight_decay / 2 * sum(W**2)``.
     l1 : float or "auto", default="auto"
         And less ``l1 * sum(abs(W))``. "auto" is 0, unless trial runs prefer it to weight decay.
+    l1_squared : float or "auto", default="auto"
+        And less ``l1_squared / 2 * sum(abs(w)) * mean(abs(w))`` for each hidden unit's weights `w`,
+        which confines a unit to few columns. "auto" is 0, but for "drelu" ``0.1 + 350 / rows``, and
+        at most a tenth of what would erase the data's strongest pattern. Where it is above 0,
+        "auto" `weight_decay` and `l1` are 0.
     sparsity_target : float, None or "auto", default="auto"
         A mean activity towards which each hidden unit is pulled. "auto" is None, except in the
         wide layers of a classifier that is fine-tuned by back-propagation.
@@ -726,6 +732,18 @@ def settings_of(rbm: RBM) -> RBMSettings:
     """Its parameters, checked."""
     rbm._check_params()
     return rbm._settings(RBMSettings)
+
+
+def mean_hidden_variances(rbm: RBM, X: Any, sample_weight: ArrayLike | None) -> np.ndarray:
+    """Each hidden unit's variance given a row, averaged over the rows."""
+
+    def variances(machine: Machine, visible: Any) -> Any:
+        field = machine.hidden_field(visible)
+        return machine.hidden.variance(field, machine.hidden.mean(field))
+
+    rows = rbm._rows(X)
+    weights = weighted(rows, sample_weight, SINGLE_PROCESS).weights
+    return np.average(rbm._inference.map(rows, variances), axis=0, weights=weights)
 
 
 def make_fitted(rbm: RBM, encoding: Encoding, names: list[str] | None, fitted: FittedRBM) -> None:

@@ -10,7 +10,7 @@ import numpy as np
 from harmonium._data.encoding import Encoding
 from harmonium._export.columns import encoded, refuse_unfit_columns
 from harmonium._export.graph import Graph
-from harmonium._export.units import FORMULAS
+from harmonium._export.units import Formulas, formulas_of
 from harmonium._machine import Parameters
 from harmonium._models.deep.link import LinkParameters
 from harmonium._units.layout import Layout
@@ -38,7 +38,7 @@ class ForwardPass:
     def with_label_units(
         cls, up: Sequence[LinkParameters], top: Parameters, hidden: Sequence[Layout], n_classes: int
     ) -> Self:
-        of_features = LinkParameters(top.weights[:-n_classes], top.hidden_bias)
+        of_features = LinkParameters(top.weights[:-n_classes], top.hidden_bias, top.of_hidden)
         of_labels = LinkParameters(top.weights[-n_classes:].T, top.visible_bias[-n_classes:])
         return cls([*up, of_features, of_labels], hidden, "free energy")
 
@@ -58,19 +58,22 @@ class ForwardPass:
 
     def _answer(self, graph: Graph, units: str) -> str:
         field = graph("Gemm", units, *self.links[0][:2])
-        for layout, link in zip(self.hidden[:-1], self.links[1:], strict=False):
-            field = graph("Gemm", FORMULAS[layout.family].mean(graph, field), *link[:2])
+        *lower, top = (
+            formulas_of(x, link.learnt) for x, link in zip(self.hidden, self.links, strict=False)
+        )
+        for formulas, link in zip(lower, self.links[1:], strict=False):
+            field = graph("Gemm", formulas.mean(graph, field), *link[:2])
         if self.answer == "free energy":
-            return graph("Softmax", self._label_scores(graph, field))
-        features = FORMULAS[self.hidden[-1].family].mean(graph, field)
+            return graph("Softmax", self._label_scores(graph, field, top))
+        features = top.mean(graph, field)
         if self.answer == "features":
             return features
         output = graph("Gemm", features, *self.links[-1][:2])
         return graph("Softmax", output) if self.answer == "softmax" else output
 
-    def _label_scores(self, graph: Graph, field: str) -> str:
+    def _label_scores(self, graph: Graph, field: str, top: Formulas) -> str:
         """Minus each label's free energy, less a shared part that would swamp float32."""
-        log_normalizer, labels = FORMULAS[self.hidden[-1].family].log_normalizer, self.links[-1]
+        log_normalizer, labels = top.log_normalizer, self.links[-1]
         field = graph("Unsqueeze", field, [1])
         with_label = log_normalizer(graph, graph("Add", field, labels.weights.T))
         gains = graph("Sub", with_label, log_normalizer(graph, field))

@@ -16,6 +16,8 @@ from harmonium._io.libraries import explained, optional
 from harmonium._io.limits import check_columns
 from harmonium._io.request import Known
 
+# A key of `DataFrame.attrs`: the first record's title, and its letters with insertions in lower case.
+FIRST_RECORD = "first_record"
 _PROTEIN, _DNA, _RNA = "-ACDEFGHIKLMNPQRSTVWY", "-ACGT", "-ACGU"
 SYMBOLS = frozenset(ascii_letters + "-.*?")
 _UNKNOWN = "XN?*"  # unless the alphabet has it
@@ -43,8 +45,16 @@ def read_alignment(text: str, kind: str, known: Known) -> pd.DataFrame:
     lookup = np.array([alphabet.find(chr(code)) for code in range(128)], dtype=np.int8)
     codes = lookup[np.frombuffer(letters.encode(), np.uint8)].reshape(-1, width)
     as_letters = partial(pd.Categorical.from_codes, dtype=pd.CategoricalDtype(list(alphabet)))
-    sites = {f"site{number}": as_letters(site) for number, site in enumerate(codes.T, start=1)}
-    return pd.DataFrame(sites, [record.name for record in found])
+    sites = {site_name(number): as_letters(site) for number, site in enumerate(codes.T, start=1)}
+    table, first = pd.DataFrame(sites, [record.name for record in found]), "".join(found[0].parts)
+    has_inserts = len(first.removesuffix("*")) > width
+    first = first.replace(".", "").removesuffix("*") if has_inserts else letters[:width]
+    table.attrs[FIRST_RECORD] = [found[0].name, first]
+    return table
+
+
+def site_name(number: int) -> str:
+    return f"site{number}"
 
 
 def _parse_fasta(text: str) -> list[_Record]:

@@ -6,12 +6,12 @@ from contextlib import contextmanager
 from types import ModuleType
 
 
-def optional(module: str, extra: str) -> ModuleType:
+def optional(module: str, extra: str, needed_by: str = "the format") -> ModuleType:
     try:
         return importlib.import_module(module)
     except ImportError as error:
         fix = f"pip install 'harmonium[{extra}]'"
-        raise ValueError(f"the format needs the extra {extra!r}. Run: {fix}") from error
+        raise ValueError(f"{needed_by} needs the extra {extra!r}. Run: {fix}") from error
 
 
 @contextmanager

@@ -84,6 +84,12 @@ class Dataset:
         """Weights count as repeats, unless they are so small that they can only be relative."""
         return max(self.total_weight, len(self))
 
+    @property
+    def effective_size(self) -> float:
+        """The same, but small weights that are unequal are worth fewer rows (Kish 1965)."""
+        weights = self.weights_at(self.positions(np.arange(len(self)))).astype(np.float64)
+        return max(self.total_weight, self.total_weight**2 / np.square(weights).sum())
+
     @cached_property
     def means(self) -> np.ndarray:
         """Of the observed cells."""

@@ -7,14 +7,18 @@ saves anything, or changes matplotlib's settings.
 from harmonium.plot._codes import codes
 from harmonium.plot._pictures import images, reconstructions, samples, weights
 from harmonium.plot._projection import projection
+from harmonium.plot._sequences import contacts, logos, mutations
 from harmonium.plot._topics import topics
 from harmonium.plot._training import diagnostics, learning_curve
 
 __all__ = [
     "codes",
+    "contacts",
     "diagnostics",
     "images",
     "learning_curve",
+    "logos",
+    "mutations",
     "projection",
     "reconstructions",
     "samples",

@@ -26,10 +26,11 @@ def plot(
     labels: Labels = None,
     vocabulary: documents.Vocabulary = None,
 ) -> None:
-    """Draw a model's weights, samples and training; or a topic model's words."""
+    """Draw a model's training and what it learnt: weights, samples, logos or topics."""
     from harmonium import plot as draw
     from harmonium._estimators.columns import ColumnEstimator, checked_blocks, encoding_of
     from harmonium._estimators.imputer import rbm_if_imputer
+    from harmonium.sequences._sites import is_of_sequences
 
     if labels and not data:
         raise ValueError("--labels needs DATA, the rows that they belong to. Give it after MODEL.")
@@ -58,6 +59,11 @@ def plot(
         "weights.png": lambda: draw.weights(model, image_shape=shape),
         "diagnostics.png": lambda: draw.diagnostics(model, rows),
     }
+    if is_of_sequences(model):
+        drawers = {
+            "logos.png": lambda: draw.logos(model),
+            "diagnostics.png": drawers["diagnostics.png"],
+        }
     all_numbers = not encoding_of(model).categories
     if all_numbers and hasattr(model, "sample"):
         drawers["samples.png"] = lambda: draw.samples(model, image_shape=shape, random_state=0)

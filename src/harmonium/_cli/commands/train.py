@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Exit, Option
 
-from harmonium._cli import outputs, ratings, settings, tasks, terminal
+from harmonium._cli import alignments, outputs, ratings, settings, tasks, terminal
 from harmonium._cli.options import (
     DataFile,
     Force,
@@ -100,6 +100,7 @@ def train(
         ),
     ] = None,
     assignments: settings.Settings = None,
+    weighting: alignments.Weighting = True,
 ) -> None:
     """Train a model on a data file, and save it.
 
@@ -140,6 +141,8 @@ def train(
         verbose=None if "verbose" in chosen else int(not quiet),
     )
     rows, y, others = steps.inputs(model, sources)
+    if weighting and y is None:
+        others |= alignments.weights_for(model, rows, quiet or bool(launched_rank()))
     if isinstance(model, ColumnEstimator):
         remember_missing_markers(model, read.missing or ())
 

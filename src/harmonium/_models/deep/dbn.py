@@ -24,6 +24,7 @@ from harmonium._training.monitor import LossMonitor, Metrics, MonitoredRows
 from harmonium._training.run import Run
 
 _RUN, _LABELLED_RUN = UpdateBudget(45, 2000, 25_000), UpdateBudget(90, 2000, 50_000)
+_MANY_ROWS = 10_000
 _MOST_RISE = 0.2  # as a share of the loss, beyond one nat
 
 
@@ -98,7 +99,9 @@ def _config(settings: DeepSettings, start: FittedDBN, n_rows: int) -> TrainingCo
     top, template = start.top.trained.config, settings.template
     rate, decay = top.learning_rate / 10, top.weight_decay
     if start.target:
-        rate, decay = top.learning_rate, top.weight_decay / 10
+        # With many rows, the noise of the steps limits the accuracy more than their size does.
+        rate = top.learning_rate * min(1, _MANY_ROWS / n_rows) ** 0.5
+        decay = top.weight_decay / 10
         # The noise of persistent chains would drown what the label adds to the gradient.
         algorithm, n_steps = resolve(template.algorithm, "cd"), resolve(template.n_gibbs_steps, 3)
         top = replace(top, algorithm=algorithm, n_gibbs_steps=n_steps)

@@ -85,6 +85,8 @@ def _train_and_check(
         coverage, _ = measure_coverage(
             machine, rows, partial(_quick_samples, rbm, run, rows, key), key
         )
+        if given.is_sparse:  # which gives up diffuse directions on purpose
+            coverage = coverage._replace(lost_variance=0.0)
         erased = list(checks.check_penalty(machine, rows, given))
         is_ours_to_mend = may_escalate and run.progress.finished and not erased
         must_escalate = run.group.broadcast(is_ours_to_mend and not coverage.is_sound)
@@ -114,7 +116,10 @@ def _quick_samples(rbm: FittedRBM, run: Run[FittedRBM], rows: np.ndarray, key: K
 
 
 def _leaves_the_run_to_us(settings: RBMSettings) -> bool:
-    """A length or a rate that the user chose for one algorithm would not suit the other."""
+    """A length or a rate that the user chose for one algorithm would not suit the other.
+
+    Nor is a sparse model trained again, as whitened steps do not bring weights to zero.
+    """
     own = (
         settings.algorithm,
         settings.n_iter,
@@ -122,7 +127,7 @@ def _leaves_the_run_to_us(settings: RBMSettings) -> bool:
         settings.learning_rate,
         settings.momentum,
     )
-    return all(map(is_auto, own)) and settings.centered
+    return all(map(is_auto, own)) and settings.centered and not settings.is_sparse
 
 
 def _as_continued(settings: RBMSettings, start: FittedRBM, data: Dataset) -> RBMSettings:

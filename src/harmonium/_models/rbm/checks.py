@@ -61,7 +61,11 @@ def check_likelihood(
 
 def check_penalty(machine: Machine, rows: np.ndarray, settings: RBMSettings) -> Iterator[str]:
     """Only a penalty that the user chose. An "auto" one may well leave idle what is not needed."""
-    chosen = {"l1": settings.l1, "weight_decay": settings.weight_decay}
+    chosen = {
+        "l1": settings.l1,
+        "l1_squared": settings.l1_squared,
+        "weight_decay": settings.weight_decay,
+    }
     named = [f"{name}={value:g}" for name, value in chosen.items() if value and not is_auto(value)]
     n_erased = count_erased(machine, rows)
     if named and n_erased > _MOST_ERASED * machine.n_hidden:

@@ -40,6 +40,11 @@ class RBMSettings:
         return int(resolve(self.n_components, 256))
 
     @property
+    def is_sparse(self) -> bool:
+        """Whether the squared L1 penalty takes the place of the others that are "auto"."""
+        return bool(resolve(self.l1_squared, self.hidden == "drelu" and not self.is_textbook))
+
+    @property
     def is_textbook(self) -> bool:
         """A bare number for the rate asks for the textbook algorithm, as in `BernoulliRBM`."""
         is_bare = is_auto(self.optimizer) and not is_auto(self.learning_rate)

@@ -55,7 +55,7 @@ class Coverage(NamedTuple):
         if self.lost_variance > LARGEST_LOST_VARIANCE:
             yield (
                 f"The model loses {min(self.lost_variance, 1):.0%} of the data's correlation in a "
-                "principal direction: it uses too few hidden states. Lower l1 and weight_decay, "
+                "principal direction: it uses too few hidden states. Lower the penalties, "
                 f"raise n_components, or {fix}."
             )
 

@@ -21,6 +21,9 @@ _RATES = {"rmsprop": 0.01, "adam": 0.01, "sgd": 0.2}
 # Weight decay is a Gaussian prior on each weight, of this precision times the root of the width.
 _PRIOR_PRECISION = 0.35
 _MOST_OF_ERASING_DECAY = 0.2
+# The squared L1 penalty: about the least that leaves motifs readable, plus a prior over the rows.
+_READABLE_SPARSITY, _SPARSITY_PRIOR = 0.1, 350
+_MOST_OF_ERASING_SPARSITY = 0.1
 _FEW_PATTERNS = 50
 FULL_RUN = UpdateBudget(90, 5000, 50_000)
 _BRIEF_RUN = UpdateBudget(30, 1000, 20_000)
@@ -38,12 +41,19 @@ def resolve_config(
     rate = _RATES[optimizer] * rate_scale(optimizer, min(batch_size / _BATCH_SIZE, 1))
     if optimizer != "adam":
         rate *= 1 - momentum
-    if FAMILIES[settings.hidden].continuous:
-        # Unbounded units feed back on the visible ones as the weights' largest singular value.
-        rate *= 0.3 * min(1, 10 / (math.sqrt(width) + math.sqrt(settings.width)))
-    n_steps = 1 if textbook or tempered else 10 if settings.width * width <= _CHEAP_MODEL else 5
-    penalised = is_auto(settings.weight_decay) and not textbook
+    n_steps = 10 if settings.width * width <= _CHEAP_MODEL else 5
+    # Unbounded units feed back on the visible ones as the weights' largest singular value.
+    feedback = math.sqrt(width) + math.sqrt(settings.width)
+    if settings.hidden == "drelu" and not data.rows.layout.continuous:
+        # Their own precisions hold that in check. Their draws are slow, and more help little.
+        rate, n_steps = rate * min(1.5, 60 / feedback), 2
+    elif FAMILIES[settings.hidden].continuous:
+        rate *= 0.3 * min(1, 10 / feedback)
+    n_steps = 1 if textbook or tempered else n_steps
+    penalised = is_auto(settings.weight_decay) and not (textbook or settings.is_sparse)
     decay = _weight_decay(data, n_observations) if penalised else 0.0
+    is_ours = settings.is_sparse and is_auto(settings.l1_squared)
+    l1_squared = _l1_squared(data, n_observations) if is_ours else 0.0
     sparsity = resolve(settings.sparsity_target, None)
 
     return TrainingConfig(
@@ -57,7 +67,7 @@ def resolve_config(
         momentum=float(momentum),
         weight_decay=float(resolve(settings.weight_decay, decay)),
         l1=float(resolve(settings.l1, 0.0)),
-        l1_squared=float(resolve(settings.l1_squared, 0.0)),
+        l1_squared=float(resolve(settings.l1_squared, l1_squared)),
         sparsity_target=sparsity and float(sparsity),
         batch_size=batch_size if streaming else min(batch_size, len(data)),
         jumps=not textbook,
@@ -112,8 +122,20 @@ def rate_scale(optimizer: str, batch_share: float) -> float:
 
 def _weight_decay(data: Dataset, n_observations: float) -> float:
     precision = _PRIOR_PRECISION * math.sqrt(data.rows.width)
-    decay = min(precision / n_observations, _MOST_OF_ERASING_DECAY * _erasing_decay(data))
+    erasing = _strongest_pattern(data)[0] / 4  # a Bernoulli unit's variance is 1/4
+    decay = min(precision / n_observations, _MOST_OF_ERASING_DECAY * erasing)
     return float(f"{decay * _novelty(data):.2g}")
+
+
+def _l1_squared(data: Dataset, n_observations: float) -> float:
+    n_effective = n_observations * data.effective_size / data.n_observations
+    eigenvalue, direction = _strongest_pattern(data)
+    share_of_units = (
+        np.abs(direction).sum() ** 2 / (np.square(direction).sum() or 1) / len(direction)
+    )
+    erasing = eigenvalue / (share_of_units or 1)
+    penalty = _READABLE_SPARSITY + _SPARSITY_PRIOR / n_effective
+    return float(f"{min(penalty, _MOST_OF_ERASING_SPARSITY * erasing):.2g}")
 
 
 def _novelty(data: Dataset) -> float:
@@ -129,11 +151,11 @@ def _novelty(data: Dataset) -> float:
     return max(seen_once, min(len(counts) / _FEW_PATTERNS, 1))
 
 
-def _erasing_decay(data: Dataset) -> float:
-    """The decay above which all weights shrink to zero.
+def _strongest_pattern(data: Dataset) -> tuple[float, np.ndarray]:
+    """The largest eigenvalue of the covariance between different columns, and its direction.
 
-    Small weights grow at a quarter of the largest eigenvalue of the covariance between different
-    columns. This finds it by power iteration, without BLAS so that threads cannot change it.
+    Small weights grow at that times a hidden unit's variance, so a stronger penalty erases them
+    all. This finds it by power iteration, without BLAS so that threads cannot change it.
     """
     positions = data.pick(min(500, block_length(data.rows.width)), 0)
     shares = data.weights_at(positions) / data.weights_at(positions).sum()
@@ -147,4 +169,4 @@ def _erasing_decay(data: Dataset) -> float:
         scores = np.einsum("ru,u->r", values, direction)
         excess = np.square(scores).sum() - (variances * direction**2).sum()
         direction = np.einsum("ru,r->u", values, scores)
-    return max(float(excess), 0.0) / 4
+    return max(float(excess), 0.0), direction

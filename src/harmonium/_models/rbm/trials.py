@@ -50,7 +50,7 @@ def choose_settings(settings: RBMSettings, data: Dataset, run: Run[FittedRBM]) -
     tunes_run = (
         is_auto(settings.n_iter)
         and settings.algorithm in ("auto", "pcd")
-        and not settings.is_textbook
+        and not (settings.is_textbook or settings.is_sparse)
         and len(data) >= 5 * _FEWEST_HELD_OUT
         and len(data) * data.rows.width <= _MOST_CELLS
     )

@@ -1,0 +1,99 @@
+"""`RBM(100, hidden="drelu")` on protein families: motifs, contacts and mutation effects."""
+
+import tracemalloc
+import warnings
+
+import common
+import numpy as np
+import pandas as pd
+from scipy.spatial.distance import cdist
+from scipy.stats import spearmanr
+
+from harmonium import RBM, read_data, sequences
+
+
+def family(folder, name):
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Lower-case")
+        return read_data(folder / "proteins" / name)
+
+
+def fitted(alignment, **params):
+    """The model and the sequences' weights. The time is that of both."""
+
+    def fit():
+        weights = sequences.sequence_weights(alignment)
+        model = RBM(100, hidden="drelu", random_state=0, **params)
+        return model.fit(alignment, sample_weight=weights), weights
+
+    seconds, (model, weights) = common.timed(fit)
+    print(
+        f"{len(alignment):,} sequences, worth {weights.sum():,.0f}: {seconds:.0f} s, "
+        f"l1_squared {model.l1_squared_:g}, {median_sites(model):.1f} sites a strong unit"
+    )
+    return model, weights
+
+
+def median_sites(model):
+    """The participation ratio of the sites' squared weights, for the 20 strongest units."""
+    weights = model.components_.reshape(100, model.n_features_in_, -1)
+    squares = weights.var(axis=2)
+    squares = squares[np.argsort(-squares.sum(axis=1))[:20]]
+    return np.median(squares.sum(axis=1) ** 2 / np.square(squares).sum(axis=1))
+
+
+def kunitz(folder):
+    """The share of true contacts among the best pairs at least 5 sites apart."""
+    alignment = family(folder, "kunitz.fasta.gz")
+    model, weights = fitted(alignment)
+    scores = sequences.contact_scores(model, alignment, sample_weight=weights)
+    pairs = np.triu_indices(len(scores), 5)
+    truth = np.load(folder / "proteins" / "kunitz_contacts.npz")["contacts"]
+    hits = truth[pairs][np.argsort(-scores[pairs])]
+    print(f"Kunitz: precision {hits[:50].mean():.2f} at rank 50, {hits[:100].mean():.2f} at 100")
+
+
+def tem1(folder):
+    """Rank correlation with the measured fitness, beside a model of independent sites."""
+    alignment = family(folder, "tem1.a2m.gz")
+    model, weights = fitted(alignment)
+    scan = pd.read_csv(folder / "proteins" / "tem1_mutants.csv.gz")
+    independent = RBM(1, n_iter=1, learning_rate=1e-9)
+    with warnings.catch_warnings(action="ignore"):  # that it has learnt nothing
+        independent.fit(alignment, sample_weight=weights).components_[:] = 0
+    for name, each in ("RBM", model), ("independent sites", independent):
+        effects = sequences.mutation_effects(each, alignment, scan.mutant)
+        rho = spearmanr(effects, scan.fitness_2500, nan_policy="omit").statistic
+        print(f"TEM-1, {name}: rho {rho:.3f} on {np.isfinite(effects).sum():,} mutants")
+
+
+def penalties(folder):
+    """The likelihood of held-out sequences that no training sequence is 80% like."""
+    for name in "kunitz.fasta.gz", "tem1.a2m.gz", "WW_domain_MSA.fasta":
+        alignment = family(folder, name).dropna().drop_duplicates()
+        weights = sequences.sequence_weights(alignment)
+        chosen = np.random.default_rng(0).choice(len(weights), 400, False, weights / weights.sum())
+        held_out = alignment.iloc[chosen]
+        codes = (rows.apply(lambda site: site.cat.codes) for rows in (alignment, held_out))
+        train = alignment[cdist(*codes, "hamming").min(axis=1) > 0.2]
+        usual = None
+        for factor in 1, 1 / 4, 4:
+            model, _ = fitted(train, l1_squared=usual * factor if usual else "auto")
+            usual, log_z = usual or model.l1_squared_, model.log_partition(n_temperatures=2000)
+            print(f"{name}: {-model.free_energy(held_out).mean() - log_z.value:.2f} nats")
+
+
+def weighting(folder):
+    """50,000 distinct sequences of 215 sites: copies of TEM-1's relatives, a tenth mutated."""
+    codes = family(folder, "tem1.a2m.gz").apply(lambda site: site.cat.codes).to_numpy()
+    rng = np.random.default_rng(0)
+    codes = rng.choice(codes, 50_000)
+    codes = np.where(rng.random(codes.shape) < 0.1, rng.integers(21, size=codes.shape), codes)
+    sequences.sequence_weights(codes[:2])  # compiles
+    tracemalloc.start()
+    seconds, _ = common.timed(sequences.sequence_weights, codes)
+    print(f"Weighting: {seconds:.0f} s, with {tracemalloc.get_traced_memory()[1] / 1e6:.0f} MB")
+
+
+if __name__ == "__main__":
+    common.run_cases(__doc__, kunitz, tem1, weighting, penalties)

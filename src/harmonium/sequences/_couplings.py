@@ -1,0 +1,85 @@
+"""The pairwise couplings that an RBM amounts to (Tubiana, Cocco and Monasson 2019)."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from harmonium._common.blocks import blocks
+from harmonium._estimators.rbm import RBM, mean_hidden_variances
+from harmonium.sequences._sites import GAP, letters_of, of_sequences, zero_sum_weights
+
+NEAREST_CONTACT = 5  # sites apart; nearer ones touch in any fold
+
+
+def couplings(model: RBM, alignment: Any, *, sample_weight: ArrayLike | None = None) -> np.ndarray:
+    """Give what each pair of letters at two sites adds to a sequence's log-likelihood.
+
+    It is ``sum(W[i, a] * W[j, b] * mean(Var(h | v)))`` over the hidden units: exact for Gaussian
+    ones, and for others the second-order term around the alignment's sequences.
+
+    Parameters
+    ----------
+    model : RBM
+        Fitted on an alignment.
+    alignment : DataFrame of shape (n_sequences, n_sites)
+    sample_weight : array-like of shape (n_sequences,), optional
+
+    Returns
+    -------
+    ndarray of shape (n_sites, n_letters, n_sites, n_letters)
+        In the zero-sum gauge, and zero between a site and itself. The letters are in the order of
+        ``model.categories_``.
+    """
+    factors = _factors(of_sequences(model), alignment, sample_weight)
+    result, sites = np.tensordot(factors, factors, (0, 0)), np.arange(factors.shape[1])
+    result[sites, :, sites] = 0
+    return result
+
+
+def contact_scores(
+    model: RBM, alignment: Any, *, sample_weight: ArrayLike | None = None
+) -> np.ndarray:
+    """Score each pair of sites. Those with the highest scores tend to touch in the folded molecule.
+
+    A score is the Frobenius norm of the pair's `couplings`, without the gap's, less the average
+    product of Dunn, Wahl and Gloor (2008), which removes what is due to each site by itself.
+
+    Parameters
+    ----------
+    model : RBM
+        Fitted on an alignment.
+    alignment : DataFrame of shape (n_sequences, n_sites)
+    sample_weight : array-like of shape (n_sequences,), optional
+
+    Returns
+    -------
+    ndarray of shape (n_sites, n_sites)
+        Symmetric, with a diagonal of zeros.
+    """
+    rbm = of_sequences(model)
+    is_residue = [letter != GAP for letter in letters_of(rbm)]
+    factors = _factors(rbm, alignment, sample_weight)[:, :, is_residue]
+    _, n_sites, n_letters = factors.shape
+    norms = np.empty((n_sites, n_sites))
+    for block in blocks(n_sites, n_sites * n_letters**2):  # all couplings could take gigabytes
+        own = np.tensordot(factors[:, block], factors, (0, 0))
+        norms[block] = np.sqrt(np.einsum("iajb,iajb->ij", own, own))
+    np.fill_diagonal(norms, 0)
+    norms = (norms + norms.T) / 2
+    totals = norms.sum(axis=0)
+    scores = norms - np.outer(totals, totals) / (totals.sum() or 1)
+    np.fill_diagonal(scores, 0)
+    return scores
+
+
+def ranked_pairs(scores: np.ndarray, separation: int) -> np.ndarray:
+    """A row for each pair of sites that are at least this far apart, best first."""
+    pairs = np.column_stack(np.triu_indices(len(scores), separation))
+    return pairs[np.argsort(-scores[*pairs.T], kind="stable")]
+
+
+def _factors(rbm: RBM, alignment: Any, sample_weight: ArrayLike | None) -> np.ndarray:
+    """Hidden units x sites x letters. A coupling is the dot product of two of its columns."""
+    variances = mean_hidden_variances(rbm, alignment, sample_weight)
+    return zero_sum_weights(rbm) * np.sqrt(variances)[:, None, None]

@@ -1,0 +1,63 @@
+"""Alignments and their models, as sites x letters."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from harmonium._data.containers import standard_form
+from harmonium._estimators.imputer import rbm_if_imputer
+from harmonium._estimators.rbm import RBM
+
+GAP = "-"
+
+
+def as_alignment(alignment: Any) -> pd.DataFrame:
+    table = standard_form(alignment)
+    shape = np.shape(table)
+    if len(shape) != 2 or 0 in shape:
+        raise ValueError(
+            f"An alignment has a row for each sequence and a column for each site, not the shape "
+            f"{shape}. Read its file with read_data, or split each string with list."
+        )
+    return pd.DataFrame(table) if not isinstance(table, pd.DataFrame) else table
+
+
+def of_sequences(model: Any) -> RBM:
+    """The model, if it is an RBM whose columns are all categories."""
+    if getattr(model, "n_features_in_", None) is None:
+        raise ValueError(f"This {type(model).__name__} is not a fitted RBM. Fit one first.")
+    rbm = rbm_if_imputer(model)
+    if not (isinstance(rbm, RBM) and rbm.visible_ == "categorical"):
+        raise ValueError(
+            f"This {type(model).__name__} is not an RBM of sequences. Train one on an alignment, "
+            "or if its letters are written as numbers, with visible='categorical'."
+        )
+    return rbm
+
+
+def is_of_sequences(model: Any) -> bool:
+    """Whether it is an RBM whose columns share one alphabet, as those of an alignment do."""
+    if not (isinstance(model, RBM) and model.visible_ == "categorical"):
+        return False
+    first, *others = model.categories_.values()
+    return GAP in first and all(own == first for own in others)
+
+
+def letters_of(rbm: RBM) -> list[Any]:
+    """Those of any site, in the order of the model's categories."""
+    return list(dict.fromkeys(letter for own in rbm.categories_.values() for letter in own))
+
+
+def zero_sum_weights(rbm: RBM) -> np.ndarray:
+    """Hidden units x sites x letters, with 0 for a letter that a site lacks.
+
+    Each site has exactly one letter, so shifting all its weights only shifts a unit's bias.
+    """
+    letters, start = letters_of(rbm), 0
+    weights = np.zeros((len(rbm.components_), rbm.n_features_in_, len(letters)))
+    for site, own in enumerate(rbm.categories_.values()):
+        block = rbm.components_[:, start : start + len(own)].astype(np.float64)
+        weights[:, site, list(map(letters.index, own))] = block - block.mean(axis=1, keepdims=True)
+        start += len(own)
+    return weights
