@@ -23,7 +23,7 @@ def fitted(alignment, **params):
 
     def fit():
         weights = sequences.sequence_weights(alignment)
-        model = RBM(100, hidden="drelu", random_state=0, **params)
+        model = RBM(100, hidden="drelu", random_state=0).set_params(**params)
         return model.fit(alignment, sample_weight=weights), weights
 
     seconds, (model, weights) = common.timed(fit)
@@ -45,12 +45,15 @@ def median_sites(model):
 def kunitz(folder):
     """The share of true contacts among the best pairs at least 5 sites apart."""
     alignment = family(folder, "kunitz.fasta.gz")
-    model, weights = fitted(alignment)
-    scores = sequences.contact_scores(model, alignment, sample_weight=weights)
-    pairs = np.triu_indices(len(scores), 5)
     truth = np.load(folder / "proteins" / "kunitz_contacts.npz")["contacts"]
-    hits = truth[pairs][np.argsort(-scores[pairs])]
-    print(f"Kunitz: precision {hits[:50].mean():.2f} at rank 50, {hits[:100].mean():.2f} at 100")
+    pairs = np.triu_indices(len(truth), 5)
+    for seed in range(3):
+        model, weights = fitted(alignment, random_state=seed)
+        scores = sequences.contact_scores(model, alignment, sample_weight=weights)
+        hits = truth[pairs][np.argsort(-scores[pairs])]
+        print(
+            f"Kunitz: precision {hits[:50].mean():.2f} at rank 50, {hits[:100].mean():.2f} at 100"
+        )
 
 
 def tem1(folder):

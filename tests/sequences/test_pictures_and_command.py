@@ -47,7 +47,7 @@ def test_a_logo_stacks_letters_at_their_sites(family):
     assert (strongest.get_ylabel(), len(weakest.patches)) == ("Unit 1", 0)
     boxes = [patch.get_path().get_extents() for patch in strongest.patches]
     tall = [(round(box.x0 + box.width / 2), box.y0, box.y1) for box in boxes if box.height > 1]
-    assert_allclose(tall, [(3, 0, 2), (9, -1.9, 0), (9, -3.8, -1.9)], atol=1e-5)
+    assert_allclose(tall, [(3, 0, 2.1), (9, -2.1, 0), (9, -4.2, -2.1)], atol=1e-5)
     with pytest.raises(ValueError, match="from 0 to 1"):
         plot.logos(model, [2])
 
@@ -88,7 +88,7 @@ def test_train_weights_an_alignment_and_says_so(run, family, flag):
 
 def test_contacts_lists_the_best_pairs_by_site_and_residue(run):
     pairs = run("contacts model family.a2m")
-    assert pairs.iloc[0, :4].tolist() == [2, 8, "D26", "K32"]
+    assert pairs.iloc[0, :4].tolist() == [2, 8, "D26", "K33"]
     assert pairs.score.is_monotonic_decreasing
     assert len(pairs) == 21
     assert len(run("contacts model family.a2m --separation 1")) == 55

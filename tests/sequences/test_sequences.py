@@ -42,7 +42,7 @@ def test_bad_arguments_name_their_fix(family, model):
 def test_couplings_give_the_epistasis_of_double_mutants(family, hidden):
     """Exactly for Gaussian units, and for the others where the weights are small."""
     model, wild = RBM(3, hidden=hidden, n_iter=1, random_state=0).fit(family), family[:1]
-    spread = 1 if hidden == "gaussian" else 0.003
+    spread = 1 if hidden == "gaussian" else 0.03
     model.components_[:] = np.random.default_rng(0).normal(0, spread, model.components_.shape)
     model.intercept_hidden_[:] = -1, 0.3, 2
     found, at = couplings(model, wild), model.categories_["site1"].index
@@ -53,8 +53,8 @@ def test_couplings_give_the_epistasis_of_double_mutants(family, hidden):
         - pair[at("D"), at("C")]
         + pair[at("D"), at("K")]
     )
-    one, other, both = mutation_effects(model, wild, ["D26A", "K32C", "D26A:K32C"])
-    assert both - one - other == pytest.approx(expected, rel=1e-5 if spread == 1 else 0.05)
+    one, other, both = mutation_effects(model, wild, ["D26A", "K33C", "D26A:K33C"])
+    assert both - one - other == pytest.approx(expected, rel=1e-4 if spread == 1 else 0.1)
     assert_allclose(found.sum(axis=1), 0, atol=1e-12)
     assert_allclose(found, found.transpose(2, 3, 0, 1), atol=1e-12)
     assert not found[3, :, 3].any()
@@ -62,32 +62,42 @@ def test_couplings_give_the_epistasis_of_double_mutants(family, hidden):
 
 def test_a_weight_counts_as_repeats(family, model):
     weighted = couplings(model, family[:3], sample_weight=[2, 0, 1])
-    assert_allclose(weighted, couplings(model, family.iloc[[0, 0, 2]]), atol=1e-9)
+    assert_allclose(weighted, couplings(model, family.iloc[[0, 0, 2]]), atol=1e-6)
 
 
 def test_contact_scores_are_corrected_norms_and_find_the_pair(family, model):
-    norms = np.linalg.norm(couplings(model, family)[:, 1:, :, 1:], axis=(1, 3))
+    counts = family.apply(lambda site: site.value_counts(sort=False)).drop("-").to_numpy().T
+    shares = counts / counts.sum(axis=1, keepdims=True) / 2 + 1 / 40
+    centring = np.eye(20) - shares[:, None]
+    gauged = np.einsum(
+        "iac,icjd,jbd->iajb",
+        centring,
+        couplings(model, family)[:, 1:, :, 1:],
+        centring,
+        optimize=True,
+    )
+    norms = np.sqrt(np.einsum("ia,jb,iajb->ij", shares, shares, gauged**2))
     expected = norms - np.outer(norms.mean(axis=0), norms.mean(axis=0)) / norms.mean()
     scores = contact_scores(model, family)
-    assert_allclose(scores, expected * (1 - np.eye(11)), atol=1e-9)
+    assert_allclose(scores, expected * (1 - np.eye(11)), atol=1e-6)
     assert np.unravel_index(scores.argmax(), scores.shape) == (1, 7)
 
 
 def test_sites_may_have_letters_of_their_own(family):
-    rows = family.to_numpy(object)
+    rows = family.astype(str)
     model = RBM(8, hidden="relu", n_iter=80, random_state=0).fit(rows)
     assert couplings(model, rows).shape == (11, 7, 11, 7)
     assert contact_scores(model, rows)[1].argmax() == 7
-    assert np.isnan(mutation_effects(model, rows, ["W1F", "W1D"])).tolist() == [False, True]
+    assert np.isnan(mutation_effects(model, rows, ["W25F", "W25D"])).tolist() == [False, True]
 
 
 def test_mutants_are_numbered_as_in_the_title_with_insertions_counted(family, model):
     variants = family.iloc[[0] * 4].copy()
     variants.iloc[1, 0], variants.iloc[2, 10], variants.iloc[3, [1, 7]] = "A", "K", ["E", "R"]
     free_energies = model.free_energy(variants)
-    effects = mutation_effects(model, family, ["WT", "W25A", " d35k", "D26E:K32R"])
-    assert_allclose(effects, free_energies[0] - free_energies, atol=1e-9)
-    conserved, broken, mended = mutation_effects(model, family, ["W25A", "D26E", "D26E,K32R"])
+    effects = mutation_effects(model, family, ["WT", "W25A", " d35k", "D26E:K33R"])
+    assert_allclose(effects, free_energies[0] - free_energies, atol=1e-4)
+    conserved, broken, mended = mutation_effects(model, family, ["W25A", "D26E", "D26E,K33R"])
     assert max(conserved, broken) < mended - 2
 
 

@@ -46,9 +46,13 @@ def read_mutants(words: list[str], read: Reader) -> tuple[Any, Any]:
     def count_mutants(cells: Any) -> int:
         return sum(bool(MUTANT.fullmatch(str(cell).strip())) for cell in cells)
 
-    table = pd.DataFrame(read(Path(words[0]))[0])
-    if count_mutants(table.columns):  # a list without a header
+    # A list is all text, so only its first line can tell whether it has a header.
+    table = pd.DataFrame(replace(read, header=read.header is not False)(Path(words[0]))[0])
+    if count_mutants(table.columns):
         table = pd.DataFrame(replace(read, header=False)(Path(words[0]))[0])
+        table = (
+            table.add_prefix("column") if table.shape[1] > 1 else table.set_axis(["mutant"], axis=1)
+        )
     counts = table.apply(count_mutants)
     if not counts.any():
         raise ValueError(f"{words[0]} has no column of mutants. Write them as H24A or H24A:E26K.")

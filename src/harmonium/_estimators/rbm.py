@@ -734,16 +734,18 @@ def settings_of(rbm: RBM) -> RBMSettings:
     return rbm._settings(RBMSettings)
 
 
-def mean_hidden_variances(rbm: RBM, X: Any, sample_weight: ArrayLike | None) -> np.ndarray:
+def weighted_rows(rbm: RBM, X: Any, sample_weight: ArrayLike | None) -> Dataset:
+    return weighted(rbm._rows(X), sample_weight, SINGLE_PROCESS)
+
+
+def mean_hidden_variances(rbm: RBM, data: Dataset) -> np.ndarray:
     """Each hidden unit's variance given a row, averaged over the rows."""
 
     def variances(machine: Machine, visible: Any) -> Any:
         field = machine.hidden_field(visible)
         return machine.hidden.variance(field, machine.hidden.mean(field))
 
-    rows = rbm._rows(X)
-    weights = weighted(rows, sample_weight, SINGLE_PROCESS).weights
-    return np.average(rbm._inference.map(rows, variances), axis=0, weights=weights)
+    return np.average(rbm._inference.map(data.rows, variances), axis=0, weights=data.weights)
 
 
 def make_fitted(rbm: RBM, encoding: Encoding, names: list[str] | None, fitted: FittedRBM) -> None:

@@ -1,6 +1,6 @@
 """Each hidden family's mean and log-normaliser, as operators of a graph.
 
-A Gaussian or rectified hidden layer's precision is 1. Log-normalisers are those of single units, but for a constant.
+Log-normalisers are those of single units, but for a constant.
 """
 
 import math

@@ -16,7 +16,7 @@ from harmonium._io.libraries import explained, optional
 from harmonium._io.limits import check_columns
 from harmonium._io.request import Known
 
-# A key of `DataFrame.attrs`: the first record's title, and its letters with insertions in lower case.
+# A key of `DataFrame.attrs`: the first record's title and letters, with insertions in lower case.
 FIRST_RECORD = "first_record"
 _PROTEIN, _DNA, _RNA = "-ACDEFGHIKLMNPQRSTVWY", "-ACGT", "-ACGU"
 SYMBOLS = frozenset(ascii_letters + "-.*?")

@@ -14,7 +14,7 @@ from harmonium._estimators.rbm import RBM
 from harmonium._io.libraries import optional
 from harmonium.plot._inputs import as_numbers
 from harmonium.sequences._couplings import NEAREST_CONTACT, ranked_pairs
-from harmonium.sequences._sites import GAP, letters_of, of_sequences, zero_sum_weights
+from harmonium.sequences._sites import GAP, centred_weights, letters_of, of_sequences
 
 _N_STRONGEST, _MOST_LOGOS = 20, 100
 _LEAST_HEIGHT = 0.03  # of a logo's tallest letter; a smaller one could not be read
@@ -46,9 +46,13 @@ def logos(model: RBM, units: int | Iterable[int] | None = None) -> Figure:
         With amino acids coloured by their chemistry. It needs the extra ``harmonium[logos]``.
     """
     rbm = of_sequences(model)
-    weights, letters = zero_sum_weights(rbm), list(map(str, letters_of(rbm)))
-    strongest = np.argsort(-np.linalg.norm(weights, axis=(1, 2)))[:_N_STRONGEST]
-    chosen = strongest if units is None else np.array(units if np.ndim(units) else [units])
+    weights, letters = centred_weights(rbm, np.nanmedian), list(map(str, letters_of(rbm)))
+    strongest = np.argsort(-weights.var(axis=2).sum(axis=1))[:_N_STRONGEST]
+    chosen = (
+        strongest
+        if units is None
+        else np.array([*units] if isinstance(units, Iterable) else [units])
+    )
     is_valid = chosen.dtype.kind in "iu" and np.isin(chosen, range(len(weights))).all()
     if not is_valid or not 0 < len(chosen) <= _MOST_LOGOS:
         raise ValueError(
@@ -118,8 +122,8 @@ def contacts(scores: Any, truth: Any = None, *, ax: Axes | None = None) -> Axes:
         groups = [("tab:blue", "o", is_right), ("tab:red", "x", ~is_right)]
         title += f": {is_right.sum()} right (dots), {np.sum(~is_right)} wrong (crosses)"
     for colour, marker, chosen in groups:
-        sites = np.concatenate([pairs[chosen], pairs[chosen, ::-1]]) + 1
-        ax.scatter(*sites.T, s=np.tile(areas[chosen], 2), color=colour, marker=marker)
+        x, y = np.concatenate([pairs[chosen], pairs[chosen, ::-1]]).T + 1
+        ax.scatter(x, y, s=np.tile(areas[chosen], 2), color=colour, marker=marker)
     ax.set(xlim=edges, ylim=edges[::-1], aspect="equal", xlabel="Site", ylabel="Site", title=title)
     return ax
 
@@ -148,7 +152,8 @@ def mutations(table: Any, *, ax: Axes | None = None) -> Axes:
     reach = np.nanmax(np.abs(effects)) or 1
     colours = plt.get_cmap("RdBu").with_extremes(bad="lightgray")
     image = ax.imshow(effects, cmap=colours, vmin=-reach, vmax=reach, aspect="auto")
-    ax.scatter(*np.nonzero(effects.T == 0), s=6, color="black")
+    rows, columns = np.nonzero(effects == 0)
+    ax.scatter(columns, rows, s=6, color="black")
     ax.figure.colorbar(image, ax=ax, label="Gain in log-likelihood", pad=0.01)
     ticks = range(0, len(table), 1 + len(table) // 40)
     ax.set_xticks(ticks, [str(table.index[at]) for at in ticks], parse_math=False, rotation=90)

@@ -6,8 +6,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from harmonium._common.blocks import blocks
-from harmonium._estimators.rbm import RBM, mean_hidden_variances
-from harmonium.sequences._sites import GAP, letters_of, of_sequences, zero_sum_weights
+from harmonium._estimators.rbm import RBM, mean_hidden_variances, weighted_rows
+from harmonium._training.dataset import Dataset
+from harmonium.sequences._sites import GAP, by_site, centred_weights, letters_of, of_sequences
 
 NEAREST_CONTACT = 5  # sites apart; nearer ones touch in any fold
 
@@ -31,7 +32,8 @@ def couplings(model: RBM, alignment: Any, *, sample_weight: ArrayLike | None = N
         In the zero-sum gauge, and zero between a site and itself. The letters are in the order of
         ``model.categories_``.
     """
-    factors = _factors(of_sequences(model), alignment, sample_weight)
+    rbm = of_sequences(model)
+    factors = _factors(rbm, weighted_rows(rbm, alignment, sample_weight))
     result, sites = np.tensordot(factors, factors, (0, 0)), np.arange(factors.shape[1])
     result[sites, :, sites] = 0
     return result
@@ -42,8 +44,10 @@ def contact_scores(
 ) -> np.ndarray:
     """Score each pair of sites. Those with the highest scores tend to touch in the folded molecule.
 
-    A score is the Frobenius norm of the pair's `couplings`, without the gap's, less the average
-    product of Dunn, Wahl and Gloor (2008), which removes what is due to each site by itself.
+    A score is the standard deviation of the pair's `couplings`, in the gauge where their rows and
+    columns have a mean of zero. Each letter is weighted by its share of the site, mixed half and
+    half with equal shares, and the gap is left out. The average product of Dunn, Wahl and Gloor
+    (2008) is then subtracted, which removes what is due to each site by itself.
 
     Parameters
     ----------
@@ -58,8 +62,9 @@ def contact_scores(
         Symmetric, with a diagonal of zeros.
     """
     rbm = of_sequences(model)
-    is_residue = [letter != GAP for letter in letters_of(rbm)]
-    factors = _factors(rbm, alignment, sample_weight)[:, :, is_residue]
+    data = weighted_rows(rbm, alignment, sample_weight)
+    factors, shares = _factors(rbm, data), _letter_shares(rbm, data)
+    factors = (factors - (factors * shares).sum(axis=2, keepdims=True)) * np.sqrt(shares)
     _, n_sites, n_letters = factors.shape
     norms = np.empty((n_sites, n_sites))
     for block in blocks(n_sites, n_sites * n_letters**2):  # all couplings could take gigabytes
@@ -79,7 +84,17 @@ def ranked_pairs(scores: np.ndarray, separation: int) -> np.ndarray:
     return pairs[np.argsort(-scores[*pairs.T], kind="stable")]
 
 
-def _factors(rbm: RBM, alignment: Any, sample_weight: ArrayLike | None) -> np.ndarray:
+def _factors(rbm: RBM, data: Dataset) -> np.ndarray:
     """Hidden units x sites x letters. A coupling is the dot product of two of its columns."""
-    variances = mean_hidden_variances(rbm, alignment, sample_weight)
-    return zero_sum_weights(rbm) * np.sqrt(variances)[:, None, None]
+    return centred_weights(rbm) * np.sqrt(mean_hidden_variances(rbm, data))[:, None, None]
+
+
+def _letter_shares(rbm: RBM, data: Dataset) -> np.ndarray:
+    """Sites x letters. A rare letter gets little, as its couplings rest on few sequences."""
+    seen = by_site(rbm, data.means)
+    seen[:, [letter == GAP for letter in letters_of(rbm)]] = np.nan
+    observed, equal = (
+        x / x.sum(axis=1, keepdims=True).clip(1e-12) for x in (np.nan_to_num(seen), ~np.isnan(seen))
+    )
+    shares = observed + equal
+    return shares / shares.sum(axis=1, keepdims=True).clip(1e-12)

@@ -26,7 +26,7 @@ Changes = dict[int, Any] | None
 def mutation_effects(
     model: RBM, alignment: Any, mutants: str | Iterable[str] | None = None
 ) -> np.ndarray | pd.DataFrame:
-    """Give mutants' gain in log-likelihood over the wild type, in nats. A harmful one's is negative.
+    """Give mutants' gain in log-likelihood over the wild type, in nats: negative if harmful.
 
     Parameters
     ----------

@@ -1,5 +1,6 @@
 """Alignments and their models, as sites x letters."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -49,15 +50,20 @@ def letters_of(rbm: RBM) -> list[Any]:
     return list(dict.fromkeys(letter for own in rbm.categories_.values() for letter in own))
 
 
-def zero_sum_weights(rbm: RBM) -> np.ndarray:
+def by_site(rbm: RBM, values: np.ndarray) -> np.ndarray:
+    """With the last axis, of visible units, as sites x letters. NaN where a site lacks a letter."""
+    letters, categories = letters_of(rbm), list(rbm.categories_.values())
+    sites = np.arange(len(categories)).repeat(list(map(len, categories)))
+    result = np.full((*values.shape[:-1], len(categories), len(letters)), np.nan)
+    result[..., sites, [letters.index(x) for own in categories for x in own]] = values
+    return result
+
+
+def centred_weights(rbm: RBM, centre: Callable[..., np.ndarray] = np.nanmean) -> np.ndarray:
     """Hidden units x sites x letters, with 0 for a letter that a site lacks.
 
-    Each site has exactly one letter, so shifting all its weights only shifts a unit's bias.
+    Each site has exactly one letter, so shifting all its weights only shifts a unit's bias. The
+    mean gives the zero-sum gauge, and the median keeps sparse weights sparse.
     """
-    letters, start = letters_of(rbm), 0
-    weights = np.zeros((len(rbm.components_), rbm.n_features_in_, len(letters)))
-    for site, own in enumerate(rbm.categories_.values()):
-        block = rbm.components_[:, start : start + len(own)].astype(np.float64)
-        weights[:, site, list(map(letters.index, own))] = block - block.mean(axis=1, keepdims=True)
-        start += len(own)
-    return weights
+    weights = by_site(rbm, rbm.components_)
+    return np.nan_to_num(weights - centre(weights, axis=2, keepdims=True))

@@ -194,8 +194,8 @@ class TorchBackend:
             for field, spread in zip(fields, spreads, strict=True)
         )
         share = self.sigmoid(self.array(above - below))
-        means = map(self.rectified_mean, fields, spreads)
-        return Sides(share, *means, np.logaddexp(above, below).sum(axis=1))
+        mean_above, mean_below = map(self.rectified_mean, fields, spreads)
+        return Sides(share, mean_above, mean_below, np.logaddexp(above, below).sum(axis=1))
 
     def uniforms(self, key: Key, n_rows: int, n_units: int) -> Array:
         return DeviceArray(functions.uniforms(*self._stream(key), n_rows, n_units).to(self._type))
