@@ -53,6 +53,7 @@ nav:
       - DBNRegressor: regressor.md
       - DeepAutoencoder: autoencoder.md
       - RBMClassifier: rbm-classifier.md
+      - Using a model elsewhere: serving.md
   - Reference:
       - Theory: theory.md
       - API: api.md

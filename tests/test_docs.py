@@ -93,12 +93,12 @@ def with_the_files_that_pages_name(tmp_path, monkeypatch):
     # A sequence of the family has only W and Y, or only E and L.
     rng = np.random.default_rng(0)
     sequences = {
-        "family": ["".join(rng.choice(list(pair), 6)) for pair in ["WY", "EL"] * 40],
+        "family": ["WYYWWY", *("".join(rng.choice(list(x), 6)) for x in ["WY", "EL"] * 40)],
         "variants": ["WYYWWY", "ELLEEL", "WLYEWL", "EYLWEY"],
         "partial": ["WYYWWX", "XLLEEL"],
     }
     for name, lines in sequences.items():
-        Path(f"{name}.fasta").write_text("".join(f">{n}\n{x}\n" for n, x in enumerate(lines)))
+        Path(f"{name}.fasta").write_text("".join(f">{n}/24-29\n{x}\n" for n, x in enumerate(lines)))
     for name in "posts", "new":
         Path(f"{name}.txt").write_text("\n".join(TEXTS))
 
@@ -248,6 +248,19 @@ def _(ran, out):
 def _(ran, out):
     scores = ran.model.score_samples(read_data("variants.fasta"))
     assert scores[:2].min() > scores[2:].max() + 2
+    assert ran.effects[1] < ran.effects[0] < 0
+    assert_drawn("logos.png", "contacts.png", "mutations.png")
+
+
+@checks("python", "serving", epochs=20)
+def _(ran, out):
+    assert_allclose(ran.probabilities, ran.model.predict_proba(ran.X), atol=1e-4)
+    assert ran.model.score(ran.X, ran.y) > 0.9
+
+
+@checks("python", "deep-models", epochs=15)
+def _(ran, out):
+    assert decimals(out)[0] > 0.7
 
 
 @checks("python", "tables", epochs=60)
@@ -299,7 +312,10 @@ def _(printed):
 
 @checks("commands", "recommender", epochs=100)
 def _(printed):
-    for out in printed["recommend"]:  # both users like even items
+    assert len(pd.read_csv("lists.csv").user.unique()) == 80
+    assert (recommended(*printed["similar"])[:3] % 2 == 1).all()
+    assert "ann" in load("updated.rbm").users_
+    for out in printed["recommend"][:2]:  # both users like even items
         assert (recommended(out)[:3] % 2 == 0).all()
     errors = pd.read_csv("guesses.csv").rating.to_numpy() - HELD_OUT.rating.to_numpy()
     rmse = json.loads(*printed["score"])["rmse"]
@@ -310,12 +326,15 @@ def _(printed):
 @checks("commands", "sequences", epochs=60)
 def _(printed):
     assert share_in_the_family(read_data("new.fasta")) > 0.5
+    assert pd.read_csv("contacts.csv").residue_j.tolist() == ["Y29"]
+    assert max(decimals(printed["mutations"][0])) < 0
     assert share_in_the_family(read_data("whole.fasta")) == 1
 
 
 @checks("commands", "topics", epochs=80)
 def _(printed):
     assert_tell_the_subjects(pd.read_csv("codes.csv").to_numpy())
+    assert_drawn("pictures/topics.png")
     assert float(re.search(r"perplexity +(\S+)", *printed["score"])[1]) < GOOD_PERPLEXITY
 
 

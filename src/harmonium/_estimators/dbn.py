@@ -48,6 +48,11 @@ class DBN(Unsupervised):
     ----------
     layers_ : list of RBM
         As pre-training left them. Wake-sleep works on copies.
+    coefs_, intercepts_ : list of ndarray
+        Each layer's fine-tuned weights, inputs by outputs, and its biases, as in scikit-learn's
+        `MLPClassifier`. The first layer takes `visible_features`.
+    visible_names_, categories_
+        As in `RBM`.
     n_iter_ : int
     history_ : dict of str to list of float
         Of wake-sleep.

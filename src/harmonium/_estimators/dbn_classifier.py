@@ -25,14 +25,14 @@ class DBNClassifier(Classifier, Deep):
     hidden_layer_sizes : sequence of int, default=(256, 256)
     fine_tune : {"backprop", "wake_sleep"}, default="backprop"
         "backprop" adds a softmax output, and is the more accurate. "wake_sleep" gives the top RBM
-        label units: it predicts by their free energy, and can draw rows of a class. It goes on
-        with the top RBM's settings, at a tenth of its rate, and has no dropout.
+        label units: it predicts by their free energy, and can draw rows of a class. It has no
+        dropout.
     rbm : RBM, optional
         A template for each layer's RBM. Its `visible` and `input_range` say how to read the data.
     pretrain : bool, default=True
         If not, back-propagation starts from random weights.
     n_iter : int or "auto", default="auto"
-        Epochs of fine-tuning.
+        Epochs of fine-tuning. With wake-sleep, 0 gives the pre-trained classifier.
     learning_rate : float or "auto", default="auto"
         Adam's, or with wake-sleep that of the top RBM's optimiser. It warms up, then falls to
         zero at the end of the run.
@@ -43,7 +43,7 @@ class DBNClassifier(Classifier, Deep):
         dropout too, of at most 0.2.
     label_emphasis : float, default=0.0
         With wake-sleep, the extra weight of `log p(label | features)` in the top RBM's objective.
-        At 0 training is purely generative. About 20 makes fewer errors.
+        At 0 training is purely generative. Try 20 to trade likelihood for accuracy.
     class_weight : dict or "balanced", optional
         Multiplies each row's weight by its class's.
     early_stopping : bool, default=False
@@ -56,9 +56,16 @@ class DBNClassifier(Classifier, Deep):
     ----------
     layers_ : list of RBM
         As pre-training left them. Fine-tuning works on copies.
+    coefs_, intercepts_ : list of ndarray
+        Each layer's fine-tuned weights, inputs by outputs, and its biases, as in scikit-learn's
+        `MLPClassifier`. The first layer takes `visible_features`.
+    visible_names_, categories_
+        As in `RBM`.
     n_iter_ : int
     history_ : dict of str to list of float
         Of fine-tuning.
+    semi_supervised_ : bool
+        With back-propagation, whether fine-tuning used `X_unlabeled` too.
     classes_ : ndarray
         Sorted.
     """

@@ -50,6 +50,11 @@ class DBNRegressor(RegressorMixin, Supervised, Deep):
     ----------
     layers_ : list of RBM
         As pre-training left them. Fine-tuning works on copies.
+    coefs_, intercepts_ : list of ndarray
+        Each layer's fine-tuned weights, inputs by outputs, and its biases, as in scikit-learn's
+        `MLPClassifier`. The first layer takes `visible_features`.
+    visible_names_, categories_
+        As in `RBM`.
     n_iter_ : int
     history_ : dict of str to list of float
         Of fine-tuning.
