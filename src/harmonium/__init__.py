@@ -5,6 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from harmonium._estimators.autoencoder import DeepAutoencoder
+    from harmonium._estimators.conditional import ConditionalRBM
+    from harmonium._estimators.convolutional import ConvolutionalRBM
+    from harmonium._estimators.dbm import DBM
     from harmonium._estimators.dbn import DBN
     from harmonium._estimators.dbn_classifier import DBNClassifier
     from harmonium._estimators.imputer import RBMImputer
@@ -18,8 +21,11 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 __all__ = [
+    "DBM",
     "DBN",
     "RBM",
+    "ConditionalRBM",
+    "ConvolutionalRBM",
     "DBNClassifier",
     "DBNRegressor",
     "DeepAutoencoder",
@@ -33,6 +39,9 @@ __all__ = [
 
 # Names are imported on first use, so that `harmonium --help` does not wait for scikit-learn.
 _HOMES = {
+    "ConditionalRBM": "_estimators.conditional",
+    "ConvolutionalRBM": "_estimators.convolutional",
+    "DBM": "_estimators.dbm",
     "DBN": "_estimators.dbn",
     "DBNClassifier": "_estimators.dbn_classifier",
     "DBNRegressor": "_estimators.regressor",

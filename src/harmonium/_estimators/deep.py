@@ -39,8 +39,8 @@ DEEP_CONSTRAINTS = {
 }
 
 
-class Deep(OpenBox[Any], Composite[Any]):
-    """Its model is a `FittedDBN` or a `FittedNetwork`, and during pre-training a bare `Stack`."""
+class Stacked(Composite[Any]):
+    """During pre-training its model is a bare `Stack`."""
 
     _allowed: ClassVar = DEEP_CONSTRAINTS
     _size_parameter: ClassVar = "hidden_layer_sizes"
@@ -67,6 +67,33 @@ class Deep(OpenBox[Any], Composite[Any]):
         if self.rbm is not None:
             return self.rbm
         return RBM() if self._is_generative else RBM(algorithm="cd", n_gibbs_steps=1)
+
+    def _deep_settings(self, given: GivenLayers, **others: object) -> DeepSettings:
+        template = self._template()
+        if template.__sklearn_is_fitted__():
+            warn(
+                "rbm is fitted, but only its settings are used, and each layer is trained afresh. "
+                "To keep its weights, pass it to fit as start_from."
+            )
+        if given.rbms and not getattr(self, "pretrain", True):
+            raise ValueError("pretrain=False asks for random weights. Leave it or start_from out.")
+        own = {"hidden": self._hidden_layouts(given), "template": settings_of(template)}
+        return self._settings(DeepSettings, given=given, **own, **others)
+
+    def _current(self) -> Stack:
+        is_same = self._stored.history is self.history_
+        return self._stored if is_same else replace(self._stored, history=self.history_)
+
+    def _set_fitted(self, fitted: Stack) -> None:
+        super()._set_fitted(fitted)
+        self._show_layers(fitted.rbms)
+
+    def _fitted_from(self, state: Record, rbms: list[FittedRBM]) -> Stack:
+        return stack_from(state, self._encoding.layout, self._target_layout, rbms)
+
+
+class Deep(OpenBox[Any], Stacked):
+    """Its model is a `FittedDBN` or a `FittedNetwork`, which has a pass from a row upward."""
 
     @property
     def coefs_(self) -> list[np.ndarray]:
@@ -96,32 +123,9 @@ class Deep(OpenBox[Any], Composite[Any]):
     def _links(self) -> Sequence[LinkParameters]:
         return self._forward_pass().links
 
-    def _deep_settings(self, given: GivenLayers, **others: object) -> DeepSettings:
-        template = self._template()
-        if template.__sklearn_is_fitted__():
-            warn(
-                "rbm is fitted, but only its settings are used, and each layer is trained afresh. "
-                "To keep its weights, pass it to fit as start_from."
-            )
-        if given.rbms and not getattr(self, "pretrain", True):
-            raise ValueError("pretrain=False asks for random weights. Leave it or start_from out.")
-        own = {"hidden": self._hidden_layouts(given), "template": settings_of(template)}
-        return self._settings(DeepSettings, given=given, **own, **others)
-
     def _train(self, examples: Examples, given: GivenLayers, run: Run[Stack]) -> None:
         fit = fit_dbn if self._is_generative else fit_network
         fit(self._deep_settings(given), examples, run)
-
-    def _current(self) -> Stack:
-        is_same = self._stored.history is self.history_
-        return self._stored if is_same else replace(self._stored, history=self.history_)
-
-    def _set_fitted(self, fitted: Stack) -> None:
-        super()._set_fitted(fitted)
-        self._show_layers(fitted.rbms)
-
-    def _fitted_from(self, state: Record, rbms: list[FittedRBM]) -> Stack:
-        return stack_from(state, self._encoding.layout, self._target_layout, rbms)
 
     def __sklearn_is_fitted__(self) -> bool:
         return isinstance(getattr(self, "_stored", None), FittedDBN | FittedNetwork)

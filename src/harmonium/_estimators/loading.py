@@ -10,6 +10,9 @@ from harmonium._io.model_file import Record, read_record
 # A file chooses among these, and can name no other.
 _KINDS = (
     "RBM",
+    "ConditionalRBM",
+    "ConvolutionalRBM",
+    "DBM",
     "DBN",
     "DBNClassifier",
     "DBNRegressor",

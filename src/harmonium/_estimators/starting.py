@@ -3,6 +3,7 @@
 from copy import deepcopy
 
 from harmonium._estimators.base import Estimator, fitted_of
+from harmonium._models.dbm.fitted import FittedDBM
 from harmonium._models.deep.given import GivenLayers
 from harmonium._models.deep.stack import FittedDBN
 from harmonium._models.rbm.fitted import FittedRBM
@@ -18,10 +19,12 @@ def layers_of(model: object) -> GivenLayers:
     fitted = deepcopy(fitted_of(model)) if isinstance(model, Estimator) else None
     if isinstance(fitted, FittedRBM):
         return GivenLayers([fitted])
+    if isinstance(fitted, FittedDBM):
+        return GivenLayers(fitted.as_rbms())
     if isinstance(fitted, FittedDBN) and fitted.target is None:
         up, down, _ = fitted.parameters
         return GivenLayers([*fitted.rbms[:-1], fitted.top], up, down)
     raise ValueError(
-        f"start_from must be a fitted RBM or DBN, not a {kind}. Open a file with harmonium.load; "
-        "of a deep model, you can give layers_[0]."
+        f"start_from must be a fitted RBM, DBN or DBM, not a {kind}. Open a file with "
+        "harmonium.load; of a deep model, you can give layers_[0]."
     )

@@ -63,7 +63,7 @@ class Supervised(Composite[Any]):
             Called with this model after each epoch of the last stage. A true result stops the run.
         checkpoint : str or path-like, optional
             A file that is written as training goes, and resumed from if it holds this run.
-        start_from : RBM or DBN, optional
+        start_from : RBM, DBN or DBM, optional
             A fitted model, whose layers and scaling are copied in place of pre-training. Any
             further layers in `hidden_layer_sizes` are pre-trained on top of them.
 

@@ -32,7 +32,7 @@ class Unsupervised(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Deep):
 
         Parameters
         ----------
-        start_from : RBM or DBN, optional
+        start_from : RBM, DBN or DBM, optional
             A fitted model, whose layers and scaling are copied in place of pre-training. Any
             further layers in `hidden_layer_sizes` are pre-trained on top of them.
 

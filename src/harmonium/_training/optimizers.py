@@ -50,6 +50,18 @@ def rule_for(config: OptimizerConfig, rate: float, n_updates: int) -> UpdateRule
     return UpdateRule(rate * filled, config.momentum, beta2, config.epsilon * filled)
 
 
+def _as_gradient(backend: Backend, mask: np.ndarray) -> Array:
+    """A matrix of few distinct rows, in the layout that `Backend.correlate` gives."""
+    rows, kinds = np.unique(mask, axis=0, return_inverse=True)
+    members = backend.array(np.arange(len(rows))[:, None] == kinds.ravel())
+    phases = Phases(members, backend.array(rows), backend.array(np.ones(len(rows))))
+    return backend.correlate(phases, _no_offsets(backend, mask.shape))[0]
+
+
+def _no_offsets(backend: Backend, shape: tuple[int, ...]) -> PerLayer:
+    return PerLayer(*(backend.array(np.zeros(n)) for n in shape))
+
+
 class Optimizer:
     """Moves named parameters in place. `state` is an earlier one's `state_dict()`."""
 
@@ -59,7 +71,9 @@ class Optimizer:
         config: OptimizerConfig,
         state: StateDict,
         group: ProcessGroup = SINGLE_PROCESS,
+        connections: np.ndarray | None = None,
     ) -> None:
+        self._mask = None if connections is None else _as_gradient(backend, connections)
         self._backend, self._config = backend, config
         self._in_use = np.array([config.momentum > 0, config.optimizer in _BETA2])
         same_kind = np.array_equal(state.get("optimizer_moments", ()), self._in_use)
@@ -111,11 +125,13 @@ class Optimizer:
         """See `Backend.ascend`. The gradient is the sum over all ranks."""
         backend, moments = self._backend, self.moments_of(name, weights.shape)
         rule = self.penalised_rule()._replace(l1_squared=self._config.l1_squared / weights.shape[0])
-        if self._group.size == 1:
+        if self._group.size == 1 and self._mask is None:
             return backend.ascend(weights, moments, rule, phases, offsets)
-        offsets = offsets or PerLayer(*(backend.array(np.zeros(n)) for n in weights.shape))
+        offsets = offsets or _no_offsets(backend, weights.shape)
         gradient, sums = backend.correlate(phases, offsets)
         self._group.all_reduce([gradient, *sums, *self._to_reduce])
+        if self._mask is not None:
+            gradient *= self._mask
         shifts = backend.move(weights, gradient, moments, rule, offsets)
         for average, latest, decay in self._tracked:
             average += (1 - decay) * (latest - average)

@@ -54,25 +54,27 @@ class ContrastiveLearner:
         base: np.ndarray,
         state: StateDict,
         group: ProcessGroup = SINGLE_PROCESS,
+        connections: np.ndarray | None = None,
     ) -> None:
+        """Weights that are 0 in `connections` stay as they are."""
         self.machine, self._group = machine, group
         config = replace(config, n_chains=max(1, len(group.shard(config.n_chains))))
         self.config, self._base = config, base
         self._backend = backend = machine.backend
         self.negative_phase = negative_phase(machine, config, base, own_state(state, group))
-        self._means = backend.array(means)
+        self.visible_means = backend.array(means)
         self._activity = backend.array(
             state["activity"]
             if "activity" in state
-            else machine.mean_h_from_v(self._means[None])[0]
+            else machine.mean_h_from_v(self.visible_means[None])[0]
         )
-        self._optimizer = Optimizer(backend, config, state, group)
+        self._optimizer = Optimizer(backend, config, state, group, connections)
         both_continuous = all(layout.continuous for layout in machine.layouts)
         self._limit = CouplingLimit(machine, state) if both_continuous else None
         self.fantasies: States = None  # the model's samples in the latest step
         self._repeated: Step | None = None
         self._fused: FusedSteps | None = None
-        if self._is_replayable and not both_continuous and group.size == 1:
+        if self._is_replayable and not both_continuous and group.size == 1 and connections is None:
             self._repeated = backend.repeat(self._routine_step, self._changed_by_a_step)
             self._fused = self._fuse()
 
@@ -110,7 +112,7 @@ class ContrastiveLearner:
         is_usual = isinstance(self.negative_phase, Persistent) and not is_sparse
         if not (is_usual and hidden.only_bernoulli and visible.binary and len(visible.blocks) == 1):
             return None
-        offsets = PerLayer(self._means, self._activity) if config.centered else None
+        offsets = PerLayer(self.visible_means, self._activity) if config.centered else None
         groups = None if visible.only_bernoulli else visible.edges
         return self._backend.fuse(
             FusedState(machine.weights, biases, offsets, _ACTIVITY_DECAY, moments, groups)
@@ -151,7 +153,7 @@ class ContrastiveLearner:
     def _ascend(self, phases: Phases) -> None:
         machine, optimizer = self.machine, self._optimizer
         of_visible, of_hidden = self._family_gradients(phases)
-        offsets = PerLayer(self._means, self._activity) if self.config.centered else None
+        offsets = PerLayer(self.visible_means, self._activity) if self.config.centered else None
         sums, shifts = optimizer.move_weights("weights", machine.weights, phases, offsets)
         visible_bias, hidden_bias = machine.visible.bias, machine.hidden.bias
         optimizer.move("visible", visible_bias, sums.visible)

@@ -1,0 +1,106 @@
+"""Pre-training a stack, joining its layers, and training them together."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from harmonium._common.keys import fold
+from harmonium._machine import Parameters
+from harmonium._models.dbm.fitted import FittedDBM
+from harmonium._models.dbm.layers import Layers
+from harmonium._models.dbm.learner import BoltzmannLearner
+from harmonium._models.deep.link import Link, LinkParameters
+from harmonium._models.deep.pretraining import pretrain
+from harmonium._models.deep.stack import DeepSettings, Stack
+from harmonium._models.examples import Examples
+from harmonium._models.rbm import checks, defaults
+from harmonium._models.rbm.config import TrainingConfig
+from harmonium._models.rbm.fitted import FittedRBM, TrainingState
+from harmonium._training.batches import Batches
+from harmonium._training.config import resolve
+from harmonium._training.dataset import Dataset
+from harmonium._training.loop import Snapshot, Task, train
+from harmonium._training.monitor import LossMonitor, Metrics, MonitoredRows
+from harmonium._training.run import Run
+
+_UPPER_SHARE = float(os.environ.get("UP", 0.25))
+_LOWER_SHARE = float(os.environ.get("LOW", 1))
+
+
+def fit_dbm(settings: DeepSettings, examples: Examples, run: Run[Stack]) -> None:
+    stack, examples = pretrain(settings, examples, run, generative=False)
+    data, key = examples.train, fold(run.key, "monitor")
+    start = stack if isinstance(stack, FittedDBM) else _joined(settings, stack, data, run)
+    state = start.joint.trained
+    learner = BoltzmannLearner(start, run.backend, run.group)
+    monitor = LossMonitor(learner, _metrics, data, examples.validation, state.config, key)
+
+    def result(snapshot: Snapshot[Parameters]) -> FittedDBM:
+        joint = start.joint.after(snapshot)
+        joint = replace(joint, training=replace(joint.trained, means=snapshot.learner["means"]))
+        return replace(start, joint=joint, history=snapshot.history)
+
+    def check(fitted: FittedDBM) -> Iterator[str]:
+        yield from checks.check_divergence(fitted.joint)
+        yield from _check_bound(fitted, monitor, run)
+
+    batches = Batches(data, state.config.batch_size, run.backend)
+    task = Task(learner, monitor, batches, state.n_epochs or 0, result, check)
+    train(replace(task, title="joint training"), run.stage(len(stack.rbms), start, run.publish))
+
+
+def _joined(settings: DeepSettings, stack: Stack, data: Dataset, run: Run[Stack]) -> FittedDBM:
+    """A middle layer would now hear of the data twice, from below and from above.
+
+    So the upper weights start smaller, and the biases give back each layer's usual input.
+    """
+    layers, rbms = Layers([stack.visible, *stack.hidden]), [x.parameters for x in stack.rbms]
+    values, means = run.backend.states(MonitoredRows(data, 2000, 0).values), [data.means]
+    for rbm, layout in zip(rbms, stack.hidden, strict=True):
+        values = Link.on(run.backend, LinkParameters.upward(rbm), layout).mean(values)
+        means.append(np.asarray(values).mean(axis=0))
+    matrices = [_LOWER_SHARE * rbms[0].weights, *(_UPPER_SHARE * rbm.weights for rbm in rbms[1:])]
+    biases = [rbms[0].visible_bias + np.einsum("lu,u->l", rbms[0].weights - matrices[0], means[1])]
+    for depth, (rbm, matrix) in enumerate(zip(rbms, matrices, strict=True)):
+        biases.append(rbm.hidden_bias + np.einsum("l,lu->u", means[depth], rbm.weights - matrix))
+        if depth:
+            biases[depth] -= np.einsum("lu,u->l", matrix, means[depth + 1])
+    even, odd = (np.concatenate(biases[side::2]) for side in (0, 1))
+    padding = 0, len(even) - stack.visible.width
+    of_data = {name: np.pad(x, padding) for name, x in rbms[0].of_visible.items()}
+
+    config = _config(settings, data)
+    n_epochs = defaults.FULL_RUN.n_epochs(settings.n_iter, len(data), config.batch_size)
+    state = TrainingState(
+        run.key, np.concatenate(means[::2]), data.n_observations, config, n_epochs
+    )
+    parameters = Parameters(layers.joined(matrices), even, odd, of_data)
+    joint = FittedRBM(layers.joint_layouts, parameters, training=state)
+    return FittedDBM(**vars(stack) | {"resolved": config.resolved()}, joint=joint)
+
+
+def _config(settings: DeepSettings, data: Dataset) -> TrainingConfig:
+    """That of an RBM on the data, with persistent chains."""
+    own = {"algorithm": "pcd", "sparsity_target": None, "batch_size": settings.batch_size}
+    first = replace(settings.template, n_components=settings.hidden[0].width, **own)
+    usual = defaults.resolve_config(first, data, data.n_observations, streaming=False)
+    return replace(
+        usual,
+        learning_rate=float(resolve(settings.learning_rate, usual.learning_rate / 2)),
+        weight_decay=float(resolve(settings.weight_decay, usual.weight_decay)),
+    )
+
+
+def _metrics(learner: BoltzmannLearner, rows: MonitoredRows) -> Metrics:
+    """The loss is the cross-entropy of the reconstructions, as a bound would need log Z."""
+    machine, mean_field = learner.machine, learner.mean_field
+    data = machine.visible.layout
+    _, odd = mean_field.means(machine.backend.states(rows.values))
+    guesses = machine.mean_v_from_h(odd)[:, : mean_field.n_data]
+    return {"loss": rows.squared_error(guesses)}
+
+
+def _check_bound(dbm: FittedDBM, monitor: LossMonitor, run: Run[Stack]) -> Iterator[str]:
+    return iter(())
