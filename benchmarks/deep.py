@@ -6,7 +6,7 @@ from sklearn.decomposition import PCA
 from sklearn.model_selection import train_test_split
 from sklearn.semi_supervised import LabelSpreading
 
-from harmonium import DBN, DBNClassifier, DeepAutoencoder, RBMClassifier
+from harmonium import DBM, DBN, DBNClassifier, DeepAutoencoder, RBMClassifier
 
 LAYERS = (500, 500, 2000)
 N_HELD_OUT, N_FEW, N_TEMPERATURES = 10_000, 10_000, 30_000
@@ -83,6 +83,15 @@ def bound(folder, validate):
     print(f"first layer {first.score(X):.2f}, bound {bounds.mean():.2f}")
 
 
+def boltzmann(folder, validate):
+    (train, labels), (X, y) = split(folder, validate)
+    model = fitted(DBM((500, 1000), n_iter=100, weight_decay=5e-5), train)
+    binary = common.binarised(X) if validate else common.reference_test_set(folder)
+    print(f"bound: {model.log_likelihood_bound(binary, n_temperatures=N_TEMPERATURES).mean():.2f}")
+    classifier = DBNClassifier(random_state=0).fit(train, labels, start_from=model)
+    print_error("a classifier started from it", classifier.predict, X, y)
+
+
 def few_labels(folder, validate, name="mnist"):
     """Some labels among 10,000 images, beside random weights and `LabelSpreading`."""
     (X, y), scored = split(folder, validate, name)
@@ -119,7 +128,7 @@ def few_fashion_labels(folder, validate):
 if __name__ == "__main__":
     common.run_cases(
         __doc__,
-        *(backprop, wake_sleep, small_wake_sleep, autoencoder, hybrid, bound),
+        *(backprop, wake_sleep, small_wake_sleep, autoencoder, hybrid, bound, boltzmann),
         *(few_labels, few_fashion_labels),
         validate="hold out the last 10,000 training images, and score those: to choose settings",
     )

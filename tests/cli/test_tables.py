@@ -131,7 +131,7 @@ def test_a_column_of_names_is_refused_with_the_flag_that_settles_it(refused):
 
 def test_from_an_alignment_to_new_and_completed_sequences(run):
     Path("family.fasta").write_text(">one\nMKV-L\n>two\nWRHPE\n" * 30)
-    run(f"train family.fasta -o m --validation family.fasta {QUICK}")
+    run(f"train family.fasta -o m --validation family.fasta --no-weighting {QUICK}")
     run("sample m -n 50 --seed 0 -o new.fasta")
     drawn = harmonium.read_data("new.fasta").astype(str).agg("".join, axis=1)
     assert drawn.isin(["MKV-L", "WRHPE"]).mean() > 0.5

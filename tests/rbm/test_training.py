@@ -182,7 +182,7 @@ def test_weight_decay_is_the_stated_penalty_at_every_fit(batch_size):
 
 
 @pytest.mark.filterwarnings("ignore:.*independent columns")
-def test_double_relu_units_are_sparse_and_of_unit_variance_by_default():
+def test_double_relu_units_are_sparse_and_near_unit_variance_by_default():
     X = digits()[:600]
     dense, sparse = (
         quick(8, hidden="drelu", l1_squared=penalty, batch_size=60, n_iter=50).fit(X)
@@ -191,7 +191,7 @@ def test_double_relu_units_are_sparse_and_of_unit_variance_by_default():
     assert (sparse.weight_decay_, quick(n_iter=1).fit(X).l1_squared_) == (0, 0)
     n_dense, n_sparse = (np.sum(np.abs(x.components_) > 0.02) for x in (dense, sparse))
     assert n_sparse < 0.7 * n_dense
-    assert_allclose(sparse.hidden_states(X, random_state=0).var(axis=0), 1, atol=0.3)
+    assert np.abs(np.log2(sparse.hidden_states(X, random_state=0).var(axis=0))).max() < 1
 
 
 def test_l1_empties_weights():

@@ -55,7 +55,7 @@ def test_trials_give_a_noisy_target_more_decay_and_are_not_repeated(monkeypatch,
 
     unbroken = model.predict(X_test)
     model.fit(X_train, noisy, checkpoint=tmp_path / "run", callback=lambda m: m.n_iter_ == 3)
-    monkeypatch.delattr(backprop, "_best_prior")
+    monkeypatch.delattr(backprop, "_after_trials")
     model.fit(X_train, noisy, checkpoint=tmp_path / "run")
     assert_array_equal(model.predict(X_test), unbroken)
 

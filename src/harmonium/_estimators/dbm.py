@@ -38,12 +38,12 @@ class DBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Stacked):
     hidden_layer_sizes : sequence of int, default=(256, 256)
         Two or more, from the data upward.
     rbm : RBM, optional
-        A template for each layer's RBM. Its `visible` and `input_range` say how to read the data,
-        and its optimiser and chains carry over to joint training.
+        A template for each layer's RBM. Its `visible` and `input_range` say how to read the data.
+        By default, layers are pre-trained briefly by CD-1, and wide ones are sparse.
     n_iter : int or "auto", default="auto"
         Epochs of joint training.
     learning_rate, weight_decay, batch_size : number or "auto", default="auto"
-        Of joint training. "auto" is the formula of `RBM`, at half the rate.
+        Of joint training. "auto" is the formula of `RBM`, without trials.
     device, n_threads, random_state, verbose
         As in `RBM`.
 
@@ -215,10 +215,6 @@ class DBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Stacked):
 
     def _biases(self) -> list[np.ndarray]:
         return list(map(np.array, self._fitted.layers.split(*self._fitted.joint.parameters[1:3])))
-
-    @property
-    def _is_generative(self) -> bool:
-        return True
 
     def _train(self, examples: Examples, given: GivenLayers, run: Run[Stack]) -> None:
         settings = self._deep_settings(given, early_stopping=False)

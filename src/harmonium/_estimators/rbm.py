@@ -125,7 +125,7 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, OpenBox[FittedRBM])
         "auto" `weight_decay` and `l1` are 0.
     sparsity_target : float, None or "auto", default="auto"
         A mean activity towards which each hidden unit is pulled. "auto" is None, except in the
-        wide layers of a classifier that is fine-tuned by back-propagation.
+        wide layers of a DBM, or of a classifier that is fine-tuned by back-propagation.
     batch_size : int or "auto", default="auto"
         Most rows in a batch. An epoch is split into batches of equal size.
     n_iter : int or "auto", default="auto"

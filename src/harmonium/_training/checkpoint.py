@@ -107,6 +107,6 @@ class Checkpoint:
 
 
 def _agree(name: str, stored: object, given: object) -> bool:
-    if isinstance(stored, dict) and isinstance(given, dict) and stored.keys() == given.keys():
-        return all(_agree(inner, stored[inner], given[inner]) for inner in given)  # of a template
+    if isinstance(stored, dict) and isinstance(given, dict):  # a template, which may be older
+        return all(_agree(inner, stored.get(inner, x), x) for inner, x in given.items())
     return stored == given or (given == "auto" and stored == _FORMER_DEFAULTS.get(name, "auto"))

@@ -1,6 +1,5 @@
 """Pre-training a stack, joining its layers, and training them together."""
 
-import os
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -24,13 +23,13 @@ from harmonium._training.dataset import Dataset
 from harmonium._training.loop import Snapshot, Task, train
 from harmonium._training.monitor import LossMonitor, Metrics, MonitoredRows
 from harmonium._training.run import Run
+from harmonium._units.layer import Layer
 
-_UPPER_SHARE = float(os.environ.get("UP", 0.25))
-_LOWER_SHARE = float(os.environ.get("LOW", 1))
+_UPPER_SHARE = 0.5
 
 
 def fit_dbm(settings: DeepSettings, examples: Examples, run: Run[Stack]) -> None:
-    stack, examples = pretrain(settings, examples, run, generative=False)
+    stack, examples = pretrain(settings, examples, run, generative=False, is_sparse=True)
     data, key = examples.train, fold(run.key, "monitor")
     start = stack if isinstance(stack, FittedDBM) else _joined(settings, stack, data, run)
     state = start.joint.trained
@@ -54,19 +53,18 @@ def fit_dbm(settings: DeepSettings, examples: Examples, run: Run[Stack]) -> None
 def _joined(settings: DeepSettings, stack: Stack, data: Dataset, run: Run[Stack]) -> FittedDBM:
     """A middle layer would now hear of the data twice, from below and from above.
 
-    So the upper weights start smaller, and the biases give back each layer's usual input.
+    So the upper weights are halved, and the biases give back each layer's usual input.
     """
     layers, rbms = Layers([stack.visible, *stack.hidden]), [x.parameters for x in stack.rbms]
     values, means = run.backend.states(MonitoredRows(data, 2000, 0).values), [data.means]
     for rbm, layout in zip(rbms, stack.hidden, strict=True):
         values = Link.on(run.backend, LinkParameters.upward(rbm), layout).mean(values)
         means.append(np.asarray(values).mean(axis=0))
-    matrices = [_LOWER_SHARE * rbms[0].weights, *(_UPPER_SHARE * rbm.weights for rbm in rbms[1:])]
-    biases = [rbms[0].visible_bias + np.einsum("lu,u->l", rbms[0].weights - matrices[0], means[1])]
-    for depth, (rbm, matrix) in enumerate(zip(rbms, matrices, strict=True)):
-        biases.append(rbm.hidden_bias + np.einsum("l,lu->u", means[depth], rbm.weights - matrix))
-        if depth:
-            biases[depth] -= np.einsum("lu,u->l", matrix, means[depth + 1])
+    matrices = [rbms[0].weights, *(_UPPER_SHARE * rbm.weights for rbm in rbms[1:])]
+    biases = [rbms[0].visible_bias, *(np.array(rbm.hidden_bias) for rbm in rbms)]
+    for depth, matrix in enumerate(matrices[1:], 1):
+        biases[depth] -= np.einsum("lu,u->l", matrix, means[depth + 1])
+        biases[depth + 1] += np.einsum("l,lu->u", means[depth], rbms[depth].weights - matrix)
     even, odd = (np.concatenate(biases[side::2]) for side in (0, 1))
     padding = 0, len(even) - stack.visible.width
     of_data = {name: np.pad(x, padding) for name, x in rbms[0].of_visible.items()}
@@ -83,24 +81,41 @@ def _joined(settings: DeepSettings, stack: Stack, data: Dataset, run: Run[Stack]
 
 def _config(settings: DeepSettings, data: Dataset) -> TrainingConfig:
     """That of an RBM on the data, with persistent chains."""
-    own = {"algorithm": "pcd", "sparsity_target": None, "batch_size": settings.batch_size}
-    first = replace(settings.template, n_components=settings.hidden[0].width, **own)
+    template = settings.template
+    first = replace(
+        template,
+        n_components=settings.hidden[0].width,
+        algorithm="pt" if template.algorithm == "pt" else "pcd",
+        n_gibbs_steps="auto" if template.algorithm == "cd" else template.n_gibbs_steps,
+        sparsity_target=None,
+        batch_size=resolve(settings.batch_size, template.batch_size),
+    )
     usual = defaults.resolve_config(first, data, data.n_observations, streaming=False)
     return replace(
         usual,
-        learning_rate=float(resolve(settings.learning_rate, usual.learning_rate / 2)),
+        learning_rate=float(resolve(settings.learning_rate, usual.learning_rate)),
         weight_decay=float(resolve(settings.weight_decay, usual.weight_decay)),
     )
 
 
 def _metrics(learner: BoltzmannLearner, rows: MonitoredRows) -> Metrics:
-    """The loss is the cross-entropy of the reconstructions, as a bound would need log Z."""
-    machine, mean_field = learner.machine, learner.mean_field
-    data = machine.visible.layout
-    _, odd = mean_field.means(machine.backend.states(rows.values))
-    guesses = machine.mean_v_from_h(odd)[:, : mean_field.n_data]
-    return {"loss": rows.squared_error(guesses)}
+    """The loss is the squared error of a reconstruction, as the bound would need log Z."""
+    values = learner.machine.backend.states(rows.values)
+    return {"loss": rows.squared_error(learner.mean_field.reconstruct(values))}
 
 
 def _check_bound(dbm: FittedDBM, monitor: LossMonitor, run: Run[Stack]) -> Iterator[str]:
-    return iter(())
+    model, state = dbm.on(run.backend), dbm.joint.trained
+    base = state.base(dbm.joint.layouts[0])
+    log_z = checks.rough_log_partition(model.joint, base, state.n_updates, fold(run.key, "check"))
+    columns = Layer.on(run.backend, dbm.visible, base[: dbm.visible.width])
+    advice = {
+        "training": checks.likely_cause(state.config, state.n_updates)
+        or "The columns may be unrelated, or weight_decay too strong.",
+        "validation": "It has overfitted: raise weight_decay.",
+    }
+    for name, rows in zip(advice, filter(None, [monitor.train, monitor.validation]), strict=False):
+        ours = rows.average(model.bound(rows.states, 0)) - log_z
+        if gap := checks.shortfall(ours, columns, rows):
+            yield f"On {name} rows it is no better than independent columns ({gap}). {advice[name]}"
+            return

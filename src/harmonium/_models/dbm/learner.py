@@ -1,5 +1,7 @@
 """One update: infer the even hidden layers, draw them, and take the joint RBM's own step."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from harmonium._backends.protocol import Backend
@@ -11,14 +13,15 @@ from harmonium._models.dbm.mean_field import MeanField
 from harmonium._models.rbm.learner import ContrastiveLearner
 from harmonium._training.batches import Batch
 from harmonium._training.optimizers import StateDict
-import os
 
-_N_ITERATIONS = int(os.environ.get("MF", 5))
+# Mean field is too sure of itself, which alone would drive spare units into saturation. A Gibbs
+# step after it undoes that, and lets it be brief.
+_N_ITERATIONS, _N_GIBBS_STEPS = 2, 1
 _MEAN_DECAY = 0.99
 
 
 class BoltzmannLearner:
-    """Ascends `MeanField.bound`, on a copy of the model. See `Learner`."""
+    """Trains a copy of the model. See `Learner`."""
 
     def __init__(self, model: FittedDBM, backend: Backend, group: ProcessGroup) -> None:
         joint, state, self._group = model.joint, model.joint.trained, group
@@ -31,12 +34,12 @@ class BoltzmannLearner:
 
     @property
     def mean_field(self) -> MeanField:
-        rough = Machine(self.machine.backend.rough(), *list(vars(self.machine).values())[1:])
+        rough = replace(self.machine, backend=self.machine.backend.rough())
         return MeanField(rough, self._even_means, _N_ITERATIONS)
 
     def step(self, batch: Batch, rate_factor: float, key: Key) -> None:
         backend, mean_field = self.machine.backend, self.mean_field
-        even = backend.sigmoid(mean_field.even_field(batch.states))
+        even = mean_field.draw(batch.states, _N_GIBBS_STEPS, fold(key, "posterior"))
         latest = backend.weighted_sum(even, backend.array(batch.weights))
         self._group.all_reduce([latest])
         self._even_means += (1 - _MEAN_DECAY) * (latest - self._even_means)

@@ -1,19 +1,25 @@
 """Inferring the hidden layers: a factorised posterior, and the bound that it gives."""
 
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
 
 import numpy as np
 
 from harmonium._backends.protocol import Array, Backend, States, Weights
 from harmonium._common.blocks import blocks
-from harmonium._common.keys import fold, row_keys
+from harmonium._common.keys import Key, fold, row_keys
 from harmonium._machine import Machine
+from harmonium._sampling.gibbs import gibbs
 from harmonium._units.layer import Layer
 from harmonium._units.layout import Layout
 
 _MOST_STATES_LISTED = 2**10
 _DRAWS_A_ROW = 16
+
+
+@cache
+def _bernoulli(width: int) -> Layout:
+    return Layout.uniform("bernoulli", width)
 
 
 @dataclass(frozen=True)
@@ -41,14 +47,27 @@ class MeanField:
 
     def even_field(self, data: States) -> Array:
         """The log-odds of the even hidden layers' units."""
-        backend, (of_data, inner) = self.backend, self._weights
-        from_data = backend.project(data, of_data.up, self.joint.hidden.bias)
-        odd_field = from_data + backend.project(self.start[None], inner.up, 0 * from_data[0])
-        bias = self.joint.visible.bias[self.n_data :]
+        return self._settle(self._given(data))
+
+    def draw(self, data: States, n_gibbs_steps: int, key: Key) -> Array:
+        """Dense states of the even hidden layers: from mean field, then so many Gibbs steps."""
+        inner = self._given(data)
+        even = inner.visible.draw(self._settle(inner), fold(key, "start"))
+        return inner.visible.dense(gibbs(inner, even, n_gibbs_steps, key))
+
+    def _given(self, data: States) -> Machine:
+        """The RBM of the even and the odd hidden layers, with a bias for each row of the data."""
+        backend, (of_data, weights), joint = self.backend, self._weights, self.joint
+        odd = replace(joint.hidden, bias=backend.project(data, of_data.up, joint.hidden.bias))
+        layout = _bernoulli(len(self.start))
+        return Machine(backend, weights, Layer.on(backend, layout, joint.visible.bias[self.n_data :]), odd)
+
+    def _settle(self, inner: Machine) -> Array:
+        backend, bias = self.backend, inner.hidden.bias
+        odd = backend.sigmoid(bias + backend.project(self.start[None], inner.weights.up, 0 * bias[0]))
         for _ in range(self.n_iterations - 1):
-            even = backend.sigmoid(backend.project(backend.sigmoid(odd_field), inner.down, bias))
-            odd_field = backend.project(even, inner.up, from_data)
-        return backend.project(backend.sigmoid(odd_field), inner.down, bias)
+            odd = inner.mean_h_from_v(inner.mean_v_from_h(odd))
+        return inner.visible_field(odd)
 
     def means(self, data: States) -> tuple[Array, Array]:
         """Of the even layers, with the data first, and of the odd ones."""
@@ -71,7 +90,7 @@ class MeanField:
         """
         data = np.asarray(self.backend.dense(data, self.n_data))
         field = self.even_field(self.backend.states(data))
-        layout = Layout.uniform("bernoulli", len(self.start))
+        layout = _bernoulli(len(self.start))
         posterior = Layer.on(self.backend, layout, np.zeros(layout.width))
 
         def terms(rows: slice | np.ndarray, even: States) -> tuple[np.ndarray, np.ndarray]:

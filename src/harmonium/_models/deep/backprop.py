@@ -46,7 +46,8 @@ def fit_network(settings: DeepSettings, examples: Examples, run: Run[Stack]) -> 
     """A classifier, a regressor or, without targets, an autoencoder."""
     prior = _PRIORS[0] if examples.targets else _autoencoder_prior(examples.train)
     if settings.pretrain:
-        stack, examples = pretrain(settings, examples, run, generative=False)
+        is_sparse = bare_stack(settings, examples).is_classifier
+        stack, examples = pretrain(settings, examples, run, generative=False, is_sparse=is_sparse)
     else:
         examples, column_base = examples.filled_by_column(run.backend)
         stack = run.start or replace(bare_stack(settings, examples), column_base=column_base)

@@ -19,7 +19,7 @@ _SPARSITY, _NARROWEST_SPARSE = 0.1, 100
 
 
 def pretrain(
-    settings: DeepSettings, examples: Examples, run: Run[Stack], *, generative: bool
+    settings: DeepSettings, examples: Examples, run: Run[Stack], *, generative: bool, is_sparse: bool = False
 ) -> tuple[Stack, Examples]:
     """A generative stack has any label among the columns of its top RBM.
 
@@ -34,7 +34,6 @@ def pretrain(
             rbm = given.rbms[depth]
             stack = _with_layer(stack, depth, with_label(rbm, examples) if is_labelled else rbm)
         if depth >= run.progress.stage and (is_labelled or not is_given):
-            is_sparse = stack.is_classifier and not generative
             own = _layer_settings(settings.template, layout, is_sparse=is_sparse)
             own = own if generative else brief(own, len(examples.features()))
             start = stack.rbms[depth] if depth < len(stack.rbms) else None
@@ -63,7 +62,7 @@ def bare_stack(settings: DeepSettings, examples: Examples) -> Stack:
 
 
 def _layer_settings(template: RBMSettings, layout: Layout, *, is_sparse: bool) -> RBMSettings:
-    """Units that are seldom on each stand for one thing, which suits a classifier."""
+    """Units that are seldom on each stand for one thing, which suits a classifier or a DBM."""
     is_sparse = is_sparse and layout.width >= _NARROWEST_SPARSE and not template.is_textbook
     usual = _SPARSITY if is_sparse else None
     sparsity = resolve(template.sparsity_target, usual) if layout.only_bernoulli else None

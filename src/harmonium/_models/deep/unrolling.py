@@ -27,7 +27,9 @@ def initial_links(stack: Stack, given: GivenLayers, key: Key) -> list[LinkParame
         if depth == len(links):
             zeros = np.zeros((source.width, target.width), np.float32)
             links.append(LinkParameters(zeros, zeros[0].copy()))
-        links[depth] = _with_noise(links[depth], spread, fold(key, depth))
+        mirrored = depth if stack.target else min(depth, len(layouts) - 2 - depth)
+        if mirrored >= len(given.rbms):  # the user's own layers are taken as they are
+            links[depth] = _with_noise(links[depth], spread, fold(key, depth))
     return links
 
 

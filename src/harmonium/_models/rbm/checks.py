@@ -15,6 +15,7 @@ from harmonium._models.rbm.monitor import Probe, RBMMonitor
 from harmonium._sampling.temperatures import TemperatureLadder
 from harmonium._training.config import is_auto
 from harmonium._training.divergence import rate_too_high
+from harmonium._training.monitor import MonitoredRows
 from harmonium._units.layer import Layer
 
 STUCK_MARGIN = 0.01  # a unit whose mean activity is this near 0 is dead, this near 1 saturated
@@ -45,14 +46,19 @@ def check_likelihood(
     if rbm.has_trajectory and np.array_equal(state["frozen"], rbm.parameters.to_vector()):
         log_z = float(state["log_z"])
     else:  # also where early stopping has gone back from the last frozen model
-        log_z = _rough_log_partition(machine, base, n_updates, key)
+        log_z = rough_log_partition(machine, base, n_updates, key)
     faults = [_stuck_units(machine, monitor.train, config)]
-    cause = _likely_cause(config, n_updates)
-    if shortfall := _shortfall(machine, log_z, base, monitor.train):
-        faults.append(f"The model is no better than independent columns ({shortfall}).")
+    cause = likely_cause(config, n_updates)
+    columns = Layer.on(backend, rbm.layouts[0], base)
+
+    def gap_on(probe: Probe) -> str | None:
+        return shortfall(-probe.free_energy(machine) - log_z, columns, probe)
+
+    if gap := gap_on(monitor.train):
+        faults.append(f"The model is no better than independent columns ({gap}).")
         cause = cause or "The columns may be unrelated, or the penalties too strong."
-    elif monitor.validation and (shortfall := _shortfall(machine, log_z, base, monitor.validation)):
-        faults.append(f"On validation rows it is no better than independent columns ({shortfall}).")
+    elif monitor.validation and (gap := gap_on(monitor.validation)):
+        faults.append(f"On validation rows it is no better than independent columns ({gap}).")
         cause = "It has overfitted: raise weight_decay, or set early_stopping=True."
     if any(faults):
         cause = cause or f"Try a learning_rate below {config.learning_rate:g}, or centered=True."
@@ -81,7 +87,7 @@ def count_erased(machine: Machine, rows: np.ndarray) -> int:
     return int(np.sum(fields.std(axis=0) < _LEAST_INPUT))
 
 
-def _rough_log_partition(machine: Machine, base: np.ndarray, n_updates: int, key: Key) -> float:
+def rough_log_partition(machine: Machine, base: np.ndarray, n_updates: int, key: Key) -> float:
     """Cheap beside the run. A short AIS errs low, which flatters the model: few false alarms."""
     if enumeration_cost(*machine.layouts) <= 2**20:
         return exact_log_partition(machine).value
@@ -89,11 +95,10 @@ def _rough_log_partition(machine: Machine, base: np.ndarray, n_updates: int, key
     return ais_log_partition(TemperatureLadder(machine, base), n_temperatures, 32, key).value
 
 
-def _shortfall(machine: Machine, log_z: float, base: np.ndarray, probe: Probe) -> str | None:
-    columns = Layer.on(machine.backend, machine.visible.layout, base)
-    field = machine.backend.array(np.tile(base, (len(probe.states), 1)))
-    independent = probe.average(columns.log_probability(probe.states, field))
-    ours = -probe.free_energy(machine) - log_z
+def shortfall(ours: float, columns: Layer, rows: MonitoredRows) -> str | None:
+    """Both figures, unless this mean log-likelihood is clearly above that of the columns alone."""
+    field = columns.backend.array(np.zeros((len(rows.states), 1))) + columns.bias
+    independent = rows.average(columns.log_probability(rows.states, field))
     if len(columns.layout.sizes) == 1 or ours > independent + _LEAST_GAIN * abs(independent):
         return None
     return f"about {ours:.4g} nats a row, against {independent:.4g}"
@@ -115,7 +120,7 @@ def _stuck_units(machine: Machine, probe: Probe, config: TrainingConfig) -> str 
     )
 
 
-def _likely_cause(config: TrainingConfig, n_updates: int) -> str | None:
+def likely_cause(config: TrainingConfig, n_updates: int) -> str | None:
     effective_rate = config.learning_rate / (1 - config.momentum * (config.optimizer != "adam"))
     if config.algorithm != "ptt" and effective_rate > _HIGH_RATES[config.optimizer]:
         return rate_too_high(config)

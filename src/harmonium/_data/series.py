@@ -1,0 +1,65 @@
+"""Checking users' series, and the encoding that suits them."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from harmonium._data.column_types import standardised
+from harmonium._data.containers import standard_form
+from harmonium._data.encoding import Encoding
+from harmonium._data.table import Table
+from harmonium._data.validation import rows_to_infer
+from harmonium._models.conditional.windows import Windows, ages_of
+
+_NO_MISSING = "Interpolate it, or cut the series there and give the parts' lengths."
+
+
+def refuse_stacked(X: Any) -> None:
+    """Elsewhere that is a stack of images, so a stack of series would be misread without a word."""
+    is_nested = isinstance(X, list | tuple) and len(X) and np.ndim(X[0]) > 1
+    if is_nested or getattr(X, "ndim", 0) > 2:
+        raise ValueError(
+            "X must have one frame a row. Join several series with np.concatenate, and give "
+            "their lengths. Flatten frames that are images."
+        )
+
+
+def series_encoding(encoding: Encoding, table: Table) -> Encoding:
+    """A warp would bend linear dynamics, and a trend soon leaves the values seen so far.
+
+    So results may go beyond those by twice their span, but do not change sign if they never did.
+    """
+    table.refuse_missing(_NO_MISSING)
+    encoding = standardised(encoding, table, warped=False)
+    assert encoding.support is not None
+    lows, highs = encoding.support.bounds
+    room = 2 * (highs - lows)
+    bounds = np.array([np.where(lows < 0, lows - room, (lows - room).clip(0)), highs + room])
+    fences = np.full_like(bounds, np.inf) * [[-1], [1]]
+    return replace(encoding, support=replace(encoding.support, bounds=bounds, fences=fences))
+
+
+def windows_of(table: Table, encoding: Encoding, lengths: Any, n_lags: int) -> Windows:
+    table.refuse_missing(_NO_MISSING)
+    rows = rows_to_infer(table, encoding, strict=True)
+    ages = ages_of(_checked(lengths, len(rows)))
+    return Windows(rows.read_dense(slice(None), rows.dtype), encoding.layout, ages, n_lags)
+
+
+def unit_limits(encoding: Encoding) -> np.ndarray:
+    """The least and greatest value of each unit, shape (2, units)."""
+    assert encoding.support is not None
+    limits = (encoding.support.bounds - encoding.shift) / encoding.scale
+    return limits.repeat(encoding.layout.sizes, axis=1)
+
+
+def _checked(lengths: Any, n_frames: int) -> np.ndarray:
+    given = np.asarray([n_frames] if lengths is None else standard_form(lengths))
+    are_counts = given.dtype.kind in "iuf" and given.ndim == 1 and (given == given // 1).all()
+    if not (are_counts and (given > 0).all() and given.sum() == n_frames):
+        raise ValueError(
+            "lengths must give the number of frames in each series: whole numbers above 0 that "
+            f"add up to the {n_frames} rows. For one series, leave it out."
+        )
+    return given.astype(np.int64)

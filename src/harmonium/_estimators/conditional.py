@@ -1,0 +1,286 @@
+"""The conditional RBM, for time series."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils import Tags
+
+from harmonium._common.blocks import blocks, gather
+from harmonium._common.digests import digest_of_arrays
+from harmonium._data.series import refuse_stacked, series_encoding, unit_limits, windows_of
+from harmonium._data.validation import rows_to_learn
+from harmonium._estimators import constraints as allow
+from harmonium._estimators.base import FilePath, key_from
+from harmonium._estimators.columns import ColumnEstimator
+from harmonium._estimators.rbm import RBM_CONSTRAINTS
+from harmonium._io.limits import check_weights
+from harmonium._io.model_file import Record
+from harmonium._models.conditional.fitted import FittedConditional
+from harmonium._models.conditional.fitting import ConditionalSettings, fit_conditional
+from harmonium._models.conditional.windows import Windows, empty_past
+from harmonium._models.rbm.fitted import FIXED_KEY
+from harmonium._training.config import resolve
+
+_N_TEMPERATURES, _N_CHAINS = 1000, 4
+_N_PATHS = 256  # that a forecast averages
+
+
+@dataclass(repr=False, eq=False)
+class ConditionalRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ColumnEstimator[Any]):
+    """An RBM of time series (Taylor, Hinton and Roweis 2006): earlier frames shift its biases.
+
+    Each row is a frame, in order of time, with no cell missing. Several series lie end to end, and
+    `lengths` says where they part. Each "auto" can be read after `fit` with a trailing underscore.
+
+    Parameters
+    ----------
+    n_components : int, default=256
+        Number of hidden units.
+    n_lags : int or "auto", default="auto"
+        How many earlier frames each frame sees. "auto" is the fewest, from 2 to 64, with which
+        ridge regression comes within 0.5% of its least held-out error.
+    visible, input_range
+        As in `RBM`. Measurements from 0 to 1 count as Gaussian.
+    n_iter : int or "auto", default="auto"
+        Epochs.
+    learning_rate : float or "auto", default="auto"
+        Of RMSprop. It warms up, then falls to zero at the end of the run.
+    weight_decay : float or "auto", default="auto"
+        "auto" is ``3 / frames``. If `n_iter` is "auto" too, trial runs scale it by powers of 3.
+    batch_size : int or "auto", default="auto"
+    device, n_threads, random_state, verbose
+        As in `RBM`.
+
+    Attributes
+    ----------
+    components_ : ndarray of shape (n_components, n_units)
+        A Gaussian unit sees what ridge regression on the past leaves of its column, standardised.
+    past_noise_ : float
+        The standard deviations of noise that training added to the past of Gaussian columns: 1,
+        or 0 if a trial run found that it cost over 0.05 nats a cell.
+    n_iter_ : int
+    history_ : dict of str to list of float
+        After each epoch, the "loss" of reconstructing a fixed sample of frames.
+    """
+
+    _allowed: ClassVar = RBM_CONSTRAINTS | {"n_lags": allow.AUTO | allow.whole(1)}
+    _purpose: ClassVar = "cells"
+    _series_column = None  # the command's `--series`, for files that it reads later
+
+    n_components: int = 256
+    _: KW_ONLY
+    n_lags: int | str = "auto"
+    visible: str | dict[Any, str] = "auto"
+    input_range: tuple[float, float] | str = "auto"
+    n_iter: int | str = "auto"
+    learning_rate: float | str = "auto"
+    weight_decay: float | str = "auto"
+    batch_size: int | str = "auto"
+    device: str = "cpu"
+    n_threads: int | None = None
+    random_state: Any = None
+    verbose: int = 0
+
+    def fit(
+        self,
+        X: ArrayLike,
+        lengths: ArrayLike | None = None,
+        *,
+        X_val: ArrayLike | None = None,
+        lengths_val: ArrayLike | None = None,
+        callback: Callable[[Self], Any] | None = None,
+        checkpoint: FilePath | None = None,
+    ) -> Self:
+        """Train the model. After an error it is as it was.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_frames, n_features)
+        lengths : array-like of shape (n_series,), optional
+            The frames in each series. By default, `X` is one series.
+        X_val, lengths_val : array-like, optional
+            Series for `history_` and the check at the end. They are not trained on.
+        callback, checkpoint
+            As in `RBM.fit`.
+
+        Returns
+        -------
+        self
+        """
+        with self._fitting(X_val=X_val, callback=callback, checkpoint=checkpoint) as group:
+            refuse_stacked(X)
+            table = self._learn_columns(X, self.visible, self.input_range, group)
+            self._set_encoding(series_encoding(self._encoding, table))
+            width = rows_to_learn(table, self._encoding).width
+            check_weights(width * (width + self.n_components) * resolve(self.n_lags, 2))
+            windows, validation = windows_of(table, self._encoding, lengths, 0), None
+            if not windows.ages.any():
+                raise ValueError("Each series has only 1 sample, so none has a past. Give more.")
+            if X_val is not None:
+                refuse_stacked(X_val)
+                table = self._read(X_val, self._encoding.categories, "X_val", group)
+                validation = windows_of(table, self._encoding, lengths_val, 0)
+
+            def digests() -> dict[str, str]:
+                return {
+                    name: digest_of_arrays(x.frames.astype(np.float32), x.ages) if x else ""
+                    for name, x in (("X", windows), ("X_val", validation))
+                }
+
+            with self._run(group, callback, checkpoint, digests) as run:
+                fit_conditional(self._settings(ConditionalSettings), windows, validation, run)
+        return self
+
+    def transform(self, X: ArrayLike, lengths: ArrayLike | None = None) -> np.ndarray:
+        """Give the probability that each hidden unit is on, given each frame and its past.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_frames, n_features)
+        lengths : array-like of shape (n_series,), optional
+
+        Returns
+        -------
+        ndarray of shape (n_frames, n_components)
+        """
+        windows = self._windows(X, lengths)
+        return self._map(windows, self._fitted.hidden_means, windows.frames.dtype)
+
+    def fit_transform(
+        self, X: ArrayLike, lengths: ArrayLike | None = None, **options: Any
+    ) -> np.ndarray:
+        """`fit`, then `transform`."""
+        return self.fit(X, lengths, **options).transform(X, lengths)
+
+    def score_samples(
+        self, X: ArrayLike, lengths: ArrayLike | None = None, *, n_temperatures: int | None = None
+    ) -> np.ndarray:
+        """Give each frame's log-likelihood given its past, in nats. An anomaly's is low.
+
+        Each frame has its own log Z. It is exact if a layer has at most 256 states, and otherwise
+        a repeatable estimate from 4 chains of AIS.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_frames, n_features)
+        lengths : array-like of shape (n_series,), optional
+        n_temperatures : int, optional
+            Of AIS, by default 1,000. Too few overstate the likelihood.
+
+        Returns
+        -------
+        ndarray of shape (n_frames,)
+        """
+        allow.check("n_temperatures", n_temperatures, allow.NONE | allow.whole(2))
+        windows, size = self._windows(X, lengths), (n_temperatures or _N_TEMPERATURES, _N_CHAINS)
+        score = self._fitted.log_likelihoods
+        scores = self._map(windows, lambda backend, rows: score(backend, rows, size), np.float32)
+        return scores - self._encoding.log_jacobians_at(windows.frames)
+
+    def score(self, X: ArrayLike, lengths: ArrayLike | None = None) -> float:
+        """Give the mean of `score_samples`, the first frames of each series included.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_frames, n_features)
+        lengths : array-like of shape (n_series,), optional
+
+        Returns
+        -------
+        float
+        """
+        return float(self.score_samples(X, lengths).mean(dtype=np.float64))
+
+    def forecast(self, X: ArrayLike, n_steps: int = 1) -> Any:
+        """Give the mean of each frame to come, over 256 repeatable draws of the future.
+
+        A binary column gets its probability, and a categorical one its likeliest category.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_frames, n_features)
+            One series so far.
+        n_steps : int, default=1
+
+        Returns
+        -------
+        {ndarray, DataFrame} of shape (n_steps, n_features)
+        """
+        steps = self._continuations(X, n_steps, _N_PATHS, FIXED_KEY)
+        return self._for_user(np.array([means.mean(axis=0, dtype=float) for _, means in steps]))
+
+    def sample(
+        self, n_steps: int = 1, *, start: ArrayLike | None = None, random_state: Any = None
+    ) -> Any:
+        """Draw a series, one frame after another.
+
+        Parameters
+        ----------
+        n_steps : int, default=1
+        start : array-like of shape (n_frames, n_features), optional
+            A series to continue, which the result leaves out. By default a new one begins.
+        random_state : int, Generator or RandomState, optional
+
+        Returns
+        -------
+        {ndarray, DataFrame} of shape (n_steps, n_features)
+        """
+        steps = self._continuations(start, n_steps, 1, key_from(random_state))
+        return self._for_user(np.concatenate([frames for frames, _ in steps]), drawn=True)
+
+    def _continuations(
+        self, X: Any, n_steps: int, n_paths: int, key: int
+    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        allow.check("n_steps", n_steps, allow.whole(1))
+        fitted = self._fitted
+        if X is None:
+            past = empty_past(fitted.layouts[0].width, fitted.n_lags)
+        else:
+            past = self._windows(X, None).past_after()
+        limits, pasts = unit_limits(self._encoding), past.repeat(n_paths, axis=0)
+        return fitted.continuations(self._device, pasts, limits, n_steps, key)
+
+    def _windows(self, X: Any, lengths: Any) -> Windows:
+        refuse_stacked(X)
+        return windows_of(self._table(X), self._encoding, lengths, self._fitted.n_lags)
+
+    def _map(self, windows: Windows, compute: Callable[..., np.ndarray], dtype: Any) -> np.ndarray:
+        with self._device.backend(dtype) as backend:
+            own = blocks(len(windows), windows.width + self._n_features_out)
+            parts = (compute(backend, windows.read(x, windows.frames.dtype)) for x in own)
+            return gather(parts, len(windows), windows.frames.dtype)
+
+    @property
+    def components_(self) -> np.ndarray:
+        return np.array(self._fitted.first_weights.T)
+
+    @property
+    def _n_features_out(self) -> int:
+        return self._stored.hidden[0].width
+
+    def _header(self) -> Record:
+        return super()._header() | {"series_column": self._series_column}
+
+    def _set_header(self, record: Record) -> None:
+        super()._set_header(record)
+        remember_series_column(self, record["series_column"])
+
+    def _set_state(self, state: Record) -> None:
+        self._set_fitted(FittedConditional.from_record(state, self._encoding.layout))
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = False
+        return tags
+
+
+def series_column(model: ConditionalRBM) -> str | None:
+    return model._series_column
+
+
+def remember_series_column(model: ConditionalRBM, name: Any) -> None:
+    model._series_column = name

@@ -1,0 +1,1 @@
+"""The conditional RBM of time series: earlier frames shift the biases of both layers."""

@@ -1,0 +1,126 @@
+"""Ridge regression of a frame on its past. It chooses the lags, and starts the real columns.
+
+Gradient steps would take very long to find it, as neighbouring frames are nearly collinear. So the
+RBM sees what it leaves of a Gaussian column, at unit variance. That is still a conditional RBM,
+with other weights from the past.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from harmonium._common.blocks import blocks
+from harmonium._common.linalg import blas_threads
+from harmonium._io.model_file import Record
+from harmonium._models.conditional.windows import Windows
+
+_LAGS = 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64
+_MOST_INPUTS = 1024  # lags times columns, beyond the fewest lags
+_MOST_FRAMES = 50_000  # that are read
+_CLEAR_GAIN = 0.005  # as a share of the squared error
+_N_FOLDS = 5
+_PENALTIES = 10.0 ** np.arange(-6, 3.1, 0.5)  # over the mean variance of an input
+_LEAST_VARIANCE = 1e-6  # of what is left of a standardised column
+
+
+@dataclass(frozen=True)
+class Autoregression:
+    """One for each number of frames at hand, as the first of a series are far less predictable."""
+
+    units: np.ndarray  # the Gaussian ones
+    weights: list[np.ndarray]  # past x units
+    intercepts: np.ndarray  # frames at hand x units, like `scales`
+    scales: np.ndarray
+
+    @classmethod
+    def of(cls, windows: Windows) -> Self:
+        units = windows.frame_layout.units_of("gaussian")
+        n_lags = windows.n_lags if len(units) else 0
+        fits = [_ridge(replace(windows, n_lags=n), units) for n in range(n_lags + 1)]
+        weights, intercepts, errors = zip(*fits, strict=True)
+        return cls(units, list(weights), np.array(intercepts), np.sqrt(errors))
+
+    def predict(self, past: np.ndarray, width: int) -> tuple[np.ndarray, np.ndarray]:
+        """Each unit's centre and scale, which are 0 and 1 unless it is Gaussian."""
+        centres, scales = np.zeros((2, len(past), width), past.dtype)
+        scales += 1
+        n_at_hand = (past[:, width :: width + 1] == 0).sum(axis=1)
+        for n in np.unique(n_at_hand) if len(self.units) else ():
+            rows, weights = np.flatnonzero(n_at_hand == n), self.weights[n]
+            inputs = past[rows, : len(weights)]
+            # Not BLAS, whose sums depend on its threads and on the other rows.
+            guesses = np.einsum("rp,pu->ru", inputs, weights) + self.intercepts[n]
+            centres[np.ix_(rows, self.units)] = guesses
+            scales[np.ix_(rows, self.units)] = self.scales[n]
+        return centres, scales
+
+    def record(self) -> Record:
+        arrays = {"weights": self.weights, "intercepts": self.intercepts, "scales": self.scales}
+        return {"units": self.units, **arrays}
+
+    @classmethod
+    def from_record(cls, record: Record) -> Self:
+        return cls(record["units"], record["weights"], record["intercepts"], record["scales"])
+
+
+def choose_lags(windows: Windows) -> int:
+    """The fewest with which ridge regression predicts held-out frames about as well as with any."""
+    width, variances = windows.frame_layout.width, windows.frames.var(axis=0, dtype=np.float64)
+    most = min(_MOST_INPUTS // width, np.median(windows.ages) / 2)
+    candidates = [n for n in _LAGS if n <= most]
+    if len(candidates) < 2 or not variances.any():
+        return _LAGS[0]
+    losses = np.array(
+        [
+            np.average(np.log(errors), weights=variances)
+            for n in candidates
+            for errors in _ridge(replace(windows, n_lags=n), np.arange(width), candidates[-1])[2:]
+        ]
+    )
+    return candidates[int(np.argmax(losses < losses.min() + _CLEAR_GAIN))]
+
+
+def _ridge(
+    windows: Windows, units: np.ndarray, least_age: int = 0
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Weights, intercepts and held-out squared errors. Each unit gets its own best penalty."""
+    width = windows.frame_layout.width
+    rows = np.flatnonzero(windows.ages >= max(windows.n_lags, least_age))
+    rows = rows[:: len(rows) // _MOST_FRAMES + 1]
+    n_inputs = windows.width - width
+    if len(rows) < 2:
+        return np.zeros((n_inputs, len(units))), np.zeros(len(units)), np.ones(len(units))
+    columns = np.append(np.arange(width, windows.width), units)
+    with blas_threads(1):
+        parts = np.array_split(rows, min(_N_FOLDS, len(rows)))
+        folds = [_moments(windows, part, columns) for part in parts]
+        total, errors = sum(folds), np.zeros((len(_PENALTIES), len(units)))
+        for own in folds:
+            for at, residuals in enumerate(_solutions(total - own, n_inputs)):
+                errors[at] += (own @ residuals * residuals).sum(axis=0) / len(rows)
+        solutions = _solutions(total, n_inputs)
+    best = np.take_along_axis(solutions, errors.argmin(axis=0)[None, None], axis=0)[0]
+    return -best[1 : 1 + n_inputs], -best[0], errors.min(axis=0).clip(_LEAST_VARIANCE)
+
+
+def _moments(windows: Windows, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """The sums of products of a constant, the inputs and the targets, in that order."""
+    total = np.zeros((1 + len(columns),) * 2)
+    for block in blocks(len(rows), windows.width):
+        values = np.insert(windows.read(rows[block], np.float64)[:, columns], 0, 1, axis=1)
+        total += values.T @ values
+    return total
+
+
+def _solutions(moments: np.ndarray, n_inputs: int) -> np.ndarray:
+    """For each penalty, the matrix that takes a row of `_moments`' columns to its residuals."""
+    means = moments[0, 1:] / moments[0, 0]
+    covariance = moments[1:, 1:] / moments[0, 0] - np.outer(means, means)
+    variances, directions = np.linalg.eigh(covariance[:n_inputs, :n_inputs])
+    pulls = directions.T @ covariance[:n_inputs, n_inputs:]
+    penalties = _PENALTIES * max(variances.sum() / max(n_inputs, 1), _LEAST_VARIANCE)
+    weights = directions @ (pulls / (variances.clip(0) + penalties[:, None])[..., None])
+    intercepts = means[n_inputs:] - means[:n_inputs] @ weights
+    targets = np.tile(np.eye(pulls.shape[1]), (len(weights), 1, 1))
+    return np.concatenate([-intercepts[:, None], -weights, targets], axis=1)

@@ -1,0 +1,66 @@
+"""Series laid end to end, read as each frame with the frames before it."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from harmonium._common.blocks import positions
+from harmonium._rows import FixedRows
+from harmonium._training.dataset import Dataset
+from harmonium._units.layout import Layout
+
+_N_STRETCHES = 10
+
+
+@dataclass(frozen=True)
+class Windows(FixedRows):
+    """A row is a frame, then its past, latest first: for each lag a frame, then a flag.
+
+    Before the start of a series the flag is 1 and the frame 0, so no row sees another series.
+    """
+
+    frames: np.ndarray  # as the values of units
+    frame_layout: Layout
+    ages: np.ndarray  # how many frames of its own series come before each
+    n_lags: int
+
+    def __len__(self) -> int:
+        return len(self.frames)
+
+    @cached_property
+    def layout(self) -> Layout:
+        width = self.frame_layout.width
+        return Layout.uniform("gaussian", width + self.n_lags * (width + 1))
+
+    def read(self, which: slice | np.ndarray, dtype: DTypeLike = np.float32) -> np.ndarray:
+        rows, lags = positions(which, len(self))[:, None], np.arange(1, self.n_lags + 1)
+        is_absent = (lags > self.ages[rows])[..., None]
+        past = np.concatenate([self.frames[(rows - lags).clip(0)] * ~is_absent, is_absent], axis=2)
+        return np.hstack([self.frames[rows[:, 0]], past.reshape(len(rows), -1)], dtype=dtype)
+
+    def past_after(self) -> np.ndarray:
+        """The past of the frame that would follow the last, as one row."""
+        last = self.read(slice(len(self) - 1, None))
+        return shifted(*np.hsplit(last, [self.frame_layout.width]))
+
+
+def ages_of(lengths: np.ndarray) -> np.ndarray:
+    return np.arange(lengths.sum()) - (lengths.cumsum() - lengths).repeat(lengths)
+
+
+def empty_past(width: int, n_lags: int) -> np.ndarray:
+    return np.tile(np.arange(width + 1) == width, (1, n_lags)).astype(np.float32)
+
+
+def shifted(frames: np.ndarray, past: np.ndarray) -> np.ndarray:
+    """The past once these frames have joined it."""
+    return np.hstack([frames, 0 * frames[:, :1], past[:, : -frames.shape[1] - 1]])
+
+
+def held_out_stretches(data: Dataset) -> tuple[Dataset, Dataset]:
+    """Four fifths of the frames, and the rest. Single frames would be too like their neighbours."""
+    is_held = np.arange(len(data)) * 5 * _N_STRETCHES // len(data) % 5 == 4
+    kept, held_out = (replace(data, members=np.flatnonzero(x)) for x in (~is_held, is_held))
+    return kept, held_out
