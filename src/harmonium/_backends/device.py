@@ -4,13 +4,13 @@ import multiprocessing
 import os
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from functools import cache
 from importlib import import_module
 from importlib.util import find_spec
 from types import ModuleType
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import joblib
 import numpy as np
@@ -43,6 +43,12 @@ class Device:
                 yield NumpyBackend(dtype, trains=False)
         else:
             yield _compiled_backend(n_threads or _share_of_cores())
+
+    def convolution(self) -> AbstractContextManager[Any]:
+        """See `Convolution`, whose module needs PyTorch."""
+        if find_spec("torch") is None:
+            raise ValueError("ConvolutionalRBM needs PyTorch: pip install 'harmonium[torch]'.")
+        return _torch("convolution", "").convolution_on(self.name, self.n_threads or _share_of_cores())
 
     def without_compiling(self, job: Callable[["Device"], T]) -> T:
         """Do the job with the kernels if all that it needs are compiled, or else with NumPy."""

@@ -1,0 +1,153 @@
+"""A convolutional RBM with probabilistic max pooling, on PyTorch's convolutions.
+
+Arrays have the shape (images, height, width, channels). Hidden units lie in square pools, each with
+at most one on. Gaussian visible units have unit variance.
+"""
+
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from itertools import product
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional, grad
+
+from harmonium._backends.torch.array import tensor_on
+from harmonium._backends.torch.devices import device_named
+from harmonium._common.keys import fold
+
+_SHARD_CELLS = 2**18  # hidden units of the images that a thread takes at once
+
+
+class Convolution:
+    def __init__(self, device: torch.device, pool: ThreadPoolExecutor) -> None:
+        self._device, self._pool = device, pool
+
+    def load(
+        self,
+        parameters: tuple[np.ndarray, np.ndarray, np.ndarray],
+        pool_size: int,
+        is_gaussian: bool,
+    ) -> None:
+        """Filters, which have the shape of images, then the visible and the hidden biases."""
+        filters, self._visible_bias, self._hidden_bias = map(self._tensor, parameters)
+        self._filters, self._side, self._is_gaussian = _channels_first(filters), pool_size, is_gaussian
+        self._map_shape = np.subtract(self._visible_bias.shape[:2], filters.shape[1:3]) + 1
+
+    def pooled(self, images: np.ndarray) -> np.ndarray:
+        """The probability that each pool has a unit on."""
+        return self._joined(lambda v, _: self._hidden_means(v).sum(2).sum(3).clamp(max=1), images, 0)
+
+    def reconstruct(self, images: np.ndarray) -> np.ndarray:
+        return self._joined(lambda v, _: self._visible_means(self._hidden_means(v)), images, 0)
+
+    def gibbs(self, images: np.ndarray, n_steps: int, key: int) -> np.ndarray:
+        def walk(visible: Tensor, random: torch.Generator) -> Tensor:
+            for _ in range(n_steps):
+                means = self._visible_means(self._draw(self._hidden_means(visible), random))
+                noise = torch.empty_like(means)
+                if self._is_gaussian:
+                    visible = means + noise.normal_(generator=random)
+                else:
+                    visible = (noise.uniform_(generator=random) < means).to(means.dtype)
+            return visible
+
+        return self._joined(walk, images, key)
+
+    def contrast(self, images: np.ndarray, weights: np.ndarray, key: int) -> list[np.ndarray]:
+        """CD-1's gradient for each parameter, then each filter's mean activity in a pool."""
+
+        def of_shard(rows: slice, random: torch.Generator) -> list[Tensor]:
+            data, shares = self._tensor(images[rows]), self._tensor(weights[rows])
+            seen = self._hidden_means(data)
+            echo = self._visible_means(self._draw(seen, random))
+            positive = self._statistics(data, seen, shares)
+            negative = self._statistics(echo, self._hidden_means(echo), shares)
+            activity = positive[2] / (seen.shape[1] * seen.shape[3])
+            return [*map(torch.sub, positive, negative), activity]
+
+        shards = self._in_shards(of_shard, len(images), key)
+        return [sum(each).cpu().numpy() for each in zip(*shards, strict=True)]
+
+    def _statistics(self, visible: Tensor, hidden: Tensor, shares: Tensor) -> list[Tensor]:
+        """The derivatives of minus the energy, summed over the images."""
+        maps = self._unpooled(hidden) * shares[:, None, None, None]
+        filters = grad.conv2d_weight(_channels_first(visible), self._filters.shape, _channels_first(maps))
+        pixels = (visible * shares[:, None, None, None]).sum(0)
+        return [_channels_last(filters), pixels, maps.sum((0, 1, 2))]
+
+    def _hidden_means(self, visible: Tensor) -> Tensor:
+        """With the shape (images, pools down, side, pools across, side, filters)."""
+        field = functional.conv2d(_channels_first(visible), self._filters, self._hidden_bias)
+        side, (down, across) = self._side, (-self._map_shape % self._side).tolist()
+        # The last pools may lack units.
+        field = functional.pad(_channels_last(field), (0, 0, 0, across, 0, down), value=-torch.inf)
+        pools = field.unflatten(2, (-1, side)).unflatten(1, (-1, side))
+        largest = pools.amax(2, True).amax(4, True).clamp(min=0)
+        # The floor keeps clear of denormal numbers.
+        odds = (pools - largest).clamp_(min=-40).exp_()
+        return odds.div_(odds.sum(2, True).sum(4, True) + (-largest).exp())
+
+    def _draw(self, means: Tensor, random: torch.Generator) -> Tensor:
+        left, states = torch.empty_like(means[:, :, 0, :, 0]), torch.empty_like(means)
+        left.uniform_(generator=random)
+        for down, across in product(range(self._side), repeat=2):
+            own = means[:, :, down, :, across]
+            states[:, :, down, :, across] = (left >= 0) & (left < own)
+            left -= own
+        return states
+
+    def _visible_means(self, hidden: Tensor) -> Tensor:
+        maps, filters = _channels_first(self._unpooled(hidden)), self._filters
+        if filters.shape[1] > 3:
+            inputs = functional.conv_transpose2d(maps, filters)
+        else:  # where that takes several times as long
+            patches = filters.flatten(1).T @ maps.flatten(2)
+            inputs = functional.fold(patches, self._visible_bias.shape[:2], filters.shape[2:])
+        field = _channels_last(inputs) + self._visible_bias
+        return field if self._is_gaussian else field.sigmoid()
+
+    def _unpooled(self, hidden: Tensor) -> Tensor:
+        return hidden.flatten(3, 4).flatten(1, 2)[:, : self._map_shape[0], : self._map_shape[1]]
+
+    def _joined(
+        self, compute: Callable[[Tensor, torch.Generator], Tensor], images: np.ndarray, key: int
+    ) -> np.ndarray:
+        parts = self._in_shards(lambda x, random: compute(self._tensor(images[x]), random), len(images), key)
+        return torch.cat(parts).cpu().numpy()
+
+    def _in_shards(self, compute: Callable, n_images: int, key: int) -> list:
+        """Shards are of a fixed size, so the number of threads cannot change a result."""
+        cells = _SHARD_CELLS * (1 if self._device.type == "cpu" else 256)
+        size = max(1, cells // (int(self._map_shape.prod()) * len(self._filters)))
+
+        def run(first: int) -> object:
+            random = torch.Generator(self._device).manual_seed(fold(key, first))
+            return compute(slice(first, first + size), random)
+
+        return list(self._pool.map(run, range(0, n_images, size)))
+
+    def _tensor(self, values: np.ndarray) -> Tensor:
+        return tensor_on(self._device, values, np.float32)
+
+
+@contextmanager
+def convolution_on(name: str, n_threads: int) -> Iterator[Convolution]:
+    """Each of our threads gives PyTorch one, whose own would sum in a varying order."""
+    device, usual = device_named("torch:cpu" if name == "cpu" else name), torch.get_num_threads()
+    try:
+        with ThreadPoolExecutor(n_threads, initializer=torch.set_num_threads, initargs=(1,)) as pool:
+            torch.set_num_threads(1)
+            yield Convolution(device, pool)
+    finally:
+        torch.set_num_threads(usual)
+
+
+def _channels_first(images: Tensor) -> Tensor:
+    return images.permute(0, 3, 1, 2)
+
+
+def _channels_last(images: Tensor) -> Tensor:
+    return images.permute(0, 2, 3, 1)

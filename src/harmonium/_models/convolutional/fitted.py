@@ -1,0 +1,86 @@
+"""A fitted convolutional RBM."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+import numpy as np
+
+from harmonium._backends.device import Device
+from harmonium._common.blocks import blocks, gather
+from harmonium._io.model_file import Record
+from harmonium._machine import Parameters
+from harmonium._models.convolutional.whitening import Whitening
+from harmonium._rows import Rows
+from harmonium._training.run import History, history_from, history_record
+from harmonium._units.layout import Layout
+
+
+@dataclass(frozen=True)
+class FittedConvolutional:
+    """The weights are filters x height x width x channels, and each pixel has its own bias."""
+
+    parameters: Parameters
+    pool_size: int
+    whitening: Whitening | None  # with it, visible units are Gaussian
+    resolved: Mapping[str, object] = field(default_factory=dict)
+    history: History = field(default_factory=dict)
+
+    @property
+    def image_shape(self) -> tuple[int, ...]:
+        return self.parameters.visible_bias.shape
+
+    @property
+    def pooled_shape(self) -> tuple[int, ...]:
+        n_filters, size, *_ = self.parameters.weights.shape
+        return *((side - size) // self.pool_size + 1 for side in self.image_shape[:2]), n_filters
+
+    @property
+    def hidden(self) -> Sequence[Layout]:
+        return [Layout.uniform("bernoulli", len(self.parameters.weights))]
+
+    @property
+    def first_weights(self) -> np.ndarray:
+        return self.parameters.weights.reshape(len(self.parameters.weights), -1).T
+
+    def load_into(self, convolution: Any) -> None:
+        convolution.load(self.parameters[:3], self.pool_size, self.whitening is not None)
+
+    def images(self, rows: np.ndarray) -> np.ndarray:
+        """As the visible units have them."""
+        images = rows.reshape(-1, *self.image_shape)
+        return self.whitening.apply(images) if self.whitening else images
+
+    def unwhitened(self, images: np.ndarray) -> np.ndarray:
+        return self.whitening.undo(images) if self.whitening else images
+
+    def map(
+        self, device: Device, rows: Rows, compute: Callable[[Any, np.ndarray, int], np.ndarray]
+    ) -> np.ndarray:
+        """`compute` takes the convolution, a block of images and its first row's number."""
+        with device.convolution() as convolution:
+            self.load_into(convolution)
+            parts = (
+                compute(convolution, self.images(rows.read_dense(block)), block.start)
+                for block in blocks(len(rows), max(rows.width, np.prod(self.pooled_shape)))
+            )
+            return gather((part.reshape(len(part), -1) for part in parts), len(rows), rows.dtype)
+
+    def record(self) -> Record:
+        return {
+            "parameters": self.parameters.record(),
+            "pool_size": self.pool_size,
+            "whitening": self.whitening and self.whitening.record(),
+            "resolved": self.resolved,
+            "history": history_record(self.history),
+        }
+
+    @classmethod
+    def from_record(cls, record: Record) -> Self:
+        return cls(
+            Parameters.from_record(record["parameters"]),
+            record["pool_size"],
+            record["whitening"] and Whitening.from_record(record["whitening"]),
+            record["resolved"],
+            history_from(record["history"]),
+        )
