@@ -6,7 +6,17 @@ import numpy as np
 import pandas as pd
 from sklearn.datasets import load_digits
 
-from harmonium import DBN, RBM, DBNClassifier, DBNRegressor, DeepAutoencoder, RBMClassifier
+from harmonium import (
+    DBM,
+    DBN,
+    RBM,
+    ConditionalRBM,
+    ConvolutionalRBM,
+    DBNClassifier,
+    DBNRegressor,
+    DeepAutoencoder,
+    RBMClassifier,
+)
 from harmonium._models.rbm.config import TrainingConfig
 
 # One step of it is the gradient itself.
@@ -137,3 +147,36 @@ def tastes(visible="gaussian"):
     return (
         [x.loc[x.rating > 3, ["user", "item"]] for x in parts] if visible == "implicit" else parts
     )
+
+
+def rounds(n_frames=300, seed=0):
+    """One bit that goes round four columns, with one cell in twenty flipped."""
+    noise = np.random.default_rng(seed).random((n_frames, 4)) < 0.05
+    return (np.eye(4, dtype=bool)[np.arange(n_frames) % 4] ^ noise).astype(float)
+
+
+def waves(n_frames=200):
+    angles = np.arange(n_frames)[:, None] / 3 + [0, 1.5]
+    return np.sin(angles) + np.random.default_rng(0).normal(0, 0.03, angles.shape)
+
+
+def bars(n_images=160, seed=0):
+    """Images of 12 x 12, each with a short thick bar anywhere; and whether that is upright."""
+    rng, images = np.random.default_rng(seed), np.zeros((n_images, 12, 12))
+    for number, image in enumerate(images):
+        top, left = rng.integers(1, 10), rng.integers(1, 5)
+        (image.T if number % 2 else image)[top : top + 2, left : left + 7] = 1
+    return images, np.arange(n_images) % 2
+
+
+FAMILY = ["conditional", "dbm", "convolutional"]
+
+
+def quick_family(kind, **params):
+    """An estimator, and data for it."""
+    model, X = {
+        "conditional": (ConditionalRBM(4), np.hstack([waves(80), rounds(80)])),
+        "dbm": (DBM((5, 3), rbm=quick(n_iter=3, random_state=None)), clusters(80)),
+        "convolutional": (ConvolutionalRBM(3), bars(80)[0]),
+    }[kind]
+    return model.set_params(n_iter=6, batch_size=20, random_state=0, **params), X

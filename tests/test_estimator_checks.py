@@ -2,6 +2,7 @@ import pytest
 from sklearn.utils import estimator_checks
 
 from harmonium import (
+    DBM,
     DBN,
     RBM,
     DBNClassifier,
@@ -25,6 +26,7 @@ TUNED = {"n_iter": 15, "learning_rate": 0.05}
 TRANSFORMERS = [
     RBM(4, n_iter=3),
     DBN((4, 3), rbm=BRIEF, n_wake_sleep_iter=2),
+    DBM((4, 3), rbm=BRIEF, n_iter=2),
     DeepAutoencoder((4, 2), rbm=BRIEF, n_iter=2),
     RBMImputer(4, n_iter=3),
     RBMTopicModel(4, n_iter=3),

@@ -13,6 +13,7 @@ from pathlib import Path
 import numpy as np
 from samples import (
     DEEP,
+    FAMILY,
     PLAIN,
     answers,
     clusters,
@@ -21,6 +22,7 @@ from samples import (
     hidden,
     quick,
     quick_deep,
+    quick_family,
     table,
     tastes,
 )
@@ -89,6 +91,7 @@ def survey(folder, rank):
         wider = {"hidden_layer_sizes": (12, 12)} if kind == "wake_sleep" else {}
         model = quick_deep(kind, **wider).fit(X, y)
         found[kind] = model.score(X, y), answers(model, X)
+    found["family"] = [model.fit(X).transform(X) for model, X in map(quick_family, FAMILY)]
     found["topics"] = RBMTopicModel(6, n_iter=40, random_state=0).fit(documents()[0])
     found["ratings"] = RBMRecommender(8, random_state=0).fit(tastes()[0])
     found["refusals"] = [

@@ -124,6 +124,11 @@ def test_topics_and_ratings_are_learnt_together(found):
     assert first == second > -0.75
 
 
+def test_series_boltzmann_machines_and_convolutions_are_learnt_together(found):
+    for first, second in zip(found[0]["family"], found[1]["family"], strict=True):
+        assert_array_equal(first, second)
+
+
 def test_a_mistake_is_refused_on_every_rank(found):
     assert found[0]["refusals"] == found[1]["refusals"]
     causes = ["n_components", "different shapes", "raise batch_size", "row 203", "callback"]

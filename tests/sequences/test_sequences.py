@@ -54,7 +54,9 @@ def test_couplings_give_the_epistasis_of_double_mutants(family, hidden):
         + pair[at("D"), at("K")]
     )
     one, other, both = mutation_effects(model, wild, ["D26A", "K33C", "D26A:K33C"])
-    assert both - one - other == pytest.approx(expected, abs=pair.std() * (1e-4 if spread == 1 else 0.2))
+    assert both - one - other == pytest.approx(
+        expected, abs=pair.std() * (1e-4 if spread == 1 else 0.2)
+    )
     assert_allclose(found.sum(axis=1), 0, atol=1e-12)
     assert_allclose(found, found.transpose(2, 3, 0, 1), atol=1e-12)
     assert not found[3, :, 3].any()

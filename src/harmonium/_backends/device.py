@@ -48,7 +48,9 @@ class Device:
         """See `Convolution`, whose module needs PyTorch."""
         if find_spec("torch") is None:
             raise ValueError("ConvolutionalRBM needs PyTorch: pip install 'harmonium[torch]'.")
-        return _torch("convolution", "").convolution_on(self.name, self.n_threads or _share_of_cores())
+        return _torch("convolution", "").convolution_on(
+            self.name, self.n_threads or _share_of_cores()
+        )
 
     def without_compiling(self, job: Callable[["Device"], T]) -> T:
         """Do the job with the kernels if all that it needs are compiled, or else with NumPy."""

@@ -15,6 +15,7 @@ from harmonium._cli.commands.compile import compile_kernels
 from harmonium._cli.commands.demo import demo
 from harmonium._cli.commands.diagnose import diagnose
 from harmonium._cli.commands.export import export
+from harmonium._cli.commands.forecast import forecast
 from harmonium._cli.commands.impute import impute
 from harmonium._cli.commands.info import info
 from harmonium._cli.commands.plot import plot
@@ -42,6 +43,7 @@ for command in (
     reconstruct,
     predict,
     impute,
+    forecast,
     recommend,
     similar,
     update,

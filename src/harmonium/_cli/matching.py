@@ -34,6 +34,8 @@ def read_for(
     read: Reader,
     targets: list[str] | None = None,
     labels: Path | None = None,
+    *,
+    required: bool = True,
 ) -> Any:
     """The rows, and the `targets` or else the model's own, from this file or that of `labels`."""
     if labels:
@@ -43,7 +45,7 @@ def read_for(
         own = [name for name in _header_of(table) if folded(name) in names]
         return rows, table[own] if own and not targets else table
     wanted: Any = targets or facts.target_names(model)
-    return _read(_known_to(model), path, read, wanted, required=bool(targets))
+    return _read(_known_to(model), path, read, wanted, required=required and bool(targets))
 
 
 def read_like(

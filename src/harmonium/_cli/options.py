@@ -121,6 +121,7 @@ class Sources:
     validation: Path | None
     unlabeled: Path | None
     columns: str | None
+    series: str | None
 
 
 def reads_data(command: Callable[..., None]) -> Callable[..., None]:

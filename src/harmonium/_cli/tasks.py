@@ -5,19 +5,22 @@ from enum import StrEnum
 from typing import Any, NamedTuple
 
 import harmonium
-from harmonium._cli import documents, ratings, settings, tables
+from harmonium._cli import documents, ratings, series, settings, tables
 from harmonium._cli.options import Sources
 
 
 class Task(StrEnum):
     rbm = "rbm"
     dbn = "dbn"
+    dbm = "dbm"
     autoencoder = "autoencoder"
     classify = "classify"
     regress = "regress"
     impute = "impute"
     recommend = "recommend"
     topics = "topics"
+    series = "series"
+    convolution = "convolution"
 
 
 class Steps(NamedTuple):
@@ -31,12 +34,15 @@ class Steps(NamedTuple):
 STEPS = {
     Task.rbm: Steps("RBM"),
     Task.dbn: Steps("DBN"),
+    Task.dbm: Steps("DBM"),
     Task.autoencoder: Steps("DeepAutoencoder"),
     Task.classify: Steps("DBNClassifier"),
     Task.regress: Steps("DBNRegressor"),
     Task.impute: Steps("RBMImputer"),
     Task.recommend: Steps("RBMRecommender", ratings.inputs, ratings.summary),
     Task.topics: Steps("RBMTopicModel", documents.inputs, documents.summary),
+    Task.series: Steps("ConditionalRBM", series.inputs, series.summary),
+    Task.convolution: Steps("ConvolutionalRBM"),
 }
 _FOR_THE_TEMPLATE = ("algorithm", "visible", "input_range", "batch_size", "rbm__n_iter")
 _FLAGS = {"rbm__n_iter": "pretrain-epochs"}
@@ -56,10 +62,11 @@ def build(
     kind = "RBMClassifier" if is_one_rbm else STEPS[task].kind
     model = getattr(harmonium, kind)()
     own = model.get_params()
-    if hidden and "n_components" in own and len(hidden) > 1:
-        raise ValueError(f"An {kind} has one hidden layer. Give --hidden one number.")
+    if hidden and "rbm" not in own and len(hidden) > 1:
+        raise ValueError(f"This task ({kind}) has one hidden layer. Give --hidden one number.")
     if hidden:
-        given |= {"hidden_layer_sizes": hidden} if "rbm" in own else {"n_components": hidden[0]}
+        width = "n_filters" if "n_filters" in own else "n_components"
+        given |= {"hidden_layer_sizes": hidden} if "rbm" in own else {width: hidden[0]}
     if kind == "DBN" and "n_iter" in given:
         given["n_wake_sleep_iter"] = given.pop("n_iter")
 
@@ -83,6 +90,8 @@ def _check_sources(task: Task, sources: Sources) -> None:
     is_supervised = task in ("classify", "regress")
     if sources.columns and task != "recommend":
         raise ValueError("--columns needs --task recommend. To leave a column out, use --drop.")
+    if sources.series and task != "series":
+        raise ValueError("--series needs --task series. Add that, or leave it out.")
     if targets and task == "recommend":
         raise ValueError("--target does not apply to ratings. To choose columns, use --columns.")
     if labels and not is_supervised:

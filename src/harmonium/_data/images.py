@@ -19,8 +19,8 @@ Shape = tuple[int, int, int]  # height, width and channels
 _N_SEEN = 500
 _MOST_GREY = 0.2  # the mean distance from black or white of pixels that count as on or off
 _HOW_TO_SAY = (
-    "Give a stack of images, or image_shape=(height, width, channels), with the channels last. "
-    "For the maps of another ConvolutionalRBM, that is its pooled_shape_."
+    "Give a stack of images, or image_shape=(height, width, channels) with the channels last "
+    "(--set image_shape=...). For the maps of another ConvolutionalRBM, that is its pooled_shape_."
 )
 
 
@@ -70,7 +70,9 @@ def _guessed(rows: np.ndarray) -> Shape:
         if line // 2 + 1 + likeness[line // 2 + 1 :].argmax() == line:
             return side, side, line // side
     if (channels := width // sides[0] ** 2) not in (1, 3):
-        raise ValueError(f"Rows of {width} feature(s) do not seem to be square images. {_HOW_TO_SAY}")
+        raise ValueError(
+            f"Rows of {width} feature(s) do not seem to be square images. {_HOW_TO_SAY}"
+        )
     shape = sides[0], sides[0], channels
     warn(f"The rows are taken as images of {shape}, though they do not look it. {_HOW_TO_SAY}")
     return shape

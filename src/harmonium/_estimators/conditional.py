@@ -42,7 +42,8 @@ class ConditionalRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ColumnEs
         Number of hidden units.
     n_lags : int or "auto", default="auto"
         How many earlier frames each frame sees. "auto" is the fewest, from 2 to 64, with which
-        ridge regression comes within 0.5% of its least held-out error.
+        ridge regression comes within 0.5% of its least held-out error; or 2, if that is clearly
+        better in a trial run.
     visible, input_range
         As in `RBM`. Measurements from 0 to 1 count as Gaussian.
     n_iter : int or "auto", default="auto"

@@ -8,6 +8,7 @@ from harmonium.plot._codes import codes
 from harmonium.plot._pictures import images, reconstructions, samples, weights
 from harmonium.plot._projection import projection
 from harmonium.plot._sequences import contacts, logos, mutations
+from harmonium.plot._series import series
 from harmonium.plot._topics import topics
 from harmonium.plot._training import diagnostics, learning_curve
 
@@ -22,6 +23,7 @@ __all__ = [
     "projection",
     "reconstructions",
     "samples",
+    "series",
     "topics",
     "weights",
 ]

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import matplotlib.pyplot as plt
@@ -46,7 +46,7 @@ def draw_rows(
     n_rows: int,
     row_name: str = "row",
     names: Sequence[object] | None,
-    image_shape: tuple[int, int] | None,
+    image_shape: tuple[int, ...] | None,
     n_columns: int | None = None,
     ax: Axes | None,
 ) -> Axes:
@@ -58,9 +58,15 @@ def draw_rows(
     cuts = [f"first {n_shown:,} of {n_rows:,} {row_name}s"] if n_shown < n_rows else []
 
     if tile_shape:
-        mosaic = _mosaic([view.reshape(-1, *tile_shape) for view in views], n_columns)
-        ax = ax or _new_axes(*_mosaic_inches(mosaic))
-        image = _paint(ax, mosaic, scale, aspect="equal")
+        stacks = [view.reshape(n_shown, *tile_shape[:2], -1) for view in views]
+        planes = [
+            _mosaic([x[..., at] for x in stacks], n_columns) for at in range(stacks[0].shape[3])
+        ]
+        ax = ax or _new_axes(*_mosaic_inches(planes[0]))
+        image = _paint(
+            ax, planes[0] if len(planes) == 1 else _in_colour(planes, scale), scale, "equal"
+        )
+        scale = scale if len(planes) == 1 else replace(scale, bar=None)
         ax.set_axis_off()
     else:
         if width > MAX_HEAT_MAP_COLUMNS:
@@ -80,15 +86,19 @@ def draw_rows(
 
 
 def _tile_shape(
-    width: int, image_shape: tuple[int, int] | None, *, named: bool
-) -> tuple[int, int] | None:
+    width: int, image_shape: tuple[int, ...] | None, *, named: bool
+) -> tuple[int, ...] | None:
     if image_shape is None:
         side = math.isqrt(width)
         is_table = named and width < MIN_NAMED_PIXELS
         return (side, side) if side * side == width and not is_table else None
-    if np.shape(image_shape) != (2,) or not all(map(is_count, image_shape)):
+    is_shape = np.shape(image_shape) == (2,) or (
+        np.shape(image_shape) == (3,) and image_shape[2] in (1, 3)
+    )
+    if not is_shape or not all(map(is_count, image_shape)):
         raise ValueError(
-            f"image_shape must be (height, width) in pixels, such as (28, 28), not {image_shape!r}."
+            "image_shape must be (height, width) in pixels, such as (28, 28), or for colour "
+            f"(height, width, 3), not {image_shape!r}."
         )
     if math.prod(image_shape) != width:
         raise ValueError(
@@ -96,6 +106,12 @@ def _tile_shape(
             f"values. Give a height and width whose product is {width}."
         )
     return image_shape
+
+
+def _in_colour(planes: Sequence[np.ndarray], scale: Scale) -> np.ndarray:
+    """With white borders."""
+    shares = (np.dstack(planes) - scale.low) / (scale.high - scale.low or 1)
+    return np.nan_to_num(shares, nan=1).clip(0, 1)
 
 
 def _side_by_side(views: Sequence[np.ndarray]) -> np.ndarray:

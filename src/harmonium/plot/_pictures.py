@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from matplotlib import colormaps
 from matplotlib.axes import Axes
 
 from harmonium._estimators.base import Estimator, feature_names, fitted_of
@@ -14,7 +15,7 @@ from harmonium.plot._inputs import as_numbers, as_table, check_count, fitted, of
 def images(
     X: Any,
     *,
-    image_shape: tuple[int, int] | None = None,
+    image_shape: tuple[int, ...] | None = None,
     n_columns: int | None = None,
     ax: Axes | None = None,
 ) -> Axes:
@@ -24,7 +25,7 @@ def images(
     ----------
     X : array-like, DataFrame or sparse matrix of shape (n_samples, n_features)
         At most the first 500 rows are read and drawn. A stack of images keeps their shape.
-    image_shape : (height, width), optional
+    image_shape : (height, width) or (height, width, 3), optional
         Without it, rows are drawn as squares if `n_features` is a square number, and
         otherwise as one heat map of rows by columns. Fewer than 64 named columns are
         always a heat map.
@@ -52,7 +53,7 @@ def images(
 
 
 def reconstructions(
-    model: Estimator, X: Any, *, image_shape: tuple[int, int] | None = None, ax: Axes | None = None
+    model: Estimator, X: Any, *, image_shape: tuple[int, ...] | None = None, ax: Axes | None = None
 ) -> Axes:
     """Draw each row of `X` with its reconstruction to the right of it.
 
@@ -81,15 +82,19 @@ def reconstructions(
         title="Originals (left) and reconstructions (right)",
         n_rows=table.shape[0],
         names=getattr(model, "feature_names_in_", None),
-        image_shape=image_shape or _shape_in(X),
+        image_shape=image_shape or _shape_in(X) or _drawable(getattr(model, "image_shape_", ())),
         ax=ax,
     )
 
 
 def weights(
-    model: Estimator, *, image_shape: tuple[int, int] | None = None, ax: Axes | None = None
+    model: Estimator,
+    *,
+    image_shape: tuple[int, ...] | None = None,
+    ax: Axes | None = None,
+    cmap: str = "RdBu_r",
 ) -> Axes:
-    """Draw each hidden unit's weights: red above zero, white at zero, blue below.
+    """Draw each hidden unit's weights, or each filter.
 
     All units share one scale. The largest 0.1% of the weights may lie beyond its ends, so that
     a few outliers do not wash out the rest; the colour bar then ends in arrows.
@@ -102,18 +107,28 @@ def weights(
         As in `images`.
     ax : Axes, optional
         Where to draw. By default, on a new figure.
+    cmap : str, default="RdBu_r"
+        The name of a matplotlib colour map, such as "gray". Zero is in its middle. The default
+        is red above zero and blue below.
 
     Returns
     -------
     Axes
     """
+    if cmap not in colormaps:
+        raise ValueError(f"cmap must name a matplotlib colour map, such as 'gray', not {cmap!r}.")
     model = of_columns(model)
     components, names = fitted_of(model).first_weights.T, feature_names(model)
+    if hasattr(model, "filters_"):  # of many channels, each filter's strongest is drawn
+        filters, names = model.filters_, None
+        if not _drawable(filters.shape[1:]):
+            filters = filters[range(len(filters)), ..., filters.std(axis=(1, 2)).argmax(axis=1)]
+        components, image_shape = filters.reshape(len(filters), -1), filters.shape[1:]
     n_hidden, n_visible = components.shape
     rows = components[: rows_that_fit(n_visible)]
     return draw_rows(
         [rows],
-        _weight_scale(rows),
+        _weight_scale(rows, cmap),
         title="Weights",
         n_rows=n_hidden,
         row_name="hidden unit",
@@ -128,7 +143,7 @@ def samples(
     n_samples: int = 64,
     *,
     label: Any = None,
-    image_shape: tuple[int, int] | None = None,
+    image_shape: tuple[int, ...] | None = None,
     random_state: Any = None,
     ax: Axes | None = None,
 ) -> Axes:
@@ -170,9 +185,13 @@ def samples(
     )
 
 
-def _shape_in(X: Any) -> tuple[int, int] | None:
+def _shape_in(X: Any) -> tuple[int, ...] | None:
     """Of the images in a stack."""
-    return X.shape[1:] if getattr(X, "ndim", 0) == 3 else None
+    return _drawable(getattr(X, "shape", ())[1:])
+
+
+def _drawable(shape: tuple[int, ...]) -> tuple[int, ...] | None:
+    return tuple(shape) if len(shape) > 1 and tuple(shape[2:]) in ((), (1,), (3,)) else None
 
 
 def _model_scale(model: Estimator, rows: np.ndarray) -> Scale:
@@ -187,8 +206,8 @@ def _data_scale(rows: np.ndarray) -> Scale:
     return Scale(finite.min(), finite.max())
 
 
-def _weight_scale(rows: np.ndarray) -> Scale:
+def _weight_scale(rows: np.ndarray, cmap: str) -> Scale:
     sizes = np.abs(rows)
     limit = float(np.quantile(sizes, 0.999, method="higher") or sizes.max() or 1)
     arrows = sizes.max() > limit
-    return Scale(-limit, limit, "RdBu_r", border="#555555", bar="both" if arrows else "neither")
+    return Scale(-limit, limit, cmap, border="#555555", bar="both" if arrows else "neither")

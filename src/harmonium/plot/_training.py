@@ -106,7 +106,9 @@ def _new_sheet(n_panels: int) -> tuple[Figure, list[Axes]]:
 
 def _mean_activity(model: Estimator, table: Any) -> np.ndarray:
     rows = take_rows(table, some_rows(table, MAX_ACTIVITY_ROWS))
-    return as_numbers(model.transform(rows)).mean(axis=0)
+    means = as_numbers(model.transform(rows)).mean(axis=0)
+    n_units = fitted_of(model).hidden[-1].width  # a filter is one, whatever its places
+    return means.reshape(-1, n_units).mean(axis=0)
 
 
 def _draw_curve(ax: Axes, history: dict[str, list[float]], metric: str) -> None:

@@ -33,12 +33,18 @@ class Convolution:
     ) -> None:
         """Filters, which have the shape of images, then the visible and the hidden biases."""
         filters, self._visible_bias, self._hidden_bias = map(self._tensor, parameters)
-        self._filters, self._side, self._is_gaussian = _channels_first(filters), pool_size, is_gaussian
+        self._filters, self._side, self._is_gaussian = (
+            _channels_first(filters),
+            pool_size,
+            is_gaussian,
+        )
         self._map_shape = np.subtract(self._visible_bias.shape[:2], filters.shape[1:3]) + 1
 
     def pooled(self, images: np.ndarray) -> np.ndarray:
         """The probability that each pool has a unit on."""
-        return self._joined(lambda v, _: self._hidden_means(v).sum(2).sum(3).clamp(max=1), images, 0)
+        return self._joined(
+            lambda v, _: self._hidden_means(v).sum(2).sum(3).clamp(max=1), images, 0
+        )
 
     def reconstruct(self, images: np.ndarray) -> np.ndarray:
         return self._joined(lambda v, _: self._visible_means(self._hidden_means(v)), images, 0)
@@ -74,7 +80,9 @@ class Convolution:
     def _statistics(self, visible: Tensor, hidden: Tensor, shares: Tensor) -> list[Tensor]:
         """The derivatives of minus the energy, summed over the images."""
         maps = self._unpooled(hidden) * shares[:, None, None, None]
-        filters = grad.conv2d_weight(_channels_first(visible), self._filters.shape, _channels_first(maps))
+        filters = grad.conv2d_weight(
+            _channels_first(visible), self._filters.shape, _channels_first(maps)
+        )
         pixels = (visible * shares[:, None, None, None]).sum(0)
         return [_channels_last(filters), pixels, maps.sum((0, 1, 2))]
 
@@ -115,7 +123,9 @@ class Convolution:
     def _joined(
         self, compute: Callable[[Tensor, torch.Generator], Tensor], images: np.ndarray, key: int
     ) -> np.ndarray:
-        parts = self._in_shards(lambda x, random: compute(self._tensor(images[x]), random), len(images), key)
+        parts = self._in_shards(
+            lambda x, random: compute(self._tensor(images[x]), random), len(images), key
+        )
         return torch.cat(parts).cpu().numpy()
 
     def _in_shards(self, compute: Callable, n_images: int, key: int) -> list:
@@ -138,7 +148,9 @@ def convolution_on(name: str, n_threads: int) -> Iterator[Convolution]:
     """Each of our threads gives PyTorch one, whose own would sum in a varying order."""
     device, usual = device_named("torch:cpu" if name == "cpu" else name), torch.get_num_threads()
     try:
-        with ThreadPoolExecutor(n_threads, initializer=torch.set_num_threads, initargs=(1,)) as pool:
+        with ThreadPoolExecutor(
+            n_threads, initializer=torch.set_num_threads, initargs=(1,)
+        ) as pool:
             torch.set_num_threads(1)
             yield Convolution(device, pool)
     finally:

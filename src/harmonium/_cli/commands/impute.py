@@ -16,11 +16,11 @@ def impute(
     """
     outputs.check_rows(out, [model_file, data], force, pictures=False)
     model = harmonium.load(model_file)
-    if not isinstance(model, harmonium.RBMImputer | harmonium.RBM):
+    if not isinstance(model, harmonium.RBMImputer | harmonium.RBM | harmonium.DBM):
         raise ValueError(
             f"{model_file} holds a model ({type(model).__name__}) that cannot impute. Train one "
             "with --task impute."
         )
     rows, with_gaps_filled = read_whole_for(model, data, read)
-    fill = model.complete if isinstance(model, harmonium.RBM) else model.transform
+    fill = model.transform if isinstance(model, harmonium.RBMImputer) else model.complete
     outputs.write(with_gaps_filled(fill(rows)), out)

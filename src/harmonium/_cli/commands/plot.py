@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 import harmonium
-from harmonium._cli import documents, outputs, pictures
+from harmonium._cli import documents, outputs, pictures, series
 from harmonium._cli.matching import read_for
 from harmonium._cli.options import Force, Labels, ModelFile, Reader, Shape, Target, reads_data
 
@@ -26,7 +26,7 @@ def plot(
     labels: Labels = None,
     vocabulary: documents.Vocabulary = None,
 ) -> None:
-    """Draw a model's training and what it learnt: weights, samples, logos or topics."""
+    """Draw a model's training and what it learnt: weights, samples, logos, topics or a series."""
     from harmonium import plot as draw
     from harmonium._estimators.columns import ColumnEstimator, checked_blocks, encoding_of
     from harmonium._estimators.imputer import rbm_if_imputer
@@ -53,6 +53,16 @@ def plot(
             f"{model_file} holds an {type(model).__name__}, which has no pictures. See "
             "'harmonium info'."
         )
+    if series.applies(model):
+        frames, lengths = series.frames_and_lengths(model, data, read) if data else (None, None)
+        last = frames if lengths is None else frames[-lengths[-1] :]
+        drawers = {
+            "series.png": lambda: draw.series(model, last, random_state=0),
+            "learning-curve.png": lambda: draw.learning_curve(model),
+        }
+        outputs.check_folder(out, drawers, [model_file, data], force)
+        pictures.save_all(drawers, out)
+        return
     rows: Any = None  # read once the output is known to be free
     y = None
     drawers = {

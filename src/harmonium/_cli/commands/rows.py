@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 import harmonium
-from harmonium._cli import documents, facts, outputs, pictures, ratings
+from harmonium._cli import documents, facts, outputs, pictures, ratings, series
 from harmonium._cli.matching import load_for, read_for
 from harmonium._cli.options import (
     DataFile,
@@ -40,6 +40,13 @@ def transform(
         raise ValueError(
             f"{model_file} holds an imputer. To fill missing cells, use 'harmonium impute'."
         )
+    if series.applies(model):
+        codes = model.transform(*series.frames_and_lengths(model, data, read))
+        if out and pictures.is_picture(out):
+            pictures.save(harmonium.plot.images(codes, image_shape=shape), out)
+        else:
+            outputs.write(codes, out, facts.names(model) and list(model.get_feature_names_out()))
+        return
     is_corpus = documents.applies(model)
     rows = documents.counts_for(model, data, read) if is_corpus else read_for(model, data, read)[0]
     if out and pictures.is_picture(out):
@@ -117,7 +124,9 @@ def sample(
     outputs.check_rows(out, [model_file], force)
     model = rbm_if_imputer(load_for(model_file, "sample", "draw rows")).set_params(verbose=1)
     chosen = {} if label is None else {"label": _class_named(model, label)}
-    if out and pictures.is_picture(out):
+    if out and pictures.is_picture(out) and series.applies(model):
+        pictures.save(harmonium.plot.series(model, None, n_samples, random_state=seed), out)
+    elif out and pictures.is_picture(out):
         options: Any = {"image_shape": shape, "random_state": seed, **chosen}
         pictures.save(harmonium.plot.samples(model, n_samples, **options), out)
     else:

@@ -1,11 +1,12 @@
 """`harmonium score`."""
 
-from typing import Annotated
+from pathlib import Path
+from typing import Annotated, Any
 
 from typer import Option
 
 import harmonium
-from harmonium._cli import documents, facts, ratings, tables, terminal
+from harmonium._cli import documents, facts, outputs, ratings, series, tables, terminal
 from harmonium._cli.matching import matched_targets, read_for
 from harmonium._cli.options import DataFile, Json, Labels, ModelFile, Reader, Target, reads_data
 
@@ -26,9 +27,27 @@ def score(
     ] = "auto",
     as_json: Json = False,
     labels: Labels = None,
+    each: Annotated[
+        bool, Option("--each", help="Print each row's log-likelihood. An anomaly's is low.")
+    ] = False,
 ) -> None:
     """Give the mean log-likelihood in nats a row, or the task's own metric."""
     model = harmonium.load(model_file)
+    if each or series.applies(model):
+        if labels or (each and as_json):
+            raise ValueError(
+                "--labels and --json do not apply to rows' likelihoods. Leave them out."
+            )
+        likelihoods = _log_likelihoods(model, data, read, target, method)
+        if each:
+            outputs.write(likelihoods[:, None], None, ["log_likelihood"])
+        else:
+            mean = {
+                "log_likelihood": float(likelihoods.mean(dtype=float)),
+                "rows": len(likelihoods),
+            }
+            terminal.show_facts(mean, as_json=as_json)
+        return
     is_recommender = ratings.applies(model, columns)
     if is_recommender or documents.applies(model):
         if target or labels or method != "auto":
@@ -48,3 +67,19 @@ def score(
         y = tables.as_target(model, y, labels or data)
     scores = facts.scores(model, rows, y, method)
     terminal.show_facts({**scores, "rows": rows.shape[0]}, as_json=as_json)
+
+
+def _log_likelihoods(model: Any, data: Path, read: Reader, target: Target, method: str) -> Any:
+    from harmonium._estimators.imputer import rbm_if_imputer
+
+    if isinstance(rbm := rbm_if_imputer(model), harmonium.RBM):
+        return rbm.score_samples(read_for(model, data, read, target)[0], method=method)
+    if method != "auto":
+        raise ValueError("--method applies only to an RBM. Leave it out.")
+    if series.applies(model):
+        return model.score_samples(*series.frames_and_lengths(model, data, read))
+    if not hasattr(model, "log_likelihood_bound"):
+        raise ValueError(
+            f"This model ({type(model).__name__}) gives no likelihood. Leave --each out."
+        )
+    return model.log_likelihood_bound(read_for(model, data, read, target)[0])

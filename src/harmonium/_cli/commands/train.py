@@ -17,6 +17,7 @@ from harmonium._cli.options import (
     reads_data,
     sizes,
 )
+from harmonium._cli.series import Series
 
 if TYPE_CHECKING:
     from harmonium._estimators.base import Estimator
@@ -101,6 +102,7 @@ def train(
     ] = None,
     assignments: settings.Settings = None,
     weighting: alignments.Weighting = True,
+    series: Series = None,
 ) -> None:
     """Train a model on a data file, and save it.
 
@@ -119,7 +121,9 @@ def train(
 
     task = task or tasks.default(hidden)
     steps = tasks.STEPS[task]
-    sources = Sources(data, read, target or [], labels or [], validation, unlabeled, columns)
+    sources = Sources(
+        data, read, target or [], labels or [], validation, unlabeled, columns, series
+    )
     model = tasks.build(
         task,
         hidden,
@@ -141,7 +145,7 @@ def train(
         verbose=None if "verbose" in chosen else int(not quiet),
     )
     rows, y, others = steps.inputs(model, sources)
-    if weighting and y is None:
+    if weighting and y is None and task != "series":
         others |= alignments.weights_for(model, rows, quiet or bool(launched_rank()))
     if isinstance(model, ColumnEstimator):
         remember_missing_markers(model, read.missing or ())

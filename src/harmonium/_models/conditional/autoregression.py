@@ -15,7 +15,8 @@ from harmonium._common.linalg import blas_threads
 from harmonium._io.model_file import Record
 from harmonium._models.conditional.windows import Windows
 
-_LAGS = 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64
+FEWEST_LAGS = 2
+_LAGS = FEWEST_LAGS, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64
 _MOST_INPUTS = 1024  # lags times columns, beyond the fewest lags
 _MOST_FRAMES = 50_000  # that are read
 _CLEAR_GAIN = 0.005  # as a share of the squared error
@@ -70,7 +71,7 @@ def choose_lags(windows: Windows) -> int:
     most = min(_MOST_INPUTS // width, np.median(windows.ages) / 2)
     candidates = [n for n in _LAGS if n <= most]
     if len(candidates) < 2 or not variances.any():
-        return _LAGS[0]
+        return FEWEST_LAGS
     losses = np.array(
         [
             np.average(np.log(errors), weights=variances)

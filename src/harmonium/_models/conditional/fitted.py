@@ -67,7 +67,7 @@ class FittedConditional:
     def log_likelihoods(
         self, backend: Backend, rows: np.ndarray, size: tuple[int, int], *, reverse: bool = False
     ) -> np.ndarray:
-        """Exact if a layer is tiny, or else by AIS or its reverse, with so many rungs and chains."""
+        """Exact if a layer is tiny, or else by AIS or its reverse. `size` is rungs and chains."""
         model, (n_rungs, n_chains), scores = self.on(backend), size, []
         # Short blocks keep the chains in cache.
         for block in blocks(len(rows), 32 * n_chains * max(self.first_weights.shape)):

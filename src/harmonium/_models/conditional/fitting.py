@@ -1,8 +1,8 @@
-"""Training a conditional RBM, with the regularisation that held-out stretches of the series choose."""
+"""Training a conditional RBM. Held-out stretches of the series choose its regularisation."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from typing import cast
 
 import numpy as np
@@ -10,7 +10,7 @@ from numpy.typing import DTypeLike
 
 from harmonium._common.keys import fold, generator
 from harmonium._machine import Parameters
-from harmonium._models.conditional.autoregression import Autoregression, choose_lags
+from harmonium._models.conditional.autoregression import FEWEST_LAGS, Autoregression, choose_lags
 from harmonium._models.conditional.fitted import FittedConditional
 from harmonium._models.conditional.learner import ConditionalLearner
 from harmonium._models.conditional.model import ConditionalMachine, ConditionalParameters
@@ -65,14 +65,15 @@ def fit_conditional(
     validation: Windows | None,
     run: Run[FittedConditional],
 ) -> None:
-    start = run.start or _initial_model(settings, windows, run)
-    data = Dataset(replace(windows, n_lags=start.n_lags), group=run.group)
-    held_out = validation and Dataset(replace(validation, n_lags=start.n_lags), group=run.group)
-    if run.start:
+    start = run.start
+    if start:
         decay, noise = (cast(float, start.resolved[x]) for x in ("weight_decay", "past_noise"))
         settings = replace(settings, weight_decay=decay, past_noise=noise)
-    elif is_auto(settings.weight_decay) and is_auto(settings.n_iter):
-        settings = _after_trials(settings, start, data, run)
+    else:
+        settings = _chosen(settings, windows, run)
+        start = _initial_model(settings, windows, run)
+    data = Dataset(replace(windows, n_lags=start.n_lags), group=run.group)
+    held_out = validation and Dataset(replace(validation, n_lags=start.n_lags), group=run.group)
     task = _task(settings, start, data, held_out, run, _RUN, _GIBBS_STEPS)
     train(replace(task, check=partial(_check, data, held_out, run)), run)
 
@@ -81,14 +82,16 @@ def _initial_model(
     settings: ConditionalSettings, windows: Windows, run: Run[FittedConditional]
 ) -> FittedConditional:
     """Ridge regression for the Gaussian columns, and base rates for the others."""
-    n_lags = choose_lags(windows) if is_auto(settings.n_lags) else int(settings.n_lags)
-    windows, visible = replace(windows, n_lags=n_lags), windows.frame_layout
+    windows, visible = replace(windows, n_lags=int(settings.n_lags)), windows.frame_layout
     shape = visible.width, settings.n_components
     weights = 0.01 * generator(fold(run.key, "weights")).standard_normal(shape, np.float32)
     base = visible.base_field(windows.frames.mean(axis=0, dtype=np.float64), len(windows))
     bias = base - weights.sum(axis=1) / 2
     rbm = Parameters(weights, bias, np.zeros(shape[1]), visible.initial_parameters())
     from_past = np.zeros((windows.width - visible.width, sum(shape)), np.float32)
+    if visible.continuous:  # a curve needs hidden units that already tell one past from another
+        draws = generator(fold(run.key, "past")).standard_normal((len(from_past), shape[1]))
+        from_past[:, visible.width :] = draws / len(from_past) ** 0.5
     layouts = visible, Layout.uniform("bernoulli", shape[1])
     linear = Autoregression.of(windows)
     return FittedConditional(layouts, linear, base, ConditionalParameters(rbm, from_past), {})
@@ -107,8 +110,12 @@ def _task(
     model = ConditionalMachine.on(run.backend, start.parameters, start.layouts, to_train=True)
     is_real = np.isin(np.arange(start.layouts[0].width + 1), start.linear.units)
     noise = settings.past_noise * np.tile(is_real, start.n_lags)
-    learner = ConditionalLearner(model, config, n_gibbs_steps, noise, run.progress.learner, run.group)
-    data, validation = (x and replace(x, rows=_Residuals(x.rows, start)) for x in (data, validation))
+    learner = ConditionalLearner(
+        model, config, n_gibbs_steps, noise, run.progress.learner, run.group
+    )
+    data, validation = (
+        x and replace(x, rows=_Residuals(x.rows, start)) for x in (data, validation)
+    )
     monitor = LossMonitor(model, _metrics, data, validation, config, fold(run.key, "monitor"))
     resolved = {"n_lags": start.n_lags, "past_noise": settings.past_noise, **config.resolved()}
 
@@ -133,39 +140,44 @@ def _config(settings: ConditionalSettings, n_frames: int) -> OptimizerConfig:
     )
 
 
-def _after_trials(
-    settings: ConditionalSettings,
-    start: FittedConditional,
-    data: Dataset,
-    run: Run[FittedConditional],
+def _chosen(
+    given: ConditionalSettings, windows: Windows, run: Run[FittedConditional]
 ) -> ConditionalSettings:
-    """Drop the noise if it clearly hides something. Then scale the decay while that helps."""
-    if len(data) < _FEWEST_FOR_TRIALS:
-        return settings
-    (kept, held_out), key = held_out_stretches(data), fold(run.key, "trials")
-    rows = held_out.read_sample(held_out.pick(_MOST_JUDGED, key))
+    """With the lags, the noise and the decay that predict held-out frames best."""
+    best = replace(given, n_lags=choose_lags(windows)) if is_auto(given.n_lags) else given
+    is_left_to_us = is_auto(given.weight_decay) and is_auto(given.n_iter)
+    if not is_left_to_us or len(windows) < _FEWEST_FOR_TRIALS:
+        return best
+    best = replace(best, weight_decay=_PRIOR_PRECISION / len(windows))
+    score = cache(partial(_trial, windows=windows, run=run))
 
-    def score(settings: ConditionalSettings, precision: float) -> float:
-        aside, own = run.trial(key), replace(settings, weight_decay=precision / len(kept))
-        task = _task(own, start, kept, None, aside, _TRIAL_RUN, _TRIAL_GIBBS_STEPS)
-        title = f"trial of decay {own.weight_decay:.2g}"
-        model = train(replace(task, monitor=Monitor(), title=title), aside)
-        found = _quick_score(model, rows, run)
-        return run.group.broadcast(found)
-
-    best, highest = _PRIOR_PRECISION, score(settings, _PRIOR_PRECISION)
-    if n_real := len(start.linear.units):
-        clean = replace(settings, past_noise=0.0)
-        if (found := score(clean, best)) > highest + _CLEAR_GAIN * n_real:
-            settings, highest = clean, found
+    # Noise, or lags that only a line needs, can hide a sharp curve.
+    if n_real := len(windows.frame_layout.units_of("gaussian")):
+        clean = replace(best, past_noise=0.0)
+        sharpest = max(clean, replace(clean, n_lags=resolve(given.n_lags, FEWEST_LAGS)), key=score)
+        best = sharpest if score(sharpest) > score(best) + _CLEAR_GAIN * n_real else best
+    first = best
     for factor in _STEP, 1 / _STEP:
         for _ in range(_MOST_STEPS):
-            if (found := score(settings, best * factor)) <= highest + _LEAST_GAIN:
+            scaled = replace(best, weight_decay=float(best.weight_decay) * factor)
+            if score(scaled) <= score(best) + _LEAST_GAIN:
                 break
-            best, highest = best * factor, found
-        if best != _PRIOR_PRECISION:
+            best = scaled
+        if best is not first:
             break
-    return replace(settings, weight_decay=float(f"{best / len(data):.2g}"))
+    return replace(best, weight_decay=float(f"{best.weight_decay:.2g}"))
+
+
+def _trial(settings: ConditionalSettings, windows: Windows, run: Run[FittedConditional]) -> float:
+    """The mean log-likelihood of held-out stretches, after a short run on the others."""
+    start, aside = _initial_model(settings, windows, run), run.trial(fold(run.key, "trials"))
+    data = Dataset(replace(windows, n_lags=start.n_lags), group=run.group)
+    kept, held_out = held_out_stretches(data)
+    task = _task(settings, start, kept, None, aside, _TRIAL_RUN, _TRIAL_GIBBS_STEPS)
+    title = f"trial of {start.n_lags} lags, decay {settings.weight_decay:.2g}"
+    model = train(replace(task, monitor=Monitor(), title=title), aside)
+    rows = held_out.read_sample(held_out.pick(_MOST_JUDGED, aside.key))
+    return run.group.broadcast(_quick_score(model, rows, run))
 
 
 def _quick_score(model: FittedConditional, rows: np.ndarray, run: Run[FittedConditional]) -> float:

@@ -54,10 +54,13 @@ class ConditionalLearner:
         by_row = visible.statistics(both) if visible.learnt else {}
         gradients = optimizer.family_gradients(visible, by_row, signed)
         phases = Phases(both, backend.stack([seen, dreamt]), signed)
-        offsets = PerLayer(self._means[:width], self._means[width:])
+        offsets = (
+            PerLayer(self._means[:width], self._means[width:]) if self.config.centered else None
+        )
         _, shifts = optimizer.move_weights("weights", machine.weights, phases, offsets)
         optimizer.move_link("past", self.model.biases, Phases(past, errors, shares))
-        self.model.biases.layer.bias[:] -= np.concatenate(shifts)
+        if offsets:
+            self.model.biases.layer.bias[:] -= np.concatenate(shifts)
         optimizer.move_family_parameters("visible", visible, gradients)
 
     def parameters(self) -> ConditionalParameters:

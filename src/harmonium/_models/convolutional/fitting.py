@@ -50,7 +50,10 @@ def fit_convolutional(
     validation: Dataset | None,
     run: Run[FittedConvolutional],
 ) -> None:
-    sample, target = MonitoredRows(data, 2000, 0), float(resolve(settings.sparsity_target, _SPARSITY))
+    sample, target = (
+        MonitoredRows(data, 2000, 0),
+        float(resolve(settings.sparsity_target, _SPARSITY)),
+    )
     start = run.start or _initial_model(settings, data, sample.values, target, run.key)
     config = _config(settings, start, len(data))
     resolved = {"filter_size": start.parameters.weights.shape[1], "sparsity_target": target}
@@ -80,7 +83,9 @@ def fit_convolutional(
                     "and channels; or raise n_iter or n_filters, or leave learning_rate at 'auto'."
                 )
 
-        monitor = LossMonitor(learner.model, metrics, data, validation, config, fold(run.key, "monitor"))
+        monitor = LossMonitor(
+            learner.model, metrics, data, validation, config, fold(run.key, "monitor")
+        )
         batches = Batches(data, config.batch_size, NumpyBackend(np.float32), drawn=False)
         n_epochs = _RUN.n_epochs(settings.n_iter, len(data), config.batch_size)
         train(Task(learner, monitor, batches, n_epochs, result, check), run)
@@ -105,7 +110,9 @@ def _initial_model(
     return FittedConvolutional(parameters, settings.pool_size, whitening)
 
 
-def _config(settings: ConvolutionalSettings, start: FittedConvolutional, n_rows: int) -> OptimizerConfig:
+def _config(
+    settings: ConvolutionalSettings, start: FittedConvolutional, n_rows: int
+) -> OptimizerConfig:
     batch_size = np.clip(_PIXELS_A_BATCH // math.prod(start.image_shape[:2]), *_BATCH_SIZES)
     rate = _RATE / math.sqrt(len(start.first_weights))
     return OptimizerConfig(

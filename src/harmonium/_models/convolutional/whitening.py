@@ -9,13 +9,13 @@ from scipy import fft, ndimage
 from harmonium._common.linalg import blas_threads
 from harmonium._io.model_file import Record
 
-_FLOOR = 0.1  # added to each frequency's variance, as a share of the mean, so that noise stays faint
+_FLOOR = 0.1  # of the mean variance; added to each frequency's, so that noise stays faint
 _CONTRAST = 1.5  # of whitened images, in standard deviations of a visible unit
 
 
 @dataclass(frozen=True)
 class Whitening:
-    """ZCA for images whose statistics are the same everywhere: a gain for each cosine and colour."""
+    """ZCA for images that are alike everywhere: a gain for each cosine and colour."""
 
     means: np.ndarray  # of each channel
     colours: np.ndarray  # the channels' principal directions
@@ -27,7 +27,9 @@ class Whitening:
         pixels = (images - means).reshape(-1, len(means))
         with blas_threads(1):
             plain = cls(means, np.linalg.eigh(pixels.T @ pixels)[1], np.ones(images.shape[1:]))
-        power = ndimage.uniform_filter(np.square(plain._spectra(images - means)).mean(axis=0), (3, 3, 1))
+        power = ndimage.uniform_filter(
+            np.square(plain._spectra(images - means)).mean(axis=0), (3, 3, 1)
+        )
         gains = (power + _FLOOR * (power.mean() or 1)) ** -0.5
         gains *= _CONTRAST / (np.sqrt(np.mean(power * gains**2)) or 1)
         return replace(plain, gains=gains.astype(np.float32))
@@ -42,7 +44,9 @@ class Whitening:
         return fft.dctn(np.einsum("nyxc,cd->nyxd", images, self.colours), axes=(1, 2), norm="ortho")
 
     def _images(self, spectra: np.ndarray) -> np.ndarray:
-        return np.einsum("nyxd,cd->nyxc", fft.idctn(spectra, axes=(1, 2), norm="ortho"), self.colours)
+        return np.einsum(
+            "nyxd,cd->nyxc", fft.idctn(spectra, axes=(1, 2), norm="ortho"), self.colours
+        )
 
     def record(self) -> Record:
         return {"means": self.means, "colours": self.colours, "gains": self.gains}

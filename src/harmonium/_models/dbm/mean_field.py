@@ -60,11 +60,15 @@ class MeanField:
         backend, (of_data, weights), joint = self.backend, self._weights, self.joint
         odd = replace(joint.hidden, bias=backend.project(data, of_data.up, joint.hidden.bias))
         layout = _bernoulli(len(self.start))
-        return Machine(backend, weights, Layer.on(backend, layout, joint.visible.bias[self.n_data :]), odd)
+        return Machine(
+            backend, weights, Layer.on(backend, layout, joint.visible.bias[self.n_data :]), odd
+        )
 
     def _settle(self, inner: Machine) -> Array:
         backend, bias = self.backend, inner.hidden.bias
-        odd = backend.sigmoid(bias + backend.project(self.start[None], inner.weights.up, 0 * bias[0]))
+        odd = backend.sigmoid(
+            bias + backend.project(self.start[None], inner.weights.up, 0 * bias[0])
+        )
         for _ in range(self.n_iterations - 1):
             odd = inner.mean_h_from_v(inner.mean_v_from_h(odd))
         return inner.visible_field(odd)

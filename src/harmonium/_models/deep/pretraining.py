@@ -19,7 +19,12 @@ _SPARSITY, _NARROWEST_SPARSE = 0.1, 100
 
 
 def pretrain(
-    settings: DeepSettings, examples: Examples, run: Run[Stack], *, generative: bool, is_sparse: bool = False
+    settings: DeepSettings,
+    examples: Examples,
+    run: Run[Stack],
+    *,
+    generative: bool,
+    is_sparse: bool = False,
 ) -> tuple[Stack, Examples]:
     """A generative stack has any label among the columns of its top RBM.
 

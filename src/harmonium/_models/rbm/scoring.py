@@ -61,7 +61,7 @@ def _by_ais(
             f"This AIS estimate is unreliable: only {estimate.effective_sample_size:.1f} of its "
             f"{size[1]} chains count, so the likelihood may be overstated. Call "
             f"log_partition(n_temperatures={10 * size[0]}), and compare with 'reverse_ais'. "
-            "For a DBN, give n_temperatures to log_likelihood_bound."
+            "For a DBN or DBM, give n_temperatures to log_likelihood_bound."
         )
     return estimate
 

@@ -1,0 +1,57 @@
+"""The command's tasks of series, deep Boltzmann machines and convolutions."""
+
+import io
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from samples import bars, hidden, waves
+
+import harmonium
+
+
+@pytest.mark.slow
+def test_several_series_in_one_file(run, refused, tmp_path):
+    table = pd.DataFrame(waves(240), columns=["x", "y"]).assign(site=np.repeat(["b", "a"], 120))
+    table.to_csv("waves.csv", index=False)
+    run("train waves.csv --task series --series site --hidden 4 --epochs 30 --seed 0 -o m")
+    model, frames = harmonium.load("m"), table[["x", "y"]]
+    scores = pd.read_csv(io.StringIO(run("score m waves.csv --each").out)).log_likelihood
+    assert_allclose(scores, model.score_samples(frames, [120, 120]), rtol=1e-4)
+    assert json.loads(run("score m waves.csv --json").out)["log_likelihood"] > 1
+    run("transform m waves.csv -o codes.npy")
+    assert_allclose(np.load("codes.npy"), model.transform(frames, [120, 120]), atol=1e-6)
+    coming = pd.read_csv(io.StringIO(run("forecast m waves.csv -n 3").out))
+    assert coming.site.tolist() == ["b"] * 3 + ["a"] * 3
+    assert_allclose(coming[["x", "y"]][:3], frames[120:123], atol=0.2)
+    frames.to_csv("one.csv", index=False)
+    assert len(run("forecast m one.csv -n 2").out.splitlines()) == 3
+    run("plot m waves.csv -o pictures")
+    assert (tmp_path / "pictures" / "series.png").exists()
+    assert "lags" in run("info m").out
+    table.sample(frac=1, random_state=0).to_csv("mixed.csv", index=False)
+    assert "sort the file by series" in refused("score m mixed.csv")
+    assert "--task series" in refused("train waves.csv --series site -o other")
+
+
+def test_a_dbm_scores_draws_and_imputes(run, table):
+    run("train data.csv --task dbm --hidden 4,3 --epochs 150 --pretrain-epochs 50 --seed 0 -o m")
+    assert json.loads(run("score m data.csv --json").out)["log_likelihood"] > -3
+    assert len(run("score m data.csv --each").out.splitlines()) == 81
+    assert len(run("sample m -n 4").out.splitlines()) == 5
+    hidden(table, 0.1).to_csv("gaps.csv", index=False)
+    filled = pd.read_csv(io.StringIO(run("impute m gaps.csv").out))
+    assert (filled.round() == table).to_numpy().mean() > 0.97
+
+
+@pytest.mark.slow
+def test_convolutions_of_a_stack_of_images(run, tmp_path):
+    pytest.importorskip("torch")
+    np.save("bars.npy", bars()[0])
+    run("train bars.npy --task convolution --hidden 5 --epochs 10 --seed 0 -o m")
+    run("transform m bars.npy -o maps.npy")
+    assert_allclose(np.load("maps.npy"), harmonium.load("m").transform(bars()[0]), atol=1e-6)
+    run("plot m bars.npy -o pictures")
+    assert {"weights.png", "reconstructions.png"} < {x.name for x in tmp_path.glob("pictures/*")}
