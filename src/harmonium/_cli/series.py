@@ -63,6 +63,11 @@ def frames_and_lengths(model: Any, path: Path, read: Reader) -> tuple[Any, Any]:
     return rows, lengths_in(names, path)
 
 
+def last_series(model: Any, path: Path, read: Reader) -> Any:
+    rows, lengths = frames_and_lengths(model, path, read)
+    return rows if lengths is None else rows[-lengths[-1] :]
+
+
 def lengths_in(names: Any, path: Path) -> Any:
     import numpy as np
 

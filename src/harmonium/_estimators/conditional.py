@@ -117,7 +117,7 @@ class ConditionalRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ColumnEs
             table = self._learn_columns(X, self.visible, self.input_range, group)
             self._set_encoding(series_encoding(self._encoding, table))
             width = rows_to_learn(table, self._encoding).width
-            check_weights(width * (width + self.n_components) * resolve(self.n_lags, 2))
+            check_weights(width * (width + self.n_components) * int(resolve(self.n_lags, 2)))
             windows, validation = windows_of(table, self._encoding, lengths, 0), None
             if not windows.ages.any():
                 raise ValueError("Each series has only 1 sample, so none has a past. Give more.")

@@ -54,8 +54,7 @@ def plot(
             "'harmonium info'."
         )
     if series.applies(model):
-        frames, lengths = series.frames_and_lengths(model, data, read) if data else (None, None)
-        last = frames if lengths is None else frames[-lengths[-1] :]
+        last = series.last_series(model, data, read) if data else None
         drawers = {
             "series.png": lambda: draw.series(model, last, random_state=0),
             "learning-curve.png": lambda: draw.learning_curve(model),

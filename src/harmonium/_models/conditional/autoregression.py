@@ -96,7 +96,7 @@ def _ridge(
     with blas_threads(1):
         parts = np.array_split(rows, min(_N_FOLDS, len(rows)))
         folds = [_moments(windows, part, columns) for part in parts]
-        total, errors = sum(folds), np.zeros((len(_PENALTIES), len(units)))
+        total, errors = np.sum(folds, axis=0), np.zeros((len(_PENALTIES), len(units)))
         for own in folds:
             for at, residuals in enumerate(_solutions(total - own, n_inputs)):
                 errors[at] += (own @ residuals * residuals).sum(axis=0) / len(rows)

@@ -73,7 +73,7 @@ def fit_conditional(
         settings = _chosen(settings, windows, run)
         start = _initial_model(settings, windows, run)
     data = Dataset(replace(windows, n_lags=start.n_lags), group=run.group)
-    held_out = validation and Dataset(replace(validation, n_lags=start.n_lags), group=run.group)
+    held_out = replace(data, rows=replace(validation, n_lags=start.n_lags)) if validation else None
     task = _task(settings, start, data, held_out, run, _RUN, _GIBBS_STEPS)
     train(replace(task, check=partial(_check, data, held_out, run)), run)
 
@@ -113,9 +113,8 @@ def _task(
     learner = ConditionalLearner(
         model, config, n_gibbs_steps, noise, run.progress.learner, run.group
     )
-    data, validation = (
-        x and replace(x, rows=_Residuals(x.rows, start)) for x in (data, validation)
-    )
+    data = replace(data, rows=_Residuals(data.rows, start))
+    validation = validation and replace(validation, rows=_Residuals(validation.rows, start))
     monitor = LossMonitor(model, _metrics, data, validation, config, fold(run.key, "monitor"))
     resolved = {"n_lags": start.n_lags, "past_noise": settings.past_noise, **config.resolved()}
 

@@ -1,5 +1,6 @@
 """A fitted convolutional RBM."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self
@@ -62,7 +63,7 @@ class FittedConvolutional:
             self.load_into(convolution)
             parts = (
                 compute(convolution, self.images(rows.read_dense(block)), block.start)
-                for block in blocks(len(rows), max(rows.width, np.prod(self.pooled_shape)))
+                for block in blocks(len(rows), max(rows.width, math.prod(self.pooled_shape)))
             )
             return gather((part.reshape(len(part), -1) for part in parts), len(rows), rows.dtype)
 

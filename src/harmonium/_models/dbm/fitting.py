@@ -76,7 +76,7 @@ def _joined(settings: DeepSettings, stack: Stack, data: Dataset, run: Run[Stack]
     )
     parameters = Parameters(layers.joined(matrices), even, odd, of_data)
     joint = FittedRBM(layers.joint_layouts, parameters, training=state)
-    return FittedDBM(**vars(stack) | {"resolved": config.resolved()}, joint=joint)
+    return FittedDBM(**vars(replace(stack, resolved=config.resolved())), joint=joint)
 
 
 def _config(settings: DeepSettings, data: Dataset) -> TrainingConfig:
