@@ -35,32 +35,28 @@ plugins:
 
 nav:
   - Quick start: index.md
-  - The RBM:
-      - Guide: guide.md
-      - Training: training.md
-      - Likelihood and sampling: likelihood.md
-      - Plots: plots.md
-  - Your data:
-      - Tables and gaps: tables.md
-      - Filling gaps: imputer.md
-      - Sequences: sequences.md
-      - Ratings: recommender.md
-      - Documents: topics.md
-  - Deep models:
-      - Overview: deep-models.md
-      - DBN: dbn.md
-      - DBNClassifier: dbn-classifier.md
-      - DBNRegressor: regressor.md
-      - DeepAutoencoder: autoencoder.md
-      - RBMClassifier: rbm-classifier.md
-      - Using a model elsewhere: serving.md
+  - Gallery: gallery.md
+  - Guides:
+      - features.md
+      - likelihood.md
+      - anomalies.md
+      - tables.md
+      - predict.md
+      - deep.md
+      - images.md
+      - series.md
+      - recommender.md
+      - topics.md
+      - sequences.md
+      - serving.md
+      - training.md
+  - Theory: theory.md
   - Reference:
-      - Theory: theory.md
-      - API: api.md
-      - The command: command.md
-      - Data files: data-files.md
-      - The model file: model-file.md
-      - GPUs and several machines: scale.md
-      - Limits: limits.md
-      - Benchmarks: benchmarks.md
-      - Architecture: architecture.md
+      - api.md
+      - command.md
+      - data-files.md
+      - model-file.md
+      - scale.md
+      - limits.md
+      - benchmarks.md
+      - architecture.md

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from harmonium import RBM, read_data
+from harmonium import RBM, plot, read_data
 
 PARTNER = str.maketrans("ACGU", "UGCA")
 
@@ -16,8 +16,9 @@ with tempfile.TemporaryDirectory() as folder:
     path.write_text("".join(f">hairpin{n}\n{letters}\n" for n, letters in enumerate(hairpins)))
     family = read_data(path)
 
-model = RBM(64, n_iter=150, random_state=0).fit(family)
+model = RBM(16, hidden="drelu", n_iter=150, random_state=0).fit(family)
 drawn = model.sample(100, random_state=0)
 print(*map("".join, drawn[:3].to_numpy()), sep="\n")
 paired = drawn["site1"].str.translate(PARTNER) == drawn["site14"].astype(str)
 print(f"The ends pair up in {paired.mean():.0%} of the samples, and by chance in 25%.")
+plot.logos(model, units=range(4)).savefig("logos.png")  # needs the extra "logos"

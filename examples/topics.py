@@ -5,7 +5,7 @@ from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.metrics.pairwise import cosine_similarity
 from sklearn.pipeline import make_pipeline
 
-from harmonium import RBMTopicModel
+from harmonium import RBMTopicModel, plot
 
 SUBJECTS = [
     "orbit rocket moon launch comet planet telescope astronaut",
@@ -27,6 +27,7 @@ pipeline = make_pipeline(vectorizer, model).fit(train)
 
 for unit, words in enumerate(model.top_words(vectorizer.get_feature_names_out(), n=5)):
     print(f"unit {unit}:", *words)
+plot.topics(model, vectorizer.get_feature_names_out(), 5).savefig("topics.png")
 perplexity = model.perplexity(vectorizer.transform(test))
 print(f"perplexity {perplexity:.1f}, with {model.n_features_in_} words")
 

@@ -50,6 +50,12 @@ class DeepAutoencoder(Unsupervised):
     n_iter_ : int
     history_ : dict of str to list of float
         Of fine-tuning.
+
+    Notes
+    -----
+    "auto" is as in `DBNClassifier`, but without sparsity or trials. `weight_decay` is ``1 / rows``,
+    and down to 0.03 of that for grey values that vary little. The loss is the cross-entropy of
+    discrete columns, and the squared error of standardised Gaussian ones.
     """
 
     hidden_layer_sizes: Sequence[int] = (256, 64, 16)

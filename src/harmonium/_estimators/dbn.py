@@ -56,6 +56,12 @@ class DBN(Unsupervised):
     n_iter_ : int
     history_ : dict of str to list of float
         Of wake-sleep.
+
+    Notes
+    -----
+    Wake-sleep makes ``clip(45 * sqrt(rows), 2000, 25000)`` updates. On large data, try a lower
+    `weight_decay`. The "loss" in `history_` is the negative bound, with the top RBM's
+    pseudo-likelihood in place of its likelihood.
     """
 
     _allowed: ClassVar = {**DEEP_CONSTRAINTS, "n_wake_sleep_iter": allow.AUTO | allow.whole(0)}

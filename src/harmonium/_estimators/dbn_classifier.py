@@ -68,6 +68,37 @@ class DBNClassifier(Classifier, Deep):
         With back-propagation, whether fine-tuning used `X_unlabeled` too.
     classes_ : ndarray
         Sorted.
+
+    Notes
+    -----
+    **Pre-training** before back-propagation is CD-1, for ``clip(30 * sqrt(rows), 1000, 20000)``
+    updates a layer, since features are good long before the likelihood is. Layers of 100 or more
+    units get ``sparsity_target=0.1``. Weights that stay near zero get random ones added, as a
+    network could learn only straight lines from there. Before wake-sleep, layers are trained as
+    `RBM()` is, without trials.
+
+    **"auto" with back-propagation:**
+
+    - `n_iter`: enough epochs for ``clip(90 * sqrt(rows), 2000, 50000)`` updates.
+    - `learning_rate`: ``min(0.01, 2 / widest layer)``.
+    - `batch_size`: ``clip(rows / 8, 32, 128)``. `dropout`: 0.3.
+    - `weight_decay`: ``0.01 / rows``. With 20 to 2,999 rows, cross-validation also tries 0.1, 0.4
+      and 1.6 in place of 0.01. It does not if you set `n_iter` or `early_stopping`, or for 50 or
+      more Bernoulli columns.
+
+    **"auto" with wake-sleep:** as many updates, with three Gibbs steps from the up-pass. The rate
+    is the top RBM's times ``min(1, sqrt(10000 / rows))``, and the decay is a tenth of its decay. A
+    chain hardly ever changes its label, so the objective is split into ``log p(features)``, which
+    is sampled, and ``log p(label | features)``, which is exact.
+
+    **Unlabelled rows** join back-propagation through virtual adversarial training (Miyato and
+    others 2018), with a pull towards confident answers and the labels' class shares. `fit` drops
+    that if it makes clearly more errors in cross-validation. They count towards each column's
+    scale, but a category that only they hold counts as missing.
+
+    A table with a nearly constant column in [0, 1], whose standard deviation is under 0.05, is read
+    as Gaussian. Missing cells are drawn from the first RBM, or with ``pretrain=False`` from their
+    column alone.
     """
 
     _allowed: ClassVar = {

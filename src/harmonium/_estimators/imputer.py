@@ -52,6 +52,17 @@ class RBMImputer(OneToOneFeatureMixin, TransformerMixin, Composite[FittedRBM]):
         The one RBM.
     n_iter_ : int
     history_ : dict of str to list of float
+
+    Notes
+    -----
+    Gibbs chains hardly move where columns all but determine each other, which is why the Gaussian
+    is there. Each model's mean is weighted by one over the square of its variance for the cell. A
+    table of more than 300 units gets the RBM alone. "auto" makes ``clip(30 * sqrt(rows), 1000,
+    20000)`` updates, and reads a table that is mostly between 0 and 1 as Gaussian.
+
+    A DataFrame keeps its library, index and types, so an integer column is filled with whole
+    numbers. Other means are not rounded, and a column of 0 and 1 gets the probability of 1. `score`
+    is the log-likelihood of the observed cells.
     """
 
     _purpose: ClassVar = "cells"

@@ -167,6 +167,61 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, OpenBox[FittedRBM])
     n_features_in_ : int
     feature_names_in_ : ndarray of str
         Only if `X` had them.
+
+    Notes
+    -----
+    **What "auto" means.** These formulas may improve in later releases.
+
+    - `optimizer`: RMSprop. `momentum`: 0, or 0.9 for Adam. `batch_size` and `n_chains`: 128.
+    - `learning_rate`: 0.01, or 0.2 for SGD. It is less for batches below 128, and for continuous
+      hidden units.
+    - `schedule`: 100 updates of warm-up, then linear to zero.
+    - `n_gibbs_steps`: 10 up to 32,768 weights, and otherwise 5. With "pt", 1.
+    - `n_iter`: enough epochs for ``clip(90 * sqrt(rows), 5000, 50000)`` updates.
+    - `weight_decay`: ``min(0.35 * sqrt(columns) / rows, eigenvalue / 20)``, where the eigenvalue is
+      the largest of the covariance between different columns. It is less where a few patterns
+      repeat.
+    - With "drelu" and discrete columns: a rate of ``min(0.015, 0.6 / (sqrt(visible) +
+      sqrt(hidden)))``, 2 Gibbs steps and no trials. Weighted rows count at their effective number.
+
+    **Trials.** With ``n_iter="auto"``, 250 rows or more and at most ``2**21`` cells, short runs on
+    four fifths of the rows are scored on the rest. A setting changes only for a gain of one
+    standard error. The RBMs inside other models have no trials.
+
+    - `weight_decay` is divided by 4, or else multiplied, up to three times.
+    - From 2,000 rows, ``l1 = 0.4 * variance / sqrt(rows)`` is tried in its place.
+    - If half a trial's length is worse, the fit gets three times the epochs, within 300.
+    - ``n_components="auto"`` tries 256, then 64, 16 and 4, or else 1,024, on data of any size.
+
+    **Trajectory tempering** makes 2,000 to 6,000 whitened updates on batches of 256. For the first
+    half, a tenth of the rows steers an "auto" weight decay. The model keeps 12 earlier ones to
+    anneal along, so its file is about ten times the size of its weights. `optimizer`, `momentum`
+    and `centered` have no effect. Its steps run on the CPU, and more processes do not speed them
+    up.
+
+    **Pixels** are recognised as only 0 and 255, or as whole numbers from exactly 0 to 255 in 9 or
+    more columns, most of which span half of that. A table of numbers gets one family for all
+    columns. One with text, category or boolean columns gets a family for each.
+
+    **Gaussian columns** are standardised. If `asinh((x - centre) / width)` mends a heavy tail, the
+    mildest such warp comes first. A few values more than two ranges beyond the rest are *wild*:
+    they are clipped, with a warning. Output stays within the other values, and draws keep to whole
+    numbers, or to a column's values if it has at most 20. New values are clipped half a range
+    beyond those seen. Likelihoods clip nothing, and count the warp's Jacobian. `partial_fit` and
+    `warm_start` widen the bounds, and keep the warp and the scale.
+
+    **Missing cells** are drawn afresh at each use in training. Later, they are summed over if they
+    have at most 256 combinations. Otherwise 16 chains, seeded by the row's content, are annealed
+    over 30 temperatures, or 300 for a likelihood, which then errs a little low. `energy`,
+    `pseudo_log_likelihood`, `kl_divergence` and reverse AIS refuse them.
+
+    **History.** "reconstruction_error", "pseudo_log_likelihood", "hidden_activity" and
+    "update_ratio" (the size of the last update over that of the weights). Validation rows add
+    "val_" forms and "free_energy_gap". "pt" adds "swap_rate". "ptt" adds "log_likelihood", which
+    runs a few tenths of a nat high. Early stopping waits 10 epochs or a fifth of the run, whichever
+    is more.
+
+    float32 input gives float32 results, and other input float64. Training is in float32.
     """
 
     _allowed: ClassVar = RBM_CONSTRAINTS | {"n_components": allow.AUTO | allow.whole(1)}
@@ -470,6 +525,13 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, OpenBox[FittedRBM])
         swap_rates : ndarray
             Only if asked for: one for each pair of temperatures, coldest first. Empty for other
             draws.
+
+        Notes
+        -----
+        Tempering first fills a ladder of temperatures with 512 to 4,096 chains. The model keeps it
+        in memory, also for its last 16 values of `given`, so later calls are quicker. They share
+        its errors, so one large call weighs the modes better than many small ones. A swap rate
+        below 0.05 brings a warning.
         """
         allow.check("n_samples", n_samples, allow.whole(1))
         allow.check("method", method, allow.one_of("auto", "pt"))
@@ -651,6 +713,22 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, OpenBox[FittedRBM])
         -------
         Diagnosis
             A record of the measures, and of `problems`: sentences that each give a fix.
+
+        Notes
+        -----
+        These are the problems. `fit` itself looks for the first four, but for the first three only
+        with 100 rows, 300 updates and at most 41,943 visible units, and not in the textbook recipe.
+
+        - A cluster has the wrong share: k-means cells that Gibbs chains hardly leave hold another
+          share of 1,000 samples than of the rows. This finds clusters of about 9% or more. For a
+          smaller one, compare `row_shares` with `sample_shares`.
+        - Too few hidden states are used: chains lose over 60% of the correlation in a principal
+          direction. `fit` allows that to a model with `l1_squared`.
+        - A penalty that you chose has erased over three quarters of the hidden units.
+        - The model is no better than independent columns.
+        - Overfitting: validation rows score below training rows by more than the model gains.
+        - Copying: samples are less than half as far from their nearest row as other rows are.
+        - Reverse AIS is clearly more than 2 nats below AIS.
         """
         data = Dataset(self._rows(X, strict=True))
         return diagnose(self._fitted, self._settings(RBMSettings), data, self._device, FIXED_KEY)

@@ -74,6 +74,31 @@ class RBMRecommender(Estimator[FittedRatings]):
     history_ : dict of str to list of float
         "rmse", or "ndcg" for implicit feedback, on a sample of the training ratings; and "val_rmse"
         or "val_ndcg" if there are validation ratings.
+
+    Notes
+    -----
+    **Columns** are found by such names as userId, customer, movie, product, rating and stars, and
+    otherwise taken in order. Times and row numbers are passed over. A third column under an unknown
+    name, such as price, is refused. In a sparse matrix of users by items, each stored value is a
+    rating, even 0. In a file, IDs are numbers only if all of a column's are whole, so "007" is not
+    7.
+
+    **Units.** With "gaussian", a row of the RBM is an item. With "softmax" it is a user, and the
+    scale has at most 32 levels. With "implicit" it is a user's items, on, and four times as many
+    others, drawn in each epoch, off. Training is CD-1 with spin hidden units.
+
+    **Trials.** From 50 ratings, up to six runs hold out a tenth. They choose the decay, the scale
+    of the RBM's correction to the biases and the ranking's penalty. They warn if the model is not
+    clearly better than its biases, or than popularity. A checkpoint is first written after them.
+
+    **Ranking** uses a second, linear RBM that is solved in closed form. Each item is 0 if unrated,
+    and otherwise its rating's rank. With a hidden unit for each user or item it would be EASE
+    (Steck 2019). With ``rank_by="rating"``, items with fewer than ``clip(median / 5, 2, 20)``
+    ratings come last, where the median is the count of the median rating's item.
+
+    `partial_fit` runs a third of the epochs over all ratings so far, and starts afresh whenever
+    they have doubled. A model from a file of format 1 ranks by rating. Fit it again for
+    `similar_items` and, unless it is implicit, for `partial_fit`.
     """
 
     _allowed: ClassVar = {

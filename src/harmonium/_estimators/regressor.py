@@ -58,6 +58,12 @@ class DBNRegressor(RegressorMixin, Supervised, Deep):
     n_iter_ : int
     history_ : dict of str to list of float
         Of fine-tuning.
+
+    Notes
+    -----
+    "auto" is as in `DBNClassifier`, but with a dropout of 0.1 and no sparsity. Targets are never
+    warped, and a wild one is clipped with a warning. Predictions level off beyond the range of the
+    training rows.
     """
 
     _target_kind: ClassVar = RealTargets

@@ -71,6 +71,21 @@ class RBMTopicModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator
     n_features_in_ : int
     feature_names_in_ : ndarray of str
         Only if `X` had them.
+
+    Notes
+    -----
+    "auto" is a rate of 0.02, batches of 128, ``clip(40 * sqrt(documents), 1500, 30000)`` updates,
+    and a decay of ``8 / (documents * distinct words in a typical one)``. An update's time grows
+    with words times units, and not with the documents' lengths.
+
+    `top_words` takes the training documents that drive a unit most, and of those the largest group
+    that shares its words and that no other unit has taken. It ranks words by ``q * log(q / p)``,
+    where q and p are the shares of that group and of all documents that have the word. A model from
+    a file of format 1 ranks words by weight.
+
+    `perplexity` runs 128 chains over 1,000 lengths, which tends to understate it, and warns of an
+    error above 2%. For a figure to publish, raise `n_temperatures` until it settles. The completion
+    perplexity in `history_` cannot be compared with it.
     """
 
     _allowed: ClassVar = {

@@ -80,6 +80,43 @@ def read_data(
     Examples
     --------
     >>> X = read_data("digits.csv", drop="label")  # doctest: +SKIP
+
+    Notes
+    -----
+    **Text** may have a byte-order mark and any line ends. It is loaded whole. The separator is
+    guessed from 1,000 lines, and the header and decimal mark from 100 rows.
+
+    - Cells may be "quoted", or 'quoted' as Weka writes them. Rows of bare bits such as 0110 give a
+      column for each bit, if one has a leading zero or nine digits.
+    - TRUE and FALSE, in any case, are booleans. Labels that differ only in case or a final point
+      count as two, with a warning.
+    - An empty cell, NA, N/A, #N/A, <NA>, NaN, None, null and ? are missing. Among text, None and -
+      are labels, with a warning.
+    - Blank lines, comments after #, bare or trailing separators, Excel's sep=; line, a title above
+      the header, and the row index of pandas or R are left out. Bare separators and line breaks in
+      cells make reading about ten times as slow.
+    - The first row is a header if it has text above numbers, or new words above labels that repeat,
+      or is pandas' 0,1,2,... Where that is unclear, reading asks. Names that are all numbers, such
+      as 2019,2020, need ``header=True``.
+    - 1,234 may be a fraction or thousands. Unless another number shows which, reading asks.
+    - These stop it: a row of another width, numbers and text in one column, infinity, amounts such
+      as $5, thousands separators, an open quotation mark, a repeated name. A last row that may hold
+      totals brings a warning.
+
+    **Other files.** Of several sheets the largest is read, with a warning, and a cell with an error
+    is missing. A MATLAB file, up to -v7, must hold one matrix. LIBSVM's indices count from 1 unless
+    there is a 0. ARFF may be sparse, but has no dates. JSON, HDF5, .xls, pickles and archives are
+    refused. Dropping a middle column of an .npy file loads it into memory.
+
+    **Alignments** get the columns site1, site2 and so on, with the whole alphabet as categories and
+    the titles as index. One that is 90% A, C, G, T, U and N is DNA or RNA. Both - and . are the
+    gap, which is a category. X, ?, an inner * and the N of DNA are missing, as is, with a warning,
+    any letter outside the alphabet. Lower-case insertions of A2M and A3M are left out, as are
+    annotation records.
+
+    **Images** are PNG, JPEG, BMP, GIF, TIFF, WebP or Netpbm files of one size, in the order of
+    their paths. If any is in colour, each pixel gives red, green and blue columns. Transparent
+    areas are white, and EXIF rotation is applied.
     """
     drop, categorical, texts = _listed(drop), _listed(categorical), list(map(str, _listed(missing)))
     return _read(path, Request(drop, header, separator, decimal, categorical, texts, encoding)).rows

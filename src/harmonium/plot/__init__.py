@@ -2,6 +2,10 @@
 
 A function draws on the axes it is given, or else on a new pyplot figure. None of them shows or
 saves anything, or changes matplotlib's settings.
+
+Pictures of rows take numbers, which may be missing. They show the first 500 rows and 500 columns,
+or fewer beyond four million cells, and the title says what was left out. All tiles share one scale,
+and borders and missing cells have a colour that is not on it.
 """
 
 from harmonium.plot._codes import codes

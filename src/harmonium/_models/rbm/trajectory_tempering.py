@@ -3,6 +3,10 @@
 After Béreux, Decelle, Furtlehner, Rosset and Seoane (2025), the model is frozen whenever it has
 moved some way, and a reservoir of samples follows from each frozen model to the next. Here the
 samples are annealed and weighted, which tracks log Z and shows how to correct the modes' weights.
+
+A step is whitened by each layer's 32 principal directions, and changes the chains' free energy by
+at most half a nat. After 3 nats the model is frozen and the reservoir annealed to it; if too few
+samples follow, training goes back and takes shorter steps.
 """
 
 import numpy as np
