@@ -1,4 +1,4 @@
-"""Runs the examples that the gallery shows, and keeps their pictures. Name some to run only those."""
+"""Runs the gallery's examples, or only those that are named, and keeps their pictures."""
 
 import re
 import runpy

@@ -9,4 +9,4 @@ train, test = X[:4500], X[4500:]
 model = DBN((128, 256), random_state=0).fit(train)
 print(f"the first layer alone: {model.layers_[0].score(test):.1f} nats a digit")
 print(f"the whole network: at least {model.score(test):.1f}")
-plot.samples(model, random_state=0).figure.savefig("dbn-samples.png")
+plot.samples(model, random_state=0).figure.savefig("samples.png")

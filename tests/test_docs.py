@@ -1,4 +1,4 @@
-"""The manual's code and `examples/` give the results that they promise.
+"""The manual's code, the notebooks and `examples/` give the results that they promise.
 
 They run on stand-in files, with training and AIS cut short. Each page and example needs a check
 here, which names the epochs that it takes to beat a model that has learnt nothing.
@@ -17,7 +17,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from oracle import Z_LIMIT
-from samples import documents, hidden, independent_score, table, tastes
+from samples import documents, hidden, independent_score, table, tastes, waves
 from sklearn.datasets import load_digits
 
 from harmonium import load, read_data
@@ -55,6 +55,7 @@ def check_for(monkeypatch):
     """Cuts training to the epochs that a check names, and gives the check."""
     n_epochs, default_rng = UpdateBudget.n_epochs, np.random.default_rng
     monkeypatch.setattr("harmonium._models.rbm.automatic.choose_settings", lambda given, *_: given)
+    monkeypatch.setattr("harmonium._models.conditional.fitting._FEWEST_FOR_TRIALS", np.inf)
     monkeypatch.setattr(TemperatureLadder, "rungs", lambda _, n: np.linspace(0, 1, min(n, 20)))
     # Some pages give no seed.
     monkeypatch.setattr(
@@ -78,10 +79,12 @@ def with_the_files_that_pages_name(tmp_path, monkeypatch):
     pixels, labels = load_digits(n_class=2, return_X_y=True)
     images = pd.DataFrame(pixels > 7, dtype=int).add_prefix("pixel").assign(label=labels)
     tables = {
-        ("penguins", "data"): INCOMPLETE,
-        ("survey",): INCOMPLETE.assign(id=range(len(INCOMPLETE))),
+        ("penguins",): INCOMPLETE,
         ("digits",): images[:120],
         ("test",): images[120:180],
+        ("sensors",): pd.DataFrame(waves(200), columns=["x", "y"]).assign(
+            machine=["a"] * 100 + ["b"] * 100
+        ),
         ("ratings",): RATINGS,
         ("held-out",): HELD_OUT,
         ("pairs",): HELD_OUT[["user", "item"]],
@@ -107,6 +110,7 @@ def with_the_files_that_pages_name(tmp_path, monkeypatch):
 def test_the_python_of_a_page(page, check_for, capsys):
     check, names = check_for("python", page), {"texts": TEXTS, "other_texts": TEXTS}
     for block in blocks(page, "python"):
+        skip_without_torch(block)
         exec(block, names)
     check(SimpleNamespace(**names), capsys.readouterr().out)
 
@@ -123,10 +127,29 @@ def test_the_commands_of_a_page(page, check_for, capsys):
 @pytest.mark.parametrize("example", sorted(ROOT.glob("examples/*.py")), ids=lambda x: x.name)
 def test_an_example(example, check_for, capsys):
     check = check_for("example", example)
-    if "import torch" in example.read_text():
-        pytest.importorskip("torch")
+    skip_without_torch(example.read_text())
     names = runpy.run_path(str(example), run_name="__main__")
     check(SimpleNamespace(**names), capsys.readouterr().out)
+
+
+@pytest.mark.parametrize("path", sorted(ROOT.glob("notebooks/*.ipynb")), ids=lambda x: x.name)
+def test_a_notebook(path, check_for, capsys):
+    check, names = check_for("notebook", path), {}
+    for cell in json.loads(path.read_text())["cells"]:
+        if cell["cell_type"] == "code":
+            exec("".join(cell["source"]), names)
+    check(SimpleNamespace(**names), capsys.readouterr().out)
+
+
+def test_no_block_is_in_a_language_that_does_not_run():
+    assert {
+        x for page in PAGES for x in re.findall(r"^```(\w+)", page.read_text(), re.MULTILINE)
+    } == {"python", "sh", "text"}
+
+
+def skip_without_torch(code):
+    if "import torch" in code or "ConvolutionalRBM" in code:
+        pytest.importorskip("torch")
 
 
 def checks(kind, name, epochs):
@@ -193,18 +216,20 @@ def _(ran, out):
     assert np.corrcoef(ran.new_digits.mean(axis=0), ran.X.mean(axis=0))[0, 1] > 0.6
 
 
-@checks("python", "autoencoder", epochs=3)
+@checks("python", "deep", epochs=3)
 def _(ran, out):
-    assert_rebuilds(ran.model, ran.X, 0.9)
+    assert_rebuilds(ran.coder, ran.X, 0.9)
     assert_drawn("codes.png")
+    for bound in decimals(out):
+        assert_likely(bound, ran.X)
 
 
-@checks("python", "dbn-classifier", epochs=10)
+@checks("python", "predict", epochs=30)
 def _(ran, out):
-    assert decimals(out)[0] > 0.8
+    assert [score > 0.75 for score in decimals(out)] == [True] * 2
+    assert ran.stepwise.score(ran.X[1500:], ran.y[1500:]) > 0.7
 
 
-@checks("python", "dbn", epochs=2)
 @checks("example", "dbn", epochs=2)
 def _(ran, out):
     first, second = decimals(out)
@@ -212,30 +237,62 @@ def _(ran, out):
     assert_likely(second, ran.X)
 
 
-@checks("python", "imputer", epochs=60)
+@checks("example", "dbm", epochs=3)
 def _(ran, out):
-    assert_filled(ran.filled)
-    assert len({draw.grams.sum() for draw in ran.five_tables}) == 5
-    assert load("penguins.rbm").transform(ran.penguins).equals(ran.filled)
+    ours, mean_digit = decimals(out)
+    assert ours < mean_digit
+    assert_drawn("completions.png")
+
+
+@checks("python", "anomalies", epochs=4)
+def _(ran, out):
+    false_alarms, found = decimals(out)
+    assert false_alarms < 0.15 < 0.5 < found
+
+
+@checks("python", "images", epochs=1)
+@checks("example", "convolution", epochs=1)
+def _(ran, out):
+    assert decimals(out)[0] > 0.9
+    assert_drawn("filters.png")
+
+
+@checks("python", "series", epochs=20)
+@checks("example", "series", epochs=20)
+def _(ran, out):
+    assert decimals(out)[0] < 0.15
+    assert out.split()[-1] == "1100"
+    assert_drawn("series.png")
+
+
+@checks("commands", "series", epochs=20)
+def _(printed):
+    assert [len(printed[name][0].splitlines()) for name in ("forecast", "score")] == [21, 201]
+    assert np.median(decimals(printed["score"][0])) > 1
+
+
+@checks("notebook", "1-rbm", epochs=10)
+def _(ran, out):
+    assert ran.errors[-1] < ran.errors[0]
+    assert ran.likelihood == pytest.approx(ran.ours.score(ran.test))
+    assert ran.divergence == pytest.approx(ran.ours.kl_divergence(ran.test))
+    assert_likely(ran.better.score(ran.test), ran.digits)
+
+
+@checks("notebook", "2-dbn", epochs=3)
+def _(ran, out):
+    *likelihoods, pretrained, plain, joint = decimals(out)
+    for likelihood in likelihoods:
+        assert_likely(likelihood, ran.X)
+    assert pretrained > plain
+    assert joint > 0.6
 
 
 @checks("python", "likelihood", epochs=2)
 def _(ran, out):
-    score, exact, estimate, std_error, _ = decimals(out)
+    score, exact, estimate = decimals(out)
     assert_likely(score, ran.X)
-    assert abs(estimate - exact) < Z_LIMIT * std_error
-
-
-@checks("python", "plots", epochs=2)
-def _(ran, out):
-    assert_rebuilds(ran.model, ran.X, 0.7)
-    assert_drawn("weights.png", "diagnostics.png")
-
-
-@checks("python", "rbm-classifier", epochs=50)
-@checks("python", "regressor", epochs=40)
-def _(ran, out):
-    assert decimals(out)[0] > 0.8
+    assert abs(estimate - exact) < Z_LIMIT * ran.model.log_partition("ais").std_error
 
 
 @checks("python", "recommender", epochs=100)
@@ -258,14 +315,11 @@ def _(ran, out):
     assert ran.model.score(ran.X, ran.y) > 0.9
 
 
-@checks("python", "deep-models", epochs=15)
-def _(ran, out):
-    assert decimals(out)[0] > 0.7
-
-
 @checks("python", "tables", epochs=60)
 def _(ran, out):
-    assert_filled(ran.model.complete(ran.penguins))
+    assert_filled(ran.filled)
+    assert len({draw.grams.sum() for draw in ran.five_tables}) == 5
+    assert out.count("Gentoo") == 3
 
 
 @checks("python", "topics", epochs=80)
@@ -276,14 +330,8 @@ def _(ran, out):
 
 @checks("python", "training", epochs=2)
 def _(ran, out):
-    assert_likely(*decimals(out), ran.X)
+    assert decimals(out)[0] < 0.7 * ran.X.var(axis=0).sum()
     assert_drawn("diagnostics.png")
-
-
-@checks("commands", "README", epochs=40)
-def _(printed):
-    assert_tell_the_species(pd.read_csv("features.csv"))
-    assert_filled(pd.read_csv("filled.csv"))
 
 
 @checks("commands", "command", epochs=40)
@@ -293,12 +341,15 @@ def _(printed):
     assert decimals(printed["score"][0])[0] > independent_score(*pixels) + 2
     assert np.load("features.npy").shape == (len(test), 100)
     assert_drawn("samples.png")
-    assert (pd.read_csv("labels.csv").label == test.label).mean() > 0.9
-    assert_filled(pd.read_csv("filled.csv"))
-    assert (recommended(*printed["recommend"])[:3] % 2 == 0).all()
+    assert load("textbook.rbm").momentum_ == 0.9
 
 
-@checks("commands", "imputer", epochs=60)
+@checks("commands", "predict", epochs=20)
+def _(printed):
+    assert (pd.read_csv("labels.csv").label == pd.read_csv("test.csv").label).mean() > 0.9
+
+
+@checks("commands", "tables", epochs=60)
 def _(printed):
     assert_filled(pd.read_csv("filled.csv"))
 
@@ -353,6 +404,7 @@ def _(ran, out):
     assert_drawn("threes.png")
 
 
+@checks("python", "features", epochs=3)
 @checks("example", "features", epochs=3)
 def _(ran, out):
     on_pixels, on_features = decimals(out)
