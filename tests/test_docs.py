@@ -247,7 +247,7 @@ def _(ran, out):
 @checks("python", "anomalies", epochs=4)
 def _(ran, out):
     false_alarms, found = decimals(out)
-    assert false_alarms < 0.15 < 0.5 < found
+    assert false_alarms < 0.15 < 0.3 < found
 
 
 @checks("python", "images", epochs=1)

@@ -49,9 +49,10 @@ def test_a_dbm_scores_draws_and_imputes(run, table):
 @pytest.mark.slow
 def test_convolutions_of_a_stack_of_images(run, tmp_path):
     pytest.importorskip("torch")
-    np.save("bars.npy", bars()[0])
+    images = bars()[0][:, 1:]
+    np.save("bars.npy", images)
     run("train bars.npy --task convolution --hidden 5 --epochs 10 --seed 0 -o m")
     run("transform m bars.npy -o maps.npy")
-    assert_allclose(np.load("maps.npy"), harmonium.load("m").transform(bars()[0]), atol=1e-6)
+    assert_allclose(np.load("maps.npy"), harmonium.load("m").transform(images), atol=1e-6)
     run("plot m bars.npy -o pictures")
     assert {"weights.png", "reconstructions.png"} < {x.name for x in tmp_path.glob("pictures/*")}

@@ -72,7 +72,7 @@ def test_a_step_follows_the_gradient(model, backend):
 
 def test_draws_and_forecasts_follow_the_model(model):
     oracle = oracle_after(model, X[:7])
-    frames, _ = next(model._continuations(X[:7], 1, 4000, 0))
+    frames, _ = next(model._continuations(X[:7], 1, 4000, 0)[1])
     assert follows(frames, oracle.p_v)
     assert_allclose(model.forecast(X[:7])[0], oracle.p_v @ oracle.v, atol=Z_LIMIT * 0.5 / 16)
     assert_array_equal(*(model.sample(9, start=X[:3], random_state=1) for _ in range(2)))
@@ -102,6 +102,8 @@ def test_a_trend_goes_on_and_a_season_sets_the_lags():
     model = ConditionalRBM(4, **BRIEF).fit(series[:420, None])
     assert model.n_lags_ >= 12
     assert np.abs(model.forecast(series[:420, None], 60)[:, 0] - series[420:]).mean() < 0.5
+    for shift in -500, 500:  # far beyond the training values, and as a flat array
+        assert model.forecast(series[:420] + shift)[0, 0] == pytest.approx(shift, rel=0.1)
 
 
 @pytest.mark.slow
@@ -144,5 +146,5 @@ def test_bad_series_are_explained(data, advice):
 
 def test_overfitted_noise_is_reported():
     noise, other = np.random.default_rng(0).random((2, 100, 4)) < 0.5
-    with pytest.warns(ConvergenceWarning, match="no better than independent columns"):
+    with pytest.warns(ConvergenceWarning, match="ignores their past"):
         ConditionalRBM(3, **BRIEF).fit(noise, X_val=other)

@@ -1,5 +1,6 @@
 """The convolutional RBM, against the same tiny model written out as a matrix, and enumerated."""
 
+import warnings
 from itertools import product
 
 import numpy as np
@@ -9,7 +10,9 @@ from oracle import Z_LIMIT, all_states, follows
 from samples import bars
 from scipy import ndimage
 from scipy.special import expit, softmax
+from sklearn.datasets import load_sample_images
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.feature_extraction.image import extract_patches_2d
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 
@@ -99,6 +102,19 @@ def test_colour_photographs_are_whitened_and_come_back_in_their_own_units():
         assert ax.images[0].get_array().shape[2] == 3
 
 
+@pytest.mark.parametrize("shape", [(24, 32, 3), (12, 48, 1), (24, 24, 3), (16, 36, 1), (20, 20, 1)])
+def test_flat_photographs_show_their_shape_and_keep_their_colour(shape):
+    photographs = (x[..., : shape[2]] for x in load_sample_images().images)
+    X = np.vstack(
+        [extract_patches_2d(x, shape[:2], max_patches=60, random_state=0) for x in photographs]
+    )
+    X = X.reshape(len(X), -1)
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        model = ConvolutionalRBM(2, n_iter=1, random_state=0).fit(X)
+    assert (model.image_shape_, model.visible_) == (shape, "gaussian")
+    assert model.reconstruction_error(X) < 0.3 * X.var(axis=0).sum()
+
+
 def test_shards_keep_threads_from_changing_the_model(monkeypatch):
     monkeypatch.setattr("harmonium._backends.torch.convolution._SHARD_CELLS", 1000)
     models = (ConvolutionalRBM(4, n_iter=2, n_threads=n, random_state=0) for n in (1, 2))
@@ -108,7 +124,7 @@ def test_shards_keep_threads_from_changing_the_model(monkeypatch):
 def test_doubtful_images_are_explained():
     X, model = bars()[0], ConvolutionalRBM(4, n_iter=1, random_state=0)
     for rows, advice in [
-        (X[:, :10].reshape(-1, 120), "do not seem to be square"),
+        (RNG.random((200, 120)), "do not seem to be images"),
         (np.stack([X] * 3, axis=1), "moveaxis"),
         (np.where(X, np.nan, X), "whole images"),
     ]:

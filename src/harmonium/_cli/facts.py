@@ -16,6 +16,12 @@ def sizes(model: "Estimator") -> dict[str, Any]:
     fitted = fitted_of(model)
     widths = [layout.width for layout in fitted.hidden]
     hidden = widths if hasattr(model, "hidden_layer_sizes") else widths[0]
+    if hasattr(model, "filters_"):
+        shapes = {
+            "image_shape": list(model.image_shape_),
+            "pooled_shape": list(model.pooled_shape_),
+        }
+        return {"filters": hidden, **shapes}
     return {"visible_units": len(fitted.first_weights), "hidden_units": hidden}
 
 

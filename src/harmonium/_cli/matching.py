@@ -69,7 +69,7 @@ def read_whole_for(
     import pandas as pd
 
     known = _known_to(model)
-    found, _, positions, whole = read.contents(path, known=known, whole=True)
+    found, _, positions, whole, _ = read.contents(path, known=known, whole=True)
     rows = _as_known(found, path, known)
     is_table = isinstance(whole, pd.DataFrame)
     own = known.find(positions, _header_of(whole))

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from harmonium._cli import facts
+from harmonium._cli import facts, terminal
 from harmonium._cli.matching import read_for, read_like
 from harmonium._cli.options import Reader, Sources
 
@@ -55,7 +55,10 @@ def read_series(model: Any, path: Path, read: Reader) -> tuple[Any, Any]:
     column = series_column(model)
     if column is None:
         return read_for(model, path, read)
-    return read_for(model, path, read, [column], required=column.isdecimal())
+    rows, names = read_for(model, path, read, [column], required=column.isdecimal())
+    if names is None or not names.shape[1]:
+        terminal.say(f"Warning: {path} has no column {column!r}, so it is taken as one series.")
+    return rows, names
 
 
 def frames_and_lengths(model: Any, path: Path, read: Reader) -> tuple[Any, Any]:

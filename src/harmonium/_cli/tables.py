@@ -1,5 +1,6 @@
 """For the tasks that learn from a table: the arguments of `fit`, and what to say after it."""
 
+import math
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -26,7 +27,7 @@ def inputs(model: "Estimator", sources: Sources) -> tuple[Any, Any, dict[str, An
             table = read_labels(file, read, sources.targets, rows, path)
         return as_target(model, table, file or path)
 
-    rows, table = read(sources.data, targets)
+    rows, table, _, _, shape = read.contents(sources.data, targets)
     y, others = y_of(sources.data, rows, table), {}
     if sources.validation:
         others["X_val"], table = read_like(rows, sources.validation, read, targets)
@@ -34,6 +35,8 @@ def inputs(model: "Estimator", sources: Sources) -> tuple[Any, Any, dict[str, An
             others["y_val"] = y_of(sources.validation, others["X_val"], table)
     if sources.unlabeled:
         others["X_unlabeled"], _ = read_like(rows, sources.unlabeled, read, targets, required=False)
+    if hasattr(model, "image_shape") and shape and math.prod(shape) == rows.shape[1]:
+        rows = rows.reshape(-1, *shape)
     return rows, y, others
 
 

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,9 @@ from harmonium._training.config import is_auto
 Shape = tuple[int, int, int]  # height, width and channels
 
 _N_SEEN = 500
-_MOST_GREY = 0.2  # the mean distance from black or white of pixels that count as on or off
+_MOST_OBLONG = 4
+_LEAST_LIKENESS = 0.05  # a correlation between neighbours
+_LEAST_BLACK_OR_WHITE = 0.25  # the share of such pixels in a drawing; a photograph has few
 _HOW_TO_SAY = (
     "Give a stack of images, or image_shape=(height, width, channels) with the channels last "
     "(--set image_shape=...). For the maps of another ConvolutionalRBM, that is its pooled_shape_."
@@ -60,31 +63,49 @@ def _has_channels_first(shape: tuple[int, ...]) -> bool:
 
 
 def _guessed(rows: np.ndarray) -> Shape:
-    """A square one. Beyond half a line away, the value most like a pixel is the one below it."""
+    """In a flat image, a value is most like its neighbours one pixel on and one line on."""
     width = rows.shape[1]
     power = np.abs(fft.rfft(rows - rows.mean(axis=0), 2 * width)) ** 2
-    likeness = fft.irfft(power.sum(axis=0))[:width]
-    sides = [side for side in range(math.isqrt(width), 0, -1) if width % side**2 == 0]
-    for side in sides[:-1]:
-        line = width // side
-        if line // 2 + 1 + likeness[line // 2 + 1 :].argmax() == line:
-            return side, side, line // side
-    if (channels := width // sides[0] ** 2) not in (1, 3):
-        raise ValueError(
-            f"Rows of {width} feature(s) do not seem to be square images. {_HOW_TO_SAY}"
+    likeness = fft.irfft(power.sum(axis=0))  # by distance
+    likeness /= likeness[0] or 1
+
+    def is_peak(distance: int, stride: int) -> bool:
+        beside = likeness[distance - stride], likeness[distance + stride]
+        return likeness[distance] > max(*beside, _LEAST_LIKENESS)
+
+    def is_plausible(pixel: int, line: int) -> bool:
+        height, across = width // line, line / pixel
+        is_grid = (
+            line % pixel == 0 and across > 2 and 1 / _MOST_OBLONG <= height / across <= _MOST_OBLONG
         )
-    shape = sides[0], sides[0], channels
-    warn(f"The rows are taken as images of {shape}, though they do not look it. {_HOW_TO_SAY}")
-    return shape
+        if pixel == 1 or not is_grid:
+            return is_grid and is_peak(line, 1)
+        # Colours are much alike, but the maps of different filters are not.
+        are_channels = is_peak(pixel, 1) and (
+            pixel == 3 or likeness[pixel] > 2 * likeness[pixel - 1]
+        )
+        return are_channels and is_peak(line, pixel) and likeness[line] > likeness[pixel] / 2
+
+    divisors = [n for n in range(1, width // 2 + 1) if width % n == 0]
+    found = [pair for pair in product(divisors, repeat=2) if is_plausible(*pair)]
+    if found:  # channels can also pass for one wide grey image, so they come first
+        pixel, line = max(found, key=lambda pair: (pair[0] > 1, likeness[list(pair)].sum()))
+        return width // line, line // pixel, pixel
+    for channels in 1, 3:
+        if channels * (side := math.isqrt(width // channels)) ** 2 == width:
+            warn(f"The rows are taken as images of {side, side, channels}. {_HOW_TO_SAY}")
+            return side, side, channels
+    raise ValueError(f"Rows of {width} values do not seem to be images. {_HOW_TO_SAY}")
 
 
-def image_encoding(table: Table, visible: str, input_range: InputRange) -> Encoding:
+def image_encoding(table: Table, shape: Shape, visible: str, input_range: InputRange) -> Encoding:
     """One scale for all pixels, since a filter must mean the same at each place."""
     width, (low, high) = table.values.shape[1], resolve_range(table, input_range)
     seen = table.sample(_N_SEEN).astype(np.float64)
     if visible == "auto" and is_auto(input_range):
-        is_grey = np.minimum(seen - low, high - seen).mean() > _MOST_GREY * (high - low)
-        visible = "gaussian" if is_grey or not table.lies_in(low, high) else "bernoulli"
+        at_ends = np.minimum(seen - low, high - seen) < 0.01 * (high - low)
+        is_photograph = shape[2] in (1, 3) and at_ends.mean() < _LEAST_BLACK_OR_WHITE
+        visible = "gaussian" if is_photograph or not table.lies_in(low, high) else "bernoulli"
     if visible != "gaussian":
         return Encoding.bernoulli(width, low, high)
     bounds = np.array([[table.lowest], [table.highest]]).repeat(width, axis=1)

@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from harmonium._data.column_types import standardised
 from harmonium._data.containers import standard_form
@@ -12,32 +13,44 @@ from harmonium._data.table import Table
 from harmonium._data.validation import rows_to_infer
 from harmonium._models.conditional.windows import Windows, ages_of
 
-_NO_MISSING = "Interpolate it, or cut the series there and give the parts' lengths."
+_NO_MISSING = (
+    "A series can have no missing cell or unknown category. Interpolate it, or cut the series "
+    "there and give the parts' lengths."
+)
 
 
-def refuse_stacked(X: Any) -> None:
-    """Elsewhere that is a stack of images, so a stack of series would be misread without a word."""
+def as_frames(X: Any) -> Any:
+    """A flat series is one column. A stack of series is refused, as it would pass for images."""
     is_nested = isinstance(X, list | tuple) and len(X) and np.ndim(X[0]) > 1
     if is_nested or getattr(X, "ndim", 0) > 2:
         raise ValueError(
             "X must have one frame a row. Join several series with np.concatenate, and give "
             "their lengths. Flatten frames that are images."
         )
+    X = standard_form(X)
+    if isinstance(X, pd.Series):
+        return X.to_frame()
+    return np.reshape(X, (-1, 1)) if np.ndim(X) == 1 else X
 
 
 def series_encoding(encoding: Encoding, table: Table) -> Encoding:
-    """A warp would bend linear dynamics, and a trend soon leaves the values seen so far.
-
-    So results may go beyond those by twice their span, but do not change sign if they never did.
-    """
+    """Without a warp, which would bend linear dynamics."""
     table.refuse_missing(_NO_MISSING)
-    encoding = standardised(encoding, table, warped=False)
+    return with_room_for(standardised(encoding, table, warped=False), table)
+
+
+def with_room_for(encoding: Encoding, table: Table) -> Encoding:
+    """A trend soon leaves the values seen so far, so results may pass them by twice their span.
+
+    A column that has never been negative stays so.
+    """
     assert encoding.support is not None
-    lows, highs = encoding.support.bounds
+    lows, highs = table.column_ranges()
     room = 2 * (highs - lows)
     bounds = np.array([np.where(lows < 0, lows - room, (lows - room).clip(0)), highs + room])
     fences = np.full_like(bounds, np.inf) * [[-1], [1]]
-    return replace(encoding, support=replace(encoding.support, bounds=bounds, fences=fences))
+    wider = replace(encoding.support, bounds=bounds, fences=fences)
+    return replace(encoding, support=encoding.support | wider)
 
 
 def windows_of(table: Table, encoding: Encoding, lengths: Any, n_lags: int) -> Windows:
@@ -60,6 +73,7 @@ def _checked(lengths: Any, n_frames: int) -> np.ndarray:
     if not (are_counts and (given > 0).all() and given.sum() == n_frames):
         raise ValueError(
             "lengths must give the number of frames in each series: whole numbers above 0 that "
-            f"add up to the {n_frames} rows. For one series, leave it out."
+            f"add up to the {n_frames} rows. For one series, leave it out. A Pipeline passes its y "
+            "as lengths, so call fit and transform outside one."
         )
     return given.astype(np.int64)

@@ -11,10 +11,17 @@ from sklearn.utils import Tags
 
 from harmonium._common.blocks import blocks, gather
 from harmonium._common.digests import digest_of_arrays
-from harmonium._data.series import refuse_stacked, series_encoding, unit_limits, windows_of
+from harmonium._data.encoding import Encoding
+from harmonium._data.series import (
+    as_frames,
+    series_encoding,
+    unit_limits,
+    windows_of,
+    with_room_for,
+)
 from harmonium._data.validation import rows_to_learn
 from harmonium._estimators import constraints as allow
-from harmonium._estimators.base import FilePath, key_from
+from harmonium._estimators.base import FilePath, feature_names, key_from
 from harmonium._estimators.columns import ColumnEstimator
 from harmonium._estimators.rbm import RBM_CONSTRAINTS
 from harmonium._io.limits import check_weights
@@ -42,8 +49,8 @@ class ConditionalRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ColumnEs
         Number of hidden units.
     n_lags : int or "auto", default="auto"
         How many earlier frames each frame sees. "auto" is the fewest, from 2 to 64, with which
-        ridge regression comes within 0.5% of its least held-out error; or 2, if that is clearly
-        better in a trial run.
+        ridge regression comes within a share of ``0.005 + 10 / frames`` of its least held-out
+        error; or 2, if that is clearly better in a trial run.
     visible, input_range
         As in `RBM`. Measurements from 0 to 1 count as Gaussian.
     n_iter : int or "auto", default="auto"
@@ -113,8 +120,9 @@ class ConditionalRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ColumnEs
         self
         """
         with self._fitting(X_val=X_val, callback=callback, checkpoint=checkpoint) as group:
-            refuse_stacked(X)
-            table = self._learn_columns(X, self.visible, self.input_range, group)
+            if X_val is None and lengths_val is not None:
+                raise ValueError("lengths_val was given without X_val. Give both, or neither.")
+            table = self._learn_columns(as_frames(X), self.visible, self.input_range, group)
             self._set_encoding(series_encoding(self._encoding, table))
             width = rows_to_learn(table, self._encoding).width
             check_weights(width * (width + self.n_components) * int(resolve(self.n_lags, 2)))
@@ -122,8 +130,7 @@ class ConditionalRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ColumnEs
             if not windows.ages.any():
                 raise ValueError("Each series has only 1 sample, so none has a past. Give more.")
             if X_val is not None:
-                refuse_stacked(X_val)
-                table = self._read(X_val, self._encoding.categories, "X_val", group)
+                table = self._read(as_frames(X_val), self._encoding.categories, "X_val", group)
                 validation = windows_of(table, self._encoding, lengths_val, 0)
 
             def digests() -> dict[str, str]:
@@ -199,7 +206,9 @@ class ConditionalRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ColumnEs
     def forecast(self, X: ArrayLike, n_steps: int = 1) -> Any:
         """Give the mean of each frame to come, over 256 repeatable draws of the future.
 
-        A binary column gets its probability, and a categorical one its likeliest category.
+        A binary column gets its probability, and a categorical one its likeliest category. So that
+        a run cannot explode, numbers stay within twice their range of those in `X` or in training.
+        A column that has never been negative stays so.
 
         Parameters
         ----------
@@ -211,8 +220,9 @@ class ConditionalRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ColumnEs
         -------
         {ndarray, DataFrame} of shape (n_steps, n_features)
         """
-        steps = self._continuations(X, n_steps, _N_PATHS, FIXED_KEY)
-        return self._for_user(np.array([means.mean(axis=0, dtype=float) for _, means in steps]))
+        encoding, steps = self._continuations(X, n_steps, _N_PATHS, FIXED_KEY)
+        units = np.array([means.mean(axis=0, dtype=float) for _, means in steps])
+        return encoding.for_user(units, feature_names(self))
 
     def sample(
         self, n_steps: int = 1, *, start: ArrayLike | None = None, random_state: Any = None
@@ -230,24 +240,25 @@ class ConditionalRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ColumnEs
         -------
         {ndarray, DataFrame} of shape (n_steps, n_features)
         """
-        steps = self._continuations(start, n_steps, 1, key_from(random_state))
-        return self._for_user(np.concatenate([frames for frames, _ in steps]), drawn=True)
+        encoding, steps = self._continuations(start, n_steps, 1, key_from(random_state))
+        units = np.concatenate([frames for frames, _ in steps])
+        return encoding.for_user(units, feature_names(self), drawn=True)
 
     def _continuations(
         self, X: Any, n_steps: int, n_paths: int, key: int
-    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    ) -> tuple[Encoding, Iterator[tuple[np.ndarray, np.ndarray]]]:
         allow.check("n_steps", n_steps, allow.whole(1))
-        fitted = self._fitted
+        fitted, encoding = self._fitted, self._encoding
         if X is None:
             past = empty_past(fitted.layouts[0].width, fitted.n_lags)
         else:
             past = self._windows(X, None).past_after()
-        limits, pasts = unit_limits(self._encoding), past.repeat(n_paths, axis=0)
-        return fitted.continuations(self._device, pasts, limits, n_steps, key)
+            encoding = with_room_for(encoding, self._table(as_frames(X)))
+        limits, pasts = unit_limits(encoding), past.repeat(n_paths, axis=0)
+        return encoding, fitted.continuations(self._device, pasts, limits, n_steps, key)
 
     def _windows(self, X: Any, lengths: Any) -> Windows:
-        refuse_stacked(X)
-        return windows_of(self._table(X), self._encoding, lengths, self._fitted.n_lags)
+        return windows_of(self._table(as_frames(X)), self._encoding, lengths, self._fitted.n_lags)
 
     def _map(self, windows: Windows, compute: Callable[..., np.ndarray], dtype: Any) -> np.ndarray:
         with self._device.backend(dtype) as backend:

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
-from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -48,11 +47,11 @@ class ConvolutionalRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Column
     pool_size : int, default=2
         The side of the squares of hidden units in which at most one is on.
     image_shape : (height, width), (height, width, channels) or "auto", default="auto"
-        "auto" is that of a stack. For flat rows it is the square shape in which neighbours are
+        "auto" is that of a stack. For flat rows it is the shape in which neighbours are
         alike, which also finds the maps of another `ConvolutionalRBM`.
     visible : {"auto", "bernoulli", "gaussian"}, default="auto"
-        "auto" is Bernoulli if pixels lie, on average, within a fifth of the range from black or
-        white. Gaussian units see whitened images.
+        "auto" is Gaussian for photographs, in which under a quarter of the pixels are black or
+        white. Such units see whitened images, and results keep each image's own mean colour.
     input_range : (low, high) or "auto", default="auto"
         As in `RBM`.
     sparsity_target : float or "auto", default="auto"
@@ -121,7 +120,7 @@ class ConvolutionalRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Column
             table, validation = self._read(X, {}, "X", group, reset=True), None
             table.refuse_missing(_NO_MISSING)
             shape = image_shape(self.image_shape, stack_shape(X), table)
-            self._set_encoding(image_encoding(table, self.visible, self.input_range))
+            self._set_encoding(image_encoding(table, shape, self.visible, self.input_range))
             data = weighted(rows_to_learn(table, self._encoding), sample_weight, group)
             if X_val is not None:
                 check_stack(stack_shape(X_val), shape)
@@ -129,7 +128,10 @@ class ConvolutionalRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Column
                 table.refuse_missing(_NO_MISSING)
                 validation = Dataset(rows_to_infer(table, self._encoding), group=group)
             settings = self._settings(ConvolutionalSettings, image_shape=shape)
-            digests = partial(data_digests, data, validation)
+
+            def digests() -> dict[str, str]:
+                return data_digests(data, validation) | {"image_shape": str(shape)}
+
             with self._run(group, callback, checkpoint, digests) as run:
                 fit_convolutional(settings, data, validation, run)
         return self
@@ -194,7 +196,11 @@ class ConvolutionalRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Column
 
     def _images(self, X: Any, compute: Callable[..., np.ndarray]) -> np.ndarray:
         rows, fitted = self._rows(X), self._fitted
-        units = fitted.map(self._device, rows, lambda *given: fitted.unwhitened(compute(*given)))
+
+        def whole(convolution: Any, images: np.ndarray, first: int) -> np.ndarray:
+            return fitted.unwhitened(compute(convolution, images, first), images)
+
+        units = fitted.map(self._device, rows, whole)
         return self._encoding.decode(units).reshape(len(rows), *stack_shape(X) or [-1])
 
     def _table(self, X: Any, name: str = "X") -> Table:

@@ -138,7 +138,8 @@ def contents(array: Matrix, request: Request) -> Contents:
     targets = {at: _dense(rows[:, [at]])[:, 0] for at in request.targets_in(width)}
     kept = request.features_in(width, list(targets))
     whole = _dense(rows) if request.whole else None
-    return Contents(_columns(rows, kept), pd.DataFrame(targets) if targets else None, kept, whole)
+    table, shape = pd.DataFrame(targets) if targets else None, array.shape[1:] * (array.ndim > 2)
+    return Contents(_columns(rows, kept), table, kept, whole, shape)
 
 
 def _columns(rows: Matrix, kept: Sequence[int]) -> Matrix:

@@ -38,10 +38,10 @@ def read_images(folder: Path, request: Request) -> Contents:
     shape = max(image.shape for image in images)
     pixels = np.stack([np.broadcast_to(image, shape).ravel() for image in images])
     if len(paths[0].parts) == 1:
-        return arrays.contents(pixels, request)
+        return arrays.contents(pixels.reshape(-1, *shape), request)
     table = pd.DataFrame(pixels).rename(columns=lambda at: f"pixel{at + 1}")
     table.insert(0, "label", [path.parts[0] for path in paths])
-    read = frames.contents(table, request.with_label_first())
+    read = frames.contents(table, request.with_label_first())._replace(image_shape=shape)
     return read if "label" in read.rows else read._replace(rows=read.rows.to_numpy())
 
 

@@ -98,3 +98,4 @@ class Contents(NamedTuple):
     targets: Any  # a DataFrame, or None
     positions: Sequence[int]  # in the file, of the columns of `rows`
     whole: Any  # if it was asked for: every column, and a text file's cells as they are spelt
+    image_shape: tuple[int, ...] = ()  # if the rows were images

@@ -77,6 +77,10 @@ def _log_likelihoods(model: Any, data: Path, read: Reader, target: Target, metho
     if method != "auto":
         raise ValueError("--method applies only to an RBM. Leave it out.")
     if series.applies(model):
+        if target:
+            raise ValueError(
+                "--target does not apply to a series. To leave a column out, use --drop."
+            )
         return model.score_samples(*series.frames_and_lengths(model, data, read))
     if not hasattr(model, "log_likelihood_bound"):
         raise ValueError(

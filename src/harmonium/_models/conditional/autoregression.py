@@ -19,7 +19,7 @@ FEWEST_LAGS = 2
 _LAGS = FEWEST_LAGS, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64
 _MOST_INPUTS = 1024  # lags times columns, beyond the fewest lags
 _MOST_FRAMES = 50_000  # that are read
-_CLEAR_GAIN = 0.005  # as a share of the squared error
+_CLEAR_GAIN, _LUCK = 0.005, 10  # as a share of the squared error; the second, over the frames
 _N_FOLDS = 5
 _PENALTIES = 10.0 ** np.arange(-6, 3.1, 0.5)  # over the mean variance of an input
 _LEAST_VARIANCE = 1e-6  # of what is left of a standardised column
@@ -79,7 +79,7 @@ def choose_lags(windows: Windows) -> int:
             for errors in _ridge(replace(windows, n_lags=n), np.arange(width), candidates[-1])[2:]
         ]
     )
-    return candidates[int(np.argmax(losses < losses.min() + _CLEAR_GAIN))]
+    return candidates[int(np.argmax(losses < losses.min() + _CLEAR_GAIN + _LUCK / len(windows)))]
 
 
 def _ridge(

@@ -212,9 +212,11 @@ def _check(
         ours = _quick_score(model, rows, run)
         field = run.backend.array(np.zeros((len(rows), 1))) + columns.bias
         plain = np.asarray(columns.log_probability(run.backend.states(rows[:, :width]), field))
-        if not ours > plain.mean() + _LEAST_GAIN:
+        with_other_pasts = np.hstack([rows[:, :width], np.roll(rows[:, width:], len(rows) // 3, 0)])
+        baseline = max(plain.mean(), _quick_score(model, with_other_pasts, run))
+        if not ours > baseline + _CLEAR_GAIN:
             yield (
-                f"On {name} frames the model is no better than independent columns with no past "
-                f"(about {ours:.4g} nats a frame, against {plain.mean():.4g}). {advice[name]}"
+                f"On {name} frames the model is no better than one that ignores their past "
+                f"(about {ours:.4g} nats a frame, against {baseline:.4g}). {advice[name]}"
             )
             return

@@ -52,8 +52,11 @@ class FittedConvolutional:
         images = rows.reshape(-1, *self.image_shape)
         return self.whitening.apply(images) if self.whitening else images
 
-    def unwhitened(self, images: np.ndarray) -> np.ndarray:
-        return self.whitening.undo(images) if self.whitening else images
+    def unwhitened(self, results: np.ndarray, images: np.ndarray) -> np.ndarray:
+        """Whitening leaves filters little of an image's mean colour, so that is carried over."""
+        if self.whitening is None:
+            return results
+        return self.whitening.undo(results + (images - results).mean(axis=(1, 2), keepdims=True))
 
     def map(
         self, device: Device, rows: Rows, compute: Callable[[Any, np.ndarray, int], np.ndarray]
