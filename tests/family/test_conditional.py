@@ -78,6 +78,11 @@ def test_draws_and_forecasts_follow_the_model(model):
     assert_array_equal(*(model.sample(9, start=X[:3], random_state=1) for _ in range(2)))
 
 
+def test_a_crowded_frame_joins_the_past_no_fuller_than_any_in_training(model):
+    frames = np.array([[1.0, 1, 1, 1], [0, 1, 0, 0]])
+    assert_allclose(replace(model._fitted, most_on=2)._damped(frames), [[0.5] * 4, [0, 1, 0, 0]])
+
+
 def test_no_frame_sees_another_series(model):
     for method in model.score_samples, model.transform:
         apart = [method(part) for part in np.split(X, np.cumsum(LENGTHS)[:-1])]

@@ -9,11 +9,12 @@ from samples import FAMILY, quick_family
 
 import harmonium
 
+# The mean and the spread of the features.
 EXPECTED = {
-    "conditional": [0.4833338, 0.1008508],
+    "conditional": [0.4837064, 0.1124628],
     "dbm": [0.5017608, 0.002178],
     "convolutional": [0.0645954, 0.0698349],
-}  # the mean and the spread of the features
+}
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 

@@ -35,6 +35,7 @@ class FittedConditional:
     layouts: tuple[Layout, Layout]
     linear: Autoregression
     base: np.ndarray  # the biases of independent columns, where annealing starts
+    most_on: float  # of the Bernoulli units of a training frame
     parameters: ConditionalParameters
     resolved: Mapping[str, object]
     history: History = field(default_factory=dict)
@@ -97,13 +98,21 @@ class FittedConditional:
                 centres, scales = self.linear.predict(past, self.layouts[0].width)
                 drawn = draw_frames(model.given(past), self.base, fold(key, step))
                 frames, means = ((centres + scales * x).clip(*limits, dtype=x.dtype) for x in drawn)
-                past = shifted(frames, past)
+                past = shifted(self._damped(frames), past)
                 yield frames, means
+
+    def _damped(self, frames: np.ndarray) -> np.ndarray:
+        """With no more on than training saw. One crowded frame would invite another, without end."""
+        units, damped = self.layouts[0].units_of("bernoulli"), frames.copy()
+        n_on = frames[:, units].sum(axis=1, keepdims=True)
+        damped[:, units] *= (self.most_on / n_on.clip(1)).clip(max=1)
+        return damped
 
     def record(self) -> Record:
         return {
             "linear": self.linear.record(),
             "base": self.base,
+            "most_on": self.most_on,
             "parameters": self.parameters.record(),
             "resolved": self.resolved,
             "history": history_record(self.history),
@@ -116,6 +125,7 @@ class FittedConditional:
             (visible, Layout.uniform("bernoulli", len(parameters.rbm.hidden_bias))),
             Autoregression.from_record(record["linear"]),
             record["base"],
+            record["most_on"],
             parameters,
             record["resolved"],
             history_from(record["history"]),

@@ -94,7 +94,10 @@ def _initial_model(
         from_past[:, visible.width :] = draws / len(from_past) ** 0.5
     layouts = visible, Layout.uniform("bernoulli", shape[1])
     linear = Autoregression.of(windows)
-    return FittedConditional(layouts, linear, base, ConditionalParameters(rbm, from_past), {})
+    most_on = float(windows.frames[:, visible.units_of("bernoulli")].sum(axis=1).max())
+    return FittedConditional(
+        layouts, linear, base, most_on, ConditionalParameters(rbm, from_past), {}
+    )
 
 
 def _task(
