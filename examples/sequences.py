@@ -16,7 +16,7 @@ with tempfile.TemporaryDirectory() as folder:
     path.write_text("".join(f">hairpin{n}\n{letters}\n" for n, letters in enumerate(hairpins)))
     family = read_data(path)
 
-model = RBM(16, hidden="drelu", n_iter=150, random_state=0).fit(family)
+model = RBM(24, hidden="drelu", n_iter=150, random_state=0).fit(family)
 drawn = model.sample(100, random_state=0)
 print(*map("".join, drawn[:3].to_numpy()), sep="\n")
 paired = drawn["site1"].str.translate(PARTNER) == drawn["site14"].astype(str)

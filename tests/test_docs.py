@@ -244,10 +244,10 @@ def _(ran, out):
     assert_drawn("completions.png")
 
 
-@checks("python", "anomalies", epochs=4)
+@checks("python", "anomalies", epochs=200)
 def _(ran, out):
     false_alarms, found = decimals(out)
-    assert false_alarms < 0.15 < 0.3 < found
+    assert false_alarms < 0.15 < 0.7 < found
 
 
 @checks("python", "images", epochs=1)

@@ -102,7 +102,7 @@ class FittedConditional:
                 yield frames, means
 
     def _damped(self, frames: np.ndarray) -> np.ndarray:
-        """With no more on than training saw. One crowded frame would invite another, without end."""
+        """With no more on than training saw, or one crowded frame would invite another."""
         units, damped = self.layouts[0].units_of("bernoulli"), frames.copy()
         n_on = frames[:, units].sum(axis=1, keepdims=True)
         damped[:, units] *= (self.most_on / n_on.clip(1)).clip(max=1)
