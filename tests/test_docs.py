@@ -110,7 +110,7 @@ def with_the_files_that_pages_name(tmp_path, monkeypatch):
 def test_the_python_of_a_page(page, check_for, capsys):
     check, names = check_for("python", page), {"texts": TEXTS, "other_texts": TEXTS}
     for block in blocks(page, "python"):
-        skip_without_torch(block)
+        skip_without_its_packages(block)
         exec(block, names)
     check(SimpleNamespace(**names), capsys.readouterr().out)
 
@@ -127,7 +127,7 @@ def test_the_commands_of_a_page(page, check_for, capsys):
 @pytest.mark.parametrize("example", sorted(ROOT.glob("examples/*.py")), ids=lambda x: x.name)
 def test_an_example(example, check_for, capsys):
     check = check_for("example", example)
-    skip_without_torch(example.read_text())
+    skip_without_its_packages(example.read_text())
     names = runpy.run_path(str(example), run_name="__main__")
     check(SimpleNamespace(**names), capsys.readouterr().out)
 
@@ -147,9 +147,11 @@ def test_no_block_is_in_a_language_that_does_not_run():
     } == {"python", "sh", "text"}
 
 
-def skip_without_torch(code):
+def skip_without_its_packages(code):
     if "import torch" in code or "ConvolutionalRBM" in code:
         pytest.importorskip("torch")
+    if "import onnxruntime" in code:
+        pytest.importorskip("onnxruntime")
 
 
 def checks(kind, name, epochs):

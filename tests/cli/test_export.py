@@ -1,5 +1,5 @@
 import numpy as np
-import onnxruntime
+import pytest
 from numpy.testing import assert_allclose
 from samples import tastes
 
@@ -8,6 +8,7 @@ from harmonium import RBMRecommender
 
 def test_the_graph_gives_the_models_features(run, refused, model, table):
     run("export plain -o model.onnx")
+    onnxruntime = pytest.importorskip("onnxruntime")
     session, rows = onnxruntime.InferenceSession("model.onnx"), table.to_numpy(np.float32)
     (features,) = session.run(None, {session.get_inputs()[0].name: rows})
     assert_allclose(features, model.transform(table), atol=1e-5)

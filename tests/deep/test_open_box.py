@@ -5,7 +5,6 @@ import sys
 
 import numpy as np
 import onnx
-import onnxruntime
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -32,6 +31,7 @@ def numeric_table():
 def served(model, rows, tmp_path):
     model.save_onnx(path := tmp_path / "model.onnx")
     onnx.checker.check_model(path, full_check=True)
+    onnxruntime = pytest.importorskip("onnxruntime")
     return onnxruntime.InferenceSession(path).run(None, {"X": np.array(rows, np.float32)})[0]
 
 
