@@ -13,8 +13,8 @@ from harmonium._cli import main
 
 PROGRAM = [sys.executable, "-m", "harmonium"]
 COMMANDS = [
-    *("demo", "train", "transform", "reconstruct", "predict", "impute", "recommend", "similar"),
-    *("update", "topics", "contacts", "mutations", "sample", "score"),
+    *("demo", "train", "transform", "reconstruct", "predict", "impute", "forecast"),
+    *("recommend", "similar", "update", "topics", "contacts", "mutations", "sample", "score"),
     *("diagnose", "plot", "export", "info", "compile"),
 ]
 

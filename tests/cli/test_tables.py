@@ -149,7 +149,7 @@ def test_a_model_remembers_its_spelling_of_a_gap_and_a_row_left_out_is_named(run
 
 
 def test_impute_keeps_what_a_parquet_file_stores(table, model, run):
-    others = {"day": pd.Timestamp("2020-01-02"), "key": 2**60 + 1, "code": -999}
+    others = {"day": pd.Timestamp("2020-01-02").as_unit("ms"), "key": 2**60 + 1, "code": -999}
     stored = (
         table.astype({"b": "int8"}).assign(**others).set_axis(pd.Index(range(5, 85), name="id"))
     )

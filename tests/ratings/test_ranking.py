@@ -53,6 +53,15 @@ def test_lists_follow_who_rated_what_where_the_ratings_say_nothing(quick):
     assert (model.recommend_for({0: 5, 3: 5, 1: 3, 4: 3, 7: 3}, 5) % 3 == 0).all()
 
 
+def test_a_stated_taste_holds_popular_items_back():
+    rows = sparse.csr_array((np.random.default_rng(0).random((30, 8)) < 0.4).astype(float))
+    picks, counts = Picks.fit(rows, 8, 2.0, 0), np.arange(1, 9)
+    none, few, many = (picks.for_stated_taste(np.ones(n), counts).discounts for n in (0, 1, 20))
+    assert_array_equal(none, 1)
+    assert (np.diff(few) < 0).all()
+    assert many[-1] / many[0] < few[-1] / few[0]
+
+
 def test_the_lists_of_many_are_those_of_each(model, monkeypatch):
     monkeypatch.setattr("harmonium._common.blocks.BLOCK_CELLS", 100)
     users = [5, "stranger", 2, 5, 70]
