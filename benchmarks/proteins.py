@@ -14,7 +14,7 @@ from harmonium import RBM, read_data, sequences
 
 def family(folder, name):
     with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Lower-case")
+        warnings.filterwarnings("ignore", "Lower-case|.* were read as missing")
         return read_data(folder / "proteins" / name)
 
 
