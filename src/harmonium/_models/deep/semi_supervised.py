@@ -8,10 +8,10 @@ the classes about as common as among the labels (Hu et al. 2017).
 import math
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
 from harmonium._backends.protocol import Array
 from harmonium._common.keys import Key, fold, generator
-from harmonium._common.linalg import blas_threads
 from harmonium._models.deep.feed_forward import (
     Activations,
     BackpropLearner,
@@ -27,7 +27,7 @@ from harmonium._training.optimizers import StateDict
 N_ROWS = 128  # without a label, in each update
 ENTROPY_WEIGHT, BALANCE_WEIGHT = 0.1, 0.4
 _PROBE = 0.05  # a random step that finds the direction, as a share of the radius
-_RADIUS = 0.5  # as a share of the distance between classes, or between neighbours if that is less
+_RADIUS = 0.5  # as a share of the distance between classes, or to the nearest label if that is less
 _TINY = 1e-20
 
 
@@ -50,8 +50,8 @@ class SemiSupervisedLearner(BackpropLearner):
         rows, labels = np.hsplit(sample, [pool.rows.width])
         counts = labels.sum(axis=0) + 1  # whatever the rows' weights, which the pool lacks
         self._log_shares = model.backend.array(np.log(counts / counts.sum()))
-        neighbours = neighbour_distance(MonitoredRows(pool, 1000, 0).values.astype(np.float64))
-        self._radius = _RADIUS * min(class_distance(rows, labels.argmax(axis=1)), neighbours)
+        reach = nearest_distance(MonitoredRows(pool, 1000, 0).values.astype(np.float64), rows)
+        self._radius = _RADIUS * min(class_distance(rows, labels.argmax(axis=1)), reach)
 
     def step(self, batch: Batch, rate_factor: float, key: Key) -> None:
         backend, (inputs, targets) = self.model.backend, self.model.split(batch.states)
@@ -96,14 +96,10 @@ def class_distance(rows: np.ndarray, codes: np.ndarray) -> float:
     return math.sqrt(2 * max(between, 0) / weight)
 
 
-def neighbour_distance(rows: np.ndarray) -> float:
-    """The median distance from a row to the nearest different one."""
-    rows = np.unique(rows, axis=0)
-    with blas_threads(1):
-        products = rows @ rows.T
-    squares = np.diag(products)[:, None] + np.diag(products) - 2 * products
-    np.fill_diagonal(squares, np.inf)
-    return math.sqrt(max(np.median(squares.min(axis=1)), 0))
+def nearest_distance(rows: np.ndarray, others: np.ndarray) -> float:
+    """The median distance from a row to the nearest different one among `others`."""
+    distances = cdist(rows, others)
+    return float(np.median(np.where(distances > 0, distances, np.inf).min(axis=1)))
 
 
 def _of_unit_length(rows: Array) -> Array:
