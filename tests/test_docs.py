@@ -343,7 +343,7 @@ def _(printed):
     assert decimals(printed["score"][0])[0] > independent_score(*pixels) + 2
     assert np.load("features.npy").shape == (len(test), 100)
     assert_drawn("samples.png")
-    assert load("textbook.rbm").momentum_ == 0.9
+    assert load("textbook.rbm").centered is False
 
 
 @checks("commands", "predict", epochs=20)

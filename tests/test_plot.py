@@ -120,6 +120,10 @@ def test_weights_are_centred_on_zero_at_their_own_size(size):
     assert ax.images[0].colorbar.extend == "neither"
 
 
+def test_weights_take_a_colour_map():
+    assert plot.weights(make_model(random(2, 16)), cmap="gray").images[0].cmap.name == "gray"
+
+
 def test_an_outlying_weight_does_not_wash_out_the_rest():
     components = random(10, 400)
     components[0, 0] = 100

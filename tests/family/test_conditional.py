@@ -131,6 +131,8 @@ def test_a_table_keeps_its_names_and_categories():
     model = ConditionalRBM(4, learning_rate=0.05, **BRIEF).fit(table)
     assert model.forecast(table, 3).day.tolist() == ["on", "on", "off"]
     assert model.sample(4, start=table, random_state=0).sales.tolist() == [9, 12, 0, 9]
+    numbers = table[["sales"]]
+    assert list(model.fit(numbers).forecast(numbers, 2).columns) == ["sales"]
 
 
 @pytest.mark.parametrize(

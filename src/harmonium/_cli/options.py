@@ -44,6 +44,15 @@ RowsFile = Annotated[
         help="A .csv, .tsv, .txt, .fasta, .npy, .parquet or .png file. By default, CSV is printed.",
     ),
 ]
+TableFile = Annotated[
+    Path | None,
+    Option(
+        "--out",
+        "-o",
+        metavar="FILE",
+        help="A .csv, .tsv, .txt, .fasta, .npy or .parquet file. By default, CSV is printed.",
+    ),
+]
 Force = Annotated[bool, Option("--force", help="Replace existing output.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
 Seed = Annotated[int | None, Option(min=0, metavar="N", help="Makes the result repeatable.")]

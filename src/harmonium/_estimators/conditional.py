@@ -5,6 +5,7 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags
@@ -219,10 +220,12 @@ class ConditionalRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ColumnEs
         Returns
         -------
         {ndarray, DataFrame} of shape (n_steps, n_features)
+            A DataFrame if the training columns had names.
         """
         encoding, steps = self._continuations(X, n_steps, _N_PATHS, FIXED_KEY)
         units = np.array([means.mean(axis=0, dtype=float) for _, means in steps])
-        return encoding.for_user(units, feature_names(self))
+        frames = encoding.for_user(units, names := feature_names(self))
+        return frames if names is None else pd.DataFrame(frames, columns=names)
 
     def sample(
         self, n_steps: int = 1, *, start: ArrayLike | None = None, random_state: Any = None
@@ -239,6 +242,7 @@ class ConditionalRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ColumnEs
         Returns
         -------
         {ndarray, DataFrame} of shape (n_steps, n_features)
+            A DataFrame if the training columns had names.
         """
         encoding, steps = self._continuations(start, n_steps, 1, key_from(random_state))
         units = np.concatenate([frames for frames, _ in steps])

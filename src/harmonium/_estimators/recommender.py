@@ -263,6 +263,7 @@ class RBMRecommender(Estimator[FittedRatings]):
         """`recommend`, for a new user. The model is not changed.
 
         Popular items are held back, so that the list follows the taste that the ratings state.
+        Low ratings alone say little about that taste.
 
         Parameters
         ----------

@@ -54,6 +54,6 @@ def series(
         panels[0].set_ylabel("Unit")
     for ax in panels if n_given else ():
         ax.axvline(n_given - 0.5, color="tab:red")
-    panels[0].set_title("Data, then the model's continuation" if n_given else "A drawn series")
+    panels[0].set_title("Data, then one possible future" if n_given else "A drawn series")
     panels[-1].set_xlabel("Frame")
     return figure

@@ -6,7 +6,7 @@ from typer import Option
 
 from harmonium._cli import facts, outputs, series
 from harmonium._cli.matching import load_for
-from harmonium._cli.options import DataFile, Force, ModelFile, Reader, RowsFile, reads_data
+from harmonium._cli.options import DataFile, Force, ModelFile, Reader, TableFile, reads_data
 
 
 @reads_data
@@ -15,7 +15,7 @@ def forecast(
     data: DataFile,
     read: Reader,
     n_steps: Annotated[int, Option("-n", min=1, metavar="N", help="How many frames.")] = 1,
-    out: RowsFile = None,
+    out: TableFile = None,
     force: Force = False,
 ) -> None:
     """Give the frames that are expected to follow each series of a file."""

@@ -3,12 +3,12 @@
 import harmonium
 from harmonium._cli import outputs
 from harmonium._cli.matching import read_whole_for
-from harmonium._cli.options import DataFile, Force, ModelFile, Reader, RowsFile, reads_data
+from harmonium._cli.options import DataFile, Force, ModelFile, Reader, TableFile, reads_data
 
 
 @reads_data
 def impute(
-    model_file: ModelFile, data: DataFile, read: Reader, out: RowsFile = None, force: Force = False
+    model_file: ModelFile, data: DataFile, read: Reader, out: TableFile = None, force: Force = False
 ) -> None:
     """Give the file again with its missing cells filled in.
 

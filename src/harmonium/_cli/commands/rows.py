@@ -17,6 +17,7 @@ from harmonium._cli.options import (
     RowsFile,
     Seed,
     Shape,
+    TableFile,
     reads_data,
 )
 
@@ -81,7 +82,7 @@ def predict(
     model_file: ModelFile,
     data: DataFile,
     read: Reader,
-    out: RowsFile = None,
+    out: TableFile = None,
     probabilities: Annotated[
         bool, Option("--probabilities", help="Give each class's probability instead.")
     ] = False,
