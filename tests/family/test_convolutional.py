@@ -102,6 +102,16 @@ def test_colour_photographs_are_whitened_and_come_back_in_their_own_units():
         assert ax.images[0].get_array().shape[2] == 3
 
 
+@pytest.mark.slow
+def test_the_filters_of_photographs_do_not_crowd_into_their_corners():
+    X = extract_patches_2d(
+        load_sample_images().images[0][..., 1], (20, 20), max_patches=400, random_state=0
+    )
+    filters = ConvolutionalRBM(12, filter_size=7, n_iter=20, random_state=0).fit(X).filters_
+    power = np.square(filters).mean(axis=(0, 3))
+    assert power[2:5, 2:5].mean() > power[::6, ::6].mean()
+
+
 @pytest.mark.parametrize("shape", [(24, 32, 3), (12, 48, 1), (24, 24, 3), (16, 36, 1), (20, 20, 1)])
 def test_flat_photographs_show_their_shape_and_keep_their_colour(shape):
     photographs = (x[..., : shape[2]] for x in load_sample_images().images)

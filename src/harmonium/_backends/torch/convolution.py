@@ -69,6 +69,8 @@ class Convolution:
             data, shares = self._tensor(images[rows]), self._tensor(weights[rows])
             seen = self._hidden_means(data)
             echo = self._visible_means(self._draw(seen, random))
+            if self._is_gaussian:
+                echo += (1 - self._coverage()) * (data - self._visible_bias)
             positive = self._statistics(data, seen, shares)
             negative = self._statistics(echo, self._hidden_means(echo), shares)
             activity = positive[2] / (seen.shape[1] * seen.shape[3])
@@ -76,6 +78,16 @@ class Convolution:
 
         shards = self._in_shards(of_shard, len(images), key)
         return [sum(each).cpu().numpy() for each in zip(*shards, strict=True)]
+
+    def _coverage(self) -> Tensor:
+        """How many places of a filter reach each pixel, as a share of the most that reach any.
+
+        Few reach the rim, so its errors would be the largest, and filters would crowd into their
+        corners. So the data stands in for the missing share, much as in Norouzi et al. (2009).
+        """
+        down, across = (np.convolve([1] * n, [1] * self._filters.shape[2]) for n in self._map_shape)
+        counts = np.outer(down, across)
+        return self._tensor(counts[:, :, None] / counts.max())
 
     def _statistics(self, visible: Tensor, hidden: Tensor, shares: Tensor) -> list[Tensor]:
         """The derivatives of minus the energy, summed over the images."""
