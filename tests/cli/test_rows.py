@@ -81,7 +81,7 @@ def test_the_reading_flags_reach_the_reader(model, run):
 
 @pytest.mark.parametrize("command", ["transform", "reconstruct"])
 def test_a_memory_map_is_worked_through_in_blocks(model, run, small_blocks, command):
-    rows = np.random.default_rng(0).integers(2, size=(100_000, 6), dtype=np.uint8)
+    rows = np.random.default_rng(0).integers(2, size=(200_000, 6), dtype=np.uint8)
     np.save("big.npy", rows)
     expected = getattr(load("plain"), command)(rows)
     tracemalloc.start()

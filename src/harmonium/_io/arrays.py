@@ -36,7 +36,7 @@ def read_array(stream: Stream, text: bytes, kind: str, request: Request) -> Matr
         if b"," in text and re.search(rb"(?m)^[^%\n]*,", text):  # SciPy reads 4,5 as 4
             raise ValueError("its numbers have commas. Matrix Market takes decimal points.")
         with explained("Matrix Market file"):
-            array = scipy.io.mmread(io.BytesIO(text.strip() + b"\n"))
+            array = scipy.io.mmread(io.BytesIO(text.strip() + b"\n"), spmatrix=False)
     elif kind == "npz":
         with zipfile.ZipFile(stream) as archive:
             _check_npy_headers(map(archive.open, archive.namelist()), stream)
@@ -86,7 +86,8 @@ def _read_idx(stream: Stream) -> np.ndarray:
 def _read_matlab(stream: Stream, labels_for: int) -> Matrix:
     """The file's one variable, or its one matrix among vectors and scalars; or else its labels."""
     with explained("MATLAB file"):
-        found = {name: x for name, x in scipy.io.loadmat(stream).items() if name[0] != "_"}
+        variables = scipy.io.loadmat(stream, spmatrix=False)
+        found = {name: x for name, x in variables.items() if name[0] != "_"}
     vectors = [x for x in found.values() if sorted(x.shape) == [1, labels_for]]
     if len(vectors) == 1:
         return vectors[0]
