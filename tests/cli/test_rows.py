@@ -84,6 +84,7 @@ def test_a_memory_map_is_worked_through_in_blocks(model, run, small_blocks, comm
     rows = np.random.default_rng(0).integers(2, size=(200_000, 6), dtype=np.uint8)
     np.save("big.npy", rows)
     expected = getattr(load("plain"), command)(rows)
+    run(f"{command} plain big.npy -o first.npy")  # so that imports are not counted
     tracemalloc.start()
     try:
         run(f"{command} plain big.npy -o out.npy")
