@@ -69,6 +69,14 @@ def test_draws_of_a_class_look_like_it(kind):
         model.sample(label="b")
 
 
+@pytest.mark.parametrize(("width", "target"), [(50, None), (200, 0.2), (1000, 0.1)])
+def test_a_wide_layer_that_learns_the_label_is_sparse(width, target):
+    model = quick_deep("wake_sleep", hidden_layer_sizes=(100, width), n_iter=0).fit(X, Y)
+    assert [rbm.sparsity_target for rbm in model.layers_] == [None, target]
+    if target:
+        assert model.hidden_features(X).mean() == pytest.approx(target, rel=0.25)
+
+
 def test_only_generative_models_can_draw():
     assert not hasattr(quick_deep("backprop"), "sample")
     assert not hasattr(quick_deep("hybrid", objective="discriminative"), "sample")

@@ -279,3 +279,19 @@ def test_wake_sleep_raises_the_likelihood_and_tightens_the_bound(backend):
     shares = np.unique(codes(rows), return_counts=True)[1] / len(rows)
     assert before[0] + 1 < shares @ np.log(shares) - 0.3 < likelihood
     assert 0 < gap < before[1] / 3
+
+
+def test_wake_sleep_centres_the_top_on_the_features_as_they_now_are(backend):
+    belief, rows = random_belief(backend, (5, 3, 3)), Oracle.random(5, 2, 2.0, seed=3).draw(100)
+    batch, config = Batch(backend.array(rows), np.full(100, 0.01)), replace(PLAIN, n_chains=100)
+    top, resumed = (
+        ContrastiveLearner(belief.top, config, np.zeros(3), np.zeros(3), {}) for _ in range(2)
+    )
+    learner = WakeSleepLearner(belief, top, {})
+    for step in range(600):
+        learner.step(batch, 0.0, fold(0, step))
+    means = np.asarray(belief.up[0].mean(batch.states)).mean(axis=0)
+    # The running average has the weight of 200 batches; 0.99**600 of its start is left.
+    assert_allclose(top.visible_means, means, atol=4 * 0.5 / np.sqrt(200 * 100) + 0.99**600)
+    WakeSleepLearner(belief, resumed, learner.state_dict())
+    assert_allclose(resumed.visible_means, top.visible_means)

@@ -75,7 +75,8 @@ class DBNClassifier(Classifier, Deep):
     updates a layer, since features are good long before the likelihood is. Layers of 100 or more
     units get ``sparsity_target=0.1``. Weights that stay near zero get random ones added, as a
     network could learn only straight lines from there. Before wake-sleep, layers are trained as
-    `RBM()` is, without trials.
+    `RBM()` is, without trials. The top one has the label, and classifies better when sparse: with
+    100 or more units it gets ``sparsity_target=min(0.2, 100 / units)``.
 
     **"auto" with back-propagation:**
 

@@ -16,6 +16,7 @@ from harmonium._training.run import Run
 from harmonium._units.layout import Layout
 
 _SPARSITY, _NARROWEST_SPARSE = 0.1, 100
+_UNITS_ON_WITH_LABEL, _DENSEST_WITH_LABEL = 100, 0.2
 
 
 def pretrain(
@@ -39,7 +40,10 @@ def pretrain(
             rbm = given.rbms[depth]
             stack = _with_layer(stack, depth, with_label(rbm, examples) if is_labelled else rbm)
         if depth >= run.progress.stage and (is_labelled or not is_given):
-            own = _layer_settings(settings.template, layout, is_sparse=is_sparse)
+            sparsity = _SPARSITY if is_sparse else None
+            if is_labelled and not is_given:
+                sparsity = min(_UNITS_ON_WITH_LABEL / layout.width, _DENSEST_WITH_LABEL)
+            own = _layer_settings(settings.template, layout, sparsity)
             own = own if generative else brief(own, len(examples.features()))
             start = stack.rbms[depth] if depth < len(stack.rbms) else None
             stage = run.stage(depth, start, partial(_publish, run, stack, depth))
@@ -66,10 +70,9 @@ def bare_stack(settings: DeepSettings, examples: Examples) -> Stack:
     return Stack(examples.train.rows.layout, settings.hidden, target)
 
 
-def _layer_settings(template: RBMSettings, layout: Layout, *, is_sparse: bool) -> RBMSettings:
+def _layer_settings(template: RBMSettings, layout: Layout, usual: float | None) -> RBMSettings:
     """Units that are seldom on each stand for one thing, which suits a classifier or a DBM."""
-    is_sparse = is_sparse and layout.width >= _NARROWEST_SPARSE and not template.is_textbook
-    usual = _SPARSITY if is_sparse else None
+    usual = usual if layout.width >= _NARROWEST_SPARSE and not template.is_textbook else None
     sparsity = resolve(template.sparsity_target, usual) if layout.only_bernoulli else None
     return replace(
         template, n_components=layout.width, hidden=layout.family, sparsity_target=sparsity

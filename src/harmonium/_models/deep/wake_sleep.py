@@ -15,6 +15,8 @@ from harmonium._models.rbm.learner import ContrastiveLearner
 from harmonium._training.batches import Batch
 from harmonium._training.optimizers import StateDict
 
+_MEAN_DECAY = 0.99
+
 
 class WakeSleepLearner:
     """Trains `model` in place, on batches of dense values. Label units go straight to the top."""
@@ -28,6 +30,11 @@ class WakeSleepLearner:
     ) -> None:
         self.model, self.config, self._top, self._group = model, top.config, top, group
         self._optimizer = LinkOptimizer(model.backend, top.config, part_of(state, "links"), group)
+        # The features drift as the recognition links learn. Steps centred on their old means
+        # would push every hidden unit one way, and with a sparsity target they diverge.
+        self._feature_means = top.visible_means[: model.up[-1].layer.layout.width]  # a view
+        if "top.feature_means" in state:
+            self._feature_means[:] = model.backend.array(state["top.feature_means"])
 
     def step(self, batch: Batch, rate_factor: float, key: Key) -> None:
         model, backend = self.model, self.model.backend
@@ -35,7 +42,8 @@ class WakeSleepLearner:
         values, labels = batch.states[:, : data_layout.width], batch.states[:, data_layout.width :]
         data = data_layout.binarize(backend, backend.states(values), fold(key, "settle"))
         awake = pass_draws(model.up, data, fold(key, "wake"))
-        states = np.hstack([below_top.dense(awake[-1]), labels]) if labels.size else awake[-1]
+        features = below_top.dense(awake[-1])
+        states = np.hstack([features, labels]) if labels.size else awake[-1]
         self._top.step(batch._replace(states=states), rate_factor, fold(key, "top"))
 
         dreamt = model.top.visible.dense(self._top.fantasies)[:, : below_top.layout.width]
@@ -47,6 +55,8 @@ class WakeSleepLearner:
             backend.array(batch.weights),
             backend.array(np.full(len(start), 1 / len(start) / self._group.size)),
         )
+        latest = backend.weighted_sum(features, shares / shares.sum())
+        self._optimizer.track(self._feature_means, latest, _MEAN_DECAY)
         for depth, (up, down) in enumerate(zip(model.up, model.down, strict=True)):
             self._fit(f"down_{depth}", down, awake[depth + 1], awake[depth], shares)
             self._fit(f"up_{depth}", up, asleep[depth], asleep[depth + 1], even)
@@ -64,7 +74,8 @@ class WakeSleepLearner:
         return self.model.parameters()
 
     def state_dict(self) -> StateDict:
-        parts = {"top": self._top.state_dict(), "links": self._optimizer.state_dict()}
+        top = self._top.state_dict() | {"feature_means": np.array(self._feature_means)}
+        parts = {"top": top, "links": self._optimizer.state_dict()}
         return {f"{part}.{name}": x for part, state in parts.items() for name, x in state.items()}
 
 
