@@ -87,7 +87,7 @@ class DBNClassifier(Classifier, Deep):
       and 1.6 in place of 0.01. It does not if you set `n_iter` or `early_stopping`, or for 50 or
       more Bernoulli columns.
 
-    **"auto" with wake-sleep:** as many updates, with three Gibbs steps from the up-pass. The rate
+    **"auto" with wake-sleep:** as many updates, with the top RBM's own chains. The rate
     is the top RBM's times ``min(1, sqrt(10000 / rows))``, and the decay is a tenth of its decay. A
     chain hardly ever changes its label, so the objective is split into ``log p(features)``, which
     is sampled, and ``log p(label | features)``, which is exact.

@@ -95,16 +95,17 @@ def _wake_sleep(
 
 
 def _config(settings: DeepSettings, start: FittedDBN, n_rows: int) -> TrainingConfig:
-    """The top RBM's own, at a tenth of its rate; or with labels, a tenth of its weight decay."""
-    top, template = start.top.trained.config, settings.template
+    """The top RBM's own, at a tenth of its rate; or with labels, a tenth of its weight decay.
+
+    Its chains stay persistent. The paper's, which start at the up-pass, classify slightly better,
+    but they never visit the states far from the data, and a wide model's samples end up there.
+    """
+    top = start.top.trained.config
     rate, decay = top.learning_rate / 10, top.weight_decay
     if start.target:
         # With many rows, the noise of the steps limits the accuracy more than their size does.
         rate = top.learning_rate * min(1, _MANY_ROWS / n_rows) ** 0.5
         decay = top.weight_decay / 10
-        # The noise of persistent chains would drown what the label adds to the gradient.
-        algorithm, n_steps = resolve(template.algorithm, "cd"), resolve(template.n_gibbs_steps, 3)
-        top = replace(top, algorithm=algorithm, n_gibbs_steps=n_steps)
     return replace(
         top,
         learning_rate=float(resolve(settings.learning_rate, rate)),
