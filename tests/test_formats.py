@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import released
 from numpy.testing import assert_allclose
 from samples import (
     DEEP,
@@ -24,6 +25,8 @@ import harmonium
 
 FOLDER = Path(__file__).parent / "formats"
 EXPECTED = json.loads((FOLDER / "expected-1.json").read_text())
+SECOND = FOLDER / "2"
+EXPECTED_OF_SECOND = json.loads((SECOND / "expected.json").read_text())
 
 
 @pytest.mark.parametrize(("name", "X"), [("rbm", clusters()), ("mixed", table())])
@@ -86,3 +89,63 @@ def test_a_checkpoint_written_after_five_epochs_resumes(name, tmp_path):
     assert epochs == list(range(6, n_epochs + 1))
     assert {name: values[:5] for name, values in model.history_.items()} == first_five
     assert model.score(*data) == pytest.approx(unbroken, rel=0.05)
+
+
+def recipe(name):
+    if name.startswith("convolutional"):
+        pytest.importorskip("torch")
+    return released.RECIPES[name]()
+
+
+def assert_answers(model, X, name):
+    found, expected = released.answers(model, X), EXPECTED_OF_SECOND[name]["answers"]
+    assert found.keys() == expected.keys()
+    for question, values in expected.items():
+        if isinstance(values[0], float):
+            assert_allclose(found[question], values, rtol=1e-4, atol=1e-6, err_msg=question)
+        else:
+            assert found[question] == values
+
+
+@pytest.mark.parametrize("name", EXPECTED_OF_SECOND)
+def test_a_model_of_format_2_gives_its_answers_and_can_be_saved_again(name, tmp_path):
+    (_, (X, *_)), model = recipe(name), harmonium.load(SECOND / f"{name}.safetensors")
+    assert model.n_iter_ == EXPECTED_OF_SECOND[name]["n_iter"]
+    assert_answers(model, X, name)
+    model.save(tmp_path / "again")
+    assert_answers(harmonium.load(tmp_path / "again"), X, name)
+
+
+def resume(model, data, name, folder, stop=lambda _: False):
+    """Gives the checkpoint's history, and the numbers of the epochs that follow it."""
+    path, epochs = shutil.copy(SECOND / f"{name}.safetensors", folder), []
+    before = harmonium.load(path).history_
+    model.fit(*data, checkpoint=path, callback=lambda m: epochs.append(m.n_iter_) or stop(m))
+    return before, epochs
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize("name", sorted(path.stem for path in SECOND.glob("*-checkpoint.*")))
+def test_a_checkpoint_of_format_2_resumes_after_its_third_epoch(name, tmp_path):
+    kind = name.removesuffix("-checkpoint")
+    model, data = recipe(kind)
+    first_three, epochs = resume(model, data, name, tmp_path)
+    assert epochs == list(range(4, EXPECTED_OF_SECOND[kind]["n_iter"] + 1))
+    for metric, values in first_three.items():
+        assert_allclose(model.history_[metric][:3], values, rtol=0)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_a_checkpoint_from_the_automatic_retraining_resumes(tmp_path):
+    model = harmonium.RBM(4, random_state=0)
+    first_three, epochs = resume(model, [clusters(600, 6)], "retraining", tmp_path, lambda _: True)
+    assert (epochs, model.algorithm_) == ([4], "ptt")
+    assert model.history_["log_likelihood"][:3] == first_three["log_likelihood"]
+
+
+def test_a_checkpoint_from_the_pretraining_of_the_second_layer_keeps_the_first(tmp_path):
+    model, data = recipe("backprop")
+    model.fit(*data, checkpoint=shutil.copy(SECOND / "pretraining.safetensors", tmp_path))
+    first = harmonium.load(SECOND / "backprop.safetensors").layers_[0]
+    assert_allclose(model.layers_[0].components_, first.components_, rtol=0)
+    assert model.score(*data) > 0.9

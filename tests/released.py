@@ -1,0 +1,114 @@
+"""The small models in formats/2, and the questions whose answers are stored with them.
+
+The release that wrote those files ran these recipes, so change none: add new ones.
+"""
+
+from functools import partial
+
+import numpy as np
+import pandas as pd
+from samples import (
+    DEEP,
+    FAMILY,
+    bars,
+    clusters,
+    data_for,
+    documents,
+    hidden,
+    quick,
+    quick_deep,
+    quick_family,
+    rounds,
+    table,
+    tastes,
+    waves,
+)
+
+import harmonium
+
+BRIEF = {"n_iter": 8, "random_state": 0}
+
+
+def rbm(X, **params):
+    return quick(4, **BRIEF, **params), [X]
+
+
+def deep(kind, **params):
+    return quick_deep(kind, **params), list(data_for(kind))
+
+
+def family(kind, X=None, **params):
+    model, usual = quick_family(kind, **params)
+    return model, [usual if X is None else X]
+
+
+def recommender(visible):
+    return harmonium.RBMRecommender(2, visible=visible, **BRIEF), [tastes(visible)[0]]
+
+
+def skewed():
+    return table().assign(grams=lambda rows: np.exp(rows.grams / 500))
+
+
+def letters():
+    codes = (clusters()[:, :5] * 2 + clusters()[:, 5:10]).astype(int)
+    return pd.DataFrame(np.array(list("ACGT"))[codes], columns=list("vwxyz"))
+
+
+def photographs():
+    noise = np.random.default_rng(0).normal(0, 0.05, (40, 12, 12, 3))
+    return bars(40)[0][..., None] * [0.4, 0.2, 0.1] + 0.3 + noise
+
+
+# Each gives an estimator and the arguments of its `fit`.
+RECIPES = {
+    "rbm": lambda: rbm(clusters()),
+    "textbook": lambda: rbm(clusters(), algorithm="cd", learning_rate=0.1, momentum=0.5),
+    "pt": lambda: rbm(clusters(), algorithm="pt", n_chains=4),
+    "ptt": lambda: rbm(clusters(n_columns=5), algorithm="ptt", n_chains=20),
+    "sparse": lambda: rbm(clusters(), l1=1e-3, l1_squared=1e-3, sparsity_target=0.2),
+    "range": lambda: rbm(clusters() * 16, input_range=(0, 16), optimizer="adam"),
+    "spin": lambda: rbm(clusters() * 2 - 1, hidden="spin"),
+    "gaussian": lambda: rbm(waves(), visible="gaussian"),
+    "categorical": lambda: rbm(letters()),
+    "mixed": lambda: rbm(skewed()),
+    "missing": lambda: rbm(hidden(clusters())),
+    "relu": lambda: rbm(clusters(), hidden="relu"),
+    "drelu": lambda: rbm(clusters(), hidden="drelu"),
+    "gaussian_hidden": lambda: rbm(clusters(), hidden="gaussian"),
+    **{kind: partial(deep, kind) for kind in DEEP},
+    "generative": partial(deep, "hybrid", objective="generative"),
+    "discriminative": partial(deep, "hybrid", objective="discriminative"),
+    "imputer": lambda: (harmonium.RBMImputer(4, **BRIEF), [hidden(table())]),
+    "topics": lambda: (harmonium.RBMTopicModel(4, **BRIEF), [documents()[0]]),
+    **{f"recommender_{x}": partial(recommender, x) for x in ("gaussian", "softmax", "implicit")},
+    **{kind: partial(family, kind) for kind in FAMILY},
+    "conditional_binary": lambda: family("conditional", rounds(80), n_lags=2),
+    "convolutional_colour": lambda: family("convolutional", photographs()),
+}
+
+
+def answers(model, X):
+    """What the model says, without drawing, about a few of its rows."""
+    if isinstance(model, harmonium.RBMRecommender):
+        found = {"recommend": model.recommend(3, 5), "similar_items": model.similar_items(3, 5)}
+        if "rating" in X:
+            found["predict_ratings"] = model.predict_ratings(X.user[::200], X.item[::200])
+    elif isinstance(model, harmonium.ConditionalRBM):
+        found = {"forecast": model.forecast(X), "transform": model.transform(X)[-2:]}
+    elif isinstance(model, harmonium.RBMImputer):
+        whole = table()[:4]
+        found = {name: model.transform(whole.assign(**{name: None}))[name] for name in whole}
+    else:
+        methods = ["transform", "reconstruct", "predict", "predict_proba"]
+        if isinstance(model, harmonium.RBM):
+            methods = ["transform", "score_samples"]
+        found = {name: getattr(model, name)(X[:2]) for name in methods if hasattr(model, name)}
+    return {name: flat(values) for name, values in found.items()}
+
+
+def flat(values, most=20):
+    if isinstance(values, pd.DataFrame):
+        values = values.to_numpy()
+    values = np.ravel(values)
+    return values[:: -(-len(values) // most)].tolist()
