@@ -1,5 +1,6 @@
 """The Numba back end's side of the seam: it allocates results and picks kernels."""
 
+from functools import partial
 from typing import Any, cast
 
 import numpy as np
@@ -122,10 +123,10 @@ class NumbaBackend(NumpyBackend):
         if bias.ndim == 2:
             field = self.project(states, matrix, np.zeros(bias.shape[1], np.float32))
             return np.add(field, bias, out=field)
-        field = np.empty((states.shape[0], len(bias)), np.float32)
+        field, bias = np.empty((states.shape[0], len(bias)), np.float32), _floats(bias)
         threads = self._threads(len(field) * matrix.size, _THREADED_PRODUCT)
         if layout.is_packed(states):
-            given = states, *rounded.for_bits(matrix), bias, _stream(0)
+            given = _words(states), *rounded.for_bits(matrix), bias, _stream(0)
             binary.respond(threads, *given, field, _NO_ROWS, _NO_WORDS)
             return field
         matrix = rounded.exact(matrix)
@@ -159,7 +160,8 @@ class NumbaBackend(NumpyBackend):
             else np.empty((layout.n_words(len(bias)), len(states)), np.uint64)
         )
         threads = self._threads(len(states) * matrix.size, _THREADED_PRODUCT)
-        given = states, *rounded.for_bits(matrix), bias, _stream(0 if key is None else key)
+        stream = _stream(0 if key is None else key)
+        given = _words(states), *rounded.for_bits(matrix), _floats(bias), stream
         binary.respond(threads, *given, _NO_ROWS, means, drawn)
         return means if with_means else None, None if key is None else drawn.T.copy()
 
@@ -172,42 +174,42 @@ class NumbaBackend(NumpyBackend):
         if not (small and is_plain) or isinstance(weights.up, rounded.Rounded):
             return super().alternate(states, weights, biases, keys)
         threads = self._threads(len(states) * weights.up.size, _THREADED_PRODUCT)
-        return fused.alternate(
-            threads, states, (weights.up, weights.down), biases[::-1], np.array(keys)
-        )
+        sides = (weights.up, weights.down), tuple(map(_floats, biases[::-1]))
+        return fused.alternate(threads, _words(states), *sides, np.array(keys))
 
     def dot(self, states: States, vector: Array) -> Array:
         if layout.is_packed(states):
-            binary.dot(states, vector, sums := np.empty(len(states)))
+            binary.dot(_words(states), _floats(vector), sums := np.empty(len(states)))
             return sums
         return super().dot(states, vector)
 
     def temper(
         self, field: Array, base: Array, beta: float | Array, *, may_overwrite: bool = False
     ) -> Array:
+        field = _floats(field)
         tempered = field if may_overwrite else np.empty_like(field)
         betas = np.full(len(field), beta, np.float32)
-        pointwise.temper(self._threads(field.size), field, base, betas, tempered)
+        pointwise.temper(self._threads(field.size), field, _floats(base), betas, tempered)
         return tempered
 
     def sigmoid(self, field: Array) -> Array:
-        means = np.empty_like(field)
-        pointwise.sigmoid(self._threads(field.size), field, means)
+        means = np.empty(field.shape, np.float32)
+        pointwise.sigmoid(self._threads(field.size), _floats(field), means)
         return means
 
     def softplus_sum(self, field: Array) -> Array:
         sums = np.empty(len(field))
-        pointwise.softplus_sum(self._threads(field.size), field, sums)
+        pointwise.softplus_sum(self._threads(field.size), _floats(field), sums)
         return sums
 
     def draw_from_field(self, field: Array, key: Key) -> States:
         words = np.empty((len(field), layout.n_words(field.shape[1])), np.uint64)
-        pointwise.draw_from_field(self._threads(field.size), field, _stream(key), words)
+        pointwise.draw_from_field(self._threads(field.size), _floats(field), _stream(key), words)
         return words
 
     def softmax(self, field: Array, edges: np.ndarray) -> tuple[Array, Array]:
-        means, sums = np.empty_like(field), np.empty(len(field))
-        groups.softmax(self._threads(field.size), field, _read_only(edges), means, sums)
+        means, sums = np.empty(field.shape, np.float32), np.empty(len(field))
+        groups.softmax(self._threads(field.size), _floats(field), _whole(edges), means, sums)
         return means, sums
 
     def draw_from_groups(self, means: Array, edges: np.ndarray, key: Key) -> States:
@@ -218,9 +220,8 @@ class NumbaBackend(NumpyBackend):
 
     def _draw_groups(self, values: Array, are_fields: bool, edges: np.ndarray, key: Key) -> States:
         words = np.zeros((len(values), layout.n_words(values.shape[1])), np.uint64)
-        groups.draw(
-            self._threads(values.size), values, are_fields, _read_only(edges), _stream(key), words
-        )
+        given = _floats(values), are_fields, _whole(edges), _stream(key)
+        groups.draw(self._threads(values.size), *given, words)
         return words
 
     def gaussian_draw(self, field: Array, spread: Array, key: Key) -> Array:
@@ -234,20 +235,20 @@ class NumbaBackend(NumpyBackend):
 
     def rectified_log_mass(self, field: Array, spread: Array) -> Array:
         sums, threads = np.empty(len(field)), self._threads(field.size)
-        continuous.rectified_log_mass(threads, field, _as_rows(spread, field), sums)
+        continuous.rectified_log_mass(threads, _floats(field), _as_rows(spread, field), sums)
         return sums
 
     def rectified_pair(self, fields: tuple[Array, Array], spreads: tuple[Array, Array]) -> Sides:
-        field = fields[0]
+        field, floats = fields[0], tuple(map(_floats, fields))
         share, above, below = np.empty((3, *field.shape), np.float32)
         sides = Sides(share, above, below, np.empty(len(field)))
         rows = tuple(_as_rows(spread, field) for spread in spreads)
-        continuous.rectified_pair(self._threads(field.size), fields, rows, tuple(sides))
+        continuous.rectified_pair(self._threads(field.size), floats, rows, tuple(sides))
         return sides
 
     def _by_unit(self, kernel: Any, field: Array, spread: Array, *key: Any) -> Array:
-        result = np.empty_like(field)
-        kernel(self._threads(field.size), field, _as_rows(spread, field), *key, result)
+        result = np.empty(field.shape, np.float32)
+        kernel(self._threads(field.size), _floats(field), _as_rows(spread, field), *key, result)
         return result
 
     def uniforms(self, key: Key, n_rows: int, n_units: int) -> Array:
@@ -265,7 +266,8 @@ class NumbaBackend(NumpyBackend):
         if probabilities.dtype != self.dtype or not probabilities.flags.c_contiguous:
             probabilities, rows = self.states(probabilities[rows]), np.arange(len(rows))
         threads = self._threads(len(rows) * n_units)
-        pointwise.draw_from_rows(threads, _read_only(probabilities), rows, _stream(key), words)
+        given = _read_only(probabilities), _whole(rows), _stream(key)
+        pointwise.draw_from_rows(threads, *given, words)
         return words
 
     def packed(self, values: States) -> States | None:
@@ -273,7 +275,7 @@ class NumbaBackend(NumpyBackend):
             rows = np.arange(values.shape[0])
             return self.draw_from_rows(values, rows, 0) if (values.data == 1).all() else None
         words = np.empty((len(values), layout.n_words(values.shape[1])), np.uint64)
-        return words if pointwise.pack(_read_only(self.states(values)), words) else None
+        return words if pointwise.pack(_read_only(values), words) else None
 
     def update(
         self, parameter: Array, gradient: Array, moments: Moments, rule: UpdateRule
@@ -337,9 +339,9 @@ class NumbaBackend(NumpyBackend):
             tuple(map(float, rule[:6])),
             rule.l1_squared * np.abs(up).sum(axis=1).ravel() if rule.l1_squared else _NO_VECTOR,
             *_by_layout(states),
-            means,
-            row_weights,
-            tuple(offsets or _NO_OFFSETS),
+            _floats(means),
+            _floats(row_weights),
+            tuple(map(_floats, offsets or _NO_OFFSETS)),
             tuple(sums),
             shifts,
         )
@@ -352,7 +354,7 @@ class NumbaBackend(NumpyBackend):
 
 def _stream(key: Key) -> tuple[int, np.ndarray]:
     """One type for both kinds of key, so that kernels compile once."""
-    return (0, key) if isinstance(key, np.ndarray) else (cast(int, key), _NO_KEYS)
+    return (0, _words(key)) if isinstance(key, np.ndarray) else (cast(int, key), _NO_KEYS)
 
 
 def _as_rows(spread: Array, field: Array) -> np.ndarray:
@@ -385,7 +387,7 @@ def _listed(compressed: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 def _by_layout(states: States) -> tuple[Any, Any, Any]:
     """The states as words, as a dense array or listed by unit. The other two are None."""
     if layout.is_packed(states):
-        return states, None, None
+        return _words(states), None, None
     if is_sparse(states):
         return None, None, _listed(states.tocsc())
     return None, _read_only(states), None
@@ -397,8 +399,20 @@ def _is_crowded(states: np.ndarray) -> bool:
     return bool(np.count_nonzero(some != 0) > some.size / 3)
 
 
-def _read_only(array: np.ndarray) -> np.ndarray:
-    """One Numba type for users' arrays, writable or not, so that kernels compile once."""
-    view = np.asarray(array).view()
+def _as_compiled(dtype: type, array: Any) -> np.ndarray:
+    """Every array that a kernel reads comes through here, as kernels take no strides.
+
+    Numba would also compile again for each type, and for an array that cannot be written.
+    """
+    array = np.ascontiguousarray(array, dtype)
+    return array if array.flags.writeable else array.copy()
+
+
+_floats, _words, _whole = (partial(_as_compiled, x) for x in (np.float32, np.uint64, np.int64))
+
+
+def _read_only(rows: np.ndarray) -> np.ndarray:
+    """`_floats` for users' rows, which may be read-only and too large to copy."""
+    view = np.ascontiguousarray(rows, np.float32).view()
     view.flags.writeable = False
     return view
