@@ -11,6 +11,7 @@ import pandas as pd
 from pandas.api.types import infer_dtype
 from scipy import sparse
 
+from harmonium._common.notices import literal
 from harmonium._data.encoding import Encoding
 from harmonium._data.non_features import refuse_doubtful_text, warn_of_numbered_ids
 from harmonium._data.survey import survey
@@ -214,8 +215,8 @@ def _asked_for(names: list[Any], visible: Visible) -> list[str]:
             asked[column] = family
         else:
             raise ValueError(
-                f"visible names the column {column!r}, which X lacks. Give a column's name, or "
-                f"a position from 0 to {len(names) - 1}."
+                f"visible names the column {literal(column)}, which X lacks. Give a column's name, "
+                f"or a position from 0 to {len(names) - 1}."
             )
     return asked
 
@@ -223,7 +224,8 @@ def _asked_for(names: list[Any], visible: Visible) -> list[str]:
 def _family_of(column: pd.Series, asked: str) -> str:
     if column.dtype.kind in "Mm" or infer_dtype(column) in ("date", "time", "period"):
         raise ValueError(
-            f"Column {column.name!r} holds dates or times. Leave it out, or turn it into numbers."
+            f"Column {literal(column.name)} holds dates or times. Leave it out, or turn it into "
+            "numbers."
         )
     if asked != "auto":
         return asked
@@ -240,13 +242,13 @@ def _categories_of(column: pd.Series, asked: str) -> list[Any]:
     kinds = set(map(type, column.cat.categories if declared else column.tolist()))
     if not all(issubclass(kind, str | int | float | np.number) for kind in kinds):
         raise ValueError(
-            f"Column {name!r} holds values that are neither text nor numbers. Convert them, as "
-            "with astype(str), or leave it out."
+            f"Column {literal(name)} holds values that are neither text nor numbers. Convert them, "
+            "as with astype(str), or leave it out."
         )
     labels = pd.Categorical(column).categories.tolist()
     if len(labels) > MOST_CATEGORIES:
         raise ValueError(
-            f"Column {name!r} has {len(labels):,} categories, and the limit is "
+            f"Column {literal(name)} has {len(labels):,} categories, and the limit is "
             f"{MOST_CATEGORIES:,}. Leave it out, or merge the rare ones."
         )
     if asked == "auto" and not declared:

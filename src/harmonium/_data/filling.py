@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from harmonium._common.notices import literal
 from harmonium._data.containers import in_form_of, standard_form
 from harmonium._data.encoding import Encoding
 from harmonium._data.table import as_frame
@@ -53,7 +54,8 @@ def one_row(given: Any, names: list[str] | None, width: int) -> Any:
     if isinstance(given, Mapping) or (names and isinstance(given, pd.Series)):
         columns = range(width) if names is None else names
         if unknown := [name for name in given.keys() if name not in columns]:  # noqa: SIM118
-            raise ValueError(f"given names {unknown[0]!r}, which is no column. Check its spelling.")
+            name = literal(unknown[0])
+            raise ValueError(f"given names {name}, which is no column. Check its spelling.")
         given = [given.get(name, np.nan) for name in columns]
     if not sparse.issparse(given) and np.ndim(given) == 1 and len(given) == width:
         return pd.DataFrame([list(given)], columns=names)

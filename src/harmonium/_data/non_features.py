@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from harmonium._common.notices import warn
+from harmonium._common.notices import literal, warn
 
-_FEW_CATEGORIES = 20  # never mistaken for IDs
+_FEW_CATEGORIES = 20  # never refused as IDs
+_FEWEST_NAMES = 4
 _ROWS_CHECKED = 1000
 _DATE = re.compile(
     r"""\s*( \d{4}[-/.]\d\d?([-/.]\d\d?)?
@@ -22,27 +23,32 @@ _ID_NAME = re.compile(r"(?i:^|[\W_])(?i:id|index)$|[a-z](Id|ID)$|^Unnamed: 0$")
 
 
 def refuse_doubtful_text(column: pd.Series, labels: list[Any]) -> None:
+    """A small table may well have few cells of each category, so it only gets a warning."""
+    name = literal(column.name)
+    otherwise = f"If these are categories, set visible={{{name}: 'categorical'}} (--categorical)."
+    like_an_id = (
+        f"Column {name} has {len(labels):,} different values in {len(column):,} rows, like an ID, "
+        f"a name or free text, and a model stores every one. Leave it out (--drop). {otherwise}"
+    )
     if len(labels) <= _FEW_CATEGORIES:
+        are_words = any(len(str(label)) > 1 for label in labels)
+        if are_words and len(labels) >= max(_FEWEST_NAMES, 0.75 * len(column)):
+            warn(like_an_id)
         return
-    name = column.name
-    otherwise = f"If these are categories, set visible={{{name!r}: 'categorical'}} (--categorical)."
     words = [x for x in labels if pd.isna(pd.to_numeric(x, errors="coerce"))]
     if len(words) < len(labels) / 10:
-        example = f", beside {words[0]!r}" if words else ""
+        example = f", beside {literal(words[0])}" if words else ""
         raise ValueError(
-            f"Column {name!r} holds numbers as text{example}. Convert it with "
+            f"Column {name} holds numbers as text{example}. Convert it with "
             f"pandas.to_numeric. {otherwise}"
         )
     if len(dates := [x for x in words if _DATE.fullmatch(str(x))]) > len(labels) / 2:
         raise ValueError(
-            f"Column {name!r} holds dates or times, such as {dates[0]!r}. Leave it out (--drop), "
-            f"or turn it into numbers. {otherwise}"
+            f"Column {name} holds dates or times, such as {literal(dates[0])}. Leave it out "
+            f"(--drop), or turn it into numbers. {otherwise}"
         )
     if len(labels) > len(column) / 2:
-        raise ValueError(
-            f"Column {name!r} has {len(labels):,} different values in {len(column):,} rows, like "
-            f"an ID or free text. Leave it out (--drop). {otherwise}"
-        )
+        raise ValueError(like_an_id)
 
 
 def warn_of_numbered_ids(frame: pd.DataFrame, asked: list[str]) -> None:
@@ -55,7 +61,8 @@ def warn_of_numbered_ids(frame: pd.DataFrame, asked: list[str]) -> None:
         values = column.to_numpy(dtype=float, na_value=np.nan)
         is_whole = np.isfinite(values).all() and (values == values.round()).all()
         if is_whole and (np.ptp(values) < 2 * len(values) or _ID_NAME.search(str(name))):
+            name = literal(name)
             warn(
-                f"Column {name!r} holds whole numbers that never repeat, like an ID. Leave it "
-                f"out (--drop). If it is a measurement, set visible={{{name!r}: 'gaussian'}}."
+                f"Column {name} holds whole numbers that never repeat, like an ID. Leave it "
+                f"out (--drop). If it is a measurement, set visible={{{name}: 'gaussian'}}."
             )

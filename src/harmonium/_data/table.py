@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_array
 from harmonium._backends.protocol import States, is_sparse
 from harmonium._common.blocks import block_length
 from harmonium._common.keys import generator
-from harmonium._common.notices import warn
+from harmonium._common.notices import literal, warn
 from harmonium._common.process_group import SINGLE_PROCESS, ProcessGroup
 from harmonium._data.containers import standard_form
 
@@ -132,7 +132,7 @@ class Table:
             )
 
     def label(self, column: int | np.integer) -> str:
-        return str(column) if self._columns is None else repr(self._columns[int(column)])
+        return str(column) if self._columns is None else literal(self._columns[int(column)])
 
     def lies_in(self, low: float, high: float) -> bool:
         slack = ROUNDING * (high - low)
@@ -184,8 +184,7 @@ def code_column(values: np.ndarray, labels: list[Any], name: str) -> tuple[np.nd
     """Each value's position in `labels`, or NaN; and a phrase that names the first unknown one."""
     codes = pd.Index(labels, dtype=object).get_indexer(values.astype(object))
     unknown = [
-        f"{name} has {values[row : row + 1].tolist()[0]!r} in row {row}, a category that the "
-        "model has not seen"
+        f"{name} has {literal(values[row])} in row {row}, a category that the model has not seen"
         for row in np.flatnonzero((codes < 0) & pd.notna(values))[:1]
     ]
     return np.where(codes < 0, np.nan, codes).astype(np.float32), next(iter(unknown), None)
@@ -204,7 +203,7 @@ def _has_objects(X: Any) -> bool:
 def _as_numbers(frame: pd.DataFrame, categories: Categories, name: str) -> pd.DataFrame:
     numbers = frame.copy(deep=False)
     for at, (label, column) in enumerate(frame.items()):
-        place = f"Column {label!r} of {name}"
+        place = f"Column {literal(label)} of {name}"
         if at in categories:
             codes, unknown = code_column(column.to_numpy(dtype=object), categories[at], place)
             numbers.isetitem(at, codes)

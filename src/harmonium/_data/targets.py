@@ -9,7 +9,7 @@ import pandas as pd
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d
 
-from harmonium._common.notices import warn
+from harmonium._common.notices import literal, warn
 from harmonium._common.process_group import ProcessGroup
 from harmonium._data.column_types import standardised
 from harmonium._data.encoding import Encoding
@@ -55,7 +55,9 @@ class Classes:
     def code_of(self, label: Hashable, name: str) -> int:
         classes = self.labels.tolist()
         if label not in classes:
-            raise ValueError(f"{name} names {label!r}, which is no class. Choose from {classes}.")
+            raise ValueError(
+                f"{name} names {literal(label)}, which is no class. Choose from {classes}."
+            )
         return int(classes.index(label))
 
     def record(self) -> Record:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from harmonium._common.notices import literal
 from harmonium._units.layout import FAMILIES
 
 
@@ -88,7 +89,7 @@ COMMON = {
 
 def check(name: str, value: Any, allowed: Allowed) -> None:
     if not allowed.accepts(value):
-        raise ValueError(f"{name} must be {allowed.description}, not {value!r}.")
+        raise ValueError(f"{name} must be {allowed.description}, not {literal(value)}.")
 
 
 def check_all(values: Mapping[str, Any], allowed: Mapping[str, Allowed]) -> None:

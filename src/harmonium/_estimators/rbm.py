@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from harmonium._common.blocks import gather
 from harmonium._common.keys import fold
+from harmonium._common.notices import literal
 from harmonium._common.process_group import SINGLE_PROCESS, ProcessGroup
 from harmonium._data.column_types import resolve_range, widened
 from harmonium._data.encoding import Encoding
@@ -772,7 +773,7 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, OpenBox[FittedRBM])
             for name, had in ("n_components", hidden.width), ("hidden", hidden.family):
                 if getattr(self, name) not in (had, "auto"):
                     raise ValueError(
-                        f"{name}={getattr(self, name)!r}, but the model being continued has "
+                        f"{name}={literal(getattr(self, name))}, but the model being continued has "
                         f"{had!r}. Set it back, or start afresh with fit and warm_start=False."
                     )
             table = self._read(X, self._encoding.categories, "X", group)

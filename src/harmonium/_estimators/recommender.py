@@ -10,6 +10,7 @@ from scipy import sparse
 from sklearn.utils.validation import check_is_fitted
 
 from harmonium._common.digests import digest_of_record
+from harmonium._common.notices import literal
 from harmonium._data.ids import UsersAndItems
 from harmonium._data.ratings import (
     as_column,
@@ -326,7 +327,7 @@ class RBMRecommender(Estimator[FittedRatings]):
         (number,) = self._ids.items.numbers(pd.Series([item]))
         if number >= len(self.items_):
             raise ValueError(
-                f"The model has no item {item!r}. Check the ID, or add its ratings first."
+                f"The model has no item {literal(item)}. Check the ID, or add its ratings first."
             )
         order = np.argsort(-_picks_of(self, "similar_items").couplings(number), kind="stable")
         return self.items_[order[order != number][:n]]

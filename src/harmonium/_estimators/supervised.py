@@ -9,6 +9,7 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
 from harmonium._common.digests import digest_of_record
+from harmonium._common.notices import literal
 from harmonium._data.containers import standard_form
 from harmonium._data.targets import Classes, RealTargets
 from harmonium._data.validation import weighted
@@ -219,7 +220,7 @@ class Classifier(ClassifierMixin, Supervised):
         else:
             for label, weight in self.class_weight.items():
                 self._targets.code_of(label, "class_weight")
-                allow.check(f"The class_weight of {label!r}", weight, allow.NOT_NEGATIVE)
+                allow.check(f"The class_weight of {literal(label)}", weight, allow.NOT_NEGATIVE)
             by_class = np.array([self.class_weight.get(c, 1) for c in self.classes_.tolist()])
         return weighted(data.rows, weights * by_class[codes], data.group), targets
 

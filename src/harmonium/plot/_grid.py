@@ -11,6 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.image import AxesImage
 from matplotlib.ticker import MaxNLocator
 
+from harmonium._common.notices import literal
 from harmonium.plot._inputs import check_count, is_count
 
 MAX_ROWS = 500
@@ -98,7 +99,7 @@ def _tile_shape(
     if not is_shape or not all(map(is_count, image_shape)):
         raise ValueError(
             "image_shape must be (height, width) in pixels, such as (28, 28), or for colour "
-            f"(height, width, 3), not {image_shape!r}."
+            f"(height, width, 3), not {literal(image_shape)}."
         )
     if math.prod(image_shape) != width:
         raise ValueError(

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from harmonium._common.notices import literal
 from harmonium._data.containers import standard_form
 from harmonium._estimators.base import Estimator
 from harmonium._estimators.columns import ColumnEstimator
@@ -42,7 +43,7 @@ def is_count(value: object) -> bool:
 
 def check_count(name: str, value: object) -> None:
     if not is_count(value):
-        raise ValueError(f"{name} must be a whole number of at least 1, not {value!r}.")
+        raise ValueError(f"{name} must be a whole number of at least 1, not {literal(value)}.")
 
 
 def as_table(X: Any) -> Any:
