@@ -1,5 +1,8 @@
 """The deep models on MNIST: permutation-invariant, and with no augmentation."""
 
+from dataclasses import replace
+from unittest import mock
+
 import common
 import numpy as np
 from sklearn.decomposition import PCA
@@ -7,6 +10,7 @@ from sklearn.model_selection import train_test_split
 from sklearn.semi_supervised import LabelSpreading
 
 from harmonium import DBM, DBN, DBNClassifier, DeepAutoencoder, RBMClassifier
+from harmonium._models.deep import backprop as fine_tuning
 
 LAYERS = (500, 500, 2000)
 N_HELD_OUT, N_FEW, N_TEMPERATURES = 10_000, 10_000, 30_000
@@ -93,10 +97,10 @@ def boltzmann(folder, validate):
 
 
 def few_labels(folder, validate, name="mnist"):
-    """Some labels among 10,000 images, beside random weights and `LabelSpreading`."""
+    """Some labels among 10,000 images: each use of the others alone, both, and neither."""
     (X, y), scored = split(folder, validate, name)
     X, y = X[:N_FEW], y[:N_FEW].astype(int)
-    for n_labels in 100, 200, 1000:
+    for n_labels in 100, 1000:
         errors = [few_label_errors(X, y, n_labels, seed, *scored) for seed in range(3)]
         for method in errors[0]:
             own = [each[method] for each in errors]
@@ -108,17 +112,32 @@ def few_label_errors(X, y, n_labels, seed, X_scored, y_scored):
     known, rest = train_test_split(
         range(len(X)), train_size=n_labels, stratify=y, random_state=seed
     )
-    labelled = X[known], y[known]
-    models = {
-        "default": DBNClassifier(random_state=seed).fit(*labelled, X_unlabeled=X[rest]),
-        "pretrain=False": DBNClassifier(pretrain=False, random_state=seed).fit(*labelled),
-    }
+
+    def classifier(pretrain, X_unlabeled=None):
+        model = DBNClassifier(pretrain=pretrain, random_state=seed)
+        return model.fit(X[known], y[known], X_unlabeled=X_unlabeled)
+
+    models = {"neither": classifier(False)}
+    with without_adversarial_training():
+        models["pre-training"] = classifier(True, X[rest])
+    models["adversarial training"] = classifier(False, X[rest])
+    models["both"] = classifier(True, X[rest])
+    kept = [name for name, model in models.items() if model.semi_supervised_]
+    print(f"{n_labels} labels, draw {seed}: adversarial training was kept in {kept}")
     hidden = y.copy()
     hidden[rest] = -1
     for alpha in 0.2, 0.9:  # its default, and one that lets labels spread further
         peer = LabelSpreading("knn", alpha=alpha, max_iter=200)
         models[f"LabelSpreading, alpha {alpha}"] = peer.fit(X, hidden)
     return {name: 1 - model.score(X_scored, y_scored) for name, model in models.items()}
+
+
+def without_adversarial_training():
+    """No setting turns it off, so this takes the unlabelled rows away from fine-tuning."""
+    choose = fine_tuning._after_trials
+    return mock.patch.object(
+        fine_tuning, "_after_trials", lambda given, *rest: choose(replace(given, pool=None), *rest)
+    )
 
 
 def few_fashion_labels(folder, validate):

@@ -3,10 +3,11 @@
 Every model runs on one thread, and times are CPU seconds. The memory case needs Linux.
 """
 
+import copy
 import multiprocessing
 import time
 import tracemalloc
-from functools import partial
+from dataclasses import replace
 
 import common
 import numpy as np
@@ -51,22 +52,41 @@ def fitted(train, **params):
     return cpu_timed(model.fit, train)
 
 
+def altered(model, **changes):
+    """A copy of a fitted model with a part switched off, which no setting does."""
+    other, fitted = copy.copy(model), model._stored
+    other._set_fitted(replace(fitted, predictor=replace(fitted.predictor, **changes)))
+    return other
+
+
+def rankings(model, seconds):
+    """The default ranking, and each of its two parts alone. All come from one fit."""
+    predictor = model._stored.predictor
+    print(f"EASE has rank {len(predictor.picks.scatter)}; the RBM's weight is {predictor.blend}")
+    return {
+        "ours, both": (seconds, model.recommend),
+        "ours, EASE alone": (seconds, altered(model, blend=0.0).recommend),
+        "ours, RBM alone": (seconds, altered(model, picks=None).recommend),
+    }
+
+
 def print_rmse(name, seconds, guesses, test):
     print(f"{name:20} RMSE {np.sqrt(np.mean((guesses - test.rating) ** 2)):.4f}  {seconds:6.1f} s")
 
 
 def print_ours(train, test, visible):
     seconds, model = fitted(train, visible=visible)
-    print_rmse(f"RBM, {model.visible_}", seconds, model.predict_ratings(test.user, test.item), test)
+    print_rmse(f"ours, {model.visible_}", seconds, model.predict_ratings(test.user, test.item), test)
     return model
 
 
 def explicit(folder, validate):
-    """RMSE, beside Surprise with its defaults."""
+    """RMSE with and without the RBM, beside Surprise with its defaults."""
     import surprise
 
     train, test = movielens(folder, validate)
-    print_ours(train, test, "auto")
+    biases = altered(print_ours(train, test, "auto"), gain=0.0)
+    print_rmse("ours, biases alone", 0, biases.predict_ratings(test.user, test.item), test)
     scale = surprise.Reader(rating_scale=(train.rating.min(), train.rating.max()))
     trainset = surprise.Dataset.load_from_df(train, scale).build_full_trainset()
     for name, peer in {
@@ -154,16 +174,14 @@ def ranking(folder, validate):
     by_user = train.set_index(["user", "item"]).rating.sort_index()
     rated = [params | {"rated": True} for params in _EASE_GRID]
     for name, (taken, top_ten) in {
-        "RBM": (seconds, model.recommend),
-        "RBM, by rating": (seconds, partial(model.recommend, rank_by="rating")),
-        "RBM, as new users": (seconds, lambda user: model.recommend_for(by_user.loc[user])),
+        **rankings(model, seconds),
+        "ours, as new users": (seconds, lambda user: model.recommend_for(by_user.loc[user])),
         "EASE": tuned(ease, _EASE_GRID, precision, train),
         "EASE, on ratings": tuned(ease, rated, precision, train),
         "ALS": tuned(als, _ALS_GRID, precision, train),
         "popularity": popularity(train),
     }.items():
         print(f"{name:20} precision at 10 {precision(top_ten, test):.4f}  {taken:6.1f} s")
-    print_rmse("RBM", seconds, model.predict_ratings(test.user, test.item), test)
     print_tastes(model, train, folder)
 
     earlier, later = np.split(np.arange(len(train)), [len(train) * 10 // 11])
@@ -192,7 +210,7 @@ def feedback(folder, validate):
     train, test = (part[["user", "item"]] for part in movielens(folder, validate))
     seconds, model = fitted(train)
     for name, (taken, top_ten) in {
-        "RBM, implicit": (seconds, model.recommend),
+        **rankings(model, seconds),
         "EASE": tuned(ease, _EASE_GRID, ndcg, train),
         "ALS": tuned(als, _ALS_GRID, ndcg, train),
         "popularity": popularity(train),
