@@ -76,7 +76,9 @@ def print_rmse(name, seconds, guesses, test):
 
 def print_ours(train, test, visible):
     seconds, model = fitted(train, visible=visible)
-    print_rmse(f"ours, {model.visible_}", seconds, model.predict_ratings(test.user, test.item), test)
+    print_rmse(
+        f"ours, {model.visible_}", seconds, model.predict_ratings(test.user, test.item), test
+    )
     return model
 
 

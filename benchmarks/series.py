@@ -40,7 +40,7 @@ def no_autoregression(windows):
 
 def autoregression_alone(model, pasts):
     fitted, encoding = model._fitted, model._encoding
-    rows = np.concatenate([model._windows(past, None).past_after() for past in pasts])
+    rows = np.concatenate([model._windows(past, None)[0].past_after() for past in pasts])
     return encoding.decode(fitted.linear.predict(rows, encoding.layout.width)[0])
 
 

@@ -47,7 +47,7 @@ def test_each_frame_has_its_exact_likelihood_and_features(model):
 
 
 def test_ais_and_its_reverse_give_the_exact_likelihoods(model, backend, monkeypatch):
-    fitted, rows = model._fitted, model._windows(X[:40], None).read(slice(None))
+    fitted, rows = model._fitted, model._windows(X[:40], None)[0].read(slice(None))
     exact = fitted.log_likelihoods(backend, rows, (2, 1))
     monkeypatch.setattr("harmonium._models.conditional.fitted._MOST_STATES_LISTED", 0)
     _, distinct = np.unique(rows[:, 4:], axis=0, return_index=True)  # a past fixes the draws

@@ -1,9 +1,11 @@
 import numpy as np
 import pandas as pd
 import pytest
+from numpy.testing import assert_array_equal
 from sklearn.exceptions import NotFittedError
 
 from harmonium import RBMRecommender
+from harmonium._estimators.base import fitted_of
 
 
 def named(*columns):
@@ -68,11 +70,52 @@ def test_a_rating_off_the_scale_gets_a_warning(gaussian):
         assert list(gaussian.recommend_for({0: 10})) == list(gaussian.recommend_for({0: 5}))
 
 
+@pytest.mark.parametrize("visible", ["auto", "softmax"])
+@pytest.mark.parametrize(("codes", "every"), [([-999], 5000), ([99], 2), ([9999, -99], 30)])
+def test_fit_takes_a_code_for_unrated_as_unrated(train, quick, visible, codes, every):
+    is_coded = np.arange(len(train)) % every == 0
+    expected = quick(visible=visible).fit(train[~is_coded]).predict_ratings(0, range(40))
+    train.loc[is_coded, "rating"] = np.resize(codes, is_coded.sum())
+    with pytest.warns(UserWarning, match=rf"row 0 .* {codes[0]} is far .*\({is_coded.sum()} in"):
+        model = quick(visible=visible).fit(train)
+    assert_array_equal(model.predict_ratings(0, range(40)), expected)
+
+
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
-def test_a_code_for_unrated_gets_a_warning(train, quick):
-    train.iloc[0, 2] = -999
-    with pytest.warns(UserWarning, match="-999 is far from the others"):
-        quick().fit(train)
+@pytest.mark.parametrize("levels", [[1, 20], [0, 100], [0.01, 1, 2, 3], [-10, 0, 10]])
+def test_an_uneven_scale_loses_no_rating(train, quick, levels):
+    train["rating"] = np.resize(levels, len(train))
+    assert fitted_of(quick().fit(train)).predictor.seen.nnz == len(train)
+
+
+def test_a_code_for_unrated_changes_no_score_and_no_list(gaussian, train, quick):
+    coded = pd.concat([train, pd.DataFrame({"user": [0], "item": [1], "rating": [-999]})])
+    with pytest.warns(UserWarning, match="-999 is far"):
+        assert gaussian.score(coded) == gaussian.score(train)
+    with pytest.warns(UserWarning, match="X_val, the rating -999"):
+        assert quick().fit(train, X_val=coded).history_["val_rmse"][-1] < 1
+    with pytest.warns(UserWarning, match="999 is far"):
+        assert_array_equal(gaussian.recommend_for({0: 5, 1: 999}), gaussian.recommend_for({0: 5}))
+    with pytest.raises(ValueError, match="No rating of ratings is near"):
+        gaussian.score(coded[-1:])
+
+
+@pytest.mark.filterwarnings("ignore:The rating .* is outside")
+@pytest.mark.parametrize(
+    ("visible", "values", "message"),
+    [
+        ("gaussian", [3, -999], "row 1 .* -999 .* 1 to 5"),
+        ("softmax", [99], "99 is far"),
+        ("softmax", np.linspace(1.01, 1.5, 30), "from 2 to 32 .* there are 35"),
+    ],
+)
+def test_partial_fit_refuses_what_would_spoil_the_model(train, quick, visible, values, message):
+    model = quick(visible=visible).fit(train)
+    before = model.predict_ratings(0, range(40))
+    with pytest.raises(ValueError, match=message):
+        model.partial_fit([("new", item, value) for item, value in enumerate(values)])
+    assert_array_equal(model.predict_ratings(0, range(40)), before)
+    assert "new" not in model.users_
 
 
 def test_exchanged_users_and_items_get_a_warning(train, quick):

@@ -14,6 +14,7 @@ from scipy import sparse
 from harmonium._common.notices import literal
 from harmonium._data.encoding import Encoding
 from harmonium._data.non_features import refuse_doubtful_text, warn_of_numbered_ids
+from harmonium._data.support import Support
 from harmonium._data.survey import survey
 from harmonium._data.table import Categories, Table, as_frame
 from harmonium._data.warp import Warp
@@ -29,8 +30,9 @@ _NARROW = 0.05  # a standard deviation in [0, 1], at which on-off units barely t
 
 Visible: TypeAlias = str | Mapping[Any, str]
 InputRange: TypeAlias = Sequence[float] | str
-# What a model is for, which sways "auto": a likelihood, features, or the values of missing cells.
-Purpose: TypeAlias = Literal["likelihood", "features", "cells"]
+# What a model is for, which sways "auto": a likelihood, features, or the values of missing cells
+# or of a series' frames. Frames are left unstandardised, as a series finds its own wild cells.
+Purpose: TypeAlias = Literal["likelihood", "features", "cells", "frames"]
 # Gives the table of the training rows, and that of all rows to learn the encoding from.
 TableReader = Callable[[Any, Categories], tuple[Table, Table]]
 
@@ -46,13 +48,14 @@ def learn_encoding(
     if isinstance(X, pd.DataFrame) and (visible == "auto" or isinstance(visible, Mapping)):
         warn_of_numbered_ids(X, _asked_for(X.columns.tolist(), visible))
     if isinstance(visible, Mapping) or visible == "categorical" or _is_mixed(X):
-        return _learn_by_column(as_frame(X), visible, input_range, read)
+        return _learn_by_column(as_frame(X), visible, input_range, read, purpose)
     table, seen = read(X, {})
     encoding = _of_one_family(seen, visible, input_range, purpose)
     is_free = visible == "auto" and not sparse.issparse(X)
-    if purpose == "cells" and is_free and encoding.layout.continuous:
-        return _learn_by_column(as_frame(X), visible, input_range, read)  # some may be bits
-    encoding = standardised(encoding, seen)
+    if purpose in ("cells", "frames") and is_free and encoding.layout.continuous:
+        # Some may be bits.
+        return _learn_by_column(as_frame(X), visible, input_range, read, purpose)
+    encoding = encoding if purpose == "frames" else standardised(encoding, seen)
     if _kinds_in(X) == {"b"} and encoding.input_range == UNIT_RANGE:
         encoding = replace(encoding, dtypes=dict.fromkeys(range(X.shape[1]), "bool"))
     return encoding, table
@@ -97,9 +100,11 @@ def resolve_range(table: Table | None, input_range: InputRange) -> tuple[float, 
     return PIXEL_RANGE if whole else UNIT_RANGE
 
 
-def standardised(encoding: Encoding, table: Table, *, warped: bool = True) -> Encoding:
+def standardised(
+    encoding: Encoding, table: Table, *, warped: bool = True, earlier: Support | None = None
+) -> Encoding:
     """With the support of `table`, in which each Gaussian column has mean 0 and variance 1."""
-    warp, support = survey(table, encoding.layout.families)
+    warp, support = survey(table, encoding.layout.families, earlier)
     encoding = replace(encoding, warp=warp if warped else Warp(), support=support)
     if not encoding.layout.continuous:
         return encoding
@@ -140,7 +145,8 @@ def _are_intensities(table: Table, top: float, purpose: Purpose) -> bool:
     if top != 1 and grey_shares.any() and not is_image:
         return False
     is_grey = (grey_shares > 0.5) & (spans > 0)
-    if purpose == "cells" and is_grey.mean() > 0.5:  # a drawn bit tells little of a grey value
+    # A drawn bit tells little of a grey value.
+    if purpose in ("cells", "frames") and is_grey.mean() > 0.5:
         return False
     return purpose == "likelihood" or not (is_grey & (seen.std(axis=0).filled(1) < _NARROW)).any()
 
@@ -166,7 +172,11 @@ def _observed(column: pd.Series) -> pd.Series:
 
 
 def _learn_by_column(
-    frame: pd.DataFrame, visible: Visible, input_range: InputRange, read: TableReader
+    frame: pd.DataFrame,
+    visible: Visible,
+    input_range: InputRange,
+    read: TableReader,
+    purpose: Purpose,
 ) -> tuple[Encoding, Table]:
     asked = _asked_for(frame.columns.tolist(), visible)
     columns = [_observed(column) for _, column in frame.items()]
@@ -195,7 +205,8 @@ def _learn_by_column(
             "input_range applies to Bernoulli columns of numbers. Name those in visible, as in "
             "visible={'score': 'bernoulli'}, or leave input_range at 'auto'."
         )
-    return standardised(Encoding(families, shift, scale, categories, dtypes), seen), table
+    encoding = Encoding(families, shift, scale, categories, dtypes)
+    return encoding if purpose == "frames" else standardised(encoding, seen), table
 
 
 def _type_name(column: pd.Series) -> str:

@@ -17,6 +17,7 @@ from harmonium._models.ratings.data import Ratings
 _FIX = "Give just the columns user, item and perhaps rating, by those names"
 _FEW_LEVELS = 21  # of a rating scale
 _FEW_PAIRS = 20
+_WILD_FACTOR = 6  # a rating is wild if its size is more than this times that of any other
 
 
 def triples_of(ratings: Any, y: Any, name: str, known: Sequence[str] = ()) -> Triples:
@@ -171,6 +172,54 @@ def like_training(triples: Triples, name: str, *, implicit: bool) -> Triples:
     return triples
 
 
+def without_wild(triples: Triples, name: str, scale: np.ndarray | None = None) -> Triples:
+    """Leaves out codes for "unrated", such as -999: by a model's `scale`, or else by the others."""
+    users, items, values, names = triples
+    if values is None:
+        return triples
+    limit = _own_limit(values) if scale is None else _limit_of(scale)
+    if (kept := np.abs(values) <= limit).all():
+        return triples
+    if not kept.any():
+        raise ValueError(f"No rating of {name} is near the model's scale. Rescale them.")
+    _warn_of_wild(values, kept, name)
+    return Triples(users[kept], items[kept], values[kept], names)
+
+
+def refuse_wild(values: np.ndarray, scale: np.ndarray) -> None:
+    if not (kept := np.abs(values) <= _limit_of(scale)).all():
+        raise ValueError(
+            f"{_name_wild(values, kept, 'ratings')}, whose scale is {scale[0]:g} to {scale[-1]:g}. "
+            "An unrated item needs no row, so drop such rows. If the scale has changed, fit afresh."
+        )
+
+
+def _limit_of(scale: np.ndarray) -> float:
+    return _WILD_FACTOR * float(np.abs(scale).max()) or np.inf
+
+
+def _own_limit(values: np.ndarray) -> float:
+    """The size below the first wide gap. A code may fill most rows, so each size counts once."""
+    sizes = np.unique(np.abs(pd.unique(values)))
+    n_below = np.arange(1, len(sizes))
+    # One or two levels say little of a scale: a view may count 1, and a purchase 20.
+    is_gap = sizes[1:] > (_WILD_FACTOR + 50 / n_below**2) * sizes[:-1]
+    is_gap &= (sizes[:-1] > 0) & (2 * n_below >= len(sizes))
+    return float(sizes[is_gap.argmax()]) if is_gap.any() else np.inf
+
+
+def _name_wild(values: np.ndarray, kept: np.ndarray, name: str) -> str:
+    row = kept.argmin()
+    return f"In row {row} of {name}, the rating {values[row]:g} is far from the others"
+
+
+def _warn_of_wild(values: np.ndarray, kept: np.ndarray, name: str) -> None:
+    warn(
+        f"{_name_wild(values, kept, name)}. Such rows ({np.count_nonzero(~kept):,} in all) count "
+        "as unrated. For counts, such as plays, use visible='implicit' (--visible implicit)."
+    )
+
+
 def warn_of_other_scale(values: np.ndarray, scale: np.ndarray) -> None:
     if len(outside := values[(values < scale[0]) | (values > scale[-1])]):
         warn(
@@ -179,8 +228,10 @@ def warn_of_other_scale(values: np.ndarray, scale: np.ndarray) -> None:
         )
 
 
-def to_score(triples: Triples, ids: UsersAndItems, *, implicit: bool, name: str) -> Ratings:
-    triples = like_training(triples, name, implicit=implicit)
+def to_score(
+    triples: Triples, ids: UsersAndItems, scale: np.ndarray, *, implicit: bool, name: str
+) -> Ratings:
+    triples = without_wild(like_training(triples, name, implicit=implicit), name, scale)
     assert triples.values is not None
     users, items = numbered_pairs(triples.users, triples.items, ids)
     shape = max(users.max() + 1, len(ids.users)), max(items.max() + 1, len(ids.items))
@@ -246,7 +297,10 @@ def new_user_ratings(
         warn("The model knows none of these items, so it recommends as for an unknown user.")
     if implicit:
         kept &= scores > 0
-    warn_of_other_scale(scores, scale)
+    if not (is_tame := np.abs(scores) <= _limit_of(scale)).all():
+        _warn_of_wild(scores, is_tame, "ratings")
+    kept &= is_tame
+    warn_of_other_scale(scores[is_tame], scale)
     numbers, first = np.unique(numbers[kept], return_index=True)
     scores = scores[kept][first].clip(scale[0], scale[-1])
     return Ratings(np.zeros_like(numbers), numbers, scores, (1, len(ids.items)))

@@ -9,9 +9,10 @@ import pandas as pd
 from harmonium._data.column_types import standardised
 from harmonium._data.containers import standard_form
 from harmonium._data.encoding import Encoding
+from harmonium._data.support import Support
 from harmonium._data.table import Table
 from harmonium._data.validation import rows_to_infer
-from harmonium._models.conditional.windows import Windows, ages_of
+from harmonium._models.conditional.windows import Windows
 
 _NO_MISSING = (
     "A series can have no missing cell or unknown category. Interpolate it, or cut the series "
@@ -33,10 +34,17 @@ def as_frames(X: Any) -> Any:
     return np.reshape(X, (-1, 1)) if np.ndim(X) == 1 else X
 
 
-def series_encoding(encoding: Encoding, table: Table) -> Encoding:
-    """Without a warp, which would bend linear dynamics."""
+def ages_in(table: Table, lengths: Any) -> np.ndarray:
+    """How many frames of its own series come before each."""
     table.refuse_missing(_NO_MISSING)
-    return with_room_for(standardised(encoding, table, warped=False), table)
+    counts = _checked(lengths, table.values.shape[0])
+    return np.arange(counts.sum()) - (counts.cumsum() - counts).repeat(counts)
+
+
+def series_encoding(encoding: Encoding, table: Table) -> Encoding:
+    """Of a table whose wild cells have been replaced. A warp would bend linear dynamics."""
+    no_fences = Support.unlimited(len(encoding.families))
+    return with_room_for(standardised(encoding, table, warped=False, earlier=no_fences), table)
 
 
 def with_room_for(encoding: Encoding, table: Table) -> Encoding:
@@ -53,10 +61,8 @@ def with_room_for(encoding: Encoding, table: Table) -> Encoding:
     return replace(encoding, support=encoding.support | wider)
 
 
-def windows_of(table: Table, encoding: Encoding, lengths: Any, n_lags: int) -> Windows:
-    table.refuse_missing(_NO_MISSING)
+def windows_of(table: Table, encoding: Encoding, ages: np.ndarray, n_lags: int = 0) -> Windows:
     rows = rows_to_infer(table, encoding, strict=True)
-    ages = ages_of(_checked(lengths, len(rows)))
     return Windows(rows.read_dense(slice(None), rows.dtype), encoding.layout, ages, n_lags)
 
 

@@ -36,7 +36,7 @@ def survey(
     for at in np.flatnonzero(is_gaussian).tolist():
         cells = sample[:, at].astype(np.float64)
         distinct, counts = np.unique(cells[~np.isnan(cells)], return_counts=True)
-        tame, support.fences[:, at] = _without_wild(distinct, counts)
+        tame, support.fences[:, at] = without_wild(distinct, counts)
         if earlier and len(distinct) <= _MOST_LEVELS:  # too few to overrule the earlier fences
             support.fences[:, at] = earlier.fences[:, at]
         warps.append(Warp.of(tame, at))
@@ -78,7 +78,7 @@ def _constants(table: Table, among: np.ndarray) -> dict[int, list[float]]:
     return {at: [float(lows[at])] for at in np.flatnonzero(among & (lows == highs)).tolist()}
 
 
-def _without_wild(distinct: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def without_wild(distinct: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The values that can be reached from the middle ones, fence by fence; and the last fences."""
     n_cells = counts.sum()
     most = min(max(math.isqrt(n_cells) - 1, 0) // 2, (len(distinct) + 1) // 4)

@@ -108,13 +108,17 @@ class Table:
 
     def _first_own(self, is_bad: Callable[[np.ndarray], np.ndarray]) -> str | None:
         for block in self.group.shard_blocks(*self.values.shape):
-            values = self.dense(block)
-            if (bad := is_bad(values)).any():
-                row, column = np.unravel_index(bad.argmax(), bad.shape)
-                label = self.label(column)
-                value = f"{float(values[row, column]):.7g}".replace("nan", "NaN")
-                return f"{self._name} has {value} in row {block.start + row}, column {label}"
+            if (bad := is_bad(self.dense(block))).any():
+                return self.name_first(bad, block.start)
         return None
+
+    def name_first(self, mask: np.ndarray, first_row: int = 0) -> str:
+        row, column = divmod(first_row * mask.shape[1] + int(mask.argmax()), mask.shape[1])
+        value = f"{float(self.values[row, column]):.7g}".replace("nan", "NaN")
+        return f"{self._name} has {value} in row {row}, column {self.label(column)}"
+
+    def with_values(self, values: np.ndarray) -> "Table":
+        return Table(values, self._name, self._columns, allow_missing=True, group=self.group)
 
     def refuse(self, is_bad: Callable[[np.ndarray], np.ndarray], advice: str) -> None:
         if cell := self.find(is_bad):

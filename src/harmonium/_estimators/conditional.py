@@ -1,8 +1,8 @@
 """The conditional RBM, for time series."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import KW_ONLY, dataclass
-from typing import Any, ClassVar, Self
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 import pandas as pd
@@ -14,18 +14,21 @@ from harmonium._common.blocks import blocks, gather
 from harmonium._common.digests import digest_of_arrays
 from harmonium._data.encoding import Encoding
 from harmonium._data.series import (
+    ages_in,
     as_frames,
     series_encoding,
     unit_limits,
     windows_of,
     with_room_for,
 )
+from harmonium._data.support import Support
 from harmonium._data.validation import rows_to_learn
+from harmonium._data.wild_frames import Fences, interpolated
 from harmonium._estimators import constraints as allow
 from harmonium._estimators.base import FilePath, feature_names, key_from
 from harmonium._estimators.columns import ColumnEstimator
 from harmonium._estimators.rbm import RBM_CONSTRAINTS
-from harmonium._io.limits import check_weights
+from harmonium._io.limits import check_result, check_weights
 from harmonium._io.model_file import Record
 from harmonium._models.conditional.fitted import FittedConditional
 from harmonium._models.conditional.fitting import ConditionalSettings, fit_conditional
@@ -43,6 +46,9 @@ class ConditionalRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ColumnEs
 
     Each row is a frame, in order of time, with no cell missing. Several series lie end to end, and
     `lengths` says where they part. Each "auto" can be read after `fit` with a trailing underscore.
+
+    Gaussian columns are predicted by ridge regression on their past, and the RBM models what that
+    leaves. Binary and categorical columns are the RBM's alone.
 
     Parameters
     ----------
@@ -74,10 +80,17 @@ class ConditionalRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ColumnEs
     n_iter_ : int
     history_ : dict of str to list of float
         After each epoch, the "loss" of reconstructing a fixed sample of frames.
+
+    Notes
+    -----
+    **Wild cells** get a warning. One is wild if it lies far beyond its column's training values,
+    unless the series drifts there or stays for four different values. So is a spike of up to three
+    frames that is about five times the largest ordinary step. `fit` interpolates them, and the
+    other methods predict them from their past. `score_samples` still scores the cell as given.
     """
 
     _allowed: ClassVar = RBM_CONSTRAINTS | {"n_lags": allow.AUTO | allow.whole(1)}
-    _purpose: ClassVar = "cells"
+    _purpose: ClassVar = "frames"
     _series_column = None  # the command's `--series`, for files that it reads later
 
     n_components: int = 256
@@ -124,15 +137,20 @@ class ConditionalRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ColumnEs
             if X_val is None and lengths_val is not None:
                 raise ValueError("lengths_val was given without X_val. Give both, or neither.")
             table = self._learn_columns(as_frames(X), self.visible, self.input_range, group)
+            ages = ages_in(table, lengths)
+            self._fences = Fences.of(table, self._encoding.layout.families, ages)
+            table = interpolated(table, self._fences, ages)
             self._set_encoding(series_encoding(self._encoding, table))
             width = rows_to_learn(table, self._encoding).width
             check_weights(width * (width + self.n_components) * int(resolve(self.n_lags, 2)))
-            windows, validation = windows_of(table, self._encoding, lengths, 0), None
+            windows, validation = windows_of(table, self._encoding, ages), None
             if not windows.ages.any():
                 raise ValueError("Each series has only 1 sample, so none has a past. Give more.")
             if X_val is not None:
                 table = self._read(as_frames(X_val), self._encoding.categories, "X_val", group)
-                validation = windows_of(table, self._encoding, lengths_val, 0)
+                ages = ages_in(table, lengths_val)
+                table = interpolated(table, self._fences, ages)
+                validation = windows_of(table, self._encoding, ages)
 
             def digests() -> dict[str, str]:
                 return {
@@ -156,7 +174,7 @@ class ConditionalRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ColumnEs
         -------
         ndarray of shape (n_frames, n_components)
         """
-        windows = self._windows(X, lengths)
+        windows, _ = self._windows(X, lengths)
         return self._map(windows, self._fitted.hidden_means, windows.frames.dtype)
 
     def fit_transform(
@@ -185,8 +203,8 @@ class ConditionalRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ColumnEs
         ndarray of shape (n_frames,)
         """
         allow.check("n_temperatures", n_temperatures, allow.NONE | allow.whole(2))
-        windows, size = self._windows(X, lengths), (n_temperatures or _N_TEMPERATURES, _N_CHAINS)
-        score = self._fitted.log_likelihoods
+        windows, _ = self._windows(X, lengths, to_score=True)
+        score, size = self._fitted.log_likelihoods, (n_temperatures or _N_TEMPERATURES, _N_CHAINS)
         scores = self._map(windows, lambda backend, rows: score(backend, rows, size), np.float32)
         return scores - self._encoding.log_jacobians_at(windows.frames)
 
@@ -223,7 +241,7 @@ class ConditionalRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ColumnEs
             A DataFrame if the training columns had names.
         """
         encoding, steps = self._continuations(X, n_steps, _N_PATHS, FIXED_KEY)
-        units = np.array([means.mean(axis=0, dtype=float) for _, means in steps])
+        units = gather((x.mean(axis=0, dtype=float)[None] for _, x in steps), n_steps, float)
         frames = encoding.for_user(units, names := feature_names(self))
         return frames if names is None else pd.DataFrame(frames, columns=names)
 
@@ -245,7 +263,7 @@ class ConditionalRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ColumnEs
             A DataFrame if the training columns had names.
         """
         encoding, steps = self._continuations(start, n_steps, 1, key_from(random_state))
-        units = np.concatenate([frames for frames, _ in steps])
+        units = gather((frames for frames, _ in steps), n_steps, np.float32)
         return encoding.for_user(units, feature_names(self), drawn=True)
 
     def _continuations(
@@ -253,16 +271,31 @@ class ConditionalRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ColumnEs
     ) -> tuple[Encoding, Iterator[tuple[np.ndarray, np.ndarray]]]:
         allow.check("n_steps", n_steps, allow.whole(1))
         fitted, encoding = self._fitted, self._encoding
+        check_result(n_steps, encoding.layout.width, bytes_a_cell=8)
         if X is None:
             past = empty_past(fitted.layouts[0].width, fitted.n_lags)
         else:
-            past = self._windows(X, None).past_after()
-            encoding = with_room_for(encoding, self._table(as_frames(X)))
+            windows, encoding = self._windows(X, None)
+            past = windows.past_after()
         limits, pasts = unit_limits(encoding), past.repeat(n_paths, axis=0)
         return encoding, fitted.continuations(self._device, pasts, limits, n_steps, key)
 
-    def _windows(self, X: Any, lengths: Any) -> Windows:
-        return windows_of(self._table(as_frames(X)), self._encoding, lengths, self._fitted.n_lags)
+    def _windows(self, X: Any, lengths: Any, *, to_score: bool = False) -> tuple[Windows, Encoding]:
+        """With wild cells predicted from their past; and an encoding with room for the others."""
+        table, fitted = self._table(as_frames(X)), self._fitted
+        ages = ages_in(table, lengths)
+        given = windows_of(table, self._encoding, ages, fitted.n_lags)
+        outcome = "are replaced by their predictions"
+        if to_score:
+            outcome = "get low scores, and later frames see their predictions instead"
+        is_wild = self._fences.wild_cells(table, ages, outcome)
+        if not is_wild.any():
+            return given, with_room_for(self._encoding, table)
+        tame = table.with_values(np.where(is_wild, np.nan, table.dense(slice(None))))
+        encoding = with_room_for(self._encoding, tame)
+        units = is_wild.repeat(encoding.layout.sizes, axis=1)
+        windows = fitted.linear.filled(given, units, unit_limits(encoding))
+        return replace(windows, scored=given.frames if to_score else None), encoding
 
     def _map(self, windows: Windows, compute: Callable[..., np.ndarray], dtype: Any) -> np.ndarray:
         with self._device.backend(dtype) as backend:
@@ -279,11 +312,16 @@ class ConditionalRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ColumnEs
         return self._stored.hidden[0].width
 
     def _header(self) -> Record:
-        return super()._header() | {"series_column": self._series_column}
+        own = {"series_column": self._series_column, "fences": self._fences.record()}
+        return super()._header() | own
 
     def _set_header(self, record: Record) -> None:
         super()._set_header(record)
         remember_series_column(self, record["series_column"])
+        if "fences" in record:
+            self._fences = Fences.from_record(record["fences"])
+        else:
+            self._fences = Fences.around(cast(Support, self._encoding.support))
 
     def _set_state(self, state: Record) -> None:
         self._set_fitted(FittedConditional.from_record(state, self._encoding.layout))

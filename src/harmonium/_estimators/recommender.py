@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import KW_ONLY, dataclass, replace
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 import pandas as pd
@@ -19,11 +19,13 @@ from harmonium._data.ratings import (
     like_training,
     new_user_ratings,
     numbered_pairs,
+    refuse_wild,
     to_learn,
     to_score,
     triples_of,
     warn_if_mostly_unknown,
     warn_of_other_scale,
+    without_wild,
 )
 from harmonium._estimators import constraints as allow
 from harmonium._estimators.base import Estimator, FilePath, fitted_of
@@ -44,10 +46,13 @@ _ONE_ID = allow.Allowed("one ID", pd.api.types.is_hashable)
 class RBMRecommender(Estimator[FittedRatings]):
     """Predicts ratings and recommends items. An unrated item is absent from the model, not zero.
 
+    A predicted rating is user and item biases, corrected by an RBM. A ranking comes mostly from
+    low-rank EASE (Steck 2019), a linear model that is solved in closed form, blended with the RBM.
+
     Parameters
     ----------
     n_components : int, default=128
-        The number of hidden units. The linear RBM that ranks items has up to four times as many.
+        The number of hidden units. EASE's rank is up to four times as large.
     visible : {"auto", "gaussian", "softmax", "implicit"}, default="auto"
         "gaussian" models what is left of a rating after user and item biases. "softmax" has a unit
         for each level of the scale, as in Salakhutdinov, Mnih and Hinton (2007). "implicit" takes
@@ -92,10 +97,14 @@ class RBMRecommender(Estimator[FittedRatings]):
     of the RBM's correction to the biases and the ranking's penalty. They warn if the model is not
     clearly better than its biases, or than popularity. A checkpoint is first written after them.
 
-    **Ranking** uses a second, linear RBM that is solved in closed form. Each item is 0 if unrated,
-    and otherwise its rating's rank. With a hidden unit for each user or item it would be EASE
-    (Steck 2019). With ``rank_by="rating"``, items with fewer than ``clip(median / 5, 2, 20)``
-    ratings come last, where the median is the count of the median rating's item.
+    **Wild ratings**, such as -999, are over six times the size of any other. They count as unrated,
+    with a warning. `partial_fit` refuses them.
+
+    **Ranking.** For EASE, each item is 0 if unrated, and otherwise its rating's rank. The trials
+    give the RBM a weight of 0, 0.25 or 1 beside it. `similar_items` uses EASE alone. With
+    ``rank_by="rating"``, the RBM and biases rank alone. Items with fewer than
+    ``clip(median / 5, 2, 20)`` ratings then come last, where the median is the count of the
+    median rating's item.
 
     `partial_fit` runs a third of the epochs over all ratings so far, and starts afresh whenever
     they have doubled. A model from a file of format 1 ranks by rating. Fit it again for
@@ -157,10 +166,14 @@ class RBMRecommender(Estimator[FittedRatings]):
         """
         with self._fitting(X_val=X_val, callback=callback, checkpoint=checkpoint) as group:
             triples = triples_of(ratings, y, "ratings")
+            if self.visible != "implicit":
+                triples = without_wild(triples, "ratings")
             visible = resolve_visible(self.visible, triples.values)
             implicit = visible == "implicit"
             self._ids, known = to_learn(as_feedback(triples) if implicit else triples)
-            validation = None if X_val is None else self._to_score(X_val, None, "X_val", implicit)
+            validation, scale = None, np.array([known.values.min(), known.values.max()])
+            if X_val is not None:
+                validation = self._to_score(X_val, None, "X_val", scale, implicit)
 
             def digests() -> dict[str, str]:
                 own = known.digest() + digest_of_record(self._ids.record())
@@ -196,8 +209,10 @@ class RBMRecommender(Estimator[FittedRatings]):
         with self._fitting(afresh=False) as group:
             triples = triples_of(ratings, y, "ratings", self._ids.names)
             triples = like_training(triples, "ratings", implicit=earlier.predictor.is_implicit)
+            scale = earlier.predictor.representation.scale
+            refuse_wild(cast(np.ndarray, triples.values), scale)
             ids, new = to_learn(triples, self._ids)
-            warn_of_other_scale(new.values, earlier.predictor.representation.scale)
+            warn_of_other_scale(new.values, scale)
             settings = self._settings(RatingsSettings, visible=self.visible_)
 
             def publish(fitted: FittedRatings) -> None:
@@ -347,15 +362,18 @@ class RBMRecommender(Estimator[FittedRatings]):
             10, in a ranking of all items but their other training items.
         """
         predictor = self._fitted.predictor
-        given = self._to_score(ratings, y, "ratings", predictor.is_implicit)
+        scale = predictor.representation.scale
+        given = self._to_score(ratings, y, "ratings", scale, predictor.is_implicit)
         if sparse.issparse(ratings) and (predictor.picks or predictor.is_implicit):
             check_rows_are_users(ratings, given, self._ids, predictor.seen)
         measured = quality(predictor, given)
         return measured if predictor.is_implicit else -measured
 
-    def _to_score(self, ratings: Any, y: Any, name: str, implicit: bool) -> Ratings:
+    def _to_score(
+        self, ratings: Any, y: Any, name: str, scale: np.ndarray, implicit: bool
+    ) -> Ratings:
         triples = triples_of(ratings, y, name, self._ids.names)
-        return to_score(triples, self._ids, implicit=implicit, name=name)
+        return to_score(triples, self._ids, scale, implicit=implicit, name=name)
 
     def _set_fitted(self, fitted: FittedRatings) -> None:
         super()._set_fitted(fitted)

@@ -21,12 +21,15 @@ def forecast(
     """Give the frames that are expected to follow each series of a file."""
     import pandas as pd
 
+    from harmonium._io.limits import check_result
+
     outputs.check_rows(out, [model_file, data], force, pictures=False)
     model = load_for(model_file, "forecast", "forecast")
     rows, names = series.read_series(model, data, read)
     if (lengths := series.lengths_in(names, data)) is None:
         outputs.write(model.forecast(rows, n_steps), out, facts.names(model))
         return
+    check_result(len(lengths) * n_steps, rows.shape[1] + 1, bytes_a_cell=8)
     ends = lengths.cumsum()
     parts = (model.forecast(rows[a:b], n_steps) for a, b in zip(ends - lengths, ends, strict=True))
     table = pd.concat(pd.DataFrame(part, columns=facts.names(model)) for part in parts)

@@ -56,6 +56,15 @@ class Autoregression:
             scales[np.ix_(rows, self.units)] = self.scales[n]
         return centres, scales
 
+    def filled(self, windows: Windows, is_missing: np.ndarray, limits: np.ndarray) -> Windows:
+        """With some Gaussian cells predicted from their past, in order of time."""
+        frames, width = windows.frames.copy(), windows.frame_layout.width
+        windows = replace(windows, frames=frames)
+        for row in np.flatnonzero(is_missing.any(axis=1)):
+            centres, _ = self.predict(windows.read(slice(row, row + 1))[:, width:], width)
+            np.copyto(frames[row], centres[0].clip(*limits), where=is_missing[row])
+        return windows
+
     def record(self) -> Record:
         arrays = {"weights": self.weights, "intercepts": self.intercepts, "scales": self.scales}
         return {"units": self.units, **arrays}

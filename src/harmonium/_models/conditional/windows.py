@@ -25,6 +25,7 @@ class Windows(FixedRows):
     frame_layout: Layout
     ages: np.ndarray  # how many frames of its own series come before each
     n_lags: int
+    scored: np.ndarray | None = None  # in place of `frames`, but not in any past
 
     def __len__(self) -> int:
         return len(self.frames)
@@ -38,16 +39,13 @@ class Windows(FixedRows):
         rows, lags = positions(which, len(self))[:, None], np.arange(1, self.n_lags + 1)
         is_absent = (lags > self.ages[rows])[..., None]
         past = np.concatenate([self.frames[(rows - lags).clip(0)] * ~is_absent, is_absent], axis=2)
-        return np.hstack([self.frames[rows[:, 0]], past.reshape(len(rows), -1)], dtype=dtype)
+        frames = self.frames if self.scored is None else self.scored
+        return np.hstack([frames[rows[:, 0]], past.reshape(len(rows), -1)], dtype=dtype)
 
     def past_after(self) -> np.ndarray:
         """The past of the frame that would follow the last, as one row."""
         last = self.read(slice(len(self) - 1, None))
         return shifted(*np.hsplit(last, [self.frame_layout.width]))
-
-
-def ages_of(lengths: np.ndarray) -> np.ndarray:
-    return np.arange(lengths.sum()) - (lengths.cumsum() - lengths).repeat(lengths)
 
 
 def empty_past(width: int, n_lags: int) -> np.ndarray:

@@ -28,11 +28,6 @@ def resolve_visible(visible: str, values: np.ndarray | None) -> str:
                 "Add the ratings, or leave visible at 'auto' for implicit feedback."
             )
         return "implicit"
-    if visible == "softmax" and not 2 <= (n_levels := len(np.unique(values))) <= _MOST_LEVELS:
-        raise ValueError(
-            f"visible='softmax' takes from 2 to {_MOST_LEVELS} different ratings, but there are "
-            f"{n_levels:,}. Round them, or use visible='gaussian'."
-        )
     if visible != "auto":
         return visible
     if values.min() == values.max() > 0:
@@ -47,6 +42,14 @@ def resolve_visible(visible: str, values: np.ndarray | None) -> str:
     return "gaussian"
 
 
+def _check_levels(values: np.ndarray) -> None:
+    if not 2 <= (n_levels := len(np.unique(values))) <= _MOST_LEVELS:
+        raise ValueError(
+            f"visible='softmax' takes from 2 to {_MOST_LEVELS} different ratings, but there are "
+            f"{n_levels:,}. Round them, or use visible='gaussian'."
+        )
+
+
 def fit_ratings(
     settings: RatingsSettings,
     ratings: Ratings,
@@ -55,6 +58,8 @@ def fit_ratings(
     earlier: FittedRatings | None = None,
 ) -> None:
     """`earlier` is a model of some of the ratings, with their users and items numbered alike."""
+    if settings.visible == "softmax":
+        _check_levels(ratings.values)
     seen = seen_in(ratings)
     if settings.early_stopping and validation is None:
         ratings, validation = ratings.hold_out(fold(run.key, "hold out"))
