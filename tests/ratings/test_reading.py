@@ -139,3 +139,50 @@ def test_a_doubtful_column_or_header_is_refused(tmp_path, text, cause):
     (tmp_path / "r").write_text(text)
     with pytest.raises(ValueError, match=cause):
         read_ratings(tmp_path / "r")
+
+
+RECBOLE = (
+    "user_id:token\titem_id:token\trating:float\ttimestamp:float\n1\t31\t2.5\t1\n1\t47\t4\t2\n"
+)
+
+
+def test_recboles_types_are_no_part_of_a_name(read):
+    pairs = [row[:2] for row in ROWS[:2]]
+    assert read(RECBOLE) == ROWS[:2]
+    assert read(RECBOLE, columns=["user_id", "item_id:token"]) == pairs
+    assert read("timestamp:float\titem_id:token\tuser_id:token\n1\t31\t1\n2\t47\t1\n") == pairs
+    assert read("session_id:token,item_id:token,timestamp:float\n1,31,1\n1,47,2\n") == pairs
+
+
+@pytest.mark.parametrize(
+    "header",
+    [
+        "user_name,user_id,movie_title,movie_id,rating",
+        "Username,CustomerID,Book-Title,ISBN,Book-Rating",
+        "user,userId,movie,movieId,rating",
+        "reviewerName,reviewerID,product,asin,overall",
+        "user_name,id_user,song_title,track_uuid,plays",
+        "note,user,title,imdb_id,rating",
+        "user_name,user_id,anime_name,anime_id,rating",
+        "user_name:token,user_id:token,movie_title:token_seq,item_id:token,rating:float",
+    ],
+)
+def test_ids_win_over_names_that_two_may_share(read, header):
+    assert read(f"{header}\nAnn,1,Up,31,2.5\nAnn,1,Up,47,4\nAnn,2,Up,31,0.5\n") == ROWS
+
+
+@pytest.mark.parametrize("other", ["review_id", "rating_id", "genre_id", "artist_id"])
+def test_the_ids_of_other_things_are_passed_over(read, other):
+    ids = [7, 8, 9] if other.startswith("r") else [7, 7, 7]
+    text = f"{other},user,song_title,rating\n" + "{},1,Up,2.5\n{},1,Go,4\n{},2,Up,1\n".format(*ids)
+    assert read(text) == [[1, "Up", 2.5], [1, "Go", 4], [2, "Up", 1]]
+
+
+def test_ids_that_may_be_the_items_or_the_rows_are_asked_about(read):
+    with pytest.raises(ValueError, match="'imdb_id' or 'title' holds the items"):
+        read("user,title,imdb_id,rating\n1,Up,31,4\n1,Go,47,2\n")
+
+
+def test_a_model_of_titles_goes_on_reading_titles(read):
+    text = "user,movie_id,title,rating\n1,31,Up,4\n"
+    assert read(text, known=["user", "title", "rating"]) == [[1, "Up", 4]]

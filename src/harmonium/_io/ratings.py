@@ -19,7 +19,7 @@ from harmonium._io.delimited import Delimited, Row
 from harmonium._io.formats import identified
 from harmonium._io.header import cells_at, find_body, refuse_names_in_comment, undecided
 from harmonium._io.opening import Stream, opened
-from harmonium._io.rating_columns import Triples, find_columns, is_known_name
+from harmonium._io.rating_columns import Triples, find_columns, is_known_name, without_type
 from harmonium._io.request import Request
 
 _MOST_TITLE_ROWS = 6
@@ -58,11 +58,14 @@ def read_ratings(
         body = find_body(source, rows, request, partial(_is_header, [*(columns or ()), *known]))
         if header is not False and not body.header:
             refuse_names_in_comment(rows[0], source)
+        names = list(map(without_type, body.names))
         if columns is None:
+            known = list(map(without_type, known))
             sample = pd.DataFrame([row.cells[: body.width] for row in body.sample])
-            positions = find_columns(body.names or [""] * body.width, sample, known, _FIX, n_roles)
+            positions = find_columns(names or [""] * body.width, sample, known, _FIX, n_roles)
         else:
-            positions = _positions_of(columns[:n_roles], body.width, body.names)
+            chosen = [without_type(x) if isinstance(x, str) else x for x in columns[:n_roles]]
+            positions = _positions_of(chosen, body.width, names)
         table = body.parse(dict.fromkeys(positions, "object"), ".", [""])
         users, items, *rest = (TextColumn(table, at, body) for at in positions)
         values = _as_ratings(rest[0], decimal, source.separator) if rest else None
