@@ -38,6 +38,8 @@ def read_for(
     required: bool = True,
 ) -> Any:
     """The rows, and the `targets` or else the model's own, from this file or that of `labels`."""
+    from harmonium._estimators.columns import image_format_of
+
     if labels:
         rows, _ = read_for(model, path, read)
         table = read_labels(labels, read, targets or [], rows, path)
@@ -45,20 +47,24 @@ def read_for(
         own = [name for name in _header_of(table) if folded(name) in names]
         return rows, table[own] if own and not targets else table
     wanted: Any = targets or facts.target_names(model)
-    return _read(_known_to(model), path, read, wanted, required=required and bool(targets))
+    required = required and bool(targets)
+    return _read(_known_to(model), image_format_of(model), path, read, wanted, required)
 
 
 def read_like(
     rows: Any, path: Path, read: Reader, targets: Sequence[str] = (), required: bool = True
 ) -> Any:
     """More rows, and their targets, read as a model that is trained on `rows` will know them."""
+    from harmonium._io.pixels import format_of
+
     columns = [column for _, column in rows.items()] if hasattr(rows, "columns") else []
     categories = {
         at: column.astype("category").cat.categories.tolist()
         for at, column in enumerate(columns)
         if column.dtype.kind == "O"
     }
-    return _read(Known(_header_of(rows), rows.shape[1], categories), path, read, targets, required)
+    known = Known(_header_of(rows), rows.shape[1], categories)
+    return _read(known, format_of(rows), path, read, targets, required)
 
 
 def read_whole_for(
@@ -68,8 +74,15 @@ def read_whole_for(
     import numpy as np
     import pandas as pd
 
+    from harmonium._estimators.columns import as_images_of
+    from harmonium._io.pixels import files_of
+
     known = _known_to(model)
-    found, _, positions, whole, _ = read.contents(path, known=known, whole=True)
+    contents = read.contents(path, known=known, whole=True)
+    found = as_images_of(model, contents.rows, str(path))
+    if files_of(found):
+        return _as_known(found, path, known), lambda filled: filled
+    positions, whole = contents.positions, contents.whole
     rows = _as_known(found, path, known)
     is_table = isinstance(whole, pd.DataFrame)
     own = known.find(positions, _header_of(whole))
@@ -127,9 +140,13 @@ def _header_of(table: Any) -> list[str]:
     return [name for name in getattr(table, "columns", ()) if isinstance(name, str)]
 
 
-def _read(known: Known, path: Path, read: Reader, targets: Sequence[str], required: bool) -> Any:
+def _read(
+    known: Known, images: Any, path: Path, read: Reader, targets: Sequence[str], required: bool
+) -> Any:
+    from harmonium._io.pixels import in_format
+
     contents = read.contents(path, targets, required, known=known)
-    return _as_known(contents.rows, path, known), contents.targets
+    return _as_known(in_format(contents.rows, images, str(path)), path, known), contents.targets
 
 
 def _as_known(table: Any, path: Path, known: Known) -> Any:

@@ -112,11 +112,15 @@ class Reader:
     def contents(
         self, path: Path, targets: Sequence[str] = (), required: bool = True, **more: Any
     ) -> Any:
+        from harmonium._io.pixels import ImageFormat, files_of, image_rows
         from harmonium._io.reading import read_file
         from harmonium._io.request import Targets
 
         flags = {name: value for name, value in vars(self).items() if value is not None}
-        return read_file(path, **flags, targets=Targets(targets, required), **more)
+        read = read_file(path, **flags, targets=Targets(targets, required), **more)
+        if read.image_shape and not files_of(read.rows):  # a stack in an array, now flat
+            return read._replace(rows=image_rows(read.rows, ImageFormat.of_stack(read.image_shape)))
+        return read
 
 
 @dataclass(frozen=True)

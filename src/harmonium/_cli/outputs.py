@@ -2,11 +2,14 @@
 
 import sys
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
 from harmonium._cli import terminal
+
+_NUMBERS_ONLY = (".npy", ".txt", ".txt.gz")
 
 
 def write(rows: Any, out: Path | None, names: list[str] | None = None) -> None:
@@ -14,6 +17,38 @@ def write(rows: Any, out: Path | None, names: list[str] | None = None) -> None:
 
     on_screen = out is None and sys.stdout.isatty()
     write_rows(rows, out, columns=names, spell=terminal.printable if on_screen else str)
+
+
+def write_for(
+    rows: Any, results: Any, out: Path | None, names: list[str] | None, stem: str = "pixel"
+) -> None:
+    """A result for each of `rows`, or blocks of them, after the image's name if it has one.
+
+    Beside names, the other columns need a header too: `stem` makes one up.
+    """
+    import numpy as np
+    import pandas as pd
+
+    from harmonium._io.image_names import unclear_order
+    from harmonium._io.pixels import files_of
+
+    files = files_of(rows)
+    if not files or (out and out.name.lower().endswith(_NUMBERS_ONLY)):
+        if doubt := unclear_order(files):
+            terminal.say(f"Warning: {doubt}. A .csv file would name each row.")
+        write(results, out, names)
+        return
+    rest = map(np.asarray, results if isinstance(results, Iterator) else [results])
+    first, unnamed = next(rest), iter(files)
+    width = first.shape[1]
+    names = names or [f"{stem}{at + 1 if width > 1 else ''}" for at in range(width)]
+
+    def named(block: Any) -> Any:
+        table = pd.DataFrame(block)
+        table.insert(0, "file", list(islice(unnamed, len(block))))
+        return table
+
+    write(map(named, chain([first], rest)), out, ["image" if "file" in names else "file", *names])
 
 
 def check_rows(out: Path | None, inputs: list[Path], force: bool, *, pictures: bool = True) -> None:

@@ -25,9 +25,9 @@ def inputs(model: Any, sources: Sources) -> tuple[Any, Any, dict[str, Any]]:
 
     remember_series_column(model, sources.series)
     column, others = [sources.series] if sources.series else [], {}
-    rows, names = sources.read(sources.data, column)
+    rows, names = _in_time_order(*sources.read(sources.data, column))
     if path := sources.validation:
-        others["X_val"], theirs = read_like(rows, path, sources.read, column)
+        others["X_val"], theirs = _in_time_order(*read_like(rows, path, sources.read, column))
         others["lengths_val"] = lengths_in(theirs, path)
     return rows, lengths_in(names, sources.data), others
 
@@ -54,11 +54,23 @@ def read_series(model: Any, path: Path, read: Reader) -> tuple[Any, Any]:
 
     column = series_column(model)
     if column is None:
-        return read_for(model, path, read)
+        return _in_time_order(*read_for(model, path, read))
     rows, names = read_for(model, path, read, [column], required=column.isdecimal())
     if names is None or not names.shape[1]:
         terminal.say(f"Warning: {path} has no column {column!r}, so it is taken as one series.")
-    return rows, names
+    return _in_time_order(rows, names)
+
+
+def _in_time_order(rows: Any, names: Any) -> tuple[Any, Any]:
+    """Of a film's frames, 2.png comes before 10.png."""
+    from harmonium._io.image_names import numbered_order
+    from harmonium._io.pixels import files_of
+
+    if not (order := numbered_order(files := files_of(rows))):
+        return rows, names
+    rows = rows[order]
+    rows.files = [files[at] for at in order]
+    return rows, None if names is None else names.iloc[order]
 
 
 def frames_and_lengths(model: Any, path: Path, read: Reader) -> tuple[Any, Any]:

@@ -1,11 +1,10 @@
 """For the tasks that learn from a table: the arguments of `fit`, and what to say after it."""
 
-import math
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from harmonium._cli import facts
-from harmonium._cli.labels import read_labels
+from harmonium._cli.labels import of_folders, read_labels
 from harmonium._cli.matching import read_like
 from harmonium._cli.options import Sources
 from harmonium._io.cells import shown, to_number
@@ -25,9 +24,11 @@ def inputs(model: "Estimator", sources: Sources) -> tuple[Any, Any, dict[str, An
             return None
         if file := next(labels, None):
             table = read_labels(file, read, sources.targets, rows, path)
+        elif table is None:
+            table = of_folders(rows, path, model)
         return as_target(model, table, file or path)
 
-    rows, table, _, _, shape = read.contents(sources.data, targets)
+    rows, table = read(sources.data, targets)
     y, others = y_of(sources.data, rows, table), {}
     if sources.validation:
         others["X_val"], table = read_like(rows, sources.validation, read, targets)
@@ -35,8 +36,6 @@ def inputs(model: "Estimator", sources: Sources) -> tuple[Any, Any, dict[str, An
             others["y_val"] = y_of(sources.validation, others["X_val"], table)
     if sources.unlabeled:
         others["X_unlabeled"], _ = read_like(rows, sources.unlabeled, read, targets, required=False)
-    if hasattr(model, "image_shape") and shape and math.prod(shape) == rows.shape[1]:
-        rows = rows.reshape(-1, *shape)
     return rows, y, others
 
 

@@ -13,6 +13,7 @@ from harmonium._data.column_types import InputRange, resolve_range
 from harmonium._data.encoding import Encoding
 from harmonium._data.support import Support
 from harmonium._data.table import Table
+from harmonium._io.pixels import ImageFormat
 from harmonium._training.config import is_auto
 
 Shape = tuple[int, int, int]  # height, width and channels
@@ -34,8 +35,11 @@ def stack_shape(X: Any) -> tuple[int, ...] | None:
     return shape if len(shape) > 1 else None
 
 
-def image_shape(given: Any, stacked: tuple[int, ...] | None, table: Table) -> Shape:
+def image_shape(
+    given: Any, stacked: tuple[int, ...] | None, table: Table, read_as: ImageFormat | None
+) -> Shape:
     width = table.values.shape[1]
+    stacked = stacked or (read_as.shape if read_as and is_auto(given) else None)
     if is_auto(given) and stacked is None:
         return _guessed(table.sample(_N_SEEN).astype(np.float64))
     if is_auto(given) and stacked and (len(stacked) > 3 or _has_channels_first(stacked)):

@@ -25,6 +25,7 @@ from harmonium._data.validation import rows_to_infer
 from harmonium._estimators.base import Estimator, FilePath, feature_names
 from harmonium._io.limits import check_columns
 from harmonium._io.model_file import Record, read_record
+from harmonium._io.pixels import ImageFormat, format_of, in_format
 from harmonium._models.inference import FittedOnColumns, Inference
 from harmonium._rows import Rows
 from harmonium._training.dataset import Dataset
@@ -35,6 +36,7 @@ T = TypeVar("T", bound=FittedOnColumns)
 class ColumnEstimator(Estimator[T]):
     _purpose: ClassVar[Purpose] = "likelihood"
     _missing_markers: Sequence[str] = ()  # the command's `--missing`, for files that it reads later
+    _image_format: ImageFormat | None = None  # if the rows were images
 
     def _learn_columns(
         self,
@@ -51,8 +53,10 @@ class ColumnEstimator(Estimator[T]):
             unlabelled = partial(self._read, X_unlabeled, categories, "X_unlabeled", group)
             return table, table if X_unlabeled is None else with_unlabelled(table, unlabelled)
 
-        X = standard_form(X)
-        encoding, table = learn_encoding(X, visible, input_range, read, self._purpose)
+        encoding, table = learn_encoding(
+            standard_form(X), visible, input_range, read, self._purpose
+        )
+        self._image_format = format_of(X)
         self._set_encoding(encoding)
         return table
 
@@ -61,6 +65,7 @@ class ColumnEstimator(Estimator[T]):
         table = other._read(X, other._encoding.categories, "X", group)
         if names := feature_names(other):
             self.feature_names_in_ = np.array(names, dtype=object)
+        self._image_format = other._image_format
         self._set_encoding(widened(other._encoding, table))
         return table
 
@@ -90,7 +95,9 @@ class ColumnEstimator(Estimator[T]):
     def _read(
         self, X: Any, categories: Categories, name: str, group: ProcessGroup, *, reset: bool = False
     ) -> Table:
-        validate = partial(validate_data, self, reset=reset)
+        if reset:
+            self._image_format = format_of(X)
+        validate, X = partial(validate_data, self, reset=reset), as_images_of(self, X, name)
         values = checked_numbers(standard_form(X), categories, name, validate)
         return Table(values, name, feature_names(self), allow_missing=True, group=group)
 
@@ -133,13 +140,16 @@ class ColumnEstimator(Estimator[T]):
 
     def _header(self) -> Record:
         own = {"encoding": self._encoding.record(), "missing": list(self._missing_markers)}
-        return super()._header() | own
+        return super()._header() | own | {"images": self._image_format}
 
     def _set_header(self, record: Record) -> None:
         super()._set_header(record)
         self._set_encoding(Encoding.from_record(record["encoding"]))
         if record.get("missing"):
             self._missing_markers = record["missing"]
+        if record.get("images"):
+            shape, *depth = record["images"]
+            self._image_format = ImageFormat(tuple(shape), *depth)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -149,6 +159,19 @@ class ColumnEstimator(Estimator[T]):
 
 def encoding_of(estimator: ColumnEstimator) -> Encoding:
     return estimator._encoding
+
+
+def image_format_of(estimator: object) -> ImageFormat | None:
+    return getattr(estimator, "_image_format", None)
+
+
+def remember_images(estimator: ColumnEstimator, image_format: ImageFormat | None) -> None:
+    estimator._image_format = image_format
+
+
+def as_images_of(estimator: object, X: Any, name: str = "X") -> Any:
+    """If `X` is images, with the channels and depth of those that the model was trained on."""
+    return in_format(X, image_format_of(estimator), name)
 
 
 def missing_markers(estimator: ColumnEstimator) -> Sequence[str]:

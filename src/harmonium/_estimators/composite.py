@@ -12,7 +12,7 @@ from harmonium._data.column_types import Purpose
 from harmonium._data.encoding import Encoding
 from harmonium._data.validation import rows_to_learn, weighted
 from harmonium._estimators.base import FilePath, feature_names, fitted_of, record_of
-from harmonium._estimators.columns import ColumnEstimator
+from harmonium._estimators.columns import ColumnEstimator, remember_images
 from harmonium._estimators.loading import estimator_from
 from harmonium._estimators.rbm import RBM, RBM_CONSTRAINTS, make_fitted, settings_of
 from harmonium._estimators.starting import layers_of
@@ -121,6 +121,8 @@ class Composite(ColumnEstimator[T]):
             if visible.width > encoding.layout.width:
                 encoding, names = encoding.with_label(visible.sizes[-1]), None
             make_fitted(rbm, encoding, names, fitted)
+            if encoding is self._encoding:
+                remember_images(rbm, self._image_format)
             self.layers_.append(rbm)
             encoding, names = Encoding.plain(hidden), None
             shared |= {"visible": "auto", "input_range": "auto"}

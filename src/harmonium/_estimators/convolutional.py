@@ -119,7 +119,7 @@ class ConvolutionalRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Column
         with self._fitting(X_val=X_val, callback=callback, checkpoint=checkpoint) as group:
             table, validation = self._read(X, {}, "X", group, reset=True), None
             table.refuse_missing(_NO_MISSING)
-            shape = image_shape(self.image_shape, stack_shape(X), table)
+            shape = image_shape(self.image_shape, stack_shape(X), table, self._image_format)
             self._set_encoding(image_encoding(table, shape, self.visible, self.input_range))
             data = weighted(rows_to_learn(table, self._encoding), sample_weight, group)
             if X_val is not None:

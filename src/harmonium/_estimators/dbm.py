@@ -12,6 +12,7 @@ from harmonium._data.filling import with_missing_filled
 from harmonium._data.means import completed
 from harmonium._estimators import constraints as allow
 from harmonium._estimators.base import FilePath, key_from
+from harmonium._estimators.columns import as_images_of
 from harmonium._estimators.deep import Stacked
 from harmonium._estimators.rbm import RBM
 from harmonium._io.model_file import Record
@@ -142,7 +143,8 @@ class DBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Stacked):
         {ndarray, DataFrame} of shape (n_samples, n_features)
         """
         rows, inference = self._rows(X), Inference(self._fitted.joint, self._device)
-        return with_missing_filled(X, completed(rows, inference, self._encoding), self._encoding)
+        values = completed(rows, inference, self._encoding)
+        return with_missing_filled(as_images_of(self, X), values, self._encoding)
 
     def sample(self, n_samples: int = 1, *, random_state: Any = None) -> Any:
         """Draw rows from the model, as `RBM.sample` does.

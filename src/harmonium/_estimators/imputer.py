@@ -15,6 +15,7 @@ from harmonium._data.filling import with_missing_filled
 from harmonium._data.means import completed
 from harmonium._estimators import constraints as allow
 from harmonium._estimators.base import Estimator, FilePath, feature_names, fitted_of, key_from
+from harmonium._estimators.columns import as_images_of
 from harmonium._estimators.composite import Composite
 from harmonium._estimators.rbm import RBM, settings_of
 from harmonium._io.limits import check_result
@@ -154,7 +155,7 @@ class RBMImputer(OneToOneFeatureMixin, TransformerMixin, Composite[FittedRBM]):
     def _imputed(self, X: Any, values: np.ndarray) -> Any:
         if self._ranges is not None and self._encoding.support is None:
             values = values.clip(*self._ranges, out=values)
-        filled = with_missing_filled(X, values, self._encoding)
+        filled = with_missing_filled(as_images_of(self, X), values, self._encoding)
         # Names that `fit` did not see would contradict `get_feature_names_out`.
         has_names = isinstance(filled, pd.DataFrame) and isinstance(filled.columns[0], str)
         return filled.to_numpy() if has_names and not feature_names(self) else filled

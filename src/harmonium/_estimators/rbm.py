@@ -29,6 +29,7 @@ from harmonium._data.validation import (
 )
 from harmonium._estimators import constraints as allow
 from harmonium._estimators.base import FilePath, feature_names, key_from
+from harmonium._estimators.columns import as_images_of
 from harmonium._estimators.open_box import OpenBox
 from harmonium._export.network import ForwardPass
 from harmonium._io.limits import check_weights
@@ -473,7 +474,7 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, OpenBox[FittedRBM])
             A copy, in which the observed cells are unchanged.
         """
         values = completed(self._rows(X), self._inference, self._encoding)
-        return with_missing_filled(X, values, self._encoding)
+        return with_missing_filled(as_images_of(self, X), values, self._encoding)
 
     def gibbs(self, X: ArrayLike, n_steps: int = 1, *, random_state: Any = None) -> np.ndarray:
         """Run a Gibbs chain from each row.

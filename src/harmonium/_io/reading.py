@@ -114,9 +114,12 @@ def read_data(
     any letter outside the alphabet. Lower-case insertions of A2M and A3M are left out, as are
     annotation records.
 
-    **Images** are PNG, JPEG, BMP, GIF, TIFF, WebP or Netpbm files of one size, in the order of
-    their paths. If any is in colour, each pixel gives red, green and blue columns. Transparent
-    areas are white, and EXIF rotation is applied.
+    **Images** are files of one size that Pillow reads, at any depth, in the order of their paths
+    as text. Each page of a TIFF or frame of an animation is a row. The rows' names are the table's
+    index, or the array's attribute ``files``. If any image is in colour, each pixel gives red,
+    green and blue columns, and 8 bits among 16 are scaled up. Transparent areas are white, or black
+    behind a pale drawing, and EXIF rotation is applied. Hidden files and notes are left out, and so
+    is any other file, with a warning.
     """
     drop, categorical, texts = _listed(drop), _listed(categorical), list(map(str, _listed(missing)))
     return _read(path, Request(drop, header, separator, decimal, categorical, texts, encoding)).rows

@@ -70,7 +70,7 @@ def read_table(source: Delimited, request: Request) -> Contents:
 
 def _with_whole_labels(source: Delimited, request: Request) -> Delimited:
     """In a list of labels such as "polar bear", a space does not begin another column."""
-    if source.separator != WHITE_SPACE or request.targets.columns:
+    if source.separator != WHITE_SPACE or request.targets.columns or request.separator != "auto":
         return source
     is_words = any(all(map(cells.is_text, row.cells)) for row in source.first_rows(100)[1:])
     return Delimited(source.content, "tab") if is_words else source

@@ -7,7 +7,8 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 
 from harmonium._estimators.base import Estimator, feature_names, fitted_of
-from harmonium._estimators.columns import encoding_of
+from harmonium._estimators.columns import as_images_of, encoding_of, image_format_of
+from harmonium._io.pixels import ImageFormat, format_of
 from harmonium.plot._grid import Scale, draw_rows, rows_that_fit
 from harmonium.plot._inputs import as_numbers, as_table, check_count, fitted, of_columns, take_rows
 
@@ -46,7 +47,7 @@ def images(
         title="Data",
         n_rows=table.shape[0],
         names=getattr(table, "columns", None),
-        image_shape=image_shape or _shape_in(X),
+        image_shape=image_shape or _shape_of(format_of(X)),
         n_columns=n_columns,
         ax=ax,
     )
@@ -73,7 +74,7 @@ def reconstructions(
     Axes
     """
     model = fitted(model, "reconstruct")
-    table = as_table(X)
+    table = as_table(as_images_of(model, X))
     originals = take_rows(table, slice(rows_that_fit(table.shape[1], n_views=2)))
     views = [as_numbers(originals), as_numbers(model.reconstruct(originals))]
     return draw_rows(
@@ -82,7 +83,9 @@ def reconstructions(
         title="Originals (left) and reconstructions (right)",
         n_rows=table.shape[0],
         names=getattr(model, "feature_names_in_", None),
-        image_shape=image_shape or _shape_in(X) or _drawable(getattr(model, "image_shape_", ())),
+        image_shape=image_shape
+        or _shape_of(image_format_of(model) or format_of(X))
+        or _drawable(getattr(model, "image_shape_", ())),
         ax=ax,
     )
 
@@ -125,6 +128,7 @@ def weights(
             filters = filters[range(len(filters)), ..., filters.std(axis=(1, 2)).argmax(axis=1)]
         components, image_shape = filters.reshape(len(filters), -1), filters.shape[1:]
     n_hidden, n_visible = components.shape
+    images = image_format_of(model) if n_visible == model.n_features_in_ else None
     rows = components[: rows_that_fit(n_visible)]
     return draw_rows(
         [rows],
@@ -133,7 +137,7 @@ def weights(
         n_rows=n_hidden,
         row_name="hidden unit",
         names=names and encoding_of(model).unit_names(names),
-        image_shape=image_shape,
+        image_shape=image_shape or _shape_of(images),
         ax=ax,
     )
 
@@ -180,14 +184,13 @@ def samples(
         n_rows=n_samples,
         row_name="sample",
         names=getattr(model, "feature_names_in_", None),
-        image_shape=image_shape,
+        image_shape=image_shape or _shape_of(image_format_of(model)),
         ax=ax,
     )
 
 
-def _shape_in(X: Any) -> tuple[int, ...] | None:
-    """Of the images in a stack."""
-    return _drawable(getattr(X, "shape", ())[1:])
+def _shape_of(images: ImageFormat | None) -> tuple[int, ...] | None:
+    return _drawable(images.shape) if images else None
 
 
 def _drawable(shape: tuple[int, ...]) -> tuple[int, ...] | None:

@@ -23,4 +23,4 @@ def impute(
         )
     rows, with_gaps_filled = read_whole_for(model, data, read)
     fill = model.transform if isinstance(model, harmonium.RBMImputer) else model.complete
-    outputs.write(with_gaps_filled(fill(rows)), out)
+    outputs.write_for(rows, with_gaps_filled(fill(rows)), out, None)

@@ -26,6 +26,7 @@ _RESOLVED = (
 
 def info(model_file: ModelFile, as_json: Json = False) -> None:
     """Describe a saved model."""
+    from harmonium._estimators.columns import image_format_of
     from harmonium._estimators.imputer import rbm_if_imputer
 
     model = harmonium.load(model_file)
@@ -36,6 +37,7 @@ def info(model_file: ModelFile, as_json: Json = False) -> None:
     described = {
         "kind": type(model).__name__,
         **facts.sizes(model),
+        **({"images": str(images)} if (images := image_format_of(model)) else {}),
         "feature_names": facts.names(model),
         "visible": model.visible_ if isinstance(model.visible_, str) else "mixed",
         "input_range": model.input_range_ and list(model.input_range_),

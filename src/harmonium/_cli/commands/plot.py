@@ -1,6 +1,7 @@
 """`harmonium plot`."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -8,6 +9,7 @@ from typer import Argument, Option
 
 import harmonium
 from harmonium._cli import documents, outputs, pictures, series
+from harmonium._cli.labels import of_folders
 from harmonium._cli.matching import read_for
 from harmonium._cli.options import Force, Labels, ModelFile, Reader, Shape, Target, reads_data
 
@@ -87,5 +89,7 @@ def plot(
     outputs.check_folder(out, drawers, [model_file, data, labels], force)
     if data:
         rows, y = read_for(model, data, read, target, labels)
+        with suppress(ValueError):  # folders that show no classes leave the codes in one colour
+            y = of_folders(rows, data, model) if y is None else y
         checked_blocks(model, rows)  # the pictures take some rows, and would misnumber a bad one
     pictures.save_all(drawers, out)

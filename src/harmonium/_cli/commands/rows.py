@@ -42,20 +42,20 @@ def transform(
             f"{model_file} holds an imputer. To fill missing cells, use 'harmonium impute'."
         )
     if series.applies(model):
-        codes = model.transform(*series.frames_and_lengths(model, data, read))
+        rows, lengths = series.frames_and_lengths(model, data, read)
+        codes = model.transform(rows, lengths)
         if out and pictures.is_picture(out):
             pictures.save(harmonium.plot.images(codes, image_shape=shape), out)
         else:
-            outputs.write(codes, out, facts.names(model) and list(model.get_feature_names_out()))
+            outputs.write_for(rows, codes, out, _names_out(model, rows))
         return
     is_corpus = documents.applies(model)
     rows = documents.counts_for(model, data, read) if is_corpus else read_for(model, data, read)[0]
     if out and pictures.is_picture(out):
         pictures.save(_draw_hidden(model, rows, shape), out)
     else:
-        names = list(model.get_feature_names_out()) if facts.names(model) else None
         codes = model.transform(rows) if is_corpus else _in_blocks(model, model.transform, rows)
-        outputs.write(codes, out, names)
+        outputs.write_for(rows, codes, out, _names_out(model, rows))
 
 
 @reads_data
@@ -74,7 +74,7 @@ def reconstruct(
     if out and pictures.is_picture(out):
         pictures.save(harmonium.plot.reconstructions(model, rows, image_shape=shape), out)
     else:
-        outputs.write(_in_blocks(model, model.reconstruct, rows), out, facts.names(model))
+        outputs.write_for(rows, _in_blocks(model, model.reconstruct, rows), out, facts.names(model))
 
 
 @reads_data
@@ -103,9 +103,8 @@ def predict(
     else:
         method, names = model.predict, facts.target_names(model)
     rows, _ = read_for(model, data, read)
-    outputs.write(
-        (x.reshape(len(x), -1) for x in _in_blocks(model, method, rows)), out, names or None
-    )
+    results = (x.reshape(len(x), -1) for x in _in_blocks(model, method, rows))
+    outputs.write_for(rows, results, out, names or None, stem="label")
 
 
 def sample(
@@ -132,6 +131,13 @@ def sample(
         pictures.save(harmonium.plot.samples(model, n_samples, **options), out)
     else:
         outputs.write(model.sample(n_samples, random_state=seed, **chosen), out, facts.names(model))
+
+
+def _names_out(model: "ColumnEstimator", rows: Any) -> list[str] | None:
+    """Features have a header if the rows had names, of their columns or of their files."""
+    from harmonium._io.pixels import files_of
+
+    return list(model.get_feature_names_out()) if facts.names(model) or files_of(rows) else None
 
 
 def _class_named(model: "ColumnEstimator", name: str) -> Any:

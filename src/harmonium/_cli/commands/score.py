@@ -7,6 +7,7 @@ from typer import Option
 
 import harmonium
 from harmonium._cli import documents, facts, outputs, ratings, series, tables, terminal
+from harmonium._cli.labels import of_folders
 from harmonium._cli.matching import matched_targets, read_for
 from harmonium._cli.options import DataFile, Json, Labels, ModelFile, Reader, Target, reads_data
 
@@ -38,9 +39,9 @@ def score(
             raise ValueError(
                 "--labels and --json do not apply to rows' likelihoods. Leave them out."
             )
-        likelihoods = _log_likelihoods(model, data, read, target, method)
+        rows, likelihoods = _log_likelihoods(model, data, read, target, method)
         if each:
-            outputs.write(likelihoods[:, None], None, ["log_likelihood"])
+            outputs.write_for(rows, likelihoods[:, None], None, ["log_likelihood"])
         else:
             mean = {
                 "log_likelihood": float(likelihoods.mean(dtype=float)),
@@ -63,6 +64,8 @@ def score(
         raise ValueError("--labels applies only to a classifier or a regressor. Leave it out.")
     rows, y = read_for(model, data, read, target, labels)
     if hasattr(model, "predict"):
+        if not (target or labels) and (classes := of_folders(rows, data, model)) is not None:
+            y = classes
         y = None if y is None else matched_targets(model, y, labels or data)
         y = tables.as_target(model, y, labels or data)
     scores = facts.scores(model, rows, y, method)
@@ -70,10 +73,12 @@ def score(
 
 
 def _log_likelihoods(model: Any, data: Path, read: Reader, target: Target, method: str) -> Any:
+    """The rows, and the log-likelihood of each."""
     from harmonium._estimators.imputer import rbm_if_imputer
 
     if isinstance(rbm := rbm_if_imputer(model), harmonium.RBM):
-        return rbm.score_samples(read_for(model, data, read, target)[0], method=method)
+        rows, _ = read_for(model, data, read, target)
+        return rows, rbm.score_samples(rows, method=method)
     if method != "auto":
         raise ValueError("--method applies only to an RBM. Leave it out.")
     if series.applies(model):
@@ -81,9 +86,11 @@ def _log_likelihoods(model: Any, data: Path, read: Reader, target: Target, metho
             raise ValueError(
                 "--target does not apply to a series. To leave a column out, use --drop."
             )
-        return model.score_samples(*series.frames_and_lengths(model, data, read))
+        rows, lengths = series.frames_and_lengths(model, data, read)
+        return rows, model.score_samples(rows, lengths)
     if not hasattr(model, "log_likelihood_bound"):
         raise ValueError(
             f"This model ({type(model).__name__}) gives no likelihood. Leave --each out."
         )
-    return model.log_likelihood_bound(read_for(model, data, read, target)[0])
+    rows, _ = read_for(model, data, read, target)
+    return rows, model.log_likelihood_bound(rows)
