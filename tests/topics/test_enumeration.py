@@ -16,12 +16,12 @@ from harmonium._machine import Parameters
 from harmonium._models.replicated_softmax import learner, partition
 from harmonium._models.replicated_softmax.documents import Corpus, Documents
 from harmonium._models.replicated_softmax.fitted import FittedTopics
-from harmonium._models.replicated_softmax.fitting import TopicSettings, topic_config
 from harmonium._models.replicated_softmax.lengths import LengthLadder
 from harmonium._models.replicated_softmax.model import one_word_machine
 from harmonium._models.replicated_softmax.peaks import SearchChains
 from harmonium._training.batches import Batches
 from harmonium._training.dataset import Dataset
+from harmonium._tuning.topics import TopicSettings, topic_config
 
 TINY = np.array([[1, 0, 0], [0, 2, 0], [2, 0, 1], [1, 1, 3]])
 

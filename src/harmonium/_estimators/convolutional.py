@@ -21,8 +21,8 @@ from harmonium._estimators.columns import ColumnEstimator
 from harmonium._estimators.rbm import RBM_CONSTRAINTS
 from harmonium._io.model_file import Record
 from harmonium._models.convolutional.fitted import FittedConvolutional
-from harmonium._models.convolutional.fitting import ConvolutionalSettings, fit_convolutional
 from harmonium._training.dataset import Dataset, data_digests
+from harmonium._tuning.convolutional import ConvolutionalSettings, fit_convolutional
 
 _SHAPE = allow.Allowed(
     "(height, width) or (height, width, channels)",

@@ -17,7 +17,6 @@ from harmonium._estimators.deep import Stacked
 from harmonium._estimators.rbm import RBM
 from harmonium._io.model_file import Record
 from harmonium._models.dbm.fitted import FittedDBM, with_joint
-from harmonium._models.dbm.fitting import fit_dbm
 from harmonium._models.deep.given import GivenLayers
 from harmonium._models.deep.stack import Stack
 from harmonium._models.examples import Examples
@@ -26,6 +25,7 @@ from harmonium._models.rbm.drawing import draw_units
 from harmonium._models.rbm.fitted import FIXED_KEY, FittedRBM
 from harmonium._models.rbm.scoring import log_partition
 from harmonium._training.run import Run
+from harmonium._tuning.dbm import fit_dbm
 
 
 @dataclass(repr=False, eq=False)

@@ -13,7 +13,6 @@ from harmonium._estimators.deep import DEEP_CONSTRAINTS
 from harmonium._estimators.rbm import RBM
 from harmonium._estimators.unsupervised import Unsupervised
 from harmonium._export.network import ForwardPass
-from harmonium._models.deep.dbn import fit_dbn
 from harmonium._models.deep.given import GivenLayers
 from harmonium._models.deep.link import pass_means
 from harmonium._models.deep.stack import Stack
@@ -21,6 +20,7 @@ from harmonium._models.examples import Examples
 from harmonium._models.rbm.fitted import FIXED_KEY
 from harmonium._models.rbm.scoring import log_partition
 from harmonium._training.run import Run
+from harmonium._tuning.dbn import fit_dbn
 
 
 @dataclass(repr=False, eq=False)

@@ -23,10 +23,10 @@ from harmonium._io.model_file import Record
 from harmonium._models.deep.given import GivenLayers
 from harmonium._models.examples import Examples
 from harmonium._models.linear import MOST_UNITS, LinearModel
-from harmonium._models.rbm.defaults import brief
 from harmonium._models.rbm.fitted import FittedRBM
-from harmonium._models.rbm.fitting import fit_part
 from harmonium._training.run import Run
+from harmonium._tuning.rbm import fit_part
+from harmonium._tuning.rbm_defaults import brief
 
 _TAKEN_BY_THE_RBM = ("visible", "input_range", "n_iter", "weight_decay", "early_stopping")
 

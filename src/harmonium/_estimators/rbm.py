@@ -40,15 +40,14 @@ from harmonium._machine import Machine, Parameters
 from harmonium._models.deep.link import LinkParameters
 from harmonium._models.examples import Examples
 from harmonium._models.rbm import scoring
-from harmonium._models.rbm.automatic import fit_rbm
-from harmonium._models.rbm.config import RBMSettings
-from harmonium._models.rbm.diagnosis import Diagnosis, diagnose
 from harmonium._models.rbm.drawing import draw_given, draw_units
 from harmonium._models.rbm.fitted import FIXED_KEY, FittedRBM
-from harmonium._models.rbm.fitting import fit_chunk
 from harmonium._rows import Rows
 from harmonium._sampling.gibbs import gibbs
 from harmonium._training.dataset import Dataset, data_digests
+from harmonium._tuning.diagnosis import Diagnosis, diagnose
+from harmonium._tuning.rbm import fit_chunk, fit_rbm
+from harmonium._tuning.rbm_defaults import RBMSettings
 from harmonium._units.layout import Layout
 
 RBM_CONSTRAINTS = {

@@ -15,12 +15,13 @@ from harmonium._io.model_file import Record
 from harmonium._likelihood.completions import Completions
 from harmonium._models.deep.given import GivenLayers
 from harmonium._models.examples import Examples
-from harmonium._models.rbm.classifier import FittedClassifier, fit_classifier
+from harmonium._models.rbm.classifier import FittedClassifier
 from harmonium._models.rbm.fitted import FittedRBM
 from harmonium._models.rbm.labels import classify
 from harmonium._rows import Rows
 from harmonium._training.config import Auto
 from harmonium._training.run import Run
+from harmonium._tuning.rbm_classifier import fit_classifier
 
 _TAKEN_BY_THE_RBM = (
     "visible",

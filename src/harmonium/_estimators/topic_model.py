@@ -20,9 +20,9 @@ from harmonium._io.model_file import Record
 from harmonium._machine import Parameters
 from harmonium._models.replicated_softmax.documents import Documents, digest_of_counts
 from harmonium._models.replicated_softmax.fitted import N_TEMPERATURES, FittedTopics
-from harmonium._models.replicated_softmax.fitting import TopicSettings, fit_topics
 from harmonium._models.replicated_softmax.model import codes
 from harmonium._training.dataset import data_digests
+from harmonium._tuning.topics import TopicSettings, fit_topics
 
 
 @dataclass(repr=False, eq=False)

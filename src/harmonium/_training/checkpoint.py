@@ -31,6 +31,7 @@ class Progress:
     best_parameters: Record | None = None
     learner: StateDict = field(default_factory=dict)
     origin: str | None = None  # the digest of the weights at which a warm start began
+    trials: list[tuple[str, tuple]] = field(default_factory=list)  # each candidate and its score
 
     def record(self) -> Record:
         return {
@@ -43,13 +44,14 @@ class Progress:
             "best": self.best_parameters,
             "learner": self.learner,
             "origin": self.origin,
+            "trials": self.trials,
         }
 
     @classmethod
     def from_record(cls, record: Record) -> Self:
         position = record["key"], record["stage"], record["step"], record["finished"]
         best = record["best_score"], record["best_epoch"], record["best"]
-        return cls(*position, *best, record["learner"], record["origin"])
+        return cls(*position, *best, record["learner"], record["origin"], record.get("trials", []))
 
 
 @dataclass

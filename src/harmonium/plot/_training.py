@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from harmonium._estimators.base import Estimator, fitted_of
-from harmonium._models.rbm.checks import STUCK_MARGIN
+from harmonium._tuning.rbm_checks import STUCK_MARGIN
 from harmonium.plot._inputs import as_numbers, as_table, fitted, of_columns, some_rows, take_rows
 
 TITLES = {

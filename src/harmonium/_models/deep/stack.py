@@ -1,4 +1,4 @@
-"""A deep model's settings, and its fitted forms: a pre-trained stack, then a whole network."""
+"""A deep model's fitted forms: a pre-trained stack, then a whole network."""
 
 import math
 from collections.abc import Mapping
@@ -14,31 +14,11 @@ from harmonium._io.model_file import Record
 from harmonium._machine import Machine
 from harmonium._models.deep.belief_network import BeliefNetwork, BeliefParameters
 from harmonium._models.deep.feed_forward import FeedForwardNetwork, NetworkParameters
-from harmonium._models.deep.given import GivenLayers
 from harmonium._models.inference import MissingValueModel
-from harmonium._models.rbm.config import RBMSettings
 from harmonium._models.rbm.drawing import draw_of_class
 from harmonium._models.rbm.fitted import FittedRBM, ModelCache
-from harmonium._training.config import Auto
 from harmonium._training.run import History, history_from, history_record
 from harmonium._units.layout import Layout
-
-
-@dataclass(frozen=True, kw_only=True)
-class DeepSettings:
-    """See `DBNClassifier`. All but the first three are those of fine-tuning."""
-
-    hidden: list[Layout]
-    template: RBMSettings
-    given: GivenLayers
-    n_iter: int | Auto
-    learning_rate: float | Auto
-    weight_decay: float | Auto
-    early_stopping: bool
-    batch_size: int | Auto = "auto"
-    pretrain: bool = True
-    dropout: float | Auto | None = None  # None for a model that has none
-    label_emphasis: float = 0.0
 
 
 @dataclass(frozen=True)

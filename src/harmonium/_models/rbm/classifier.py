@@ -11,15 +11,10 @@ from harmonium._backends.protocol import Backend
 from harmonium._common.keys import Key
 from harmonium._io.model_file import Record
 from harmonium._machine import Machine
-from harmonium._models.examples import Examples
 from harmonium._models.inference import MissingValueModel
-from harmonium._models.rbm.config import RBMSettings
 from harmonium._models.rbm.drawing import draw_of_class
 from harmonium._models.rbm.fitted import FittedRBM
-from harmonium._models.rbm.fitting import fit_part, with_label
-from harmonium._models.rbm.labelled import Objective
-from harmonium._training.config import Auto, resolve
-from harmonium._training.run import History, Run
+from harmonium._training.run import History
 from harmonium._units.layout import Layout
 
 
@@ -69,33 +64,3 @@ class FittedClassifier:
     @classmethod
     def from_record(cls, record: Record, rbm: FittedRBM) -> Self:
         return cls(rbm, record["generative_weight"], record["column_base"])
-
-
-def fit_classifier(
-    settings: RBMSettings,
-    objective: str,
-    generative_weight: float | Auto,
-    examples: Examples,
-    run: Run[FittedClassifier],
-    start_from: FittedRBM | None = None,
-) -> None:
-    terms, weight, column_base = Objective(), None, None
-    if objective != "generative":
-        weight = float(
-            resolve(generative_weight, min(0.1, 8 / len(examples.train.rows.layout.sizes)))
-        )
-        # Scaled so that the generative term, and so the RBM's defaults, are as usual.
-        terms = Objective(float(objective == "hybrid"), 1 / weight)
-    if objective == "discriminative":
-        if examples.unlabelled:
-            raise ValueError(
-                "X_unlabeled is of no use to objective='discriminative'. Use 'hybrid'."
-            )
-        examples, column_base = examples.filled_by_column(run.backend)
-
-    def publish(rbm: FittedRBM) -> None:
-        run.publish(FittedClassifier(rbm, weight, column_base))
-
-    start = run.start.rbm if run.start else start_from and with_label(start_from, examples)
-    stage = run.stage(0, start, publish)
-    fit_part(settings, examples, stage, objective=terms)

@@ -1,54 +1,10 @@
-"""An RBM's settings as the user gave them, and with every "auto" resolved."""
+"""The settings of an RBM's training."""
 
 from dataclasses import dataclass
 from typing import Self
 
 from harmonium._io.model_file import Record
-from harmonium._training.config import Auto, OptimizerConfig, is_auto, resolve
-from harmonium._units.layout import Layout
-
-
-@dataclass(frozen=True, kw_only=True)
-class RBMSettings:
-    """See `RBM`."""
-
-    n_components: int | Auto
-    hidden: str
-    algorithm: str
-    n_gibbs_steps: int | Auto
-    n_chains: int | Auto
-    centered: bool
-    optimizer: str
-    learning_rate: float | Auto
-    schedule: str
-    momentum: float | Auto
-    weight_decay: float | Auto
-    l1: float | Auto
-    l1_squared: float | Auto
-    sparsity_target: float | Auto | None
-    batch_size: int | Auto
-    n_iter: int | Auto
-    early_stopping: bool
-
-    @property
-    def hidden_layout(self) -> Layout:
-        return Layout.uniform(self.hidden, self.width)
-
-    @property
-    def width(self) -> int:
-        """The number of hidden units, unless trials choose another."""
-        return int(resolve(self.n_components, 256))
-
-    @property
-    def is_sparse(self) -> bool:
-        """Whether the squared L1 penalty takes the place of the others that are "auto"."""
-        return bool(resolve(self.l1_squared, self.hidden == "drelu" and not self.is_textbook))
-
-    @property
-    def is_textbook(self) -> bool:
-        """A bare number for the rate asks for the textbook algorithm, as in `BernoulliRBM`."""
-        is_bare = is_auto(self.optimizer) and not is_auto(self.learning_rate)
-        return is_bare and self.algorithm != "ptt"
+from harmonium._training.config import OptimizerConfig
 
 
 @dataclass(frozen=True, kw_only=True)

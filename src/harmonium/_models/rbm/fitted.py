@@ -42,6 +42,7 @@ class TrainingState:
     n_epochs: int | None  # planned for the latest run, where that is known
     n_updates: int = 0
     learner: StateDict = field(default_factory=dict)
+    n_annealed: int = 0  # in a stream: the updates of the runs to an end that came before it
 
     def base(self, layout: Layout) -> np.ndarray:
         return layout.base_field(self.means, self.n_observations)
@@ -55,13 +56,15 @@ class TrainingState:
             "n_epochs": self.n_epochs,
             "n_updates": self.n_updates,
             "learner": self.learner,
+            "n_annealed": self.n_annealed,
         }
 
     @classmethod
     def from_record(cls, record: Record) -> Self:
         seen = record["key"], record["means"], record["n_observations"]
         config = TrainingConfig.from_record(record["config"])
-        return cls(*seen, config, record["n_epochs"], record["n_updates"], record["learner"])
+        run = record["n_epochs"], record["n_updates"], record["learner"]
+        return cls(*seen, config, *run, record.get("n_annealed", 0))
 
 
 @dataclass

@@ -17,19 +17,19 @@ from harmonium._models.deep.feed_forward import (
     FeedForwardNetwork,
     NetworkParameters,
 )
-from harmonium._models.deep.pretraining import bare_stack, pretrain
 from harmonium._models.deep.semi_supervised import SemiSupervisedLearner
-from harmonium._models.deep.stack import DeepSettings, FittedNetwork, Stack, network_layouts
+from harmonium._models.deep.stack import FittedNetwork, Stack, network_layouts
 from harmonium._models.deep.unrolling import initial_links
 from harmonium._models.examples import Examples
 from harmonium._rows import Rows
 from harmonium._training.batches import Batches
-from harmonium._training.checks import check_against_constant
 from harmonium._training.config import OptimizerConfig, UpdateBudget, is_auto, resolve
 from harmonium._training.dataset import Dataset
 from harmonium._training.loop import Snapshot, Task, train
 from harmonium._training.monitor import LossMonitor, Metrics, MonitoredRows
 from harmonium._training.run import Run
+from harmonium._tuning.pretraining import DeepSettings, bare_stack, pretrain
+from harmonium._tuning.targets import check_against_constant
 from harmonium._units.layout import Layout
 
 _MANY_INPUTS = 50  # with fewer, each is too informative to drop

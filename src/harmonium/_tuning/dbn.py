@@ -8,8 +8,7 @@ from harmonium._common.notices import warn
 from harmonium._likelihood.pseudo import sampled_pseudo_log_likelihood, spread_columns
 from harmonium._models.deep.belief_network import BeliefNetwork, BeliefParameters
 from harmonium._models.deep.link import pass_draws
-from harmonium._models.deep.pretraining import pretrain
-from harmonium._models.deep.stack import DeepSettings, FittedDBN, Stack
+from harmonium._models.deep.stack import FittedDBN, Stack
 from harmonium._models.deep.wake_sleep import WakeSleepLearner, part_of
 from harmonium._models.examples import Examples
 from harmonium._models.rbm.config import TrainingConfig
@@ -17,11 +16,12 @@ from harmonium._models.rbm.fitted import ModelCache
 from harmonium._models.rbm.labelled import Objective
 from harmonium._models.rbm.labels import count_classes
 from harmonium._training.batches import Batches
-from harmonium._training.checks import check_against_constant
 from harmonium._training.config import UpdateBudget, resolve
 from harmonium._training.loop import Snapshot, Task, train
 from harmonium._training.monitor import LossMonitor, Metrics, MonitoredRows
 from harmonium._training.run import Run
+from harmonium._tuning.pretraining import DeepSettings, pretrain
+from harmonium._tuning.targets import check_against_constant
 
 _RUN, _LABELLED_RUN = UpdateBudget(45, 2000, 25_000), UpdateBudget(90, 2000, 50_000)
 _MANY_ROWS = 10_000

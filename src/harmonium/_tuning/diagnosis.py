@@ -11,17 +11,18 @@ from harmonium._backends.device import Device
 from harmonium._backends.numpy import NumpyBackend
 from harmonium._common.blocks import BLOCK_CELLS
 from harmonium._common.keys import Key, fold
-from harmonium._models.rbm import checks, scoring
-from harmonium._models.rbm.config import RBMSettings
-from harmonium._models.rbm.coverage import (
+from harmonium._models.rbm import scoring
+from harmonium._models.rbm.drawing import draw_units
+from harmonium._models.rbm.fitted import FittedRBM
+from harmonium._training.dataset import Dataset
+from harmonium._tuning import rbm_checks
+from harmonium._tuning.rbm_defaults import RBMSettings
+from harmonium._tuning.samples import (
     FEWEST_ROWS,
     has_enough_rows,
     measure_coverage,
     shuffled_states,
 )
-from harmonium._models.rbm.drawing import draw_units
-from harmonium._models.rbm.fitted import FittedRBM
-from harmonium._training.dataset import Dataset
 from harmonium._units.layer import Layer
 
 _N_SAMPLES, _N_NEIGHBORS = 1000, 500
@@ -101,8 +102,8 @@ def diagnose(
         rows = shuffled_states(data, machine, key)
         coverage, cells = measure_coverage(machine, rows, lambda: samples, key)
         scores = -np.asarray(machine.free_energy(backend.states(rows))) - log_z.value
-        problems = list(checks.check_penalty(machine, rows, settings))
-        n_erased = checks.count_erased(machine, rows)
+        problems = list(rbm_checks.check_penalty(machine, rows, settings))
+        n_erased = rbm_checks.count_erased(machine, rows)
     problems += coverage.problems(rbm.training.config if rbm.training else None)
 
     columns = Layer.on(NumpyBackend(), rbm.layouts[0], data.base_field)

@@ -11,10 +11,8 @@ from harmonium._models.dbm.fitted import FittedDBM
 from harmonium._models.dbm.layers import Layers
 from harmonium._models.dbm.learner import BoltzmannLearner
 from harmonium._models.deep.link import Link, LinkParameters
-from harmonium._models.deep.pretraining import pretrain
-from harmonium._models.deep.stack import DeepSettings, Stack
+from harmonium._models.deep.stack import Stack
 from harmonium._models.examples import Examples
-from harmonium._models.rbm import checks, defaults
 from harmonium._models.rbm.config import TrainingConfig
 from harmonium._models.rbm.fitted import FittedRBM, TrainingState
 from harmonium._training.batches import Batches
@@ -23,7 +21,9 @@ from harmonium._training.dataset import Dataset
 from harmonium._training.loop import Snapshot, Task, train
 from harmonium._training.monitor import LossMonitor, Metrics, MonitoredRows
 from harmonium._training.run import Run
-from harmonium._units.layer import Layer
+from harmonium._tuning import rbm_checks, rbm_defaults
+from harmonium._tuning.checks import check_baseline
+from harmonium._tuning.pretraining import DeepSettings, pretrain
 
 _UPPER_SHARE = 0.5
 
@@ -42,7 +42,7 @@ def fit_dbm(settings: DeepSettings, examples: Examples, run: Run[Stack]) -> None
         return replace(start, joint=joint, history=snapshot.history)
 
     def check(fitted: FittedDBM) -> Iterator[str]:
-        yield from checks.check_divergence(fitted.joint)
+        yield from rbm_checks.check_divergence(fitted.joint)
         yield from _check_bound(fitted, monitor, run)
 
     batches = Batches(data, state.config.batch_size, run.backend)
@@ -70,7 +70,7 @@ def _joined(settings: DeepSettings, stack: Stack, data: Dataset, run: Run[Stack]
     of_data = {name: np.pad(x, padding) for name, x in rbms[0].of_visible.items()}
 
     config = _config(settings, data)
-    n_epochs = defaults.FULL_RUN.n_epochs(settings.n_iter, len(data), config.batch_size)
+    n_epochs = rbm_defaults.FULL_RUN.n_epochs(settings.n_iter, len(data), config.batch_size)
     state = TrainingState(
         run.key, np.concatenate(means[::2]), data.n_observations, config, n_epochs
     )
@@ -90,7 +90,7 @@ def _config(settings: DeepSettings, data: Dataset) -> TrainingConfig:
         sparsity_target=None,
         batch_size=resolve(settings.batch_size, template.batch_size),
     )
-    usual = defaults.resolve_config(first, data, data.n_observations, streaming=False)
+    usual = rbm_defaults.resolve_config(first, data, data.n_observations, streaming=False)
     return replace(
         usual,
         learning_rate=float(resolve(settings.learning_rate, usual.learning_rate)),
@@ -106,16 +106,11 @@ def _metrics(learner: BoltzmannLearner, rows: MonitoredRows) -> Metrics:
 
 def _check_bound(dbm: FittedDBM, monitor: LossMonitor, run: Run[Stack]) -> Iterator[str]:
     model, state = dbm.on(run.backend), dbm.joint.trained
-    base = state.base(dbm.joint.layouts[0])
-    log_z = checks.rough_log_partition(model.joint, base, state.n_updates, fold(run.key, "check"))
-    columns = Layer.on(run.backend, dbm.visible, base[: dbm.visible.width])
-    advice = {
-        "training": checks.likely_cause(state.config, state.n_updates)
-        or "The columns may be unrelated, or weight_decay too strong.",
-        "validation": "It has overfitted: raise weight_decay.",
-    }
-    for name, rows in zip(advice, filter(None, [monitor.train, monitor.validation]), strict=False):
-        ours = rows.average(model.bound(rows.states, 0)) - log_z
-        if gap := checks.shortfall(ours, columns, rows):
-            yield f"On {name} rows it is no better than independent columns ({gap}). {advice[name]}"
-            return
+    log_z = rbm_checks.rough_log_partition(dbm.joint, model.joint, fold(run.key, "check"))
+    baseline = rbm_checks.independent_columns(
+        dbm.visible,
+        state.base(dbm.joint.layouts[0])[: dbm.visible.width],
+        lambda states: np.asarray(model.bound(states, 0)) - log_z,
+    )
+    rows = monitor.train, monitor.validation
+    return check_baseline(baseline, *rows, state.config, state.n_updates)

@@ -2,16 +2,16 @@
 
 import math
 from collections import defaultdict
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import logit
 
 from harmonium._common.blocks import block_length
-from harmonium._common.keys import Key, generator
-from harmonium._machine import Parameters
-from harmonium._models.rbm.config import RBMSettings, TrainingConfig
-from harmonium._training.config import UpdateBudget, is_auto, resolve
+from harmonium._common.keys import generator
+from harmonium._models.rbm.config import TrainingConfig
+from harmonium._models.rbm.fitted import FittedRBM, TrainingState
+from harmonium._models.rbm.training import starting_point
+from harmonium._training.config import Auto, UpdateBudget, is_auto, resolve
 from harmonium._training.dataset import Dataset
 from harmonium._units.layout import FAMILIES, Layout
 
@@ -27,6 +27,59 @@ _MOST_OF_ERASING_SPARSITY = 0.1
 _FEW_PATTERNS = 50
 FULL_RUN = UpdateBudget(90, 5000, 50_000)
 _BRIEF_RUN = UpdateBudget(30, 1000, 20_000)
+
+
+@dataclass(frozen=True, kw_only=True)
+class RBMSettings:
+    """See `RBM`."""
+
+    n_components: int | Auto
+    hidden: str
+    algorithm: str
+    n_gibbs_steps: int | Auto
+    n_chains: int | Auto
+    centered: bool
+    optimizer: str
+    learning_rate: float | Auto
+    schedule: str
+    momentum: float | Auto
+    weight_decay: float | Auto
+    l1: float | Auto
+    l1_squared: float | Auto
+    sparsity_target: float | Auto | None
+    batch_size: int | Auto
+    n_iter: int | Auto
+    early_stopping: bool
+
+    @property
+    def hidden_layout(self) -> Layout:
+        return Layout.uniform(self.hidden, self.width)
+
+    @property
+    def width(self) -> int:
+        """The number of hidden units, unless trials choose another."""
+        return int(resolve(self.n_components, 256))
+
+    @property
+    def is_sparse(self) -> bool:
+        """Whether the squared L1 penalty takes the place of the others that are "auto"."""
+        return bool(resolve(self.l1_squared, self.hidden == "drelu" and not self.is_textbook))
+
+    @property
+    def is_textbook(self) -> bool:
+        """A bare number for the rate asks for the textbook algorithm, as in `BernoulliRBM`."""
+        is_bare = is_auto(self.optimizer) and not is_auto(self.learning_rate)
+        return is_bare and self.algorithm != "ptt"
+
+
+def planned(settings: RBMSettings, data: Dataset, key: int, earlier: FittedRBM | None) -> FittedRBM:
+    """The model at the start of a run, with every "auto" of the run resolved."""
+    if settings.algorithm == "ptt":
+        settings = _for_trajectory_tempering(settings, data)
+    config = resolve_config(settings, data, data.n_observations, streaming=False)
+    n_epochs = FULL_RUN.n_epochs(settings.n_iter, len(data), config.batch_size)
+    state = TrainingState(key, data.means, data.n_observations, config, n_epochs)
+    return starting_point((data.rows.layout, settings.hidden_layout), state, earlier)
 
 
 def resolve_config(
@@ -74,7 +127,7 @@ def resolve_config(
     )
 
 
-def for_trajectory_tempering(settings: RBMSettings, data: Dataset) -> RBMSettings:
+def _for_trajectory_tempering(settings: RBMSettings, data: Dataset) -> RBMSettings:
     """Its steps are whitened, so they can be far larger, and fewer. A cheap model gets more."""
     batch_size = resolve(settings.batch_size, 2 * _BATCH_SIZE)
     n_updates = int(2000 * np.clip(math.sqrt(2e5 / (data.rows.width * settings.width)), 1, 3))
@@ -99,20 +152,6 @@ def brief(settings: RBMSettings, n_rows: int) -> RBMSettings:
     """With fewer epochs: features and imputations are good long before the likelihood is."""
     batch_size = resolve(settings.batch_size, _BATCH_SIZE)
     return replace(settings, n_iter=_BRIEF_RUN.n_epochs(settings.n_iter, n_rows, batch_size))
-
-
-def initial_parameters(
-    base: np.ndarray, layouts: tuple[Layout, Layout], config: TrainingConfig, key: Key
-) -> Parameters:
-    """Independent columns at the data's rates, with weights small enough to keep them so."""
-    visible, hidden = layouts
-    spread = (
-        min(0.01, 0.3 / (visible.width**0.5 + hidden.width**0.5)) if visible.continuous else 0.01
-    )
-    weights = spread * generator(key).standard_normal((visible.width, hidden.width), np.float32)
-    hidden_bias = np.full(hidden.width, logit(config.sparsity_target or 0.5))
-    of_families = visible.initial_parameters(), hidden.initial_parameters(scales=False)
-    return Parameters(weights, base, hidden_bias, *of_families)
 
 
 def rate_scale(optimizer: str, batch_share: float) -> float:

@@ -1,22 +1,40 @@
 """Greedy pre-training: each RBM learns the hidden states of the one below."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 
+from harmonium._models.deep.given import GivenLayers
 from harmonium._models.deep.link import Features, Link, LinkParameters
-from harmonium._models.deep.stack import DeepSettings, Stack
+from harmonium._models.deep.stack import Stack
 from harmonium._models.examples import Examples
-from harmonium._models.rbm.config import RBMSettings
-from harmonium._models.rbm.defaults import brief
 from harmonium._models.rbm.fitted import FittedRBM
-from harmonium._models.rbm.fitting import fit_part, with_label
 from harmonium._models.rbm.labelled import Objective
-from harmonium._training.config import resolve
+from harmonium._models.rbm.training import with_label
+from harmonium._training.config import Auto, resolve
 from harmonium._training.run import Run
+from harmonium._tuning.rbm import fit_part
+from harmonium._tuning.rbm_defaults import RBMSettings, brief
 from harmonium._units.layout import Layout
 
 _SPARSITY, _NARROWEST_SPARSE = 0.1, 100
 _UNITS_ON_WITH_LABEL, _DENSEST_WITH_LABEL = 100, 0.2
+
+
+@dataclass(frozen=True, kw_only=True)
+class DeepSettings:
+    """See `DBNClassifier`. All but the first three are those of fine-tuning."""
+
+    hidden: list[Layout]
+    template: RBMSettings
+    given: GivenLayers
+    n_iter: int | Auto
+    learning_rate: float | Auto
+    weight_decay: float | Auto
+    early_stopping: bool
+    batch_size: int | Auto = "auto"
+    pretrain: bool = True
+    dropout: float | Auto | None = None  # None for a model that has none
+    label_emphasis: float = 0.0
 
 
 def pretrain(

@@ -1,0 +1,85 @@
+"""Setting up an RBM's training, from settings that are all numbers."""
+
+from dataclasses import replace
+from typing import cast
+
+import numpy as np
+from scipy.special import logit
+
+from harmonium._common.keys import fold, generator
+from harmonium._machine import Parameters
+from harmonium._models.examples import Examples
+from harmonium._models.rbm.fitted import FittedRBM, TrainingState
+from harmonium._models.rbm.labelled import Objective
+from harmonium._models.rbm.monitor import LabelMonitor, LikelihoodMonitor, RBMMonitor
+from harmonium._models.rbm.trajectory_tempering import TrajectoryLearner
+from harmonium._rows import Rows
+from harmonium._training.batches import Batches
+from harmonium._training.dataset import Dataset
+from harmonium._training.loop import Task
+from harmonium._training.run import Run
+from harmonium._units.layout import Layout
+
+
+def rbm_task(
+    start: FittedRBM,
+    data: Dataset,
+    validation: Dataset | None,
+    run: Run[FittedRBM],
+    *,
+    steers_decay: bool = False,
+) -> Task[Parameters, FittedRBM]:
+    config, n_epochs = start.trained.config, start.trained.n_epochs or 1
+    batches, key = Batches(data, config.batch_size, run.backend), fold(run.key, "monitor")
+    if config.algorithm != "ptt":
+        learner = start.learner(run.backend, run.group)
+        monitor = RBMMonitor(learner, data, validation, key)
+        return Task(learner, monitor, batches, n_epochs, start.after)
+    n_steps = n_epochs * batches.per_epoch
+    tempering = TrajectoryLearner(start, data, run, n_steps, steers_decay=steers_decay)
+    monitor = LikelihoodMonitor(tempering, data, validation, key)
+    return Task(tempering, monitor, batches, n_epochs, start.after, title="trajectory tempering")
+
+
+def labelled_task(
+    start: FittedRBM, examples: Examples, objective: Objective, run: Run[FittedRBM]
+) -> Task[Parameters, FittedRBM]:
+    """For an RBM that has the label among its columns."""
+    state, learner = start.trained, start.learner(run.backend, run.group, objective)
+    key = fold(run.key, "monitor")
+    monitor = LabelMonitor(learner, examples.labelled(), examples.held_out(), key)
+    batches = Batches(examples.partly_labelled(), state.config.batch_size, run.backend, drawn=False)
+    return Task(learner, monitor, batches, state.n_epochs or 1, start.after)
+
+
+def starting_point(
+    layouts: tuple[Layout, Layout], state: TrainingState, earlier: FittedRBM | None
+) -> FittedRBM:
+    """An earlier model with its chains, or else independent columns at the data's rates."""
+    if earlier:
+        if theirs := earlier.training:
+            state = replace(state, n_updates=theirs.n_updates, learner=theirs.learner)
+        return replace(earlier, training=state)
+    visible, hidden = layouts
+    # Small enough to leave the columns independent.
+    spread = min(0.01, 0.3 / (visible.width**0.5 + hidden.width**0.5) if visible.continuous else 1)
+    random = generator(fold(state.key, "weights"))
+    weights = spread * random.standard_normal((visible.width, hidden.width), np.float32)
+    biases = state.base(visible), np.full(hidden.width, logit(state.config.sparsity_target or 0.5))
+    of_families = visible.initial_parameters(), hidden.initial_parameters(scales=False)
+    return FittedRBM(layouts, Parameters(weights, *biases, *of_families), training=state)
+
+
+def with_label(rbm: FittedRBM, examples: Examples) -> FittedRBM:
+    """A starting point: the same model of the features, and a label that ignores them."""
+    labels = replace(examples.train, rows=cast(Rows, examples.targets))
+    weights, visible_bias, hidden_bias, of_visible, of_hidden = rbm.parameters
+    more = 0, labels.rows.width
+    parameters = Parameters(
+        np.pad(weights, (more, (0, 0))),
+        np.append(visible_bias, labels.base_field),
+        hidden_bias,
+        {name: np.pad(values, more) for name, values in of_visible.items()},
+        of_hidden,
+    )
+    return FittedRBM((rbm.layouts[0] + labels.rows.layout, rbm.layouts[1]), parameters)

@@ -1,0 +1,264 @@
+"""`RBM.fit`: search, train, check, and train again by trajectory tempering if the check fails."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from functools import partial
+from typing import cast
+
+import numpy as np
+
+from harmonium._common.keys import Key, fold
+from harmonium._common.notices import warn
+from harmonium._machine import Parameters
+from harmonium._models.examples import Examples
+from harmonium._models.rbm.fitted import FittedRBM, TrainingState
+from harmonium._models.rbm.labelled import Objective
+from harmonium._models.rbm.monitor import LabelMonitor, RBMMonitor
+from harmonium._models.rbm.reservoir import trajectory_in
+from harmonium._models.rbm.training import labelled_task, rbm_task, starting_point
+from harmonium._sampling.population import sample_by_annealing
+from harmonium._sampling.temperatures import TemperatureLadder
+from harmonium._sampling.trajectory import TrajectoryLadder
+from harmonium._training.config import is_auto, resolve
+from harmonium._training.dataset import Dataset
+from harmonium._training.loop import Task, train
+from harmonium._training.run import Run
+from harmonium._training.schedules import rate_factor
+from harmonium._tuning import rbm_checks
+from harmonium._tuning.checks import FEW_UPDATES
+from harmonium._tuning.rbm_defaults import RBMSettings, planned, rate_scale, resolve_config
+from harmonium._tuning.rbm_search import choose_settings
+from harmonium._tuning.samples import has_enough_rows, measure_coverage, shuffled_states
+from harmonium._tuning.targets import check_against_constant
+from harmonium._units.layout import Layout
+
+_QUICK_POPULATION = 512, 200  # chains and rungs
+_ANNEALED_AGE = 60  # updates of a stream, for each update of a run that went to its end
+
+
+def fit_rbm(
+    settings: RBMSettings, examples: Examples, run: Run[FittedRBM], *, afresh: bool
+) -> None:
+    data, layouts = examples.train, (examples.train.rows.layout, settings.hidden_layout)
+    if settings.algorithm == "ptt":
+        _check_suits_trajectory_tempering(settings, layouts)
+    # A checkpoint without an origin is that of a first fit, even if `warm_start` resumes it.
+    is_resumed_first_fit = run.progress.origin is None and run.progress.step > 0
+    if run.start and not afresh and not is_resumed_first_fit:
+        _train_and_check(settings, _as_continued(settings, data, run), examples, run)
+        return
+
+    if run.start:
+        chosen = _as_resumed(settings, run.start)
+    else:
+        chosen = choose_settings(settings, data, run)
+    first = None
+    if run.progress.stage == 0:
+        may_retrain = _leaves_the_run_to_us(settings) and not all(x.continuous for x in layouts)
+        if not (first := _train_and_check(settings, chosen, examples, run, may_retrain)):
+            return
+    again = replace(settings, algorithm="ptt", n_components=chosen.n_components)
+    stage = run.stage(1, run.start if run.progress.stage == 1 else None, run.publish)
+    try:
+        _train_and_check(settings, again, examples, stage)
+    except KeyboardInterrupt:
+        if first and not stage.progress.finished:  # a whole model is worth more than half of one
+            run.publish(first)
+        raise
+
+
+def fit_part(
+    settings: RBMSettings,
+    examples: Examples,
+    run: Run[FittedRBM],
+    *,
+    objective: Objective | None = None,
+    is_judged: bool = True,
+    title: str | None = None,
+) -> FittedRBM:
+    """An RBM within a larger model. With an `objective`, it has the label among its columns.
+
+    Unless it `is_judged`, it may be no better than a trivial model without a warning.
+    """
+    if settings.algorithm == "ptt":
+        raise ValueError("algorithm='ptt' trains an RBM on its own. Leave it out of rbm.")
+    return train(replace(_task(settings, examples, run, objective, is_judged), title=title), run)
+
+
+def fit_chunk(settings: RBMSettings, chunk: Dataset, run: Run[FittedRBM]) -> FittedRBM:
+    """Once through a chunk of a stream."""
+    means, n_seen, n_updates, n_annealed = chunk.means, chunk.n_observations, 0, 0
+    if earlier := run.start.training if run.start else None:
+        n_seen, n_updates = earlier.n_observations + n_seen, earlier.n_updates
+        means = earlier.means + (means - earlier.means) * chunk.n_observations / n_seen
+        n_annealed = n_updates if earlier.n_epochs else earlier.n_annealed
+        settings = _with_penalty_of(earlier, settings) if n_annealed else settings
+    if settings.algorithm == "ptt" or (run.start and run.start.has_trajectory):
+        warn(
+            "partial_fit uses persistent chains, which do not keep clusters at their true weights "
+            "as algorithm='ptt' does. To keep them, use fit with warm_start=True."
+        )
+    if settings.algorithm == "ptt":
+        settings = replace(settings, algorithm="pcd")
+    config = resolve_config(settings, chunk, n_seen, streaming=True)
+    state = TrainingState(run.key, means, n_seen, config, None, n_annealed=n_annealed)
+    layout = chunk.rows.layout
+    rbm = starting_point((layout, settings.hidden_layout), state, run.start)
+    if earlier and not n_annealed:  # the first chunk may have given a poor idea of the base rates
+        bias = rbm.parameters.visible_bias + (state.base(layout) - earlier.base(layout))
+        rbm = replace(rbm, parameters=rbm.parameters._replace(visible_bias=bias))
+
+    run = replace(run, key=fold(fold(run.key, "chunk"), n_updates))
+    task = rbm_task(rbm, chunk, None, run)
+    scale = rate_scale(config.optimizer, len(chunk) / task.batches.per_epoch / config.batch_size)
+    # A run ends at a rate of zero. At a stream's usual rate, its weights would be noisy again.
+    age = n_updates + _ANNEALED_AGE * n_annealed
+
+    def schedule(step: int) -> float:
+        return rate_factor(config.schedule, age + step, None) * scale
+
+    return train(replace(task, check=rbm_checks.check_divergence, schedule=schedule), run)
+
+
+def _task(
+    settings: RBMSettings,
+    examples: Examples,
+    run: Run[FittedRBM],
+    objective: Objective | None = None,
+    is_judged: bool = True,
+) -> Task[Parameters, FittedRBM]:
+    if objective:
+        start = planned(settings, examples.partly_labelled(), run.key, run.start)
+        task = labelled_task(start, examples, objective, run)
+    else:
+        data, validation = examples.features(), examples.validation
+        if settings.early_stopping and validation is None:
+            data, validation = data.hold_out(fold(run.key, "hold out"))
+        start = planned(settings, data, run.key, run.start)
+        task = rbm_task(start, data, validation, run, steers_decay=is_auto(settings.weight_decay))
+
+    def check(rbm: FittedRBM) -> Iterable[str]:
+        if (problems := list(rbm_checks.check_divergence(rbm))) or not is_judged:
+            return problems
+        if isinstance(task.monitor, RBMMonitor):
+            key = fold(run.key, "check")
+            return rbm_checks.check_likelihood(rbm, run.backend, task.monitor, key)
+        monitor, labels = cast(LabelMonitor, task.monitor), rbm.layouts[0].take([-1])
+        return check_against_constant(monitor, rbm.on(run.backend), labels, rbm.trained.config)
+
+    return replace(task, check=check, early_stopping=settings.early_stopping)
+
+
+def _train_and_check(
+    given: RBMSettings,
+    chosen: RBMSettings,
+    examples: Examples,
+    run: Run[FittedRBM],
+    may_retrain: bool = False,
+) -> FittedRBM | None:
+    """Gives the model if it is to be trained again, in which case nothing is reported."""
+    task, must_escalate = _task(chosen, examples, run), False
+
+    def check(rbm: FittedRBM) -> list[str]:
+        nonlocal must_escalate
+        problems, key = list(task.check(rbm)), fold(run.key, "coverage")
+        is_brief = rbm.trained.n_updates < FEW_UPDATES
+        if given.is_textbook or is_brief or not has_enough_rows(examples.train):
+            return problems
+        machine = rbm.on(run.backend)
+        rows = shuffled_states(examples.train, machine, key)
+        coverage, _ = measure_coverage(
+            machine, rows, partial(_quick_samples, rbm, run, rows, key), key
+        )
+        if given.is_sparse:  # which gives up diffuse directions on purpose
+            coverage = coverage._replace(lost_variance=0.0)
+        erased = list(rbm_checks.check_penalty(machine, rows, given))
+        is_ours_to_mend = may_retrain and run.progress.finished and not erased
+        must_escalate = run.group.broadcast(is_ours_to_mend and not coverage.is_sound)
+        return (
+            []
+            if must_escalate
+            else problems + erased or list(coverage.problems(rbm.trained.config))
+        )
+
+    rbm = train(replace(task, check=check), run)
+    return rbm if must_escalate else None
+
+
+def _quick_samples(rbm: FittedRBM, run: Run[FittedRBM], rows: np.ndarray, key: Key) -> np.ndarray:
+    machine = rbm.on(run.backend)
+    ladder: TemperatureLadder
+    if trajectory := trajectory_in(rbm.trained.learner, rbm.parameters):
+        ladder = TrajectoryLadder(machine, trajectory)
+    else:
+        landmarks = machine.visible.layout.pack(run.backend, rows[:256])
+        ladder = TemperatureLadder(machine, rbm.trained.base(rbm.layouts[0]), landmarks)
+    states = sample_by_annealing(
+        ladder, _QUICK_POPULATION[0], *_QUICK_POPULATION, fold(key, "samples")
+    )
+    return np.asarray(machine.visible.dense(states))
+
+
+def _leaves_the_run_to_us(settings: RBMSettings) -> bool:
+    """A length or a rate that the user chose for one algorithm would not suit the other.
+
+    Nor is a sparse model trained again, as whitened steps do not bring weights to zero.
+    """
+    own = "algorithm", "n_iter", "optimizer", "learning_rate", "momentum"
+    is_ours = all(is_auto(getattr(settings, name)) for name in own)
+    return is_ours and settings.centered and not settings.is_sparse
+
+
+def _as_continued(settings: RBMSettings, data: Dataset, run: Run[FittedRBM]) -> RBMSettings:
+    """For a warm start: with the width, the algorithm and the prior that the last fit chose."""
+    start = cast(FittedRBM, run.start)
+    settings, earlier = replace(settings, n_components=start.layouts[1].width), start.training
+    if earlier is None or earlier.n_epochs is None or settings.is_textbook:
+        return settings
+    settings = _with_penalty_of(earlier, settings, earlier.n_observations / data.n_observations)
+    if start.has_trajectory and settings.algorithm in ("auto", "ptt"):
+        return replace(settings, algorithm="ptt")
+    if settings.algorithm == "ptt":
+        return settings
+    # A brief run at the full rate would shake the weights, and end before they had settled again.
+    more = planned(settings, data, run.key, start).trained
+    n_more = (more.n_epochs or 1) * -(-len(data) // more.config.batch_size)
+    share = n_more / (n_more + earlier.n_updates - run.progress.step)
+    rate = resolve(settings.learning_rate, float(f"{more.config.learning_rate * share**0.5:.2g}"))
+    return replace(settings, optimizer=more.config.optimizer, learning_rate=rate)
+
+
+def _with_penalty_of(
+    earlier: TrainingState, settings: RBMSettings, ratio: float = 1
+) -> RBMSettings:
+    """The same prior, for a data set that is smaller by this ratio."""
+    decay, l1 = earlier.config.weight_decay * ratio, earlier.config.l1 * ratio**0.5
+    is_ours = is_auto(settings.weight_decay) and is_auto(settings.l1) and not settings.is_textbook
+    return replace(settings, weight_decay=decay, l1=l1) if is_ours and (decay or l1) else settings
+
+
+def _as_resumed(settings: RBMSettings, start: FittedRBM) -> RBMSettings:
+    """With what the search chose before the checkpoint was written."""
+    settings, config = replace(settings, n_components=start.layouts[1].width), start.trained.config
+    if config.algorithm == "ptt":
+        return settings
+    n_iter = start.trained.n_epochs or settings.n_iter
+    return replace(settings, weight_decay=config.weight_decay, l1=config.l1, n_iter=n_iter)
+
+
+def _check_suits_trajectory_tempering(
+    settings: RBMSettings, layouts: tuple[Layout, Layout]
+) -> None:
+    if all(layout.continuous for layout in layouts):
+        raise ValueError(
+            "algorithm='ptt' cannot keep Z finite with continuous units on both sides. Use "
+            "hidden='bernoulli', or leave algorithm at 'auto'."
+        )
+    if (
+        settings.optimizer not in ("auto", "sgd")
+        or settings.momentum not in ("auto", 0)
+        or not settings.centered
+    ):
+        warn(
+            "algorithm='ptt' takes its own steps: optimizer, momentum and centered have no effect."
+        )

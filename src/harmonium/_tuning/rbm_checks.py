@@ -1,0 +1,117 @@
+"""What the check compares for an RBM, and the faults that show in its hidden units."""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from harmonium._backends.numpy import NumpyBackend
+from harmonium._backends.protocol import Backend
+from harmonium._common.keys import Key
+from harmonium._likelihood.ais import ais_log_partition
+from harmonium._likelihood.exact import enumeration_cost, exact_log_partition
+from harmonium._machine import Machine
+from harmonium._models.rbm.config import TrainingConfig
+from harmonium._models.rbm.fitted import FittedRBM
+from harmonium._models.rbm.monitor import RBMMonitor
+from harmonium._sampling.temperatures import TemperatureLadder
+from harmonium._training.config import is_auto
+from harmonium._training.divergence import rate_too_high
+from harmonium._training.monitor import MonitoredRows
+from harmonium._tuning.checks import Baseline, check_baseline, likely_cause
+from harmonium._tuning.rbm_defaults import RBMSettings
+from harmonium._units.layer import Layer
+from harmonium._units.layout import Layout
+
+STUCK_MARGIN = 0.01  # a unit whose mean activity is this near 0 is dead, this near 1 saturated
+_MOST_STUCK = 0.5  # share of the hidden units
+_HUGE_WEIGHT = 10.0  # root mean square; one such weight all but fixes a unit's state
+_LEAST_INPUT, _MOST_ERASED = 0.1, 0.75  # a standard deviation; a share of the hidden units
+
+
+def check_divergence(rbm: FittedRBM) -> Iterator[str]:
+    weights = rbm.parameters.weights
+    # A Gaussian unit's weights grow with its precision.
+    precision = np.maximum(rbm.parameters.of_visible.get("precision", 1), 1)
+    if (np.vecdot(weights, weights) / precision).sum() / weights.size > _HUGE_WEIGHT**2:
+        yield f"Training diverged: the weights are huge. {rate_too_high(rbm.trained.config)}"
+
+
+def independent_columns(
+    layout: Layout, base: np.ndarray, log_likelihoods: Callable[[np.ndarray], np.ndarray]
+) -> Baseline[MonitoredRows]:
+    """For a model that gives these log-likelihoods of dense states."""
+    columns = Layer.on(NumpyBackend(), layout, base)
+
+    def scores(rows: MonitoredRows) -> tuple[float, float]:
+        field = np.tile(columns.bias, (len(rows.states), 1))
+        theirs = columns.log_probability(rows.states, field)
+        return rows.average(log_likelihoods(rows.states)), rows.average(theirs)
+
+    cause = "The columns may be unrelated, or the penalties too strong."
+    return Baseline("independent columns", "nats a row", scores, cause)
+
+
+def check_likelihood(
+    rbm: FittedRBM, backend: Backend, monitor: RBMMonitor, key: Key
+) -> Iterator[str]:
+    """At most one problem."""
+    machine, visible, state = rbm.on(backend), rbm.layouts[0], rbm.trained
+    log_z = rough_log_partition(rbm, machine, key)
+    baseline = independent_columns(
+        visible,
+        state.base(visible),
+        lambda states: -np.asarray(machine.free_energy(backend.states(states))) - log_z,
+    )
+    run = state.config, state.n_updates
+    found = list(check_baseline(baseline, monitor.train, monitor.validation, *run))
+    found = found if len(visible.sizes) > 1 else []  # one column is independent
+    if stuck := _stuck_units(machine, monitor.train, state.config):
+        fix = f"Try a learning_rate below {state.config.learning_rate:g}, or centered=True."
+        found = [" ".join([stuck, *(found or [likely_cause(*run) or fix])])]
+    yield from found
+
+
+def check_penalty(machine: Machine, rows: np.ndarray, settings: RBMSettings) -> Iterator[str]:
+    """Only a penalty that the user chose. An "auto" one may well leave idle what is not needed."""
+    chosen = {name: getattr(settings, name) for name in ("l1", "l1_squared", "weight_decay")}
+    named = [f"{name}={value:g}" for name, value in chosen.items() if value and not is_auto(value)]
+    n_erased = count_erased(machine, rows)
+    if named and n_erased > _MOST_ERASED * machine.n_hidden:
+        yield (
+            f"The penalty has erased {n_erased} of {machine.n_hidden} hidden units. Lower "
+            f"{' and '.join(named)}, or leave it at 'auto'."
+        )
+
+
+def count_erased(machine: Machine, rows: np.ndarray) -> int:
+    """The hidden units whose input hardly varies between rows."""
+    fields = np.asarray(machine.hidden_field(machine.backend.states(rows)))
+    return int(np.sum(fields.std(axis=0) < _LEAST_INPUT))
+
+
+def rough_log_partition(rbm: FittedRBM, machine: Machine, key: Key) -> float:
+    """Cheap beside the run. A short AIS errs low, which flatters the model: few false alarms."""
+    state = rbm.trained
+    # Early stopping may have gone back from the last frozen model.
+    if rbm.has_trajectory and np.array_equal(state.learner["frozen"], rbm.parameters.to_vector()):
+        return float(state.learner["log_z"])
+    if enumeration_cost(*machine.layouts) <= 2**20:
+        return exact_log_partition(machine).value
+    ladder = TemperatureLadder(machine, state.base(rbm.layouts[0]))
+    return ais_log_partition(ladder, int(np.clip(state.n_updates // 50, 20, 500)), 32, key).value
+
+
+def _stuck_units(machine: Machine, rows: MonitoredRows, config: TrainingConfig) -> str | None:
+    if machine.hidden.layout.continuous:
+        return None
+    activity = np.asarray(machine.mean_h_from_v(machine.backend.states(rows.values)).mean(axis=0))
+    off, on = machine.hidden.layout.blocks[0].family.support
+    activity = (activity - off) / (on - off)
+    n_dead = np.sum(activity < min(STUCK_MARGIN, (config.sparsity_target or 1) / 10))
+    n_saturated = np.sum(activity > 1 - STUCK_MARGIN)
+    if n_dead + n_saturated <= _MOST_STUCK * machine.n_hidden:
+        return None
+    return (
+        f"Of {machine.n_hidden} hidden units, {n_dead} are dead (always off) and "
+        f"{n_saturated} saturated (always on)."
+    )

@@ -1,0 +1,132 @@
+"""What the search chooses for an RBM: its width and its penalty, by held-out likelihood."""
+
+import math
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from harmonium._common.blocks import block_length
+from harmonium._common.keys import Key, fold
+from harmonium._likelihood.ais import ais_log_partition
+from harmonium._likelihood.completions import Completer
+from harmonium._likelihood.exact import enumeration_cost, exact_log_partition
+from harmonium._models.rbm.fitted import FittedRBM
+from harmonium._models.rbm.training import rbm_task
+from harmonium._training.config import is_auto
+from harmonium._training.dataset import Dataset
+from harmonium._training.loop import train
+from harmonium._training.monitor import Monitor, MonitoredRows
+from harmonium._training.run import Run
+from harmonium._tuning.rbm_defaults import RBMSettings, planned
+from harmonium._tuning.search import STEP, Budget, Score, Search
+
+_HELD_OUT_SHARE, _MOST_HELD_OUT = 0.2, 2000
+# Under a fixed prior the weights settle in a fixed number of epochs, once they have had the updates
+# to grow.
+_SETTLED_UPDATES, _SETTLED_EPOCHS = 2000, 200
+_TRIAL_GIBBS_STEPS = 2
+_WIDEST = 1024
+_AIS_SIZE = 1000, 128
+
+
+class _Candidate(NamedTuple):
+    n_components: int
+    weight_decay: float
+    l1: float
+
+
+def choose_settings(settings: RBMSettings, data: Dataset, run: Run[FittedRBM]) -> RBMSettings:
+    seeks_width = is_auto(settings.n_components)
+    seeks_penalty = (
+        is_auto(settings.n_iter)
+        and is_auto(settings.weight_decay)
+        and not (settings.is_textbook or settings.is_sparse)
+    )
+    n_held_out = min(int(_HELD_OUT_SHARE * len(data)), _MOST_HELD_OUT)
+    if not (n_held_out and (seeks_width or seeks_penalty)):
+        return settings
+
+    key = fold(run.key, "trials")
+    kept, held_out = data.split(n_held_out, key)
+    if settings.algorithm == "ptt":  # whose steps cost several times as much
+        plain = replace(settings, algorithm="pcd", learning_rate="auto")
+    else:
+        plain = settings
+    main = planned(plain, data, key, None).trained
+    config, n_batches = main.config, math.ceil(len(kept) / main.config.batch_size)
+    budget = Budget.beside(
+        (main.n_epochs or 1) * math.ceil(len(data) / config.batch_size),
+        data.rows.width * settings.width,
+        max(_SETTLED_UPDATES, _SETTLED_EPOCHS * n_batches),
+    )
+    n_steps = min(config.n_gibbs_steps, _TRIAL_GIBBS_STEPS)
+    brief = replace(plain, n_gibbs_steps=n_steps, n_iter=math.ceil(budget.n_updates / n_batches))
+    models: list[FittedRBM] = []
+
+    def keep_first(rbm: FittedRBM) -> None:
+        models[:] = models or [rbm]
+
+    def trial(candidate: _Candidate) -> Score:
+        aside = replace(run.trial(key), publish=keep_first)
+        start = planned(replace(brief, **candidate._asdict()), kept, key, None)
+        title = "trial of {} units, decay {:.2g}, l1 {:.2g}".format(*candidate)
+        task = replace(rbm_task(start, kept, None, aside), monitor=Monitor(), title=title)
+        return _score(train(task, aside), held_out, run, key)
+
+    first = _Candidate(settings.width, config.weight_decay, config.l1)
+    search = Search(first, trial, budget.n_trials, run)
+    try:
+        if seeks_width:
+            search.walk(_widened, (1 / STEP, STEP))
+        if seeks_penalty and is_auto(settings.l1):
+            search.offer(search.best._replace(weight_decay=0.0, l1=_lasso_penalty(data)))
+        if seeks_penalty:
+            search.walk(_penalised if is_auto(settings.l1) else _decayed)
+    except KeyboardInterrupt:
+        if models:  # Ctrl-C leaves a usable model
+            run.publish(models[0])
+        raise
+    if seeks_penalty:
+        return replace(settings, **search.best._asdict())
+    return replace(settings, n_components=search.best.n_components)
+
+
+def _widened(best: _Candidate, factor: float) -> _Candidate:
+    return best._replace(n_components=int(np.clip(best.n_components * factor, 1, _WIDEST)))
+
+
+def _decayed(best: _Candidate, factor: float) -> _Candidate:
+    return best._replace(weight_decay=best.weight_decay * factor)
+
+
+def _penalised(best: _Candidate, factor: float) -> _Candidate:
+    """An L1 penalty goes as the root of a Gaussian prior's precision."""
+    return _decayed(best, factor)._replace(l1=best.l1 * factor**0.5)
+
+
+def _lasso_penalty(data: Dataset) -> float:
+    """About half of the sampling error in a weight's gradient. It suits local structure."""
+    variance = MonitoredRows(data, 500, 0).values.var(axis=0).mean()
+    return float(f"{0.4 * variance / math.sqrt(data.n_observations):.2g}")
+
+
+def _score(rbm: FittedRBM, held_out: Dataset, run: Run[FittedRBM], key: Key) -> Score:
+    positions = held_out.pick(block_length(held_out.rows.width), key)
+    with rbm.ladder(run.device) as ladder:
+        machine = ladder.machine
+        if enumeration_cost(*rbm.layouts) <= 2**22:
+            log_z = exact_log_partition(machine)
+        else:
+            log_z = ais_log_partition(ladder, *_AIS_SIZE, key)
+
+        def log_weights(values: np.ndarray) -> np.ndarray:
+            return -np.asarray(machine.free_energy(machine.backend.states(values)))
+
+        scores = Completer(machine, machine, rbm.base_field(run.device)).map(
+            held_out.read_sample(positions),
+            log_weights,
+            lambda completions: completions.marginal(log_weights(completions.values)),
+            max(machine.weights.shape),
+        )
+    return Score(scores - log_z.value, held_out.weights_at(positions), log_z.std_error)

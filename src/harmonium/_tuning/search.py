@@ -1,0 +1,99 @@
+"""The search: short trials on some of the rows, scored on the others.
+
+A formula gives the first candidate, and it stands until another is clearly better.
+"""
+
+import math
+from collections.abc import Callable, Iterable
+from typing import Generic, NamedTuple, TypeVar
+
+import numpy as np
+
+from harmonium._training.run import Run
+
+C = TypeVar("C")
+
+STEP = 4.0  # the ratio between the values that are tried
+_CLEAR_LEAD = 1.5  # standard errors
+_PLANNED_TRIALS = 5
+# The search makes this share of the main fit's updates. A cheap fit gets more: as many as this work
+# pays for, where an update costs its number of weights plus the overhead.
+_SHARE, _LEAST_WORK, _OVERHEAD = 0.15, 1.5e9, 40_000
+
+
+class Score(NamedTuple):
+    """How a candidate did on each held-out row. Higher is better."""
+
+    values: np.ndarray
+    weights: np.ndarray | None = None
+    error: float = 0.0  # the standard error of a term that all rows share, such as log Z
+
+    @property
+    def mean(self) -> float:
+        return float(np.average(self.values, weights=self.weights))
+
+    def beats(self, other: "Score") -> bool:
+        """Clearly. Both are of the same rows, so most of their noise cancels."""
+        weights = np.ones(len(self.values)) if self.weights is None else self.weights
+        lead = self.mean - other.mean
+        of_rows = np.square(weights * (self.values - other.values - lead) / weights.sum()).sum()
+        return lead > _CLEAR_LEAD * math.sqrt(of_rows + self.error**2 + other.error**2)
+
+
+class Budget(NamedTuple):
+    n_trials: int
+    n_updates: int  # of each
+
+    @classmethod
+    def beside(cls, n_updates: int, n_weights: int, longest: int) -> "Budget":
+        """For a main fit of `n_updates`, where a trial gains nothing beyond `longest`.
+
+        With more data or a larger model, the trials get shorter. They are never left out.
+        """
+        total = max(_SHARE * n_updates, _LEAST_WORK / (n_weights + _OVERHEAD))
+        each = max(1, int(min(longest, n_updates, total / _PLANNED_TRIALS)))
+        return cls(max(int(total / each), _PLANNED_TRIALS), each)
+
+
+class Search(Generic[C]):
+    """Keeps the `best` candidate so far, until `n_trials` have been made.
+
+    The checkpoint holds each score under its candidate's `repr`, so a resumed search retraces its
+    steps without training.
+    """
+
+    def __init__(self, first: C, trial: Callable[[C], Score], n_trials: int, run: Run) -> None:
+        self.best, self._trial, self._n_left, self._run = first, trial, n_trials, run
+        self._scores: dict[str, Score] = {}
+
+    def offer(self, candidate: C) -> bool:
+        """Gives whether it has become the best."""
+        if candidate == self.best or self._n_left <= (repr(self.best) not in self._scores):
+            return False
+        incumbent = self.score(self.best)
+        has_won = self.score(candidate).beats(incumbent)
+        self.best = candidate if has_won else self.best
+        return has_won
+
+    def walk(
+        self, scaled: Callable[[C, float], C], factors: Iterable[float] = (STEP, 1 / STEP)
+    ) -> None:
+        """Scale one setting for as long as that helps. A way is given up at its first loss."""
+        start = self.best
+        for factor in factors:
+            while self.offer(scaled(self.best, factor)):
+                pass
+            if self.best != start:
+                return
+
+    def score(self, candidate: C) -> Score:
+        name, progress = repr(candidate), self._run.progress
+        if name not in self._scores:
+            self._n_left -= 1
+            if name not in dict(progress.trials):
+                score = self._run.group.broadcast(self._trial(candidate))
+                progress.trials.append((name, tuple(score)))
+                if self._run.save:
+                    self._run.save(progress)
+            self._scores[name] = Score(*dict(progress.trials)[name])
+        return self._scores[name]
