@@ -12,10 +12,10 @@ from sklearn.exceptions import ConvergenceWarning
 from harmonium import DBNRegressor, RBMImputer
 from harmonium._data.encoding import Encoding
 from harmonium._data.table import Table
-from harmonium._models.deep import backprop
 from harmonium._models.linear import LinearModel
 from harmonium._training.config import UpdateBudget
 from harmonium._training.dataset import Dataset
+from harmonium._tuning import backprop
 from harmonium._units.layout import Layout
 
 

@@ -134,7 +134,8 @@ class Estimator(BaseEstimator, Generic[F]):
             progress = self._resume(checkpoint, key)
 
             def save(progress: Progress) -> None:
-                checkpoint.write(self._record(), progress)
+                has_model = hasattr(self, "_stored")  # during a search there may be none
+                checkpoint.write(self._record() if has_model else self._header(), progress)
 
         with self._device.backend() as backend:
             yield Run(
@@ -155,7 +156,8 @@ class Estimator(BaseEstimator, Generic[F]):
         origin = self._origin()
         if (record := checkpoint.read()) is None:
             return Progress(key, origin=origin)
-        self._set_state(record["state"])
+        if "state" in record:
+            self._set_state(record["state"])
         progress = Progress.from_record(record["run"])
         # An interrupted warm start has moved on from its origin, to where the checkpoint stands.
         if origin != progress.origin and (progress.finished or origin != self._origin()):
@@ -243,4 +245,5 @@ def record_of(estimator: Estimator) -> Record:
 def restore(estimator: Estimator, record: Record) -> None:
     """Make a new estimator the fitted one of a record."""
     estimator._set_header(record)
-    estimator._set_state(record["state"])
+    if "state" in record:
+        estimator._set_state(record["state"])

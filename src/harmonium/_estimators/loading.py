@@ -44,7 +44,7 @@ def load(path: str | os.PathLike[str]) -> Estimator:
     model = estimator_from(record)
     if not model.__sklearn_is_fitted__():
         raise ValueError(
-            f"{path} is a checkpoint from the middle of pre-training, so it holds no whole model "
+            f"{path} is a checkpoint of a search or of pre-training, so it holds no whole model "
             "yet. Resume the run that wrote it."
         )
     return model

@@ -48,10 +48,7 @@ def fit_rbm(
         _train_and_check(settings, _as_continued(settings, data, run), examples, run)
         return
 
-    if run.start:
-        chosen = _as_resumed(settings, run.start)
-    else:
-        chosen = choose_settings(settings, data, run)
+    chosen = _as_resumed(settings, run.start) if run.start else choose_settings(settings, data, run)
     first = None
     if run.progress.stage == 0:
         may_retrain = _leaves_the_run_to_us(settings) and not all(x.continuous for x in layouts)
@@ -92,7 +89,7 @@ def fit_chunk(settings: RBMSettings, chunk: Dataset, run: Run[FittedRBM]) -> Fit
         n_seen, n_updates = earlier.n_observations + n_seen, earlier.n_updates
         means = earlier.means + (means - earlier.means) * chunk.n_observations / n_seen
         n_annealed = n_updates if earlier.n_epochs else earlier.n_annealed
-        settings = _with_penalty_of(earlier, settings) if n_annealed else settings
+        settings = _with_prior(earlier, settings) if n_annealed else settings
     if settings.algorithm == "ptt" or (run.start and run.start.has_trajectory):
         warn(
             "partial_fit uses persistent chains, which do not keep clusters at their true weights "
@@ -215,22 +212,22 @@ def _as_continued(settings: RBMSettings, data: Dataset, run: Run[FittedRBM]) -> 
     settings, earlier = replace(settings, n_components=start.layouts[1].width), start.training
     if earlier is None or earlier.n_epochs is None or settings.is_textbook:
         return settings
-    settings = _with_penalty_of(earlier, settings, earlier.n_observations / data.n_observations)
+    settings = _with_prior(earlier, settings, earlier.n_observations / data.n_observations)
     if start.has_trajectory and settings.algorithm in ("auto", "ptt"):
         return replace(settings, algorithm="ptt")
     if settings.algorithm == "ptt":
         return settings
-    # A brief run at the full rate would shake the weights, and end before they had settled again.
     more = planned(settings, data, run.key, start).trained
     n_more = (more.n_epochs or 1) * -(-len(data) // more.config.batch_size)
-    share = n_more / (n_more + earlier.n_updates - run.progress.step)
-    rate = resolve(settings.learning_rate, float(f"{more.config.learning_rate * share**0.5:.2g}"))
+    # A brief run at the full rate would shake the weights, and end before they had settled again.
+    rate = more.config.learning_rate * (n_more / (n_more + earlier.n_updates)) ** 0.5
+    if run.progress.learner:  # it is being resumed
+        rate = earlier.config.learning_rate
+    rate = resolve(settings.learning_rate, rate)
     return replace(settings, optimizer=more.config.optimizer, learning_rate=rate)
 
 
-def _with_penalty_of(
-    earlier: TrainingState, settings: RBMSettings, ratio: float = 1
-) -> RBMSettings:
+def _with_prior(earlier: TrainingState, settings: RBMSettings, ratio: float = 1) -> RBMSettings:
     """The same prior, for a data set that is smaller by this ratio."""
     decay, l1 = earlier.config.weight_decay * ratio, earlier.config.l1 * ratio**0.5
     is_ours = is_auto(settings.weight_decay) and is_auto(settings.l1) and not settings.is_textbook
