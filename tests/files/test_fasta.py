@@ -48,6 +48,10 @@ STOCKHOLM = "# STOCKHOLM 1.0\n#=GF ID toy\n\none {}\ntwo {}\n#=GC RF {}\n//\n"
         ">ss_pred\nCCHHE\n>ss_conf\n98765\n>one\nMKW-E\n>two\nM-WLE\n\0",
         ">ss_conf\n98765\n>one\nMKW-E\n>two\nM-WLE\n",
         STOCKHOLM.format("MKW.E", "M-WLE", "xxxxx"),
+        "My family\n\n>one\nMKW-E\n>two\nM-WLE\n",
+        "Toy\n# Stockholm 1.0\n#=GF CC\none\tMKW~E\ntwo\tm-wLE\n//\n",
+        "CLUSTAL W\n\none  MKW-E\ntwo  M-WLE",
+        "clustal\none\tMKW 3\ntwo\tM-W 2\n\t* *\n\none\t-E 4\ntwo\tLE 4\n\n",
         "# STOCKHOLM 1.0\r\none MKW\r\ntwo M.W\r\n\r\none .E\r\ntwo LE\r\n//\r\n",
         "CLUSTAL W multiple sequence alignment\n\n\none   MKW\ntwo   M-W\n      * *\n\n"
         "one   -E\ntwo   LE\n       *\n",
@@ -65,6 +69,13 @@ def test_the_insertions_of_stockholm_are_left_out(read, refusal):
     with pytest.warns(UserWarning, match="insertions"):
         assert spelt(read(text)) == ["MKW-E", "M-WLE"]
     assert "one whole alignment" in refusal(text + text)
+
+
+@pytest.mark.parametrize("rows", [("MKAG.W-E", "M-..CWLE"), ("mk...w-e", "M----WLE")])
+def test_the_reference_line_of_stockholm_marks_insertions_in_any_case(read, rows):
+    pytest.importorskip("Bio")
+    with pytest.warns(UserWarning, match="insertions"):
+        assert spelt(read(STOCKHOLM.format(*rows, "xx..~xxx"))) == ["MKW-E", "M-WLE"]
 
 
 @pytest.mark.parametrize("rows", [("MKag.W-E", "M-..cWLE"), ("MKagW-E", "M-cWLE")])

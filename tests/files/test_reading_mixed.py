@@ -207,10 +207,3 @@ def test_a_first_cell_may_start_with_a_hash(tmp_path, first):
     (tmp_path / "t").write_text(f"{first},colour,n\n{first},red,1\nother,blue,2\n")
     table = read_data(tmp_path / "t", header=True)
     assert (table.columns[0], table[first].tolist()) == (first, [first, "other"])
-
-
-@pytest.mark.parametrize("header", ["auto", True])
-def test_a_comment_that_may_be_the_header_is_refused(tmp_path, header):
-    (tmp_path / "t").write_text("# of kids,colour,n\n1,red,1\n2,red,5\n")
-    with pytest.raises(ValueError, match="line 1 starts with '# '"):
-        read_data(tmp_path / "t", header=header)

@@ -176,7 +176,7 @@ def test_a_dropped_name_shows_that_there_is_a_header(read):
         ("1,2\n3,1e999\n", {}, "is infinite"),
         ("1,o,1\n0,1,0\n", {}, "line 1 has both numbers and text ('o' in column 2)"),
         ("0,1,2\n3,4,5\n", {}, "header=False (--no-header)"),
-        ("# a,b\n1,2\n3,4\n", {"header": True}, "is a comment, but it may be the header"),
+        ("# a b\n1 2\n3 4\n", {"header": True}, "is a comment, but it may be the header"),
         ("1,234;5\n", {}, "decimal=',' (--decimal ,)"),
         ("1.234;5\n", {}, "decimal='.' (--decimal .)"),
         ("1,5;2\n1.234;5\n", {}, "line 2, column 1: '1.234' is not a number with ','"),

@@ -76,6 +76,11 @@ def test_names_round_trip(tmp_path, names, name):
     assert read_data(tmp_path / name).to_dict("list") == {column: [1] for column in names}
 
 
+def test_a_number_as_a_name_gets_quotes_and_no_apostrophe(capsys):
+    write_rows([["x", 1, 2]], None, columns=["kind", "0", "-39"])
+    assert capsys.readouterr().out == '"kind","0","-39"\nx,1,2\n'
+
+
 def test_names_cannot_run_as_formulas(capsys):
     names = ["=1+1", "+x", "-x", "@x", "\t=x", " =x"]
     write_rows(np.ones((1, len(names))), None, columns=names)

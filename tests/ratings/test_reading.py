@@ -133,7 +133,7 @@ def test_row_numbers_and_a_wide_title_are_not_data(tmp_path, text):
 
 @pytest.mark.parametrize(
     ("text", "cause"),
-    [("user,item,price\n7,2,9\n", "'price' holds ratings"), ("# item,user\n7,2\n", "line 1")],
+    [("user,item,price\n7,2,9\n", "'price' holds ratings"), ("# item,2\n7,2\n", "line 1")],
 )
 def test_a_doubtful_column_or_header_is_refused(tmp_path, text, cause):
     (tmp_path / "r").write_text(text)

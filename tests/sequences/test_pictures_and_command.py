@@ -96,7 +96,13 @@ def test_contacts_lists_the_best_pairs_by_site_and_residue(run):
 
 @pytest.mark.parametrize(
     "text",
-    [None, "W25A\nD26E\nH24A\n", "Scan\n\nfitness;Mutant\n0,1;W25A\n0,5;d26e\n1,0;H24A\n"],
+    [
+        None,
+        "W25A\nD26E\nH24A\n",
+        "W25A,1,1\nD26E,2,3\nH24A,4,5\n",
+        "nt,pro\nc.4T>G,p.Trp25Ala\nc.9T>A,p.Asp26Glu\nc.1C>G,p.His24Ala\n",
+        "Scan\n\nfitness;Mutant\n0,1;W25A\n0,5;d26e\n1,0;H24A\n",
+    ],
 )
 def test_mutations_takes_names_or_a_file_of_them(run, family, model, tmp_path, text):
     names = ["W25A", "D26E", "H24A"]
@@ -109,6 +115,8 @@ def test_mutations_gives_the_whole_table_and_refuses_a_wrong_letter(run, family,
     table = run("mutations model family.a2m").set_index("residue")
     assert_allclose(table, mutation_effects(model, family), atol=1e-5)
     assert "the first sequence has D" in run("mutations model family.a2m W26A", status=1)
+    assert run("mutations model family.a2m p.Asp26Glu").effect[0] == table.loc[26, "E"]
+    assert "neither a file nor a mutant's name" in run("mutations model family.a2m D26", status=1)
 
 
 def test_the_commands_draw(run):

@@ -117,12 +117,51 @@ def test_what_the_model_cannot_score_is_nan(family, model):
         ("A24C", "the first sequence has H"),
         ("W25A:W25C", "changes residue 25 twice"),
         ("W25B", "the model's letters are"),
-        ("Trp25Ala", "not a mutant's name"),
+        ("25A", "not a mutant's name"),
+        ("c.25A>G", "not a mutant's name"),
     ],
 )
 def test_a_wrong_name_is_refused(family, model, name, message):
     with pytest.raises(ValueError, match=message):
         mutation_effects(model, family, ["W25A", name])
+
+
+@pytest.mark.parametrize(
+    ("name", "short"),
+    [
+        ("p.Trp25Ala", "W25A"),
+        ("NP_01.2:p.(Trp25Ala)", "W25A"),
+        ("p.W25A", "W25A"),
+        ("TRP25del", "W25-"),
+        ("p.[Asp26Glu;Lys33Arg]", "D26E:K33R"),
+        ("D26E/K33R", "D26E:K33R"),
+        ("p.Trp25=", "WT"),
+        ("p.=", "WT"),
+        ("wild type", "WT"),
+        ("p.Trp25Ter", "W25*"),
+        ("p.Trp25_Asp26insAla", "W25*"),
+        ("p.Asp26GlyfsTer4", "W25*"),
+        (None, "W25*"),
+    ],
+)
+def test_other_notations_name_the_same_mutants(family, model, name, short):
+    effects = mutation_effects(model, family, [name, short, "D26A"])
+    assert_allclose(effects[0], effects[1], atol=1e-5)
+
+
+def test_t_and_u_are_one_base(tmp_path):
+    text = ">a\nGUACU\n>b\nGUUCA\n>c\nCAACU\n"
+    (tmp_path / "rna").write_text(text)
+    (tmp_path / "dna").write_text(text.replace("U", "T"))
+    rna, dna = read_data(tmp_path / "rna"), read_data(tmp_path / "dna")
+    model = RBM(2, n_iter=1, random_state=0).fit(rna)
+    model.components_[:] = np.random.default_rng(0).normal(size=model.components_.shape)
+    expected = mutation_effects(model, rna, ["U2A", "A3U", "U2A"])
+    assert np.abs(expected).min() > 0
+    assert_allclose(mutation_effects(model, dna, ["T2A", "n.3A>T", "r.2u>a"]), expected)
+    assert_allclose(contact_scores(model, dna), contact_scores(model, rna))
+    with pytest.raises(ValueError, match="not a mutant's name"):
+        mutation_effects(model, rna, "p.Ala3Gly")
 
 
 def test_the_table_has_every_substitution(family, model):

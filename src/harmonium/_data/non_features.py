@@ -27,8 +27,8 @@ def refuse_doubtful_text(column: pd.Series, labels: list[Any]) -> None:
     name = literal(column.name)
     otherwise = f"If these are categories, set visible={{{name}: 'categorical'}} (--categorical)."
     like_an_id = (
-        f"Column {name} has {len(labels):,} different values in {len(column):,} rows, like an ID, "
-        f"a name or free text, and a model stores every one. Leave it out (--drop). {otherwise}"
+        f"Column {name} has {len(labels):,} different values in {len(column):,} rows, like an ID "
+        f"or free text, and a model stores every one. Leave it out (--drop). {otherwise}"
     )
     if len(labels) <= _FEW_CATEGORIES:
         are_words = any(len(str(label)) > 1 for label in labels)

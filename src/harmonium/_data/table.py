@@ -214,6 +214,8 @@ def _as_numbers(frame: pd.DataFrame, categories: Categories, name: str) -> pd.Da
             if unknown:
                 n_unknown = int(np.isnan(codes).sum() - column.isna().sum())
                 warn(f"{unknown}. Such cells ({n_unknown:,} in all) count as missing.")
+        elif isinstance(column.dtype, pd.SparseDtype):  # beside text, so the result is dense
+            numbers.isetitem(at, column.to_numpy(np.float64))
         elif column.dtype.kind in "OMm":
             try:
                 cells = np.where(column.isna(), np.nan, column.to_numpy(dtype=object))

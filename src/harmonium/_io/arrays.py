@@ -3,7 +3,6 @@
 import gzip
 import io
 import math
-import re
 import struct
 import warnings
 import zipfile
@@ -12,31 +11,30 @@ from typing import IO, TypeAlias
 
 import numpy as np
 import pandas as pd
-import scipy.io
 from scipy import sparse
 
-from harmonium._io.cells import shown
 from harmonium._io.libraries import explained
 from harmonium._io.limits import check_columns, check_result, check_unpacked
+from harmonium._io.matlab import read_matlab
+from harmonium._io.matrix_market import read_matrix_market
 from harmonium._io.opening import Stream
 from harmonium._io.request import Contents, Request
 
 Matrix: TypeAlias = np.ndarray | sparse.csr_array
 _IDX_TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
+_NOT_NUMBERS = {"c": "complex numbers", "V": "records with named fields"}
+_NOT_NUMBERS |= dict.fromkeys("SU", "text") | dict.fromkeys("Mm", "dates or times")
 
 
 def read_array(stream: Stream, text: bytes, kind: str, request: Request) -> Matrix:
     if kind == "MATLAB":
-        array = _read_matlab(stream, request.labels_for)
+        array = read_matlab(stream, request.labels_for)
     elif kind == "LIBSVM":
         array = _read_libsvm(text, request)
     elif kind == "IDX":
         array = _read_idx(stream)
     elif kind == "Matrix Market":
-        if b"," in text and re.search(rb"(?m)^[^%\n]*,", text):  # SciPy reads 4,5 as 4
-            raise ValueError("its numbers have commas. Matrix Market takes decimal points.")
-        with explained("Matrix Market file"):
-            array = scipy.io.mmread(io.BytesIO(text.strip() + b"\n"), spmatrix=False)
+        array = read_matrix_market(text)
     elif kind == "npz":
         with zipfile.ZipFile(stream) as archive:
             _check_npy_headers(map(archive.open, archive.namelist()), stream)
@@ -83,28 +81,6 @@ def _read_idx(stream: Stream) -> np.ndarray:
         return values.reshape(shape).astype(dtype.newbyteorder("="))
 
 
-def _read_matlab(stream: Stream, labels_for: int) -> Matrix:
-    """The file's one variable, or its one matrix among vectors and scalars; or else its labels."""
-    with explained("MATLAB file"):
-        variables = scipy.io.loadmat(stream, spmatrix=False)
-        found = {name: x for name, x in variables.items() if name[0] != "_"}
-    vectors = [x for x in found.values() if sorted(x.shape) == [1, labels_for]]
-    if len(vectors) == 1:
-        return vectors[0]
-    if labels_for and len(found) > 1:
-        raise ValueError(
-            f"{len(vectors)} of its variables are vectors of {labels_for:,} labels. Save just one."
-        )
-    listed = ", ".join(f"{shown(name)} {x.shape}" for name, x in found.items())
-    matrices = [x for x in found.values() if min(x.shape) > 1 or len(found) == 1]
-    # In a stack, MATLAB's samples are as often on the last axis as on the first.
-    if [matrix.ndim for matrix in matrices] != [2]:
-        raise ValueError(f"its variables are [{listed}]. Save one matrix, with one sample a row.")
-    if len(found) > 1:
-        warnings.warn(f"Of the variables {listed}, only the matrix was read.", stacklevel=2)
-    return matrices[0]
-
-
 def _read_libsvm(text: bytes, request: Request) -> sparse.csr_array:
     """With the label as the first column."""
     from sklearn.datasets import load_svmlight_file  # slow to import
@@ -126,7 +102,8 @@ def _read_libsvm(text: bytes, request: Request) -> sparse.csr_array:
 def contents(array: Matrix, request: Request) -> Contents:
     """Flatten each sample to a row, and set columns apart."""
     if array.dtype.kind not in "biuf":
-        raise ValueError(f"the array holds {array.dtype.name} values. Save it as real numbers.")
+        held = _NOT_NUMBERS.get(array.dtype.kind, "Python objects")
+        raise ValueError(f"the array holds {held}. Save it as real numbers, or as a CSV table.")
     if array.ndim == 0 or 0 in array.shape:
         raise ValueError(f"there are no rows of data: the array has shape {array.shape}.")
     if request.categorical or request.missing:

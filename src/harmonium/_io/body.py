@@ -10,7 +10,7 @@ from itertools import islice
 import numpy as np
 import pandas as pd
 
-from harmonium._io.cells import is_text, shown, unescape_name
+from harmonium._io.cells import is_number, is_text, shown, unescape_cell
 from harmonium._io.delimited import WHITE_SPACE, Delimited, Row
 
 _OPTIONS: dict[str, object] = {"header": None, "skip_blank_lines": False, "keep_default_na": False}
@@ -23,7 +23,7 @@ class Body:
 
     def __init__(self, source: Delimited, header: Row | None, sample: list[Row], width: int):
         self.source, self.header, self.sample, self.width = source, header, sample, width
-        self.names = [unescape_name(x.strip()) for x in header.cells[:width]] if header else []
+        self.names = [unescape_cell(x.strip()) for x in header.cells[:width]] if header else []
         self.empty_lines: list[int] = []  # of the rows whose cells are all empty
         self._start = sum(map(len, islice(io.BytesIO(source.content), sample[0].line - 1)))
         list(self._checked(sample))
@@ -42,6 +42,12 @@ class Body:
         positions, lines = np.fromiter(self._checked(rows), (int, 2)).T
         table = self._read_csv(usecols=range(self.width), **options)
         return table.iloc[positions - positions[0]].set_axis(lines)
+
+    def refuse_faults(self, columns: Iterable[int]) -> None:
+        top, read = (self.header or self.sample[0]).position, set(columns)
+        for fault in self.source.faults:
+            if fault.position >= top and not read.isdisjoint(fault.columns):
+                raise ValueError(fault.problem)
 
     def _read_csv(self, **options: object) -> pd.DataFrame:
         stream, separator = io.BytesIO(self.source.content), self.source.separator
@@ -104,6 +110,9 @@ class TextColumn:
         self._lines, self.position = table.index, position
         self._name = f" ({shown(body.names[position])})" if body.names else ""
         self.spellings: list[str] = [str(cell).strip() for cell in distinct.tolist()]
+        first = body.sample[0].cells
+        # The cell that a second row of names or units would have here.
+        self.subheading = body.header and not any(map(is_number, first)) and first[position].strip()
         self.last = self.spellings[self._codes[-1]]
 
     def first_lines(self) -> pd.Index:

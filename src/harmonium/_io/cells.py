@@ -111,27 +111,13 @@ def shown(text: str) -> str:
     return repr(text[:_LONGEST_SHOWN]) + ("..." if len(text) > _LONGEST_SHOWN else "")
 
 
-def escape_name(name: str) -> str:
-    """Put the spreadsheets' apostrophe before a name that would pass for a formula or a value."""
-    return f"'{name}" if _needs_escape(name) else name
-
-
-def unescape_name(cell: str) -> str:
-    return cell.removeprefix("'") if _needs_escape(cell) else cell
-
-
 def escape_cell(text: str) -> str:
-    """Likewise, but only against formulas: other programs must find the code 007 as it was."""
+    """Put the spreadsheets' apostrophe before text that would run as a formula."""
     return f"'{text}" if _is_formula(text) else text
 
 
 def unescape_cell(cell: str) -> str:
     return cell[1:] if cell.startswith("'") and _is_formula(cell) else cell
-
-
-def _needs_escape(name: str) -> bool:
-    bare = name.lstrip("'").strip()
-    return bool(name) and (_is_formula(name) or not is_text(bare))
 
 
 def _is_formula(text: str) -> bool:

@@ -100,7 +100,10 @@ class Interpreter:
                 f"is not a number with {self.decimal!r} as the decimal mark. Use one mark and no "
                 "thousands separators, set decimal (--decimal) or separator (--separator)",
             )
-        return self.error(cell, "is not a number. Correct it, name it in missing (--missing)")
+        fix = "Correct it, name it in missing (--missing)"
+        if cell == self.column.subheading:
+            fix = f"If its row is a second header, such as units, remove it. If not, {fix.lower()}"
+        return self.error(cell, f"is not a number. {fix}")
 
     def _refuse_numbers_among_text(self, filled: list[str]) -> None:
         words = [cell for cell in filled if is_text(cell)]

@@ -4,9 +4,11 @@ import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import chain, islice
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
+
+import pandas as pd
 
 from harmonium._io.cells import is_number, is_text
 from harmonium._io.limits import check_columns
@@ -34,7 +36,17 @@ class Row(NamedTuple):
         return width
 
 
+class Fault(NamedTuple):
+    """Cells of a sheet that its text cannot stand for. They do no harm unless they are read."""
+
+    position: int  # among the rows
+    columns: Sequence[int]
+    problem: str
+
+
 class Delimited:
+    faults: Sequence[Fault] = ()
+
     def __init__(self, text: bytes, separator: str = "auto", decimal: str = "auto") -> None:
         separator = {"tab": "\t", "\\t": "\t", "space": WHITE_SPACE}.get(separator, separator)
         if separator == "::" or not separator.isascii():  # pandas' fast parser takes one byte
@@ -55,6 +67,18 @@ class Delimited:
         # It slows pandas, so it is only for text that may have spaces before its cells.
         is_spaced = self.separator == WHITE_SPACE or f"{self.separator} " in sample
         self.dialect["skipinitialspace"] = is_spaced or quote.encode() in text
+
+    @classmethod
+    def of_cells(cls, table: pd.DataFrame, header: bool, faults: Sequence[Fault] = ()) -> Self:
+        """Cells that are already apart, so there is no comment, quote or separator to guess."""
+        source = cls(b"", ",")
+        text = table.to_csv(header=header, index=False, lineterminator="\n")
+        source.content, source.faults = text.replace("\r", "").encode(), faults
+        return source
+
+    def line(self, number: int) -> str:
+        """One of the first lines as the file has it, even a comment."""
+        return self.opening[number - 1] if 0 < number <= len(self.opening) else ""
 
     def first_rows(self, n_rows: int) -> list[Row]:
         if rows := list(islice((row for row in self.rows() if row.width), n_rows)):

@@ -12,7 +12,7 @@ from harmonium._io.reading import read_data
 
 
 def read_documents(path: str | os.PathLike[str], encoding: str | None = None) -> list[str]:
-    """The lines of a text file, gzipped or not. A blank line is an empty document."""
+    """The lines of a text file, gzipped or not. A blank line among them is an empty document."""
     with opened(path) as stream:
         return _lines(as_utf8(stream, encoding))
 
@@ -21,6 +21,11 @@ def read_corpus(path: str | os.PathLike[str], encoding: str | None = None) -> li
     """`read_documents`, unless the file holds an array. LIBSVM's labels are left out."""
     with opened(path) as stream:
         kind, text = identified(stream, encoding)
+        if kind in ("xlsx", "Parquet", "ARFF", "IDX"):
+            raise ValueError(
+                f"its format is {kind}. Give text with one document a line, or word counts as "
+                ".npz, .npy, Matrix Market or LIBSVM."
+            )
         if kind not in ("npy", "npz", "MATLAB", "Matrix Market", "LIBSVM"):
             return _lines(text)
     return read_data(path, drop=0 if kind == "LIBSVM" else None, encoding=encoding)
@@ -39,6 +44,6 @@ def word_pattern() -> str:
 
 
 def _lines(text: bytes) -> list[str]:
-    if not text:
+    if not (text := text.rstrip()):
         raise ValueError("it is empty, or not text. Give a text file with one document a line.")
-    return text.decode().removesuffix("\n").split("\n")
+    return text.decode().split("\n")

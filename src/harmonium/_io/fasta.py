@@ -4,9 +4,10 @@ import io
 import re
 import warnings
 from collections import Counter
+from collections.abc import Collection, Iterable
 from functools import partial
 from string import ascii_letters, ascii_lowercase
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -26,6 +27,15 @@ _ANNOTATION = re.compile(r"(ss|sa|aa)_(pred|conf|dssp)\b")  # HH-suite's records
 _INSERTS = ascii_lowercase + "."
 _NO_INSERTS = str.maketrans("", "", _INSERTS)
 _INSERTS_AS_DOTS = str.maketrans({symbol: "." if symbol in _INSERTS else "M" for symbol in SYMBOLS})
+# A format's first line as it may be written and as Biopython wants it, and the lines to leave out.
+_BLOCKS = {
+    "Stockholm": (r"(?i)# *STOCKHOLM +1\..*", "# STOCKHOLM 1.0", r"(?m)^#=(?!GC +RF ).*"),
+    "Clustal": (
+        r"(?im)^\s*(?:CLUSTAL|(?:MUSCLE|PROBCONS|MSAPROBS|Kalign|Biopython) .*alignment).*",
+        "CLUSTAL",
+        r"(?m)^[ *:.]+$| +\d+ *$",
+    ),
+}
 
 
 class _Record(NamedTuple):
@@ -36,8 +46,8 @@ class _Record(NamedTuple):
 
 def read_alignment(text: str, kind: str, known: Known) -> pd.DataFrame:
     """`kind` is "Stockholm", "Clustal" or "FASTA", which includes A2M and A3M."""
-    found = _parse_fasta(text) if kind == "FASTA" else _parse_blocks(text, kind)
-    sequences = _aligned(found, known.width)
+    found, is_marked = (_parse_fasta(text), False) if kind == "FASTA" else _parse_blocks(text, kind)
+    sequences = _aligned(found, known.width, is_marked)
     check_columns(width := len(sequences[0]))
     letters = "".join(sequences).upper().replace(".", "-")
     alphabet, letters = _in_alphabet(letters, known.spellings)
@@ -57,12 +67,23 @@ def site_name(number: int) -> str:
     return f"site{number}"
 
 
+def is_nucleic(alphabet: Iterable[object]) -> bool:
+    return set(alphabet) - {"-"} in (set(_DNA[1:]), set(_RNA[1:]))
+
+
+def synonyms(alphabet: Collection[object]) -> dict[str, str]:
+    """Files write the same base as T or as U."""
+    if not is_nucleic(alphabet):
+        return {}
+    return {"U": "T"} if "T" in alphabet else {"T": "U"}
+
+
 def _parse_fasta(text: str) -> list[_Record]:
     found: list[_Record] = []
     for number, line in enumerate(map(str.strip, text.split("\n")), start=1):
         if line.startswith(">"):
             found.append(_Record(line.lstrip("> "), f" on line {number}", []))
-        elif line and line[0] not in ";#" and not _ANNOTATION.match(found[-1].name):
+        elif found and line and line[0] not in ";#" and not _ANNOTATION.match(found[-1].name):
             found[-1].parts.append(letters := "".join(line.split()))
             if bad := _NOT_A_SYMBOL.search(letters):
                 raise ValueError(
@@ -72,20 +93,33 @@ def _parse_fasta(text: str) -> list[_Record]:
     return [record for record in found if not _ANNOTATION.match(record.name)]
 
 
-def _parse_blocks(text: str, kind: str) -> list[_Record]:
+def _parse_blocks(text: str, kind: str) -> tuple[list[_Record], bool]:
+    """The records, and whether the file marks some columns as insertions."""
     biopython = optional("Bio.AlignIO", "alignments")
+    first_line, banner, unread = _BLOCKS[kind]
+    body = re.split(first_line, text.expandtabs(), maxsplit=1)[1]
+    # Biopython insists on the layout of lines that are of no use here.
+    plain = f"{banner}\n{re.sub(unread, '', body)}\n\n"
     with explained(f"{kind} file", "Give one whole alignment a file."):
-        alignment = biopython.read(io.StringIO(text.strip() + "\n"), kind.lower())
+        alignment = biopython.read(io.StringIO(plain), kind.lower())
         letters = np.array([np.frombuffer(bytes(record.seq), "S1") for record in alignment])
-    # Biopython turns the dots of Stockholm's insertions into gaps. Lower case still marks them.
-    is_insert = np.char.islower(letters).any(axis=0) & ~np.char.isupper(letters).any(axis=0)
-    if kind == "Stockholm" and np.char.isupper(letters).any():
-        letters[is_insert & (letters == b"-")] = b"."
+    letters[np.isin(letters, [b"~", b"_"])] = b"-"
+    # Biopython turns the dots of Stockholm's insertions into gaps. The RF line still marks them,
+    # or else lower case does.
+    reference = alignment.column_annotations.get("reference_annotation", "")
+    is_insert: Any = np.isin(list(reference), list(".-_~"))
+    if is_insert.all():
+        is_insert = np.char.islower(letters).any(axis=0) & ~np.char.isupper(letters).any(axis=0)
+    if has_inserts := kind == "Stockholm" and 0 < is_insert.sum() < len(is_insert):
+        inserts = np.where(letters == b"-", b".", np.char.lower(letters))
+        letters = np.where(is_insert, inserts, np.char.upper(letters))
+    else:
+        letters = np.char.upper(letters)
     pairs = zip(alignment, letters, strict=True)
-    return [_Record(record.id, "", [row.tobytes().decode()]) for record, row in pairs]
+    return [_Record(record.id, "", [row.tobytes().decode()]) for record, row in pairs], has_inserts
 
 
-def _aligned(records: list[_Record], wanted: int) -> list[str]:
+def _aligned(records: list[_Record], wanted: int, has_inserts: bool) -> list[str]:
     """The sequences, of one length. If they can have the `wanted` one, they do."""
     sequences = ["".join(record.parts) for record in records]
     # A final * ends a sequence, unless it takes the place of a site that the others have.
@@ -95,10 +129,11 @@ def _aligned(records: list[_Record], wanted: int) -> list[str]:
     matches = [sequence.translate(_NO_INSERTS) for sequence in sequences]
     if wanted and wanted in (_width(sequences), _width(matches)):
         return sequences if _width(sequences) == wanted else matches
-    if _width(matches) and _has_inserts(sequences):
+    if _width(matches) and (has_inserts or _has_inserts(sequences)):
         warnings.warn(
-            "Lower-case letters and dots were left out, as the insertions of an A2M, A3M or "
-            "Stockholm file. If they are aligned sites, write them in capitals.",
+            "The insertions were left out: lower-case letters and dots, or the columns that a "
+            "Stockholm file's RF line has dots in. If they are aligned sites, write them in "
+            "capitals, with no RF line.",
             stacklevel=2,
         )
         return matches
@@ -146,8 +181,7 @@ def _in_alphabet(letters: str, known: set[str]) -> tuple[str, str]:
         alphabet = _RNA if letters.count("U") > letters.count("T") else _DNA
     else:
         alphabet = _PROTEIN
-    if alphabet in (_DNA, _RNA):
-        letters = letters.translate(str.maketrans("TU", 2 * alphabet[-1]))
+    letters = letters.translate(str.maketrans(synonyms(alphabet)))
     if others := sorted(set(letters).difference(alphabet, _UNKNOWN)):
         problem = f"{', '.join(others)} in the sequences were read as missing"
         warnings.warn(f"{problem}. The alphabet is {alphabet}.", stacklevel=2)

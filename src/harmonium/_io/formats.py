@@ -8,37 +8,70 @@ from harmonium._io.limits import check_unpacked
 from harmonium._io.opening import Stream, as_utf8
 
 _ZIPPED = {"npz": "format.npy", "xlsx": "xl/workbook.xml"}
-_BINARY = {"npy": rb"\x93NUMPY", "IDX": rb"\0\0", "Parquet": rb"PAR1\x15", "MATLAB": rb"MATLAB 5\."}
+_BINARY = {
+    "npy": rb"\x93NUMPY",
+    "IDX": rb"\0\0[\x08-\x0e]",
+    "Parquet": rb"PAR1\x15",
+    "MATLAB": rb"MATLAB 5\.|(?s:[\0-\x34]\0{3}.{8}[\0\1]\0{3}.\0{3}[A-Za-z])",  # or of -v4
+}
+_TITLE = r"(?:.*+\n){0,10}?\s*+"
 _TEXT = {
-    "Matrix Market": r"(?i)%%MatrixMarket",
-    "ARFF": r"(?i)(\s*%.*\n)*\s*@relation\s",
-    "Stockholm": r"\s*# STOCKHOLM",
-    "Clustal": r"\s*(CLUSTAL|MUSCLE|PROBCONS|MSAPROBS|Kalign) .*align",
+    "Matrix Market": rf"(?i){_TITLE}%%?MatrixMarket",
+    "ARFF": rf"(?i)(\s*%.*\n)*+{_TITLE}@relation\s(?s:.*?)\n\s*@attribute",
+    "Stockholm": rf"(?i){_TITLE}# *STOCKHOLM +1\.",
+    "Clustal": r"(?i)\s*CLUSTAL ?[WXO2]?\b[^,;|\t\n]*\n"
+    rf"|{_TITLE}(CLUSTAL|MUSCLE|PROBCONS|MSAPROBS|Kalign|Biopython)[^,;|\t\n]* alignment",
     # A table may start with > too, as in ">50K,age", but goes on with separators or numbers.
-    "FASTA": r"(\s*[;#].*)*+\s*>(ss_|.*+(\s*[;#>].*)*+\s*+(\Z|(?!.*[,;|\t<].*\S).*[A-Za-z-]))",
+    "FASTA": r"(\s*[;#].*)*+\s*>(ss_|.*+(\s*[;#>].*)*+\s*+(\Z|(?!.*[,;|\t<].*\S).*[A-Za-z-]))"
+    rf"|{_TITLE}(>.*\n\s*+([A-Z.-]{{4}}|[A-Za-z.-]{{10}})[A-Za-z.*?\s-]*+(?=>|\Z)){{2}}",
     # A label and its pairs, unless they are all times of day such as 12:30.
-    "LIBSVM": r"(\s*#.*\n|[-+.\de]+ *\n)*+\s*[-+.,\de]+"
+    "LIBSVM": r"(\s*#.*\n|[-+.\deE]+ *\n)*+\s*[-+.,\deE]+"
     r"(?=([ \t]+(qid|\d+):[-+.\deE]+)++[ \t]*(#|\n|\Z))(?!([\d\s.-]++:[0-5]\d\b)++\s*\Z)",
 }
-_REFUSED = {
-    "a zip archive, and not a sparse matrix from scipy.sparse.save_npz": rb"PK\x03\x04",
-    "a bzip2, xz or Zstandard archive": rb"BZh\d1AY|\xfd7zXZ|\x28\xb5\x2f\xfd",
-    "a tar, 7-Zip or RAR archive": rb".{257}ustar[\0 ]|7z\xbc\xaf|Rar!\x1a",
-    "an old Excel file (.xls), or one with a password": rb"\xd0\xcf\x11\xe0",
-    "a MATLAB 7.3 file, not one saved with -v7": rb"MATLAB 7\.3",
-    "an HDF5 or NetCDF file": rb"\x89HDF|CDF[\x01\x02]",
-    "one image, not a folder of images": rb"\x89PNG|\xff\xd8\xff|GIF8[79]a|II\*\0|MM\0\*",
-    "a PDF file": rb"%PDF-",
-    "an SQLite database": rb"SQLite format 3\0",
-    "a Feather or Arrow file": rb"ARROW1\0|FEA1\0",
-    "a pickle": rb"\x80[\x02-\x05]",
-    "an R data file": rb"RD[AX]\d\n|X\n\0",
-    "an SPSS, Stata or SAS file": rb"\$FL[23]@|<stata_dta>|\0{12}\xc2\xea",
-    "a safetensors file, such as a saved model": rb'.{4}\0{4}\{"',
-    "JSON": rb'(\xef\xbb\xbf)?\s*(\{\s*"|\[\s*(\{|\[\s*[-\d"])|\[[-\d.,\s]+\]\s*(\n|\Z))',
-    "XML or HTML": rb"(?i)(\xef\xbb\xbf)?\s*<(\?xml|!doctype|html|table)\b",
-    "FASTQ, VCF or NEXUS": rb"@[^\n]*\n[ACGTN\r]+\n\+|##fileformat=VCF|#NEXUS",
-}
+_UNPACK = "Unpack it, and give the file inside."
+_AS_TABLE = "Save the table as CSV, xlsx or Parquet."
+_AS_ARRAY = "Save the array with numpy.save."
+_AS_FASTA = "Save aligned sequences as FASTA."
+# How a file starts, what it is then, and what to do.
+_REFUSED = [
+    (rb"PK\x03\x04.{26}[^/]*?\.npy", "a NumPy archive, and not a sparse matrix", _AS_ARRAY),
+    (rb"PK\x03\x04.*opendocument", "an OpenDocument file", _AS_TABLE),
+    (rb"PK\x03\x04.{26}(\[Content_Types|_rels/)", "an Office file other than .xlsx", _AS_TABLE),
+    (rb"PK\x03\x04", "a zip archive", _UNPACK),
+    (rb"BZh\d1AY|\xfd7zXZ|\x28\xb5\x2f\xfd", "a bzip2, xz or Zstandard archive", _UNPACK),
+    (rb".{257}ustar[\0 ]|7z\xbc\xaf|Rar!\x1a", "a tar, 7-Zip or RAR archive", _UNPACK),
+    (rb"\xd0\xcf\x11\xe0", "an old Excel file (.xls), or one with a password", _AS_TABLE),
+    (rb"MATLAB 7\.3", "a MATLAB 7.3 file", "Save it again with save('data.mat', 'X', '-v7')."),
+    (
+        rb"# Created by Octave.*(# type: (sparse|\w* ?struct|cell)|# ndims|# name:.*# name:)",
+        "Octave's text, and not one plain matrix",
+        "Save it again with save -v7.",
+    ),
+    (rb"\x89HDF|CDF[\x01\x02]", "an HDF5 or NetCDF file", _AS_ARRAY),
+    (rb"\x89PNG|\xff\xd8\xff|GIF8[79]a|II\*\0|MM\0\*", "one image", "Give a folder of images."),
+    (rb"%PDF-", "a PDF file", _AS_TABLE),
+    (rb"SQLite format 3\0", "an SQLite database", _AS_TABLE),
+    (rb"ARROW1\0|FEA1\0", "a Feather or Arrow file", _AS_TABLE),
+    (rb"\x80[\x02-\x05]", "a pickle", f"{_AS_TABLE[:-1]}, or an array with numpy.save."),
+    (rb"RD[AX]\d\n|X\n\0", "an R data file", _AS_TABLE),
+    (rb"\$FL[23]@|<stata_dta>|\0{12}\xc2\xea", "an SPSS, Stata or SAS file", _AS_TABLE),
+    (rb'.{4}\0{4}\{"', "a safetensors file, such as a saved model", "Give a file of data here."),
+    (
+        rb'(\xef\xbb\xbf)?\s*(\{\s*"|\[\s*(\{|\[\s*[-\d"])|\[[-\d.,\s]+\]\s*(\n|\Z))',
+        "JSON",
+        _AS_TABLE,
+    ),
+    (rb"(?i)(\xef\xbb\xbf)?\s*<(\?xml|!doctype|html|table)\b", "XML or HTML", _AS_TABLE),
+    (rb"@[^\n]*\n[ACGTN\r]+\n\+", "FASTQ", _AS_FASTA),
+    (rb"(?i)#NEXUS|\s*(!!\w+_MULTIPLE_ALIGNMENT|PileUp\s*\n)", "NEXUS or MSF", _AS_FASTA),
+    (rb" *\d+ +\d+ *\r?\n\S+ +[A-Z?-]{10}[A-Z?\r -]*(\n|\Z)", "PHYLIP", _AS_FASTA),
+    (
+        rb"##fileformat=VCF|BCF\x02|\x6c\x1b\x01",
+        "a VCF or PLINK file",
+        "Save the genotypes as a table of numbers, with one sample a row.",
+    ),
+    (rb"version https://git-lfs", "a Git LFS pointer", "Fetch the data with git lfs pull."),
+]
 
 
 def identified(stream: Stream, encoding: str | None) -> tuple[str, bytes]:
@@ -51,11 +84,9 @@ def identified(stream: Stream, encoding: str | None) -> tuple[str, bytes]:
         stream.seek(0)
         if kind := next((name for name in _ZIPPED if _ZIPPED[name] in sizes), None):
             return kind, b""
-    if kind := next((name for name in _REFUSED if re.match(_REFUSED[name], start, re.S)), None):
-        raise ValueError(
-            f"it is {kind}, which is not read. Unpack an archive, and save a table as CSV, xlsx or "
-            "Parquet, an array with numpy.save, or aligned sequences as FASTA."
-        )
+    for signature, name, fix in _REFUSED:
+        if re.match(signature, start, re.DOTALL):
+            raise ValueError(f"it is {name}. That format is not read. {fix}")
     if kind := next((name for name in _BINARY if re.match(_BINARY[name], start)), None):
         return kind, b""
     text = as_utf8(stream, encoding)

@@ -21,6 +21,7 @@ from harmonium._io.header import cells_at, find_body, refuse_names_in_comment, u
 from harmonium._io.opening import Stream, opened
 from harmonium._io.rating_columns import Triples, find_columns, is_known_name, without_type
 from harmonium._io.request import Request
+from harmonium._io.workbook import read_sheet
 
 _MOST_TITLE_ROWS = 6
 # As str() writes a whole number or numpy.savetxt a float. Others, such as 007, are text.
@@ -66,6 +67,7 @@ def read_ratings(
         else:
             chosen = [without_type(x) if isinstance(x, str) else x for x in columns[:n_roles]]
             positions = _positions_of(chosen, body.width, names)
+        body.refuse_faults(positions)
         table = body.parse(dict.fromkeys(positions, "object"), ".", [""])
         users, items, *rest = (TextColumn(table, at, body) for at in positions)
         values = _as_ratings(rest[0], decimal, source.separator) if rest else None
@@ -76,9 +78,9 @@ def read_ratings(
 def _as_delimited(stream: Stream, request: Request, separator: str) -> Delimited:
     kind, text = identified(stream, request.encoding)
     if kind == "xlsx":
-        return frames.read_sheet(stream)
+        return read_sheet(stream)
     if kind == "Parquet":
-        return frames.as_delimited(frames.read_parquet(stream), header=True)
+        return Delimited.of_cells(frames.read_parquet(stream), header=True)
     if kind != "table":
         raise ValueError(f"its format is {kind}. Give ratings as text, xlsx or Parquet, one a row.")
     # MovieLens 1M and 10M put two colons between cells.

@@ -10,6 +10,7 @@ import pandas as pd
 from scipy import sparse
 
 from harmonium._io import arrays, frames
+from harmonium._io.arff import read_arff
 from harmonium._io.delimited import Delimited
 from harmonium._io.fasta import read_alignment
 from harmonium._io.formats import identified
@@ -17,6 +18,7 @@ from harmonium._io.images import read_images
 from harmonium._io.opening import named_in_errors, opened
 from harmonium._io.request import Contents, Request
 from harmonium._io.text import read_table
+from harmonium._io.workbook import read_sheet
 
 
 def read_data(
@@ -93,26 +95,33 @@ def read_data(
     - An empty cell, NA, N/A, #N/A, <NA>, NaN, None, null and ? are missing. Among text, None and -
       are labels, with a warning.
     - Blank lines, comments after #, bare or trailing separators, Excel's sep=; line, a title above
-      the header, and the row index of pandas or R are left out. Bare separators and line breaks in
-      cells make reading about ten times as slow.
-    - The first row is a header if it has text above numbers, or new words above labels that repeat,
-      or is pandas' 0,1,2,... Where that is unclear, reading asks. Names that are all numbers, such
-      as 2019,2020, need ``header=True``.
+      the header, empty columns with no name, and the row index of pandas or R are left out. Bare
+      separators and line breaks in cells make reading about ten times as slow.
+    - The first row is a header if it has text above numbers, new words above labels that repeat, or
+      quoted numbers above bare ones. So is a run such as 2019,2020 or 0,1,2,... that is unlike the
+      rows below. Where that is unclear, reading asks. Other numbers as names need ``header=True``.
+    - A comment with a word for each column, such as "# x,y", is the header of rows that have none.
+      In a header of two rows, the upper one completes names that are empty or repeated.
     - 1,234 may be a fraction or thousands. Unless another number shows which, reading asks.
     - These stop it: a row of another width, numbers and text in one column, infinity, amounts such
       as $5, thousands separators, an open quotation mark, a repeated name. A last row that may hold
       totals brings a warning.
 
-    **Other files.** Of several sheets the largest is read, with a warning, and a cell with an error
-    is missing. A MATLAB file, up to -v7, must hold one matrix. LIBSVM's indices count from 1 unless
-    there is a 0. ARFF may be sparse, but has no dates. JSON, HDF5, .xls, pickles and archives are
+    **Workbooks.** The largest visible sheet is read, with a warning if there are others. Merged
+    cells all take their range's value, and a cell with an error is missing. A formula that was
+    never calculated stops reading, unless its column is dropped.
+
+    **Other files.** A MATLAB file, up to -v7, must hold one matrix, which may be in a struct.
+    LIBSVM's indices count from 1 unless there is a 0. Sparse ARFF gives a sparse matrix if the
+    columns that are kept hold numbers or {0,1}, and otherwise a DataFrame, whose columns of numbers
+    are sparse if under a tenth of the cells are stored. JSON, HDF5, .xls, pickles and archives are
     refused. Dropping a middle column of an .npy file loads it into memory.
 
     **Alignments** get the columns site1, site2 and so on, with the whole alphabet as categories and
     the titles as index. One that is 90% A, C, G, T, U and N is DNA or RNA. Both - and . are the
     gap, which is a category. X, ?, an inner * and the N of DNA are missing, as is, with a warning,
     any letter outside the alphabet. Lower-case insertions of A2M and A3M are left out, as are
-    annotation records.
+    annotation records and the columns that Stockholm's RF line marks as insertions.
 
     **Images** are files of one size that Pillow reads, at any depth, in the order of their paths
     as text. Each page of a TIFF or frame of an animation is a row. The rows' names are the table's
@@ -139,11 +148,11 @@ def _read(path: str | os.PathLike[str], request: Request) -> Contents:
         if kind == "table":
             return read_table(Delimited(text, request.separator, request.decimal), request)
         if kind == "xlsx":
-            return read_table(frames.read_sheet(stream), request)
+            return read_table(read_sheet(stream), request)
         if kind == "Parquet":
             return frames.contents(frames.read_parquet(stream), request)
         if kind == "ARFF":
-            return frames.contents(frames.read_arff(text.decode()), request)
+            return read_arff(text.decode(), request)
         if kind in ("FASTA", "Stockholm", "Clustal"):
             return frames.contents(read_alignment(text.decode(), kind, request.known), request)
         request = request.with_label_first() if kind == "LIBSVM" else request

@@ -4,6 +4,7 @@ import re
 import warnings
 from collections.abc import Collection, Sequence
 from functools import partial
+from itertools import islice
 
 import numpy as np
 import pandas as pd
@@ -35,6 +36,9 @@ def read_table(source: Delimited, request: Request) -> Contents:
     n_indices = int(bool(body.header) and width > 1 and header.is_row_index(names[0], sample[0]))
     targets = request.targets_in(width, names, first=n_indices)
     features = request.features_in(width, [*targets, *range(n_indices)], names)
+    body.refuse_faults(features + targets)
+    spacers = _spacers(body, features)
+    features = [at for at in features if at not in spacers]
     _check_names(names, kept := features + targets)
 
     in_model, known = request.known.find(features, names), request.known.categories
@@ -74,6 +78,15 @@ def _with_whole_labels(source: Delimited, request: Request) -> Delimited:
         return source
     is_words = any(all(map(cells.is_text, row.cells)) for row in source.first_rows(100)[1:])
     return Delimited(source.content, "tab") if is_words else source
+
+
+def _spacers(body: Body, columns: list[int]) -> set[int]:
+    """Columns with no name and no cells, as sheets have in a margin or between groups."""
+    empty = {at for at in columns if body.names and not body.names[at]}
+    rows = islice(body.source.rows(), body.sample[0].position, None)
+    while empty and (row := next(rows, None)):
+        empty = {at for at in empty if at >= len(row.cells) or not row.cells[at].strip()}
+    return empty
 
 
 def _check_names(names: list[str], kept: list[int]) -> None:

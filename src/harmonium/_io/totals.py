@@ -23,7 +23,8 @@ def check_last_row(
             others = (r.column.last for position, r in readers.items() if position)
             is_note = at == 0 and len(last) == 1 and width > 2 and not any(others)
             if (is_note or _SUMMARY.fullmatch(cell)) and (features[at] == cell).sum() == 1:
-                raise readers[at].error(cell, "looks like a note or a row of totals. Remove it")
+                fix = f"Remove the row, or if it is data, use categorical={at} (--categorical {at})"
+                raise readers[at].column.error(cell, f"looks like a note or a row of totals. {fix}")
     # In a file of nothing but numbers, the word "Total" would have been refused.
     if len(numbers := last.index.difference(list(readers))) < width:
         above, ends = np.split(features[numbers].to_numpy(), [-1])

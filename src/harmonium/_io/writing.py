@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 
 from harmonium._io import atomic
-from harmonium._io.cells import escape_cell, escape_name, shown
+from harmonium._io.cells import escape_cell, is_text, shown
 from harmonium._io.fasta import SYMBOLS
 from harmonium._io.libraries import optional
 
@@ -164,7 +164,10 @@ def _table(
         return value if isinstance(value, int) else escape_cell(spell(str(value)))
 
     if columns is not None:
-        yield _lines(np.array([[escape_name(spell(str(x))) for x in columns]], object), separator)
+        names = [escape_cell(spell(str(name))) for name in columns]
+        # Quotes show a reader that 2019 is a name.
+        is_quoted = any(name and not is_text(name) for name in names)
+        yield _lines(np.array([names], object), separator, is_quoted)
     for block in blocks:
         for part in np.array_split(block, 1 + block.size // _CELLS_PER_BLOCK):
             if part.dtype.kind in "OU":
@@ -175,12 +178,13 @@ def _table(
                 yield text.replace(f".0{separator}", separator).replace(".0\n", "\n")
 
 
-def _lines(cells: np.ndarray, separator: str) -> str:
+def _lines(cells: np.ndarray, separator: str, is_quoted: bool = False) -> str:
     is_empty = pd.isna(cells) | (cells == "")
     # A reader passes over an empty row, and over an empty cell between spaces.
     cells[is_empty if separator == " " else is_empty.all(axis=1)] = "NA"
     texts = {cell for cell in cells.flat if isinstance(cell, str)}
     # With one column, no separator shows that spaces and commas are not the separator.
     misleading = re.compile("[ ,]|" * (cells.shape[1] == 1) + _MISLEADING)
-    quoting = csv.QUOTE_NONNUMERIC if any(map(misleading.search, texts)) else csv.QUOTE_MINIMAL
+    is_quoted |= any(map(misleading.search, texts))
+    quoting = csv.QUOTE_NONNUMERIC if is_quoted else csv.QUOTE_MINIMAL
     return _to_csv(pd.DataFrame(cells, dtype=object), sep=separator, quoting=quoting)

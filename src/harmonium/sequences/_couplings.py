@@ -8,7 +8,14 @@ from numpy.typing import ArrayLike
 from harmonium._common.blocks import blocks
 from harmonium._estimators.rbm import RBM, mean_hidden_variances, weighted_rows
 from harmonium._training.dataset import Dataset
-from harmonium.sequences._sites import GAP, by_site, centred_weights, letters_of, of_sequences
+from harmonium.sequences._sites import (
+    GAP,
+    by_site,
+    centred_weights,
+    in_letters_of,
+    letters_of,
+    of_sequences,
+)
 
 NEAREST_CONTACT = 5  # sites apart; nearer ones touch in any fold
 
@@ -33,7 +40,7 @@ def couplings(model: RBM, alignment: Any, *, sample_weight: ArrayLike | None = N
         ``model.categories_``.
     """
     rbm = of_sequences(model)
-    factors = _factors(rbm, weighted_rows(rbm, alignment, sample_weight))
+    factors = _factors(rbm, weighted_rows(rbm, in_letters_of(rbm, alignment), sample_weight))
     result, sites = np.tensordot(factors, factors, (0, 0)), np.arange(factors.shape[1])
     result[sites, :, sites] = 0
     return result
@@ -62,7 +69,7 @@ def contact_scores(
         Symmetric, with a diagonal of zeros.
     """
     rbm = of_sequences(model)
-    data = weighted_rows(rbm, alignment, sample_weight)
+    data = weighted_rows(rbm, in_letters_of(rbm, alignment), sample_weight)
     factors, shares = _factors(rbm, data), _letter_shares(rbm, data)
     factors = (factors - (factors * shares).sum(axis=2, keepdims=True)) * np.sqrt(shares)
     _, n_sites, n_letters = factors.shape

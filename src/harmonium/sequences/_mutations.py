@@ -1,6 +1,5 @@
 """The likelihood of mutants of an alignment's first sequence."""
 
-import re
 import warnings
 from collections.abc import Iterable
 from typing import Any
@@ -12,12 +11,9 @@ from harmonium._common.blocks import blocks
 from harmonium._estimators.base import feature_names
 from harmonium._estimators.rbm import RBM
 from harmonium._io.cells import shown
+from harmonium.sequences._notation import HOW_TO_WRITE, STOP, is_mutant, substitutions
 from harmonium.sequences._numbering import Residue, numbered_residues
-from harmonium.sequences._sites import as_alignment, letters_of, of_sequences
-
-MUTANT = re.compile(r"WT|([A-Z]\d+[A-Z*-]([\s:,;+]+|$))+", re.IGNORECASE)
-_SUBSTITUTION = re.compile(r"([A-Z])(\d+)(.)")
-_STOP = "*"
+from harmonium.sequences._sites import in_letters_of, letters_of, of_sequences
 
 # The new letter at each site that changes. None is a mutant of which the model can say nothing.
 Changes = dict[int, Any] | None
@@ -37,12 +33,14 @@ def mutation_effects(
         "/24-286", its residues are numbered so, and otherwise from 1. The lower-case insertions of
         an A2M file count too.
     mutants : list of str, optional
-        Names such as "H24A", "H24A:E26K" for two substitutions, or "WT".
+        Names such as "H24A", "H24A:E26K" for two substitutions, or "WT". HGVS names serve too:
+        "p.His24Ala" or "p.[His24Ala;Glu26Lys]", and for DNA or RNA, "n.5T>A".
 
     Returns
     -------
     ndarray of shape (n_mutants,)
-        NaN for a stop codon ("H24*"), and for a residue that has no site in the model.
+        NaN for a stop codon ("H24*"), an insertion, a frameshift, a missing name, and a residue
+        that has no site in the model.
         Without `mutants`, a DataFrame of every substitution: residue numbers x letters.
 
     Raises
@@ -50,7 +48,8 @@ def mutation_effects(
     ValueError
         If a name's first letter is not the wild type's residue of that number.
     """
-    rbm, table = of_sequences(model), as_alignment(alignment)
+    rbm = of_sequences(model)
+    table = in_letters_of(rbm, alignment)
     residues, letters = numbered_residues(table), letters_of(rbm)
     if mutants is None:
         sites = {number: own.site for number, own in residues.items() if own.site is not None}
@@ -59,7 +58,7 @@ def mutation_effects(
         return pd.DataFrame(gains.reshape(-1, len(letters)), index, letters)
 
     names = [mutants] if isinstance(mutants, str) else mutants
-    changes = [_changes(str(name), residues, letters) for name in names]
+    changes = [None if pd.isna(name) else _changes(str(name), residues, letters) for name in names]
     if changes and all(own is None for own in changes):
         warnings.warn(
             "No mutant has a site in the model, so every effect is NaN. The first sequence's "
@@ -70,14 +69,13 @@ def mutation_effects(
 
 
 def _changes(name: str, residues: dict[int, Residue], letters: list[Any]) -> Changes:
-    if not MUTANT.fullmatch(name.strip()):
-        raise ValueError(
-            f"{shown(name)} is not a mutant's name. Write the wild type's letter, the residue's "
-            "number and the new letter, as in H24A. Join several with colons."
-        )
+    if not is_mutant(name, letters):
+        raise ValueError(f"{shown(name)} is not a mutant's name. {HOW_TO_WRITE}")
+    if (listed := substitutions(name, letters)) is None:
+        return None
     changes: dict[int, Residue] = {}
-    for old, digits, new in _SUBSTITUTION.findall(name.upper()):
-        residue = residues.get(number := int(digits), Residue(old, None))
+    for old, number, new in listed:
+        residue = residues.get(number, Residue(old, None))
         if residue.letter != old:
             raise ValueError(
                 f"{shown(name)} has {old} at {number}, but the first sequence has {residue.letter} "
@@ -87,10 +85,10 @@ def _changes(name: str, residues: dict[int, Residue], letters: list[Any]) -> Cha
             )
         if number in changes:
             raise ValueError(f"{shown(name)} changes residue {number} twice. Leave one out.")
-        if new not in (*letters, _STOP):
+        if new not in (*letters, STOP):
             alphabet = "".join(map(str, letters))
             raise ValueError(f"{shown(name)} has {new}, but the model's letters are {alphabet}.")
-        changes[number] = Residue(new, None if new == _STOP else residue.site)
+        changes[number] = Residue(new, None if new == STOP else residue.site)
     by_site = {site: letter for letter, site in changes.values() if site is not None}
     return by_site if len(by_site) == len(changes) else None
 

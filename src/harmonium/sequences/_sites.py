@@ -9,6 +9,7 @@ import pandas as pd
 from harmonium._data.containers import standard_form
 from harmonium._estimators.imputer import rbm_if_imputer
 from harmonium._estimators.rbm import RBM
+from harmonium._io.fasta import synonyms
 
 GAP = "-"
 
@@ -22,6 +23,15 @@ def as_alignment(alignment: Any) -> pd.DataFrame:
             f"{shape}. Read its file with read_data, or split each string with list."
         )
     return pd.DataFrame(table) if not isinstance(table, pd.DataFrame) else table
+
+
+def in_letters_of(rbm: RBM, alignment: Any) -> pd.DataFrame:
+    """With T for U or the reverse, if the model was trained on the other spelling."""
+    table = as_alignment(alignment)
+    respelt = synonyms(letters_of(rbm))
+    if not (respelt and table.isin(list(respelt)).any(axis=None)):
+        return table
+    return table.astype(object).replace(respelt)
 
 
 def of_sequences(model: Any) -> RBM:

@@ -67,21 +67,23 @@ def mutations(
         list[str] | None,
         Argument(
             metavar="[MUTANTS]...",
-            help="Names such as H24A or H24A:E26K, or a table that has a column of them. By "
-            "default, every substitution.",
+            help="Names such as H24A, H24A:E26K or p.His24Ala, or a table that has a column of "
+            "them. By default, every substitution.",
         ),
     ] = None,
     out: TableFile = None,
     force: Force = False,
 ) -> None:
     """Give mutants' gain in log-likelihood over the alignment's first sequence."""
+    from harmonium.sequences._sites import letters_of
+
     outputs.check_rows(out, [model_file, alignment, *map(Path, mutants or [])], force)
     if mutants and pictures.is_picture(out):
         raise ValueError("The picture shows every substitution. Leave the mutants out.")
     # With a file of mutants, the flags of tables are meant for that.
     model, rows = _model_and_rows(model_file, alignment, Reader() if mutants else read)
     if mutants:
-        table, names = alignments.read_mutants(mutants, read)
+        table, names = alignments.read_mutants(mutants, read, letters_of(model))
         effects = harmonium.sequences.mutation_effects(model, rows, names)
         table.insert(table.shape[1], "effect", effects.round(5), allow_duplicates=True)
     else:
