@@ -1,23 +1,48 @@
 """Small linear algebra whose result does not depend on the number of threads."""
 
-from contextlib import AbstractContextManager
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from harmonium._common.keys import Key, generator
+from harmonium._common.shared_limit import SharedLimit
+
+_first_use = threading.Lock()
 
 
-def blas_threads(n_threads: int) -> AbstractContextManager[object]:
+@contextmanager
+def blas_threads(n_threads: int) -> Iterator[None]:
     """BLAS sums in an order that depends on its threads, so training allows it only one."""
-    return _blas().limit(limits=n_threads)
+    with _first_use:  # or two threads could each make their own limits
+        limits = _blas_limits()
+    with ExitStack() as stack:
+        for limit in limits:
+            stack.enter_context(limit.at(n_threads))
+        yield
 
 
 @cache
-def _blas() -> ThreadpoolController:
-    return ThreadpoolController().select(user_api="blas")
+def _blas_limits() -> list[SharedLimit]:
+    blas = ThreadpoolController().select(user_api="blas")
+    nothing = blas.select(user_api=[])
+
+    def limit_of(library: Any) -> SharedLimit:
+        def write(n_threads: int) -> None:
+            library.set_num_threads(n_threads)
+            # Until this thread leaves a `with`, threadpoolctl lets no other change the number.
+            with nothing.limit():
+                pass
+
+        is_openmp = getattr(library, "threading_layer", None) == "openmp"
+        is_per_thread = is_openmp or library.internal_api == "mkl"
+        return SharedLimit(library.get_num_threads, write, is_per_thread=is_per_thread)
+
+    return list(map(limit_of, blas.lib_controllers))
 
 
 class Subspace(NamedTuple):

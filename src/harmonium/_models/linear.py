@@ -10,10 +10,10 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from harmonium._common.blocks import block_length, blocks
 from harmonium._common.keys import Key
+from harmonium._common.linalg import blas_threads
 from harmonium._io.model_file import Record
 from harmonium._training.dataset import Dataset
 
@@ -35,7 +35,7 @@ class LinearModel:
         positions = data.pick(min(_MOST_ROWS, block_length(width)), key)
         given, weights = data.read_sample(positions).astype(np.float64), data.weights_at(positions)
         shares, prior = weights / weights.sum(), width / math.pow(len(given), 1.5)
-        with threadpool_limits(1):  # so that threads cannot change the result
+        with blas_threads(1):
             variances = shares @ (data.with_means(given) - data.means) ** 2 + _LEAST_VARIANCE
             model = cls(data.means, np.diag(1 / variances))
             for _ in range(_N_STEPS):
