@@ -152,3 +152,31 @@ def test_a_missing_pytorch_is_explained(monkeypatch):
     monkeypatch.setattr("harmonium._backends.device.find_spec", lambda name: None)
     with pytest.raises(ValueError, match=r"harmonium\[torch\]"):
         ConvolutionalRBM().fit(bars()[0])
+
+
+def test_a_model_past_the_limits_is_refused_at_once(monkeypatch):
+    images = bars(4)[0]
+    with pytest.raises(ValueError, match="2,500,000,000 weights"):
+        ConvolutionalRBM(10**8, filter_size=5).fit(images)
+    monkeypatch.setattr("harmonium._io.limits._machine_memory", lambda: 10**8)
+    with pytest.raises(MemoryError, match="14,400,000 hidden units an image"):
+        ConvolutionalRBM(10**5, filter_size=1).fit(images)
+    monkeypatch.setattr("harmonium._io.limits.MOST_COLUMNS", 100)
+    with pytest.raises(ValueError, match="144 columns"):
+        ConvolutionalRBM().fit(images)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_a_pool_larger_than_the_image_costs_no_more_than_one_that_covers_it():
+    images = bars(4)[0]
+    assert ConvolutionalRBM(3, pool_size=10**6, n_iter=1).fit_transform(images).shape == (4, 3)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_large_images_are_reconstructed_without_writing_out_their_patches(monkeypatch):
+    images = bars(4)[0]
+    model = ConvolutionalRBM(3, n_iter=1, random_state=0).fit(images)
+    expected = model.reconstruct(images)
+    monkeypatch.setattr("harmonium._backends.torch.convolution._MOST_PATCH_CELLS", 100)
+    monkeypatch.delattr("torch.nn.functional.fold")
+    np.testing.assert_allclose(model.reconstruct(images), expected, atol=1e-5)

@@ -19,6 +19,7 @@ from harmonium._estimators import constraints as allow
 from harmonium._estimators.base import FilePath, key_from
 from harmonium._estimators.columns import ColumnEstimator
 from harmonium._estimators.rbm import RBM_CONSTRAINTS
+from harmonium._io.limits import check_columns
 from harmonium._io.model_file import Record
 from harmonium._models.convolutional.fitted import FittedConvolutional
 from harmonium._training.dataset import Dataset, data_digests
@@ -118,6 +119,7 @@ class ConvolutionalRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Column
         """
         with self._fitting(X_val=X_val, callback=callback, checkpoint=checkpoint) as group:
             table, validation = self._read(X, {}, "X", group, reset=True), None
+            check_columns(table.values.shape[1])
             table.refuse_missing(_NO_MISSING)
             shape = image_shape(self.image_shape, stack_shape(X), table, self._image_format)
             self._set_encoding(image_encoding(table, shape, self.visible, self.input_range))

@@ -9,6 +9,7 @@ from scipy.special import logit
 
 from harmonium._backends.numpy import NumpyBackend
 from harmonium._common.keys import fold, generator
+from harmonium._io.limits import check_memory, check_weights
 from harmonium._machine import Parameters
 from harmonium._models.convolutional.fitted import FittedConvolutional
 from harmonium._models.convolutional.learner import ConvolutionalLearner
@@ -27,6 +28,7 @@ _SPARSITY, _DECAY = 0.05, 1e-4
 _MOST_OF_VARIANCE = 0.9  # that reconstructions may leave
 _N_MONITORED = 64
 _SPREAD = 1.0  # of the first weights, over the same root
+_LEAST_BYTES_A_UNIT = 16  # its mean for the data, and three arrays on the way to the next
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -98,6 +100,13 @@ def _initial_model(
     size = int(resolve(settings.filter_size, min(round(1.3 * math.sqrt(side)), side)))
     if size > side:
         raise ValueError(f"filter_size={size} is more than the images' side of {side}. Lower it.")
+    check_weights(int(settings.n_filters) * size**2 * shape[2])
+    n_hidden = int(settings.n_filters) * (shape[0] - size + 1) * (shape[1] - size + 1)
+    check_memory(
+        n_hidden * _LEAST_BYTES_A_UNIT,
+        f"Training {n_hidden:,} hidden units an image",
+        "Use fewer filters (--hidden) or smaller images.",
+    )
     is_gaussian = data.rows.layout.continuous
     whitening = Whitening.of(sample.reshape(-1, *shape)) if is_gaussian else None
     filters = generator(fold(key, "weights")).standard_normal(

@@ -70,7 +70,7 @@ def tensor_on(device: torch.device, values: Any, dtype: Any = None) -> Tensor:
 def staged(values: np.ndarray, device: torch.device) -> Tensor:
     """A copy on the host, which can go to a GPU without the host waiting for it."""
     kind = torch_type(values.dtype, device)
-    copy = torch.empty(values.shape, dtype=kind, pin_memory=device.type == "cuda")
+    copy = torch.empty(values.shape, dtype=kind, device="cpu", pin_memory=device.type == "cuda")
     copy.numpy()[...] = values
     return copy
 

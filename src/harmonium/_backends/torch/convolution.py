@@ -6,19 +6,28 @@ at most one on. Gaussian visible units have unit variance.
 
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from itertools import product
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.backends import cudnn
 from torch.nn import functional, grad
 
 from harmonium._backends.torch.array import tensor_on
-from harmonium._backends.torch.devices import device_named
+from harmonium._backends.torch.devices import device_named, torch_threads
 from harmonium._common.keys import fold
+from harmonium._common.shared_limit import SharedLimit
 
 _SHARD_CELLS = 2**18  # hidden units of the images that a thread takes at once
+_MOST_PATCH_CELLS = 2**26  # of one image, with every place's patch written out
+
+# Either would let cuDNN give other results from run to run.
+_CUDNN_LIBERTIES = (
+    SharedLimit(lambda: cudnn.benchmark, lambda x: setattr(cudnn, "benchmark", bool(x))),
+    SharedLimit(lambda: not cudnn.deterministic, lambda x: setattr(cudnn, "deterministic", not x)),
+)
 
 
 class Convolution:
@@ -33,12 +42,9 @@ class Convolution:
     ) -> None:
         """Filters, which have the shape of images, then the visible and the hidden biases."""
         filters, self._visible_bias, self._hidden_bias = map(self._tensor, parameters)
-        self._filters, self._side, self._is_gaussian = (
-            _channels_first(filters),
-            pool_size,
-            is_gaussian,
-        )
+        self._filters, self._is_gaussian = _channels_first(filters), is_gaussian
         self._map_shape = np.subtract(self._visible_bias.shape[:2], filters.shape[1:3]) + 1
+        self._side = min(pool_size, int(self._map_shape.max()))
 
     def pooled(self, images: np.ndarray) -> np.ndarray:
         """The probability that each pool has a unit on."""
@@ -121,7 +127,7 @@ class Convolution:
 
     def _visible_means(self, hidden: Tensor) -> Tensor:
         maps, filters = _channels_first(self._unpooled(hidden)), self._filters
-        if filters.shape[1] > 3:
+        if filters.shape[1] > 3 or filters[0].numel() * self._map_shape.prod() > _MOST_PATCH_CELLS:
             inputs = functional.conv_transpose2d(maps, filters)
         else:  # where that takes several times as long
             patches = filters.flatten(1).T @ maps.flatten(2)
@@ -158,15 +164,21 @@ class Convolution:
 @contextmanager
 def convolution_on(name: str, n_threads: int) -> Iterator[Convolution]:
     """Each of our threads gives PyTorch one, whose own would sum in a varying order."""
-    device, usual = device_named("torch:cpu" if name == "cpu" else name), torch.get_num_threads()
-    try:
-        with ThreadPoolExecutor(
-            n_threads, initializer=torch.set_num_threads, initargs=(1,)
-        ) as pool:
-            torch.set_num_threads(1)
-            yield Convolution(device, pool)
-    finally:
-        torch.set_num_threads(usual)
+    device = device_named("torch:cpu" if name == "cpu" else name)
+    with ExitStack() as stack:
+        stack.enter_context(torch_threads.at(1))
+        if device.type == "cuda":
+            for liberty in _CUDNN_LIBERTIES:
+                stack.enter_context(liberty.at(False))
+        # A GPU gains nothing from more, and on MPS two threads can abort Python.
+        n_workers = n_threads if device.type == "cpu" else 1
+        pool = stack.enter_context(ThreadPoolExecutor(n_workers, initializer=_use_one_thread))
+        yield Convolution(device, pool)
+
+
+def _use_one_thread() -> None:
+    torch.get_num_threads()  # PyTorch sets a thread up at first use, which would undo the next line
+    torch.set_num_threads(1)
 
 
 def _channels_first(images: Tensor) -> Tensor:

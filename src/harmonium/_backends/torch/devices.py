@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from importlib.util import find_spec
 from typing import Any
 
@@ -10,12 +10,17 @@ import numpy as np
 import torch
 
 from harmonium._backends.torch.backend import TorchBackend
+from harmonium._backends.torch.checked import fall_back
 from harmonium._backends.torch.graphs import recorder_on
 from harmonium._backends.triton.backend import TritonBackend
-from harmonium._backends.triton.kernels import checked_kernels
+from harmonium._backends.triton.kernels import Kernels, checked_kernels
 from harmonium._backends.triton.layout import card_of
+from harmonium._common.shared_limit import SharedLimit
 
 _OLDEST_FOR_TRITON = 8  # Ampere
+
+# Each thread has its own number, and a new thread starts with the one that was set last.
+torch_threads = SharedLimit(torch.get_num_threads, torch.set_num_threads, is_per_thread=True)
 
 
 def device_named(name: str) -> torch.device:
@@ -52,23 +57,32 @@ def device_named(name: str) -> torch.device:
 
 @contextmanager
 def backend_on(name: str, dtype: Any, n_threads: int | None) -> Iterator[TorchBackend]:
-    device, usual_threads = device_named(name), torch.get_num_threads()
-    torch.set_num_threads(n_threads or usual_threads)
+    device = device_named(name)
+    threads = torch_threads.at(n_threads) if n_threads else nullcontext()
     try:
-        yield backend_for(device, dtype)
+        with threads, torch.autocast(device.type, enabled=False):
+            yield backend_for(device, dtype)
     except torch.OutOfMemoryError as error:
         raise MemoryError(
             f"The memory of device={name!r} is full. Lower batch_size or the number of hidden "
             "units, or use device='cpu'."
         ) from error
-    finally:
-        torch.set_num_threads(usual_threads)
 
 
 def backend_for(device: torch.device, dtype: Any) -> TorchBackend:
     if device.type != "cuda":
         return TorchBackend(device, dtype)
-    has_triton = card_of(device).generation >= _OLDEST_FOR_TRITON and find_spec("triton")
-    if has_triton and np.dtype(dtype) == np.float32:
-        return TritonBackend(device, checked_kernels(), recorder_on(device))
+    if np.dtype(dtype) == np.float32 and (kernels := _kernels_for(device)):
+        return TritonBackend(device, kernels, recorder_on(device))
     return TorchBackend(device, dtype, recorder_on(device))
+
+
+def _kernels_for(device: torch.device) -> Kernels | None:
+    """They are written for NVIDIA's cards. PyTorch calls AMD's "cuda" too."""
+    if torch.version.hip or not find_spec("triton"):
+        return None
+    try:
+        return checked_kernels() if card_of(device).generation >= _OLDEST_FOR_TRITON else None
+    except (ImportError, AttributeError) as error:  # an older Triton lacks some instructions
+        fall_back("Loading Triton", error)
+        return None

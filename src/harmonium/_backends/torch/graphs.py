@@ -2,7 +2,8 @@
 
 import gc
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
@@ -41,7 +42,7 @@ def recorder_on(device: torch.device) -> Recorder:
             clear_now_and_then()
             graph = torch.cuda.CUDAGraph()
             # Freeing an earlier graph during a capture would spoil it.
-            with torch.cuda.stream(stream), collection_paused():
+            with torch.cuda.stream(stream), collection_paused(), _own_workspace():
                 graph.capture_begin(capture_error_mode="thread_local")
                 try:
                     return work(), graph.replay
@@ -49,3 +50,18 @@ def recorder_on(device: torch.device) -> Recorder:
                     graph.capture_end()
 
     return record
+
+
+@contextmanager
+def _own_workspace() -> Iterator[None]:
+    """Makes cuBLAS take its scratch memory from the graph that is being recorded.
+
+    Otherwise all graphs of a stream share one piece, and the first to be destroyed frees it
+    (PyTorch issue 193402).
+    """
+    clear = torch._C._cuda_clearCublasWorkspaces  # noqa: SLF001
+    clear()
+    try:
+        yield
+    finally:
+        clear()

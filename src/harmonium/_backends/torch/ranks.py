@@ -16,7 +16,6 @@ from harmonium._common.process_group import ProcessGroup
 class TorchProcessGroup(ProcessGroup):
     def __init__(self, device: torch.device) -> None:
         """Joins the program's process group, or else the one that torchrun's variables describe."""
-        self._device = device
         if device.type == "cuda":
             torch.cuda.set_device(device)
         if not distributed.is_initialized():
@@ -25,6 +24,13 @@ class TorchProcessGroup(ProcessGroup):
                 distributed.init_process_group("cpu:gloo,cuda:nccl" if has_nccl else "gloo")
             atexit.register(
                 lambda: distributed.is_initialized() and distributed.destroy_process_group()
+            )
+        self._place = device if device.type == "cuda" else torch.device("cpu")
+        if f"{self._place.type}:" not in (backends := distributed.get_backend_config()):
+            raise ValueError(
+                f"This program's process group ({backends}) cannot exchange arrays that are on "
+                f"{self._place.type!r}. Start it with init_process_group('cpu:gloo,cuda:nccl'), "
+                "or give the model the device that the group serves."
             )
         self.rank, self.size = distributed.get_rank(), distributed.get_world_size()
         if device.type == "cuda":
@@ -43,8 +49,7 @@ class TorchProcessGroup(ProcessGroup):
 
     def all_reduce(self, arrays: list[Array]) -> None:
         tensors = [x.tensor if isinstance(x, DeviceArray) else torch.from_numpy(x) for x in arrays]
-        place = self._device if self._device.type == "cuda" else "cpu"
-        joined = torch.cat([tensor.reshape(-1).to(place) for tensor in tensors])
+        joined = torch.cat([tensor.reshape(-1).to(self._place) for tensor in tensors])
         with _reporting_loss():
             distributed.all_reduce(joined)
         for tensor, total in zip(tensors, joined.split([x.size for x in arrays]), strict=True):
