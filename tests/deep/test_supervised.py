@@ -170,6 +170,24 @@ def test_a_templates_parameter_can_be_set_without_a_template():
     assert (model.rbm.l1, DBNClassifier().rbm) == (0.1, None)
 
 
+@pytest.mark.parametrize(("fine_tune", "algorithm"), [("backprop", "cd"), ("wake_sleep", "pcd")])
+def test_pretraining_suits_the_fine_tuning_in_whatever_order_they_are_set(fine_tune, algorithm):
+    other = "backprop" if fine_tune == "wake_sleep" else "wake_sleep"
+    model = DBNClassifier((4, 3), n_iter=1, fine_tune=other).set_params(rbm__n_iter=1)
+    model.set_params(fine_tune=fine_tune)
+    assert repr(model.rbm) == "RBM(n_iter=1)"
+    assert model.fit(X, Y).layers_[0].algorithm_ == algorithm
+
+
+def test_a_checkpoint_resumes_if_its_template_spells_out_the_default(tmp_path):
+    """As those do that format 2 has from `--pretrain-epochs`."""
+    spelt = quick_deep("backprop", rbm__algorithm="cd", rbm__n_gibbs_steps=1)
+    spelt.fit(X, Y, checkpoint=tmp_path / "run", callback=lambda model: model.n_iter_ == 28)
+    epochs = []
+    quick_deep("backprop").fit(X, Y, checkpoint=tmp_path / "run", callback=epochs.append)
+    assert len(epochs) == 2
+
+
 @pytest.mark.parametrize("kind", ["backprop", "regressor", "autoencoder"])
 @pytest.mark.parametrize("rate", [1e-9, 1000])
 def test_a_useless_rate_is_named(kind, rate):

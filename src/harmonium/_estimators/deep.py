@@ -6,6 +6,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.base import clone
 
 from harmonium._backends.protocol import Array, States
 from harmonium._common.notices import warn
@@ -19,6 +20,7 @@ from harmonium._models.deep.link import LinkParameters
 from harmonium._models.deep.stack import FittedDBN, FittedNetwork, Stack, stack_from
 from harmonium._models.examples import Examples
 from harmonium._models.rbm.fitted import FittedRBM
+from harmonium._training.config import resolve
 from harmonium._training.run import Run
 from harmonium._tuning.backprop import fit_network
 from harmonium._tuning.dbn import fit_dbn
@@ -52,7 +54,7 @@ class Stacked(Composite[Any]):
         """Set parameters. Those of the template, such as `rbm__l1`, create it if there is none."""
         super().set_params(**{name: x for name, x in params.items() if "__" not in name})
         if nested := {name: x for name, x in params.items() if "__" in name}:
-            self.rbm = self._template()
+            self.rbm = RBM() if self.rbm is None else self.rbm
             super().set_params(**nested)
         return self
 
@@ -65,13 +67,15 @@ class Stacked(Composite[Any]):
         return None
 
     def _template(self) -> RBM:
-        if self.rbm is not None:
-            return self.rbm
-        return RBM() if self._is_generative else RBM(algorithm="cd", n_gibbs_steps=1)
+        template = RBM() if self.rbm is None else self.rbm
+        if self._is_generative or (template.algorithm, template.n_chains) != ("auto", "auto"):
+            return template
+        n_steps = resolve(template.n_gibbs_steps, 1)
+        return clone(template).set_params(algorithm="cd", n_gibbs_steps=n_steps)
 
     def _deep_settings(self, given: GivenLayers, **others: object) -> DeepSettings:
         template = self._template()
-        if template.__sklearn_is_fitted__():
+        if self.rbm is not None and self.rbm.__sklearn_is_fitted__():
             warn(
                 "rbm is fitted, but only its settings are used, and each layer is trained afresh. "
                 "To keep its weights, pass it to fit as start_from."
