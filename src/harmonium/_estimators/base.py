@@ -32,12 +32,13 @@ S = TypeVar("S")
 class Estimator(BaseEstimator, Generic[F]):
     _allowed: ClassVar[Mapping[str, allow.Allowed]]
     _stored: F
+    _is_unfinished = False  # during a fit, and after one that was interrupted
 
     def save(self, path: FilePath) -> None:
         """Write the fitted model to a file, which `harmonium.load` reads.
 
         An existing file is replaced only once the new one is complete. Under torchrun, only
-        rank 0 writes.
+        rank 0 writes. If `fit` has not ended, the file says so, and `load` warns.
 
         Parameters
         ----------
@@ -96,11 +97,14 @@ class Estimator(BaseEstimator, Generic[F]):
         if afresh:
             self.__dict__ = {n: x for n, x in before.items() if n[-1] != "_" and n != "_stored"}
         try:
+            self._is_unfinished = True
             group = process_group_for(self.device)
             self._check_agreement(group, optional)
             yield group
+            del self._is_unfinished
         except BaseException as error:
-            if isinstance(error, Exception) or not hasattr(self, "_stored"):
+            is_new = self.__sklearn_is_fitted__() and self._stored is not before.get("_stored")
+            if isinstance(error, Exception) or not is_new:
                 self.__dict__ = before
             raise
 
@@ -169,7 +173,7 @@ class Estimator(BaseEstimator, Generic[F]):
         return None
 
     def _record(self) -> Record:
-        return self._header() | {"state": self._state()}
+        return self._header() | {"state": self._state(), "unfinished": self._is_unfinished}
 
     def _header(self) -> Record:
         """All of the model file but what training learns."""
@@ -236,6 +240,14 @@ def fitted_of(estimator: Estimator[F]) -> F:
 
 def resolved_of(estimator: Estimator) -> Mapping[str, object]:
     return estimator._resolved()
+
+
+def is_unfinished(estimator: Estimator) -> bool:
+    return estimator._is_unfinished
+
+
+def mark_unfinished(estimator: Estimator) -> None:
+    estimator._is_unfinished = True
 
 
 def record_of(estimator: Estimator) -> Record:

@@ -4,7 +4,8 @@ import os
 
 import harmonium
 from harmonium._backends.device import is_usable
-from harmonium._estimators.base import Estimator, restore
+from harmonium._common.notices import warn
+from harmonium._estimators.base import Estimator, mark_unfinished, restore
 from harmonium._io.model_file import Record, read_record
 
 # A file chooses among these, and can name no other.
@@ -35,6 +36,11 @@ def load(path: str | os.PathLike[str]) -> Estimator:
     -------
     estimator
         Fitted. An `RBM` can go on training.
+
+    Warns
+    -----
+    UserWarning
+        If the model was saved before its training had ended.
     """
     record = read_record(path)
     if record["kind"] not in _KINDS:
@@ -47,7 +53,17 @@ def load(path: str | os.PathLike[str]) -> Estimator:
             f"{path} is a checkpoint of a search or of pre-training, so it holds no whole model "
             "yet. Resume the run that wrote it."
         )
+    if holds_unfinished(record):
+        mark_unfinished(model)
+        warn(
+            f"{path} holds an unfinished model: it was saved after epoch {model.n_iter_}, before "
+            "its training had ended. Resume the run from its checkpoint, or train again."
+        )
     return model
+
+
+def holds_unfinished(record: Record) -> bool:
+    return not record["run"]["finished"] if "run" in record else bool(record.get("unfinished"))
 
 
 def estimator_from(record: Record) -> Estimator:

@@ -16,6 +16,8 @@ from harmonium._training.optimizers import StateDict
 NO_PART_OF_A_RUN = ("device", "n_threads", "verbose")
 # Format 1 stored these for a program that left them out, which now means "auto".
 _FORMER_DEFAULTS = {"algorithm": "pcd", "l1": 0.0, "sparsity_target": None}
+# Formats 1 and 2 stored these in a template that `set_params` made.
+_FORMER_TEMPLATE = {"algorithm": "cd", "n_gibbs_steps": 1}
 
 
 @dataclass
@@ -76,7 +78,7 @@ class Checkpoint:
             return
         run = {"data": self.data, "run": progress.record(), "n_processes": self.group.size}
         try:
-            write_record(self.path, model | run)
+            write_record(self.path, model | run | {"unfinished": not progress.finished})
         except OSError as error:
             if not self._was_written:
                 raise
@@ -108,7 +110,12 @@ class Checkpoint:
         return None
 
 
+def _was_implied(name: str, stored: object, given: object) -> bool:
+    return given == "auto" and (name, stored) in _FORMER_TEMPLATE.items()
+
+
 def _agree(name: str, stored: object, given: object) -> bool:
     if isinstance(stored, dict) and isinstance(given, dict):  # a template, which may be older
+        stored = {n: x for n, x in stored.items() if not _was_implied(n, x, given.get(n))}
         return all(_agree(inner, stored.get(inner, x), x) for inner, x in given.items())
     return stored == given or (given == "auto" and stored == _FORMER_DEFAULTS.get(name, "auto"))

@@ -39,9 +39,10 @@ def demo(
 
     terminal.say("Training 100 hidden units on 5,000 digits.")
     model.fit(digits)
+    out.mkdir(parents=True, exist_ok=True)
+    model.save(out / _MODEL_NAME)
     terminal.say("Sampling and drawing.")
     pictures.save_all(drawers, out)
-    model.save(out / _MODEL_NAME)
     terminal.show(str(out / _MODEL_NAME))
 
 

@@ -26,14 +26,20 @@ _RESOLVED = (
 
 def info(model_file: ModelFile, as_json: Json = False) -> None:
     """Describe a saved model."""
+    from harmonium._estimators.base import is_unfinished
+
+    model = harmonium.load(model_file)
+    status = {"unfinished": True} if is_unfinished(model) else {}
+    terminal.show_facts(status | _describe(model), as_json=as_json)
+
+
+def _describe(model: "Estimator") -> dict[str, Any]:
     from harmonium._estimators.columns import image_format_of
     from harmonium._estimators.imputer import rbm_if_imputer
 
-    model = harmonium.load(model_file)
     if hasattr(model, "recommend") or documents.applies(model):
         task = documents if documents.applies(model) else ratings
-        terminal.show_facts(task.describe(model), as_json=as_json)
-        return
+        return task.describe(model)
     described = {
         "kind": type(model).__name__,
         **facts.sizes(model),
@@ -46,7 +52,7 @@ def info(model_file: ModelFile, as_json: Json = False) -> None:
     }
     rbm = rbm_if_imputer(model)
     more = _of_rbm(rbm) if isinstance(rbm, harmonium.RBM) else _of_stack(model)
-    terminal.show_facts(described | more, as_json=as_json)
+    return described | more
 
 
 def _of_rbm(model: "Estimator") -> dict[str, Any]:

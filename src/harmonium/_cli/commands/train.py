@@ -1,7 +1,7 @@
 """`harmonium train`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from typer import Exit, Option
 
@@ -18,9 +18,6 @@ from harmonium._cli.options import (
     sizes,
 )
 from harmonium._cli.series import Series
-
-if TYPE_CHECKING:
-    from harmonium._estimators.base import Estimator
 
 
 @reads_data
@@ -154,29 +151,19 @@ def train(
         model.fit(rows, y, checkpoint=checkpoint, **others)
         if launched_rank():  # rank 0 reports and saves for all
             return
+        unfinished.save(model, out, checkpoint)
+    except KeyboardInterrupt:
+        if not launched_rank():
+            terminal.say(unfinished.rescue(model, out, checkpoint))
+        raise Exit(130) from None
+
+    try:
         if not quiet:
             terminal.say("Scoring the training rows.")
         summary = steps.summary(model, rows, y)
-        model.save(out)
-    except KeyboardInterrupt:
-        if not launched_rank():
-            _save_interrupted(model, out, checkpoint)
-        raise Exit(130) from None
+        model.save(out)  # now with any log Z that scoring has found
+    except BaseException:
+        terminal.say(f"Scoring did not end, but the finished model is saved in {out}.")
+        raise
     if not quiet:
         terminal.show_facts({**summary, "model": out})
-
-
-def _save_interrupted(model: "Estimator", out: Path, checkpoint: Path | None) -> None:
-    from harmonium._cli import unfinished
-
-    if not model.__sklearn_is_fitted__():
-        advice = f" Run the same command again to resume from {checkpoint}." if checkpoint else ""
-        terminal.say(f"Interrupted before there was a whole model. None was saved.{advice}")
-        return
-    if checkpoint and checkpoint.exists():
-        unfinished.save(model, out, checkpoint)
-        advice = f"Run the same command again to resume from {checkpoint}."
-    else:
-        model.save(out)
-        advice = "To be able to resume a run, start it with --checkpoint FILE."
-    terminal.say(f"Interrupted after epoch {model.n_iter_}. The model is saved in {out}. {advice}")
