@@ -50,7 +50,7 @@ STOCKHOLM = "# STOCKHOLM 1.0\n#=GF ID toy\n\none {}\ntwo {}\n#=GC RF {}\n//\n"
         STOCKHOLM.format("MKW.E", "M-WLE", "xxxxx"),
         "My family\n\n>one\nMKW-E\n>two\nM-WLE\n",
         "Toy\n# Stockholm 1.0\n#=GF CC\none\tMKW~E\ntwo\tm-wLE\n//\n",
-        "CLUSTAL W\n\none  MKW-E\ntwo  M-WLE",
+        "CLUSTAL W\n\n one  MKW-E\n two  M-WLE",
         "clustal\none\tMKW 3\ntwo\tM-W 2\n\t* *\n\none\t-E 4\ntwo\tLE 4\n\n",
         "# STOCKHOLM 1.0\r\none MKW\r\ntwo M.W\r\n\r\none .E\r\ntwo LE\r\n//\r\n",
         "CLUSTAL W multiple sequence alignment\n\n\none   MKW\ntwo   M-W\n      * *\n\n"

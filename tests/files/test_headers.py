@@ -42,6 +42,16 @@ def test_numbers_that_name_columns_are_no_row(read, title, names, labels):
     assert_array_equal(table.iloc[:, -width:], VALUES[:, :width])
 
 
+@pytest.mark.parametrize("top", ["Growth,by,year\ntree,2019,2020", "# tree,2019,2020"])
+def test_years_are_names_below_a_wide_title_and_in_a_comment(read, top):
+    table = read(f"{top}\n{lines(2, LABELS)}")
+    assert (list(table), len(table)) == (["tree", "2019", "2020"], 24)
+
+
+def test_codes_in_no_order_are_asked_about(refusal):
+    assert "--header" in refusal(f"tree,7,2,5\n{lines(3, LABELS)}")
+
+
 def test_a_cross_table_has_a_header(read):
     table = read(",5,1\n" + lines(2, [f"tree{n}" for n in range(24)]))
     assert (list(table), len(table)) == (["5", "1"], 24)

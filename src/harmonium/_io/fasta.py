@@ -33,7 +33,7 @@ _BLOCKS = {
     "Clustal": (
         r"(?im)^\s*(?:CLUSTAL|(?:MUSCLE|PROBCONS|MSAPROBS|Kalign|Biopython) .*alignment).*",
         "CLUSTAL",
-        r"(?m)^[ *:.]+$| +\d+ *$",
+        r"(?m)^[ *:.]+$|^ +| +\d+ *$",
     ),
 }
 

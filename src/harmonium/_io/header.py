@@ -15,7 +15,7 @@ from harmonium._io.delimited import WHITE_SPACE, Delimited, Row, is_comment
 from harmonium._io.request import Request
 
 Judge = Callable[[Row, list[Row]], bool]
-_TOO_RARE_FOR_DATA, _RARE_FOR_DATA = 1 / 200, 1 / 20
+_TOO_RARE_FOR_DATA, _RARE_FOR_DATA = 1 / 200, 1 / 10
 _MOST_TITLE_ROWS = 10
 
 
@@ -92,7 +92,8 @@ def _below_title(rows: list[Row], request: Request, is_header: Judge) -> tuple[i
         if not texts or any(map(Missing(request.missing).is_named, texts)):
             break
         is_groups = at == start + 1 and _may_name_groups(above)
-        if (is_groups or (follows_gap(at) and _is_words(above))) and has_names(at):
+        is_set_off = follows_gap(at) or sum(map(numbers_as_names.is_year, rows[at].cells)) > 1
+        if (is_groups or (is_set_off and _is_words(above))) and has_names(at):
             return at, False
         if any(map(is_number, above.cells)):
             break
@@ -118,8 +119,11 @@ def _is_words(row: Row) -> bool:
 def _may_name_groups(row: Row) -> bool:
     """Whether it has words or years, some of which stand for several columns."""
     cells = _filled(row)
-    are_names = all(is_text(cell) or numbers_as_names.is_year(cell) for cell in cells)
-    return are_names and len(set(cells)) < row.width
+    return all(map(_is_word_or_year, cells)) and len(set(cells)) < row.width
+
+
+def _is_word_or_year(cell: str) -> bool:
+    return is_text(cell) or numbers_as_names.is_year(cell)
 
 
 def _with_group_names(groups: Row, top: Row, below: list[Row]) -> Row:
@@ -161,7 +165,7 @@ def _names_in_comment(top: Row, source: Delimited) -> Row | None:
     cells = next(csv.reader([text], delimiter=source.separator, **source.dialect))
     names = Row(top.line - 1, cells, top.position - 1)
     fits = 1 < names.width == len(_filled(names)) and top.width <= names.width <= len(top.cells)
-    return names if fits and not any(map(is_number, cells)) else None
+    return names if fits and all(map(_is_word_or_year, _filled(names))) else None
 
 
 def refuse_names_in_comment(top: Row, source: Delimited, at_any_width: bool = False) -> None:
@@ -226,7 +230,7 @@ def names_columns(top: Row, below: list[Row], request: Request) -> bool:
         text = shown(top.cells[texts[0]])
         raise undecided(top, f"has both numbers and text ({text} in column {texts[0] + 1})")
     if not recurring and points >= numbers_as_names.DOUBTFUL:
-        raise undecided(top, "has numbers in order, unlike the rows below it")
+        raise undecided(top, "has numbers that are unlike those below it")
     return False
 
 

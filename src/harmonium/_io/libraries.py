@@ -22,5 +22,5 @@ def explained(kind: str, fix: str = "Copy or save it again.") -> Iterator[None]:
     except MemoryError:
         raise
     except Exception as error:
-        problem = f"the {kind} is cut short, damaged or unusual ({str(error)[:150]!r})"
-        raise ValueError(f"{problem}. {fix}") from error
+        detail = f" ({str(error)[:150]!r})" if str(error) else ""
+        raise ValueError(f"the {kind} is cut short, damaged or unusual{detail}. {fix}") from error

@@ -17,7 +17,8 @@ def evidence(top: list[str], columns: list[list[str]], has_new_label: bool) -> i
     """
     names = _values(top)
     steps, n = np.diff(names), len(names)
-    if not ((steps > 0).all() or (steps < 0).all()) or not np.isfinite(names).all():
+    is_ordered = (steps > 0).all() or (steps < 0).all()
+    if not (is_ordered or has_new_label) or not np.isfinite(names).all():
         return 0
     height = min(map(len, columns))
     rows = np.column_stack([_values(column[:height]) for column in columns])
@@ -30,13 +31,15 @@ def evidence(top: list[str], columns: list[list[str]], has_new_label: bool) -> i
     if n == 1:
         return points and points + int(is_far[0]) + has_new_label
     is_round = (names % 1 == 0).all() and np.mean(seen % 1 != 0) > 0.5
+    if not is_ordered:
+        return DOUBTFUL * bool(are_years or is_round or is_far.all())
     points += is_even * min(n // 2, CERTAIN) + int(is_round and (n > 2 or are_years))
     points += (is_far.mean() > 0.5) * min(n - 1, DOUBTFUL)
     return int(points + has_new_label * DOUBTFUL)
 
 
 def is_year(cell: str) -> bool:
-    return bool(_are_years(_values([cell])))
+    return cell.strip().isdecimal() and _YEARS[0] <= float(cell) <= _YEARS[1]
 
 
 def _values(cells: list[str]) -> np.ndarray:
