@@ -62,11 +62,11 @@ def altered(model, **changes):
 def rankings(model, seconds):
     """The default ranking, and each of its two parts alone. All come from one fit."""
     predictor = model._stored.predictor
-    print(f"EASE has rank {len(predictor.picks.scatter)}; the RBM's weight is {predictor.blend}")
+    print(f"EASE has rank {len(predictor.ease.eigenvalues)}; the RBM's weight is {predictor.blend}")
     return {
         "ours, both": (seconds, model.recommend),
         "ours, EASE alone": (seconds, altered(model, blend=0.0).recommend),
-        "ours, RBM alone": (seconds, altered(model, picks=None).recommend),
+        "ours, RBM alone": (seconds, altered(model, ease=None).recommend),
     }
 
 

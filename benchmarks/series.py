@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.linear_model import RidgeCV
 
 from harmonium import ConditionalRBM
-from harmonium._models.conditional.autoregression import Autoregression
+from harmonium._baselines.autoregression import Autoregression
 
 
 def fitted(X, lengths):
@@ -41,7 +41,7 @@ def no_autoregression(windows):
 def autoregression_alone(model, pasts):
     fitted, encoding = model._fitted, model._encoding
     rows = np.concatenate([model._windows(past, None)[0].past_after() for past in pasts])
-    return encoding.decode(fitted.linear.predict(rows, encoding.layout.width)[0])
+    return encoding.decode(fitted.autoregression.predict(rows, encoding.layout.width)[0])
 
 
 def motion(folder, validate):
@@ -52,7 +52,7 @@ def motion(folder, validate):
         train, test = [x for at, x in enumerate(train) if at % 8 != 3], train[3::8]
     data = np.concatenate(train), list(map(len, train))
     model = fitted(*data)
-    with mock.patch.object(Autoregression, "of", no_autoregression):
+    with mock.patch.object(Autoregression, "fit", no_autoregression):
         rbm = fitted(*data)
 
     def windows(series, n_lags):

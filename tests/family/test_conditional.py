@@ -7,13 +7,13 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from oracle import Z_LIMIT, Oracle, all_states, codes, follows, has_mean
-from samples import PLAIN, rounds, waves
+from samples import PLAIN, rounds
 from sklearn.exceptions import ConvergenceWarning
 
 from harmonium import ConditionalRBM
 from harmonium._common.process_group import SINGLE_PROCESS
-from harmonium._models.conditional import fitting
-from harmonium._models.conditional.learner import ConditionalLearner
+from harmonium._models.conditional import tuning
+from harmonium._models.conditional.training import ConditionalLearner
 from harmonium._training.batches import Batch
 from harmonium._training.config import UpdateBudget
 
@@ -49,7 +49,7 @@ def test_each_frame_has_its_exact_likelihood_and_features(model):
 def test_ais_and_its_reverse_give_the_exact_likelihoods(model, backend, monkeypatch):
     fitted, rows = model._fitted, model._windows(X[:40], None)[0].read(slice(None))
     exact = fitted.log_likelihoods(backend, rows, (2, 1))
-    monkeypatch.setattr("harmonium._models.conditional.fitted._MOST_STATES_LISTED", 0)
+    monkeypatch.setattr("harmonium._models.conditional.model._MOST_STATES_ENUMERATED", 0)
     _, distinct = np.unique(rows[:, 4:], axis=0, return_index=True)  # a past fixes the draws
     errors = fitted.log_likelihoods(backend, rows, (30, 8)) - exact
     assert has_mean(np.exp(-errors[distinct]), 1)
@@ -80,7 +80,9 @@ def test_draws_and_forecasts_follow_the_model(model):
 
 def test_a_crowded_frame_joins_the_past_no_fuller_than_any_in_training(model):
     frames = np.array([[1.0, 1, 1, 1], [0, 1, 0, 0]])
-    assert_allclose(replace(model._fitted, most_on=2)._damped(frames), [[0.5] * 4, [0, 1, 0, 0]])
+    assert_allclose(
+        replace(model._fitted, max_active=2)._limit_active(frames), [[0.5] * 4, [0, 1, 0, 0]]
+    )
 
 
 def test_no_frame_sees_another_series(model):
@@ -90,32 +92,45 @@ def test_no_frame_sees_another_series(model):
 
 
 def test_a_real_series_has_a_density_a_forecast_and_shows_an_anomaly():
-    series = 500 + 20 * waves(700)[:, :1]
-    model = ConditionalRBM(4, **BRIEF).fit(series[:600])
-    assert np.abs(model.forecast(series[:640], 30) - series[640:670]).max() < 6
-    grid = np.linspace(440, 560, 2000)
-    pieces = np.column_stack([np.tile(series[600:603].T, (2000, 1)), grid]).reshape(-1, 1)
-    density = np.exp(model.score_samples(pieces, [4] * 2000)[3::4])
-    assert np.trapezoid(density, grid) == pytest.approx(1, abs=1e-3)
-    spoilt = series[600:] + 8 * (np.arange(100) == 70)[:, None]
-    assert model.score_samples(spoilt).argmin() == 70
+    """Two pendulums get much the same kicks. Only the RBM can learn that they do."""
+    rng, swings = np.random.default_rng(0), [np.array([0, 6.0]), np.array([6.5, 0])]
+    for kicks in rng.normal(0, 0.1, (698, 1)) + rng.normal(0, 0.03, (698, 2)):
+        swings.append([1.89, 1.5] * swings[-1] - swings[-2] + kicks)
+    series = 500 + np.array(swings)
+    model = ConditionalRBM(8, n_lags=2, learning_rate=0.03, **BRIEF).fit(series[:600])
+    best_if_independent = -np.log(2 * np.pi * np.e * (0.1**2 + 0.03**2))
+    assert model.score_samples(series[598:])[2:].mean() > best_if_independent + 0.4
+    assert np.abs(model.forecast(series[:640], 30) - series[640:670]).max() < 3
+    offsets = np.linspace(-0.8, 0.8, 50)
+    pieces = np.tile(series[600:603], (50, 50, 1, 1))
+    pieces[:, :, 2] += np.stack(np.meshgrid(offsets, offsets), axis=2)
+    density = np.exp(model.score_samples(pieces.reshape(-1, 2), [3] * 2500)[2::3])
+    assert density.sum() * (offsets[1] - offsets[0]) ** 2 == pytest.approx(1, abs=1e-3)
+    spoilt = series[598:671] + np.outer(np.arange(73) == 72, [0.25, -0.25])
+    assert model.score_samples(spoilt)[2:].argmin() == 70
 
 
+@pytest.mark.filterwarnings("ignore:X has .* change of level")
 def test_a_trend_goes_on_and_a_season_sets_the_lags():
-    rng = np.random.default_rng(0)
-    series = np.tile(rng.normal(size=12), 40) + np.arange(480) / 20 + rng.normal(0, 0.1, 480)
-    model = ConditionalRBM(4, **BRIEF).fit(series[:420, None])
+    """The autoregression forecasts the first column. The second is binary, so the RBM must."""
+    rng, time = np.random.default_rng(0), np.arange(480)
+    sales = np.tile(rng.normal(size=12), 40) + time / 20 + rng.normal(0, 0.1, 480)
+    series = np.column_stack([sales, time % 12 < 4])
+    model = ConditionalRBM(4, **BRIEF).fit(series[:420])
     assert model.n_lags_ >= 12
-    assert np.abs(model.forecast(series[:420, None], 60)[:, 0] - series[420:]).mean() < 0.5
-    for shift in -500, 500:  # far beyond the training values, and as a flat array
-        assert model.forecast(series[:420] + shift)[0, 0] == pytest.approx(shift, rel=0.1)
+    errors = np.abs(model.forecast(series[:420], 60) - series[420:]).mean(axis=0)
+    assert (errors < [0.5, 0.2]).all()  # a constant chance would miss the second by 0.44
+    for shift in -500, 500:  # far beyond the training values
+        assert model.forecast(series[:420] + np.array([shift, 0]))[0, 0] == pytest.approx(
+            shift, rel=0.1
+        )
 
 
 @pytest.mark.slow
 def test_trials_drop_noise_that_hides_a_curve(monkeypatch):
-    monkeypatch.setattr(fitting, "_TRIAL_RUN", UpdateBudget(0, 800, 800))
-    monkeypatch.setattr(fitting, "_RUN", UpdateBudget(0, 800, 800))
-    monkeypatch.setattr(fitting, "_MOST_STEPS", 0)
+    monkeypatch.setattr(tuning, "_TRIAL_RUN", UpdateBudget(0, 800, 800))
+    monkeypatch.setattr(tuning, "_RUN", UpdateBudget(0, 800, 800))
+    monkeypatch.setattr(tuning, "_MOST_STEPS", 0)
     series = [0.3]
     for _ in range(600):
         series.append(3.9 * series[-1] * (1 - series[-1]))
@@ -126,6 +141,7 @@ def test_trials_drop_noise_that_hides_a_curve(monkeypatch):
     assert np.mean(np.square(errors)) < 0.5 * series.var()  # a line leaves 0.7
 
 
+@pytest.mark.filterwarnings("error")
 def test_a_table_keeps_its_names_and_categories():
     table = pd.DataFrame({"day": ["on", "on", "off"] * 60, "sales": [9, 12, 0] * 60})
     model = ConditionalRBM(4, learning_rate=0.05, **BRIEF).fit(table)

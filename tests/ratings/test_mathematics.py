@@ -8,11 +8,11 @@ from oracle import Z_LIMIT, has_mean
 from scipy import optimize
 from scipy.special import logsumexp, softmax
 
+from harmonium._baselines.biases import Biases
 from harmonium._estimators.base import fitted_of
-from harmonium._models.ratings.biases import Biases
 from harmonium._models.ratings.data import Ratings
-from harmonium._models.ratings.machine import SparseLearner, SparseMachine
-from harmonium._models.ratings.predictor import REPRESENTATIONS
+from harmonium._models.ratings.model import SparseLearner, SparseMachine
+from harmonium._models.ratings.representations import REPRESENTATIONS
 from harmonium._training.batches import Batch
 from harmonium._training.config import OptimizerConfig
 
@@ -108,10 +108,10 @@ def test_predictions_follow_from_the_enumerated_hidden_means(visible, split, qui
             np.ones(len(own)), weights[own.item], hidden_bias
         )
     assert abs(interaction) > 0.1
-    guess = fitted_of(model).predictor.guess(np.array([user]), np.array([item]))
-    assert_allclose(guess, usual + gain * interaction, rtol=1e-5)
+    found = fitted_of(model).predictor.unclipped_ratings(np.array([user]), np.array([item]))
+    assert_allclose(found, usual + gain * interaction, rtol=1e-5)
     if visible != "implicit":
-        assert model.predict_ratings(user, item) == guess
+        assert model.predict_ratings(user, item) == found
 
 
 def test_a_new_user_gets_the_most_probable_gaussian_weights(train, quick):
@@ -122,7 +122,7 @@ def test_a_new_user_gets_the_most_probable_gaussian_weights(train, quick):
         given.values - found.representation.biases.at(given.users, given.items)
     ) / found.representation.biases.spread
     spins = np.array(list(product((-1.0, 1.0), repeat=4)))
-    chances = ((1 + trained.factors.codes[given.items, None] * spins) / 2).prod(axis=2)
+    chances = ((1 + trained.factors.hidden_means[given.items, None] * spins) / 2).prod(axis=2)
 
     def loss(weights):
         return (chances * (left[:, None] - spins @ weights) ** 2).sum() + 2 * weights @ weights
@@ -130,19 +130,20 @@ def test_a_new_user_gets_the_most_probable_gaussian_weights(train, quick):
     assert_allclose(found.factors.weights[0], optimize.minimize(loss, np.zeros(4)).x, atol=1e-4)
 
 
-def test_implicit_rows_keep_their_items_on_and_draw_others_by_their_tickets():
+def test_implicit_rows_keep_their_items_on_and_draw_others_from_the_table():
     ratings = Ratings(np.array([0, 1, 1, 1]), np.array([0, 0, 1, 2]), np.ones(4), (2, 40))
     rows = REPRESENTATIONS["implicit"].of(ratings).dataset(ratings).rows
     drawn = rows.draw(None, np.zeros(4000, int), 0)
     assert np.array_equal(drawn.toarray(), np.eye(40)[[0] * 4000])
-    expected = 4000 * 4 * np.bincount(rows.tickets)[1:] / len(rows.tickets)
+    table = rows.negative_sampling_table
+    expected = 4000 * 4 * np.bincount(table)[1:] / len(table)
     assert np.all(abs(np.bincount(drawn.indices)[1:] - expected) < Z_LIMIT * expected**0.5)
 
 
 def test_biases_solve_their_ridge_regression(train):
     train["rating"] += train.user % 3 + train.item % 5
     ratings = Ratings(*(train[name].to_numpy() for name in train), (80, 40))
-    biases = Biases.of(ratings)
+    biases = Biases.fit(ratings.users, ratings.items, ratings.values, ratings.shape)
     left = ratings.values - biases.at(ratings.users, ratings.items)
     pull = np.bincount(ratings.users, left)
     assert_allclose(pull, biases.user_shrinkage * biases.users[:-1], atol=1e-2)

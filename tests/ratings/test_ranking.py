@@ -1,6 +1,7 @@
 """Lists of what users will pick and like, and how they follow new ratings."""
 
 import tracemalloc
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -13,8 +14,9 @@ from sklearn.model_selection import KFold, cross_val_score
 
 import harmonium
 from harmonium import RBMRecommender
+from harmonium._baselines.ease import EASE
 from harmonium._estimators.base import fitted_of
-from harmonium._models.ratings.picks import Picks
+from harmonium._models.ratings.fitted import by_score
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
@@ -28,20 +30,24 @@ def genres():
 
 
 @pytest.mark.parametrize("shape", [(30, 8), (8, 30)])
-def test_picks_are_the_conditional_means_of_a_gaussian(shape):
+def test_ease_gives_the_conditional_means_of_a_gaussian(shape):
     rows = np.random.default_rng(0).random(shape) < 0.4
-    picks = Picks.fit(sparse.csr_array(rows.astype(float)), 8, 2.0, 0)
+    ease = EASE.fit(sparse.csr_array(rows.astype(float)), 8, 2.0, 0)
     precision = np.linalg.inv(1.0 * rows.T @ rows + 2 * np.eye(shape[1]))
     # The credited average item, and an item's own value, add to its score in the same way.
     given = rows + rows.sum(axis=0) / rows.sum()
     means = given * (1 / (2 * np.diag(precision))) - given @ precision / np.diag(precision)
-    scores = picks.codes(sparse.csr_array(rows.astype(float))) @ picks.item_weights.T
+    scores = ease.user_factors(sparse.csr_array(rows.astype(float))) @ ease.item_factors.T
     assert_allclose(scores / scores.max(1)[:, None], means / means.max(1)[:, None], atol=1e-4)
     partial = -precision[0] / np.sqrt(precision[0, 0] * np.diag(precision))
-    assert_allclose(picks.couplings(0)[1:], partial[1:], atol=1e-5)
+    assert_allclose(ease.couplings(0)[1:], partial[1:], atol=1e-5)
 
 
 def test_lists_follow_who_rated_what_where_the_ratings_say_nothing(quick):
+    users = np.arange(90)
+    both = fitted_of(quick(visible="implicit", n_iter=10).fit(genres())).predictor
+    for part in replace(both, ease=None), replace(both, blend=0.0):
+        assert (by_score(part, users, 3) % 3 == users[:, None] % 3).mean() > 0.95
     model = quick().fit(genres())
     lists = model.recommend_all(n=3)
     assert (lists.item % 3 == lists.user % 3).mean() > 0.95
@@ -53,10 +59,21 @@ def test_lists_follow_who_rated_what_where_the_ratings_say_nothing(quick):
     assert (model.recommend_for({0: 5, 3: 5, 1: 3, 4: 3, 7: 3}, 5) % 3 == 0).all()
 
 
+def test_the_rbm_improves_lists_where_only_the_ratings_show_a_taste(gaussian):
+    both, users = fitted_of(gaussian).predictor, np.arange(80)
+    misses = [
+        (by_score(part, users, 6) % 2 != users[:, None] % 2).sum()
+        for part in (both, replace(both, blend=0.0))
+    ]
+    assert misses[0] < misses[1] / 2
+
+
 def test_a_stated_taste_holds_popular_items_back():
     rows = sparse.csr_array((np.random.default_rng(0).random((30, 8)) < 0.4).astype(float))
-    picks, counts = Picks.fit(rows, 8, 2.0, 0), np.arange(1, 9)
-    none, few, many = (picks.for_stated_taste(np.ones(n), counts).discounts for n in (0, 1, 20))
+    ease, counts = EASE.fit(rows, 8, 2.0, 0), np.arange(1, 9)
+    none, few, many = (
+        ease.with_popularity_discount(np.ones(n), counts).discounts for n in (0, 1, 20)
+    )
     assert_array_equal(none, 1)
     assert (np.diff(few) < 0).all()
     assert many[-1] / many[0] < few[-1] / few[0]

@@ -10,9 +10,9 @@ from samples import hidden, labelled, quick_deep
 from sklearn.exceptions import ConvergenceWarning
 
 from harmonium import DBNRegressor, RBMImputer
+from harmonium._baselines.gaussian import JointGaussian
 from harmonium._data.encoding import Encoding
 from harmonium._data.table import Table
-from harmonium._models.linear import LinearModel
 from harmonium._training.config import UpdateBudget
 from harmonium._training.dataset import Dataset
 from harmonium._tuning import backprop
@@ -23,7 +23,7 @@ def test_the_joint_gaussian_is_recovered_from_rows_with_missing_cells():
     covariance = np.array([[1, 0.8, 0.3], [0.8, 1, 0], [0.3, 0, 1]])
     X = hidden(np.random.default_rng(0).multivariate_normal([1, 0, -1], covariance, 4000), 0.3)
     rows = Encoding.plain(Layout.uniform("gaussian", 3)).rows(Table(X, allow_missing=True))
-    model = LinearModel.fit(Dataset(rows), 0)
+    model = JointGaussian.fit(Dataset(rows), 0)
     assert_allclose(np.linalg.inv(model.precision), covariance, atol=0.06)
     means, variances = model.predict(np.array([[2, np.nan, np.nan]]))
     assert_allclose(means, [[2, 0.8, -0.7]], atol=0.08)

@@ -3,16 +3,19 @@
 import numpy as np
 
 from harmonium._backends.protocol import States
+from harmonium._baselines.gaussian import JointGaussian
 from harmonium._data.encoding import Encoding
 from harmonium._likelihood.completions import Completions
 from harmonium._machine import Machine
 from harmonium._models.inference import Inference
-from harmonium._models.linear import LinearModel
 from harmonium._rows import Rows
 
 
 def completed(
-    rows: Rows, inference: Inference[Machine], encoding: Encoding, linear: LinearModel | None = None
+    rows: Rows,
+    inference: Inference[Machine],
+    encoding: Encoding,
+    linear: JointGaussian | None = None,
 ) -> np.ndarray:
     """Decoded rows. With `linear`, a Gaussian cell is a blend of both models' answers."""
     if not (rows.has_missing and (encoding.warp or linear)):

@@ -12,7 +12,7 @@ from harmonium._data.encoding import Encoding
 from harmonium._data.support import Support
 from harmonium._data.table import Table
 from harmonium._data.validation import rows_to_infer
-from harmonium._models.conditional.windows import Windows
+from harmonium._training.windows import Windows
 
 _NO_MISSING = (
     "A series can have no missing cell or unknown category. Interpolate it, or cut the series "

@@ -30,11 +30,11 @@ from harmonium._estimators.columns import ColumnEstimator
 from harmonium._estimators.rbm import RBM_CONSTRAINTS
 from harmonium._io.limits import check_result, check_weights
 from harmonium._io.model_file import Record
-from harmonium._models.conditional.fitted import FittedConditional
-from harmonium._models.conditional.fitting import ConditionalSettings, fit_conditional
-from harmonium._models.conditional.windows import Windows, empty_past
+from harmonium._models.conditional.model import FittedConditional
+from harmonium._models.conditional.tuning import ConditionalSettings, fit_conditional
 from harmonium._models.rbm.fitted import FIXED_KEY
 from harmonium._training.config import resolve
+from harmonium._training.windows import Windows, empty_past
 
 _N_TEMPERATURES, _N_CHAINS = 1000, 4
 _N_PATHS = 256  # that a forecast averages
@@ -294,7 +294,7 @@ class ConditionalRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ColumnEs
         tame = table.with_values(np.where(is_wild, np.nan, table.dense(slice(None))))
         encoding = with_room_for(self._encoding, tame)
         units = is_wild.repeat(encoding.layout.sizes, axis=1)
-        windows = fitted.linear.filled(given, units, unit_limits(encoding))
+        windows = fitted.autoregression.filled(given, units, unit_limits(encoding))
         return replace(windows, scored=given.frames if to_score else None), encoding
 
     def _map(self, windows: Windows, compute: Callable[..., np.ndarray], dtype: Any) -> np.ndarray:

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
+from harmonium._baselines.gaussian import MOST_UNITS, JointGaussian
 from harmonium._common.keys import fold
 from harmonium._data.filling import with_missing_filled
 from harmonium._data.means import completed
@@ -22,7 +23,6 @@ from harmonium._io.limits import check_result
 from harmonium._io.model_file import Record
 from harmonium._models.deep.given import GivenLayers
 from harmonium._models.examples import Examples
-from harmonium._models.linear import MOST_UNITS, LinearModel
 from harmonium._models.rbm.fitted import FittedRBM
 from harmonium._training.run import Run
 from harmonium._tuning.rbm import fit_part
@@ -165,9 +165,9 @@ class RBMImputer(OneToOneFeatureMixin, TransformerMixin, Composite[FittedRBM]):
 
     def _train(self, examples: Examples, given: GivenLayers, run: Run[FittedRBM]) -> None:
         layout = self._encoding.layout
-        self._linear: LinearModel | None = None
+        self._linear: JointGaussian | None = None
         if layout.continuous and layout.width <= MOST_UNITS:
-            self._linear = LinearModel.fit(examples.train, fold(run.key, "linear"))
+            self._linear = JointGaussian.fit(examples.train, fold(run.key, "linear"))
         settings = replace(settings_of(self._template()), n_components=self.n_components)
         fit_part(
             brief(settings, len(examples.train)), examples, run.stage(0, run.start, run.publish)
@@ -188,7 +188,7 @@ class RBMImputer(OneToOneFeatureMixin, TransformerMixin, Composite[FittedRBM]):
 
     def _fitted_from(self, state: Record, rbms: list[FittedRBM]) -> FittedRBM:
         self._ranges = state["ranges"]
-        self._linear = state["linear"] and LinearModel.from_record(state["linear"])
+        self._linear = state["linear"] and JointGaussian.from_record(state["linear"])
         return rbms[0]
 
 

@@ -9,6 +9,7 @@ import pandas as pd
 from scipy import sparse
 from sklearn.utils.validation import check_is_fitted
 
+from harmonium._baselines.ease import EASE
 from harmonium._common.digests import digest_of_record
 from harmonium._common.notices import literal
 from harmonium._data.ids import UsersAndItems
@@ -32,11 +33,8 @@ from harmonium._estimators.base import Estimator, FilePath, fitted_of
 from harmonium._io.limits import check_result
 from harmonium._io.model_file import Record
 from harmonium._models.ratings.data import Ratings
-from harmonium._models.ratings.fitted import FittedRatings
-from harmonium._models.ratings.fitting import fit_ratings, resolve_visible
-from harmonium._models.ratings.picks import Picks
-from harmonium._models.ratings.problem import RatingsSettings
-from harmonium._models.ratings.ranking import NO_ITEM, quality
+from harmonium._models.ratings.fitted import NO_ITEM, FittedRatings, quality
+from harmonium._models.ratings.tuning import RatingsSettings, fit_ratings, resolve_visible
 
 Top = tuple[np.ndarray, np.ndarray]  # items, and their predictions
 _ONE_ID = allow.Allowed("one ID", pd.api.types.is_hashable)
@@ -205,7 +203,7 @@ class RBMRecommender(Estimator[FittedRatings]):
             return self.fit(ratings, y)
         earlier = self._stored
         if not earlier.predictor.is_implicit:
-            _picks_of(self, "partial_fit")
+            _ease_of(self, "partial_fit")
         with self._fitting(afresh=False) as group:
             triples = triples_of(ratings, y, "ratings", self._ids.names)
             triples = like_training(triples, "ratings", implicit=earlier.predictor.is_implicit)
@@ -344,7 +342,7 @@ class RBMRecommender(Estimator[FittedRatings]):
             raise ValueError(
                 f"The model has no item {literal(item)}. Check the ID, or add its ratings first."
             )
-        order = np.argsort(-_picks_of(self, "similar_items").couplings(number), kind="stable")
+        order = np.argsort(-_ease_of(self, "similar_items").couplings(number), kind="stable")
         return self.items_[order[order != number][:n]]
 
     def score(self, ratings: Any, y: Any = None) -> float:
@@ -364,7 +362,7 @@ class RBMRecommender(Estimator[FittedRatings]):
         predictor = self._fitted.predictor
         scale = predictor.representation.scale
         given = self._to_score(ratings, y, "ratings", scale, predictor.is_implicit)
-        if sparse.issparse(ratings) and (predictor.picks or predictor.is_implicit):
+        if sparse.issparse(ratings) and (predictor.ease or predictor.is_implicit):
             check_rows_are_users(ratings, given, self._ids, predictor.seen)
         measured = quality(predictor, given)
         return measured if predictor.is_implicit else -measured
@@ -423,9 +421,9 @@ def _check_request(model: RBMRecommender, n: int, rank_by: str = "auto") -> None
     allow.check("rank_by", rank_by, allow.one_of("auto", "rating"))
 
 
-def _picks_of(model: RBMRecommender, needed_by: str) -> Picks:
-    if (picks := fitted_of(model).predictor.picks) is None:
+def _ease_of(model: RBMRecommender, needed_by: str) -> EASE:
+    if (ease := fitted_of(model).predictor.ease) is None:
         raise ValueError(
             f"This model was saved in format 1, which lacks what {needed_by} needs. Fit it again."
         )
-    return picks
+    return ease

@@ -1,26 +1,42 @@
-"""An RBM for each frame: one set of weights, and biases that follow from the frame's past."""
+"""The conditional RBM (Taylor, Hinton and Roweis 2006): an RBM whose biases follow from the past.
 
-from dataclasses import dataclass, replace
+    E(v, h | u) = U(v) + U(h) - v'Wh - u'Av - u'Bh
+
+`u` is the past frames, and `U` holds a layer's own biases. So each frame has its own Z.
+
+For a Gaussian column, `v` is the standardised residual of an autoregression on `u`. That is still a
+conditional RBM of the column, with other weights from the past.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.special import logsumexp
 
+from harmonium._backends.device import Device
 from harmonium._backends.protocol import Array, Backend, States
-from harmonium._common.keys import Key, fold
+from harmonium._baselines.autoregression import Autoregression
+from harmonium._common.blocks import blocks
+from harmonium._common.keys import Key, fold, row_keys
 from harmonium._io.model_file import Record
 from harmonium._likelihood.ais import anneal
 from harmonium._machine import Machine, Parameters
 from harmonium._models.deep.link import Link, LinkParameters
+from harmonium._models.rbm.fitted import FIXED_KEY
 from harmonium._sampling.temperatures import TemperatureLadder
+from harmonium._training.run import History, history_from, history_record
+from harmonium._training.windows import shifted
 from harmonium._units.layout import Layout
 
 _DRAWING_RUNGS = 50
+_MOST_STATES_ENUMERATED = 2**8
 
 
 class ConditionalParameters(NamedTuple):
     rbm: Parameters
-    from_past: np.ndarray  # past x the visible units, then the hidden ones
+    from_past: np.ndarray  # A and B, side by side
 
     def record(self) -> Record:
         return {"rbm": self.rbm.record(), "from_past": self.from_past}
@@ -95,3 +111,107 @@ def annealed_log_partitions(
         chains = ladder.draw_base(len(keys), fold(keys, "base"))
         return log_base + anneal(ladder, chains, rungs, keys)[0]
     return log_base - anneal(ladder, ladder.chains_at(start), rungs[::-1], keys)[0]
+
+
+@dataclass(frozen=True)
+class FittedConditional:
+    """Its methods take rows of `Windows`."""
+
+    layouts: tuple[Layout, Layout]
+    autoregression: Autoregression
+    base: np.ndarray  # the biases of independent columns, where annealing starts
+    max_active: float  # the most Bernoulli units that were on in a training frame
+    parameters: ConditionalParameters
+    resolved: Mapping[str, object]
+    history: History = field(default_factory=dict)
+
+    @property
+    def hidden(self) -> Sequence[Layout]:
+        return self.layouts[1:]
+
+    @property
+    def first_weights(self) -> np.ndarray:
+        return self.parameters.rbm.weights
+
+    @property
+    def n_lags(self) -> int:
+        return len(self.parameters.from_past) // (self.layouts[0].width + 1)
+
+    def on(self, backend: Backend) -> ConditionalMachine:
+        return ConditionalMachine.on(backend, self.parameters, self.layouts)
+
+    def split(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The frames as the RBM sees them, their past, and the log of the scale between the two."""
+        frames, past = np.hsplit(rows, [self.layouts[0].width])
+        centres, scales = self.autoregression.predict(past, frames.shape[1])
+        return (frames - centres) / scales, past, np.log(scales).sum(axis=1)
+
+    def hidden_means(self, backend: Backend, rows: np.ndarray) -> np.ndarray:
+        frames, past, _ = self.split(rows)
+        return np.asarray(self.on(backend).given(past).mean_h_from_v(backend.states(frames)))
+
+    def log_likelihoods(
+        self, backend: Backend, rows: np.ndarray, size: tuple[int, int], *, reverse: bool = False
+    ) -> np.ndarray:
+        """Exact if a layer is tiny, or else by AIS or its reverse. `size` is rungs and chains."""
+        model, (n_rungs, n_chains), scores = self.on(backend), size, []
+        # Short blocks keep the chains in cache.
+        for block in blocks(len(rows), 32 * n_chains * max(self.first_weights.shape)):
+            frames, past, log_scales = self.split(rows[block])
+            machine = model.given(past)
+            log_weights = -np.asarray(machine.free_energy(backend.states(frames))) - log_scales
+            if min(layout.n_states for layout in self.layouts) <= _MOST_STATES_ENUMERATED:
+                scores.append(log_weights - exact_log_partitions(machine))
+                continue
+            own = row_keys(FIXED_KEY, past.astype(np.float32))
+            keys = np.concatenate([fold(own, chain) for chain in range(n_chains)])
+            machine, sign = model.given(np.tile(past, (n_chains, 1))), -1 if reverse else 1
+            start = backend.states(np.tile(frames, (n_chains, 1))) if reverse else None
+            each = annealed_log_partitions(machine, self.base, n_rungs, keys, start)
+            # AIS is unbiased for Z, and its reverse for 1 / Z.
+            log_z = sign * logsumexp(sign * each.reshape(n_chains, -1), axis=0, b=1 / n_chains)
+            scores.append(log_weights - log_z)
+        return np.concatenate(scores)
+
+    def continuations(
+        self, device: Device, past: np.ndarray, limits: np.ndarray, n_steps: int, key: Key
+    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """For each step, a frame drawn for each row of `past`, and its means."""
+        with device.backend() as backend:
+            model = self.on(backend)
+            for step in range(n_steps):
+                centres, scales = self.autoregression.predict(past, self.layouts[0].width)
+                drawn = draw_frames(model.given(past), self.base, fold(key, step))
+                frames, means = ((centres + scales * x).clip(*limits, dtype=x.dtype) for x in drawn)
+                past = shifted(self._limit_active(frames), past)
+                yield frames, means
+
+    def _limit_active(self, frames: np.ndarray) -> np.ndarray:
+        """Limits the bits on to the training maximum. Otherwise dense frames feed back and grow."""
+        units, limited = self.layouts[0].units_of("bernoulli"), frames.copy()
+        n_active = frames[:, units].sum(axis=1, keepdims=True)
+        limited[:, units] *= (self.max_active / n_active.clip(1)).clip(max=1)
+        return limited
+
+    def record(self) -> Record:
+        return {
+            "linear": self.autoregression.record(),
+            "base": self.base,
+            "most_on": self.max_active,
+            "parameters": self.parameters.record(),
+            "resolved": self.resolved,
+            "history": history_record(self.history),
+        }
+
+    @classmethod
+    def from_record(cls, record: Record, visible: Layout) -> Self:
+        parameters = ConditionalParameters.from_record(record["parameters"])
+        return cls(
+            (visible, Layout.uniform("bernoulli", len(parameters.rbm.hidden_bias))),
+            Autoregression.from_record(record["linear"]),
+            record["base"],
+            record["most_on"],
+            parameters,
+            record["resolved"],
+            history_from(record["history"]),
+        )

@@ -1,14 +1,12 @@
-"""Ratings as numbered triples, and as the rows of an RBM."""
+"""Ratings as numbered triples."""
 
 from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
 
-from harmonium._backends.protocol import Backend
 from harmonium._common.digests import digest_of_arrays
 from harmonium._common.keys import Key, generator
-from harmonium._rows import Rows
 
 _HELD_OUT_SHARE, _MOST_HELD_OUT = 0.1, 50_000
 
@@ -67,6 +65,9 @@ class Ratings:
             np.isin(self.users, generator(key).permutation(np.unique(self.users))[:most])
         )
 
+    def matrix(self) -> sparse.csr_array:
+        return self.by_user(self.values)
+
     def by_user(self, values: np.ndarray) -> sparse.csr_array:
         """With one of `values` stored for each rating, even if it is zero."""
         return sparse.csr_array((values, (self.users, self.items)), self.shape)
@@ -83,26 +84,3 @@ class Ratings:
         chosen = np.zeros(len(self), bool)
         chosen[generator(key).choice(len(self), min(most, len(self)), replace=False)] = True
         return chosen
-
-
-@dataclass(frozen=True)
-class PresentRows(Rows):
-    """A CSR matrix whose stored cells, zeros too, are the units that each row has."""
-
-    values: sparse.csr_array
-
-    def __len__(self) -> int:
-        return int(self.values.shape[0])
-
-    @property
-    def width(self) -> int:
-        return int(self.values.shape[1])
-
-    @property
-    def n_cells(self) -> int:
-        """In one epoch."""
-        return int(self.values.nnz)
-
-    def draw(self, backend: Backend, which: np.ndarray, key: Key) -> sparse.csr_array:
-        """As a CSR matrix, from which the learner takes both the pattern and the states."""
-        return self.values[which]

@@ -1,4 +1,4 @@
-"""Training a conditional RBM. Held-out stretches of the series choose its regularisation."""
+"""Choosing a conditional RBM's settings on held-out stretches of the series, and checking it."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -6,24 +6,18 @@ from functools import cache, partial
 from typing import cast
 
 import numpy as np
-from numpy.typing import DTypeLike
 
+from harmonium._baselines.autoregression import ridge
 from harmonium._common.keys import fold, generator
-from harmonium._machine import Parameters
-from harmonium._models.conditional.autoregression import FEWEST_LAGS, Autoregression, choose_lags
-from harmonium._models.conditional.fitted import FittedConditional
-from harmonium._models.conditional.learner import ConditionalLearner
-from harmonium._models.conditional.model import ConditionalMachine, ConditionalParameters
-from harmonium._models.conditional.windows import Windows, held_out_stretches
-from harmonium._rows import DerivedRows, FixedRows
-from harmonium._training.batches import Batches
+from harmonium._models.conditional.model import FittedConditional
+from harmonium._models.conditional.training import Hyperparameters, initial_model, training_task
 from harmonium._training.config import Auto, OptimizerConfig, UpdateBudget, is_auto, resolve
 from harmonium._training.dataset import Dataset
-from harmonium._training.loop import Snapshot, Task, train
-from harmonium._training.monitor import LossMonitor, Metrics, Monitor, MonitoredRows
+from harmonium._training.loop import train
+from harmonium._training.monitor import Monitor
 from harmonium._training.run import Run
+from harmonium._training.windows import Windows
 from harmonium._units.layer import Layer
-from harmonium._units.layout import Layout
 
 _BATCH_SIZE, _RATE = 128, 0.01
 _RUN, _TRIAL_RUN = UpdateBudget(60, 2000, 30_000), UpdateBudget(15, 1000, 4000)
@@ -33,6 +27,12 @@ _STEP, _MOST_STEPS = 3, 4  # between the decays that are tried; in one direction
 _FEWEST_FOR_TRIALS, _MOST_JUDGED = 100, 1000  # frames
 _QUICK_AIS = 100, 2  # rungs and chains
 _LEAST_GAIN, _CLEAR_GAIN = 0.01, 0.05  # nats a frame; nats a real cell
+_N_STRETCHES = 10  # that are held out
+
+_LAGS = 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64
+_MOST_INPUTS = 1024  # lags times columns, beyond the fewest lags
+# More lags must lower the squared error by a share of _LAG_GAIN + _LAG_SAMPLING_ERROR / frames.
+_LAG_GAIN, _LAG_SAMPLING_ERROR = 0.005, 10
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,16 +49,6 @@ class ConditionalSettings:
     past_noise: float = 1.0
 
 
-@dataclass(frozen=True)
-class _Residuals(DerivedRows, FixedRows):
-    """Windows, with the frames as the RBM sees them."""
-
-    model: FittedConditional
-
-    def read(self, which: slice | np.ndarray, dtype: DTypeLike = np.float32) -> np.ndarray:
-        return np.hstack(self.model.split(self.source.read(which, dtype))[:2])
-
-
 def fit_conditional(
     settings: ConditionalSettings,
     windows: Windows,
@@ -71,67 +61,19 @@ def fit_conditional(
         settings = replace(settings, weight_decay=decay, past_noise=noise)
     else:
         settings = _chosen(settings, windows, run)
-        start = _initial_model(settings, windows, run)
+        start = _start(settings, windows, run)
     data = Dataset(replace(windows, n_lags=start.n_lags), group=run.group)
     held_out = replace(data, rows=replace(validation, n_lags=start.n_lags)) if validation else None
-    task = _task(settings, start, data, held_out, run, _RUN, _GIBBS_STEPS)
+    task = training_task(
+        _resolved(settings, len(data), _RUN, _GIBBS_STEPS), start, data, held_out, run
+    )
     train(replace(task, check=partial(_check, data, held_out, run)), run)
 
 
-def _initial_model(
-    settings: ConditionalSettings, windows: Windows, run: Run[FittedConditional]
-) -> FittedConditional:
-    """Ridge regression for the Gaussian columns, and base rates for the others."""
-    windows, visible = replace(windows, n_lags=int(settings.n_lags)), windows.frame_layout
-    shape = visible.width, settings.n_components
-    weights = 0.01 * generator(fold(run.key, "weights")).standard_normal(shape, np.float32)
-    base = visible.base_field(windows.frames.mean(axis=0, dtype=np.float64), len(windows))
-    bias = base - weights.sum(axis=1) / 2
-    rbm = Parameters(weights, bias, np.zeros(shape[1]), visible.initial_parameters())
-    from_past = np.zeros((windows.width - visible.width, sum(shape)), np.float32)
-    if visible.continuous:  # a curve needs hidden units that already tell one past from another
-        draws = generator(fold(run.key, "past")).standard_normal((len(from_past), shape[1]))
-        from_past[:, visible.width :] = draws / len(from_past) ** 0.5
-    layouts = visible, Layout.uniform("bernoulli", shape[1])
-    linear = Autoregression.of(windows)
-    most_on = float(windows.frames[:, visible.units_of("bernoulli")].sum(axis=1).max())
-    return FittedConditional(
-        layouts, linear, base, most_on, ConditionalParameters(rbm, from_past), {}
-    )
-
-
-def _task(
-    settings: ConditionalSettings,
-    start: FittedConditional,
-    data: Dataset,
-    validation: Dataset | None,
-    run: Run[FittedConditional],
-    budget: UpdateBudget,
-    n_gibbs_steps: int,
-) -> Task[ConditionalParameters, FittedConditional]:
-    config = _config(settings, len(data))
-    model = ConditionalMachine.on(run.backend, start.parameters, start.layouts, to_train=True)
-    is_real = np.isin(np.arange(start.layouts[0].width + 1), start.linear.units)
-    noise = settings.past_noise * np.tile(is_real, start.n_lags)
-    learner = ConditionalLearner(
-        model, config, n_gibbs_steps, noise, run.progress.learner, run.group
-    )
-    data = replace(data, rows=_Residuals(data.rows, start))
-    validation = validation and replace(validation, rows=_Residuals(validation.rows, start))
-    monitor = LossMonitor(model, _metrics, data, validation, config, fold(run.key, "monitor"))
-    resolved = {"n_lags": start.n_lags, "past_noise": settings.past_noise, **config.resolved()}
-
-    def result(snapshot: Snapshot[ConditionalParameters]) -> FittedConditional:
-        parameters, history, *_ = snapshot
-        return replace(start, parameters=parameters, history=history, resolved=resolved)
-
-    batches = Batches(data, config.batch_size, run.backend, drawn=False)
-    n_epochs = budget.n_epochs(settings.n_iter, len(data), config.batch_size)
-    return Task(learner, monitor, batches, n_epochs, result)
-
-
-def _config(settings: ConditionalSettings, n_frames: int) -> OptimizerConfig:
-    return OptimizerConfig(
+def _resolved(
+    settings: ConditionalSettings, n_frames: int, budget: UpdateBudget, n_gibbs_steps: int
+) -> Hyperparameters:
+    optimizer = OptimizerConfig(
         optimizer="rmsprop",
         learning_rate=float(resolve(settings.learning_rate, _RATE)),
         schedule="linear",
@@ -140,23 +82,36 @@ def _config(settings: ConditionalSettings, n_frames: int) -> OptimizerConfig:
         batch_size=min(int(resolve(settings.batch_size, _BATCH_SIZE)), n_frames),
         centered=True,
     )
+    return Hyperparameters(
+        optimizer=optimizer,
+        n_epochs=budget.n_epochs(settings.n_iter, n_frames, optimizer.batch_size),
+        n_gibbs_steps=n_gibbs_steps,
+        past_noise=settings.past_noise,
+    )
+
+
+def _start(
+    settings: ConditionalSettings, windows: Windows, run: Run[FittedConditional]
+) -> FittedConditional:
+    windows = replace(windows, n_lags=int(settings.n_lags))
+    return initial_model(windows, settings.n_components, run.key)
 
 
 def _chosen(
     given: ConditionalSettings, windows: Windows, run: Run[FittedConditional]
 ) -> ConditionalSettings:
     """With the lags, the noise and the decay that predict held-out frames best."""
-    best = replace(given, n_lags=choose_lags(windows)) if is_auto(given.n_lags) else given
+    best = replace(given, n_lags=_choose_lags(windows)) if is_auto(given.n_lags) else given
     is_left_to_us = is_auto(given.weight_decay) and is_auto(given.n_iter)
     if not is_left_to_us or len(windows) < _FEWEST_FOR_TRIALS:
         return best
     best = replace(best, weight_decay=_PRIOR_PRECISION / len(windows))
     score = cache(partial(_trial, windows=windows, run=run))
 
-    # Noise, or lags that only a line needs, can hide a sharp curve.
+    # Noise, or lags that only the autoregression needs, can hide a nonlinear dependence.
     if n_real := len(windows.frame_layout.units_of("gaussian")):
         clean = replace(best, past_noise=0.0)
-        sharpest = max(clean, replace(clean, n_lags=resolve(given.n_lags, FEWEST_LAGS)), key=score)
+        sharpest = max(clean, replace(clean, n_lags=resolve(given.n_lags, _LAGS[0])), key=score)
         best = sharpest if score(sharpest) > score(best) + _CLEAR_GAIN * n_real else best
     first = best
     for factor in _STEP, 1 / _STEP:
@@ -170,30 +125,48 @@ def _chosen(
     return replace(best, weight_decay=float(f"{best.weight_decay:.2g}"))
 
 
+def _choose_lags(windows: Windows) -> int:
+    """The fewest with which ridge regression predicts held-out frames about as well as with any."""
+    width, variances = windows.frame_layout.width, windows.frames.var(axis=0, dtype=np.float64)
+    most = min(_MOST_INPUTS // width, np.median(windows.ages) / 2)
+    candidates = [n for n in _LAGS if n <= most]
+    if len(candidates) < 2 or not variances.any():
+        return _LAGS[0]
+    losses = np.array(
+        [
+            np.average(np.log(errors), weights=variances)
+            for n in candidates
+            for errors in ridge(replace(windows, n_lags=n), np.arange(width), candidates[-1])[2:]
+        ]
+    )
+    enough = losses.min() + _LAG_GAIN + _LAG_SAMPLING_ERROR / len(windows)
+    return candidates[int(np.argmax(losses < enough))]
+
+
 def _trial(settings: ConditionalSettings, windows: Windows, run: Run[FittedConditional]) -> float:
     """The mean log-likelihood of held-out stretches, after a short run on the others."""
-    start, aside = _initial_model(settings, windows, run), run.trial(fold(run.key, "trials"))
+    start, aside = _start(settings, windows, run), run.trial(fold(run.key, "trials"))
     data = Dataset(replace(windows, n_lags=start.n_lags), group=run.group)
-    kept, held_out = held_out_stretches(data)
-    task = _task(settings, start, kept, None, aside, _TRIAL_RUN, _TRIAL_GIBBS_STEPS)
+    kept, held_out = _held_out_stretches(data)
+    brief = _resolved(settings, len(kept), _TRIAL_RUN, _TRIAL_GIBBS_STEPS)
+    task = training_task(brief, start, kept, None, aside)
     title = f"trial of {start.n_lags} lags, decay {settings.weight_decay:.2g}"
     model = train(replace(task, monitor=Monitor(), title=title), aside)
     rows = held_out.read_sample(held_out.pick(_MOST_JUDGED, aside.key))
     return run.group.broadcast(_quick_score(model, rows, run))
 
 
+def _held_out_stretches(data: Dataset) -> tuple[Dataset, Dataset]:
+    """Four fifths of the frames, and the rest. Single frames would be too like their neighbours."""
+    is_held = np.arange(len(data)) * 5 * _N_STRETCHES // len(data) % 5 == 4
+    kept, held_out = (replace(data, members=np.flatnonzero(x)) for x in (~is_held, is_held))
+    return kept, held_out
+
+
 def _quick_score(model: FittedConditional, rows: np.ndarray, run: Run[FittedConditional]) -> float:
     """Short AIS alone would favour the sharpest model. Its reverse errs the other way."""
     score = partial(model.log_likelihoods, run.backend, rows, _QUICK_AIS)
     return float(np.mean([score(), score(reverse=True)]))
-
-
-def _metrics(model: ConditionalMachine, rows: MonitoredRows) -> Metrics:
-    """The loss is that of a reconstruction, as a likelihood would need each frame's log Z."""
-    frames, past = np.hsplit(rows.values, [model.machine.n_visible])
-    machine, frames = model.given(past), model.machine.backend.states(frames)
-    field = machine.visible_field(machine.mean_h_from_v(frames))
-    return {"loss": -rows.average(machine.visible.log_probability(frames, field))}
 
 
 def _check(
@@ -215,7 +188,8 @@ def _check(
         ours = _quick_score(model, rows, run)
         field = run.backend.array(np.zeros((len(rows), 1))) + columns.bias
         plain = np.asarray(columns.log_probability(run.backend.states(rows[:, :width]), field))
-        with_other_pasts = np.hstack([rows[:, :width], np.roll(rows[:, width:], len(rows) // 3, 0)])
+        # A fixed shift could equal a whole number of seasons.
+        with_other_pasts = np.hstack([rows[:, :width], generator(0).permutation(rows[:, width:])])
         baseline = max(plain.mean(), _quick_score(model, with_other_pasts, run))
         if not ours > baseline + _CLEAR_GAIN:
             yield (

@@ -1,6 +1,6 @@
 """Series laid end to end, read as each frame with the frames before it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -8,10 +8,7 @@ from numpy.typing import DTypeLike
 
 from harmonium._common.blocks import positions
 from harmonium._rows import FixedRows
-from harmonium._training.dataset import Dataset
 from harmonium._units.layout import Layout
-
-_N_STRETCHES = 10
 
 
 @dataclass(frozen=True)
@@ -55,10 +52,3 @@ def empty_past(width: int, n_lags: int) -> np.ndarray:
 def shifted(frames: np.ndarray, past: np.ndarray) -> np.ndarray:
     """The past once these frames have joined it."""
     return np.hstack([frames, 0 * frames[:, :1], past[:, : -frames.shape[1] - 1]])
-
-
-def held_out_stretches(data: Dataset) -> tuple[Dataset, Dataset]:
-    """Four fifths of the frames, and the rest. Single frames would be too like their neighbours."""
-    is_held = np.arange(len(data)) * 5 * _N_STRETCHES // len(data) % 5 == 4
-    kept, held_out = (replace(data, members=np.flatnonzero(x)) for x in (~is_held, is_held))
-    return kept, held_out

@@ -1,7 +1,9 @@
-"""An RBM whose rows share weights, but each have only some of the visible units.
+"""The RBM of collaborative filtering (Salakhutdinov, Mnih and Hinton 2007).
 
-An *absent* unit is not in its row's model at all (Salakhutdinov, Mnih and Hinton 2007): it gives no
-input, is not drawn and gets no gradient. So a step costs what the present cells do.
+    E(v, h) = U(h) + sum over the row's present units i of  U(v[i]) - v[i] W[i] h
+
+Rows share W, but each has only the visible units of its rated cells. An absent unit gives no input,
+is not drawn and gets no gradient. So a step costs what the present cells do.
 """
 
 from dataclasses import dataclass
@@ -14,12 +16,36 @@ from harmonium._backends.protocol import Array, Backend, Phases, States, Weights
 from harmonium._common.keys import Key, fold
 from harmonium._common.process_group import SINGLE_PROCESS, ProcessGroup
 from harmonium._io.model_file import Record
+from harmonium._rows import Rows
 from harmonium._training.batches import Batch
 from harmonium._training.config import OptimizerConfig
 from harmonium._training.optimizers import Optimizer, StateDict
 from harmonium._units.family import Family
 from harmonium._units.layer import Layer
 from harmonium._units.layout import Layout
+
+
+@dataclass(frozen=True)
+class PresentRows(Rows):
+    """A CSR matrix whose stored cells, zeros too, are the units that each row has."""
+
+    values: sparse.csr_array
+
+    def __len__(self) -> int:
+        return int(self.values.shape[0])
+
+    @property
+    def width(self) -> int:
+        return int(self.values.shape[1])
+
+    @property
+    def n_cells(self) -> int:
+        """In one epoch."""
+        return int(self.values.nnz)
+
+    def draw(self, backend: Backend, which: np.ndarray, key: Key) -> sparse.csr_array:
+        """As a CSR matrix, from which the learner takes both the pattern and the states."""
+        return self.values[which]
 
 
 class VisibleUnits(NamedTuple):
@@ -115,10 +141,10 @@ class SparseLearner:
         data = backend.refill(backend.states(present), backend.array(present.data))
         data_means, hidden = machine.mean_and_sample_h_from_v(data, fold(key, "data"))
         for step in range(self._n_gibbs_steps):
-            fantasies = machine.sample_v_from_h(hidden, batch, fold(key, 2 * step))
-            means, hidden = machine.mean_and_sample_h_from_v(fantasies, fold(key, 2 * step + 1))
+            negative = machine.sample_v_from_h(hidden, batch, fold(key, 2 * step))
+            means, hidden = machine.mean_and_sample_h_from_v(negative, fold(key, 2 * step + 1))
         return Phases(
-            backend.stack([data, fantasies]),
+            backend.stack([data, negative]),
             backend.stack([data_means, means]),
             backend.array(np.concatenate([batch.weights, -batch.weights])),
         )

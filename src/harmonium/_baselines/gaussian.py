@@ -1,7 +1,7 @@
 """A joint Gaussian of all units, fitted to rows with missing cells by expectation-maximisation.
 
-It is the RBM with linear hidden units, in closed form. Where columns all but determine each other,
-Gibbs chains hardly move, and so a sampled RBM can neither learn nor use that.
+Where columns all but determine each other, Gibbs chains hardly move, so an RBM cannot learn that.
+The imputer blends this model's answers with the RBM's.
 """
 
 import math
@@ -24,7 +24,7 @@ _LEAST_VARIANCE = 1e-3
 
 
 @dataclass(frozen=True)
-class LinearModel:
+class JointGaussian:
     mean: np.ndarray
     precision: np.ndarray
 

@@ -1,8 +1,8 @@
-"""Ridge regression of a frame on its past. It chooses the lags, and starts the real columns.
+"""Vector autoregression: ridge regression of a frame on the frames before it.
 
-Gradient steps would take very long to find it, as neighbouring frames are nearly collinear. So the
-RBM sees what it leaves of a Gaussian column, at unit variance. That is still a conditional RBM,
-with other weights from the past.
+    x[t] = intercept + sum over k of x[t - k] A[k] + scale * noise
+
+Gradient steps would take very long to find it, as neighbouring frames are nearly collinear.
 """
 
 from dataclasses import dataclass, replace
@@ -13,13 +13,9 @@ import numpy as np
 from harmonium._common.blocks import blocks
 from harmonium._common.linalg import blas_threads
 from harmonium._io.model_file import Record
-from harmonium._models.conditional.windows import Windows
+from harmonium._training.windows import Windows
 
-FEWEST_LAGS = 2
-_LAGS = FEWEST_LAGS, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64
-_MOST_INPUTS = 1024  # lags times columns, beyond the fewest lags
 _MOST_FRAMES = 50_000  # that are read
-_CLEAR_GAIN, _LUCK = 0.005, 10  # as a share of the squared error; the second, over the frames
 _N_FOLDS = 5
 _PENALTIES = 10.0 ** np.arange(-6, 3.1, 0.5)  # over the mean variance of an input
 _LEAST_VARIANCE = 1e-6  # of what is left of a standardised column
@@ -27,18 +23,18 @@ _LEAST_VARIANCE = 1e-6  # of what is left of a standardised column
 
 @dataclass(frozen=True)
 class Autoregression:
-    """One for each number of frames at hand, as the first of a series are far less predictable."""
+    """One fit for each number of past frames, as a series' first are far less predictable."""
 
     units: np.ndarray  # the Gaussian ones
     weights: list[np.ndarray]  # past x units
-    intercepts: np.ndarray  # frames at hand x units, like `scales`
+    intercepts: np.ndarray  # past frames available x units, like `scales`
     scales: np.ndarray
 
     @classmethod
-    def of(cls, windows: Windows) -> Self:
+    def fit(cls, windows: Windows) -> Self:
         units = windows.frame_layout.units_of("gaussian")
         n_lags = windows.n_lags if len(units) else 0
-        fits = [_ridge(replace(windows, n_lags=n), units) for n in range(n_lags + 1)]
+        fits = [ridge(replace(windows, n_lags=n), units) for n in range(n_lags + 1)]
         weights, intercepts, errors = zip(*fits, strict=True)
         return cls(units, list(weights), np.array(intercepts), np.sqrt(errors))
 
@@ -46,13 +42,13 @@ class Autoregression:
         """Each unit's centre and scale, which are 0 and 1 unless it is Gaussian."""
         centres, scales = np.zeros((2, len(past), width), past.dtype)
         scales += 1
-        n_at_hand = (past[:, width :: width + 1] == 0).sum(axis=1)
-        for n in np.unique(n_at_hand) if len(self.units) else ():
-            rows, weights = np.flatnonzero(n_at_hand == n), self.weights[n]
+        n_available = (past[:, width :: width + 1] == 0).sum(axis=1)
+        for n in np.unique(n_available) if len(self.units) else ():
+            rows, weights = np.flatnonzero(n_available == n), self.weights[n]
             inputs = past[rows, : len(weights)]
             # Not BLAS, whose sums depend on its threads and on the other rows.
-            guesses = np.einsum("rp,pu->ru", inputs, weights) + self.intercepts[n]
-            centres[np.ix_(rows, self.units)] = guesses
+            predictions = np.einsum("rp,pu->ru", inputs, weights) + self.intercepts[n]
+            centres[np.ix_(rows, self.units)] = predictions
             scales[np.ix_(rows, self.units)] = self.scales[n]
         return centres, scales
 
@@ -74,24 +70,7 @@ class Autoregression:
         return cls(record["units"], record["weights"], record["intercepts"], record["scales"])
 
 
-def choose_lags(windows: Windows) -> int:
-    """The fewest with which ridge regression predicts held-out frames about as well as with any."""
-    width, variances = windows.frame_layout.width, windows.frames.var(axis=0, dtype=np.float64)
-    most = min(_MOST_INPUTS // width, np.median(windows.ages) / 2)
-    candidates = [n for n in _LAGS if n <= most]
-    if len(candidates) < 2 or not variances.any():
-        return FEWEST_LAGS
-    losses = np.array(
-        [
-            np.average(np.log(errors), weights=variances)
-            for n in candidates
-            for errors in _ridge(replace(windows, n_lags=n), np.arange(width), candidates[-1])[2:]
-        ]
-    )
-    return candidates[int(np.argmax(losses < losses.min() + _CLEAR_GAIN + _LUCK / len(windows)))]
-
-
-def _ridge(
+def ridge(
     windows: Windows, units: np.ndarray, least_age: int = 0
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Weights, intercepts and held-out squared errors. Each unit gets its own best penalty."""
@@ -128,9 +107,9 @@ def _solutions(moments: np.ndarray, n_inputs: int) -> np.ndarray:
     means = moments[0, 1:] / moments[0, 0]
     covariance = moments[1:, 1:] / moments[0, 0] - np.outer(means, means)
     variances, directions = np.linalg.eigh(covariance[:n_inputs, :n_inputs])
-    pulls = directions.T @ covariance[:n_inputs, n_inputs:]
+    cross = directions.T @ covariance[:n_inputs, n_inputs:]
     penalties = _PENALTIES * max(variances.sum() / max(n_inputs, 1), _LEAST_VARIANCE)
-    weights = directions @ (pulls / (variances.clip(0) + penalties[:, None])[..., None])
+    weights = directions @ (cross / (variances.clip(0) + penalties[:, None])[..., None])
     intercepts = means[n_inputs:] - means[:n_inputs] @ weights
-    targets = np.tile(np.eye(pulls.shape[1]), (len(weights), 1, 1))
+    targets = np.tile(np.eye(cross.shape[1]), (len(weights), 1, 1))
     return np.concatenate([-intercepts[:, None], -weights, targets], axis=1)
