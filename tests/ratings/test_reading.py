@@ -183,6 +183,16 @@ def test_ids_that_may_be_the_items_or_the_rows_are_asked_about(read):
         read("user,title,imdb_id,rating\n1,Up,31,4\n1,Go,47,2\n")
 
 
+def test_titles_are_no_ratings(read):
+    assert read("user_id,title,movie_id\n1,Up,31\n") == [[1, 31]]
+
+
+@pytest.mark.parametrize("cell", ["-", "#REF!"])
+def test_a_placeholder_among_numbered_ids_is_refused(read, cell):
+    with pytest.raises(ValueError, match=r"line 3, column 2 .* no item"):
+        read(f"user,item\n1,31\n2,{cell}\n")
+
+
 def test_a_model_of_titles_goes_on_reading_titles(read):
     text = "user,movie_id,title,rating\n1,31,Up,4\n"
     assert read(text, known=["user", "title", "rating"]) == [[1, "Up", 4]]

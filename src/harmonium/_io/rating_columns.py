@@ -79,7 +79,8 @@ def find_columns(
     positions = [at for role in ROLES[:n_roles] if (at := found[role]) is not None]
     if len(positions) == n_roles:
         return positions
-    free = [at for at in free if at not in times]
+    captions = [at for x in ROLES[:2] for at in _fitting(x, names) if _are_titles(at, names, table)]
+    free = [at for at in free if at not in times + captions]
     if len(free) > 1:
         raise ValueError(
             f"there are {len(names):,} columns, and it is not clear which holds the ratings. Each "

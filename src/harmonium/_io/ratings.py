@@ -27,6 +27,7 @@ _MOST_TITLE_ROWS = 6
 # As str() writes a whole number or numpy.savetxt a float. Others, such as 007, are text.
 _WHOLE = re.compile(r"(0|-?[1-9]\d{0,17})([.,]0)?|\d\.\d{18}e\+(0\d|1[0-4])")
 _GROUPED = re.compile(r"[1-9]\d{0,2}([.,\s]\d{3})+")
+_NO_ID = re.compile(r"[-.\u2013\u2014]+|#[A-Z/0]+[!?]")  # a dash, or a spreadsheet's error
 _FIX = "Name the columns with --columns USER,ITEM[,RATING], by name or by position from 0"
 
 
@@ -121,7 +122,8 @@ def _as_ids(column: TextColumn, role: str) -> pd.Series:
     texts = [cell for cell, whole in zip(column.spellings, wholes, strict=True) if whole is None]
     if not texts:
         return column.spread(np.array(wholes, np.int64))
-    missing, doubt = sorted(filter(is_missing, texts)), f"was read as the name of one {role}"
+    missing = sorted(cell for cell in texts if is_missing(cell) or _NO_ID.fullmatch(cell))
+    doubt = f"was read as the name of one {role}"
     if "" in missing or len(missing) == len(texts):
         raise column.error(missing[0], f"is no {role}. Fill it in or remove the line")
     if missing:
