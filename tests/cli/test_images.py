@@ -139,6 +139,7 @@ def test_a_classifier_takes_its_images_in_any_depth_and_colour(run, refused):
     chances = [printed(run(f"predict model {name} --probabilities")) for name in ("pics", "held")]
     ordered = [x.set_axis([int(Path(n).stem) for n in x.index]).sort_index() for x in chances]
     assert_array_equal(*ordered)
+    assert printed(run("predict model pics/7.png")).side.to_dict() == {"7.png": KINDS[7]}
     assert "3 x 4 grey pixels of type uint16" in run("info model").out
     folder("turned/{n}.png", np.transpose)
     assert "4 x 3 grey pixels" in refused("predict model turned")
@@ -159,6 +160,19 @@ def test_each_result_is_beside_its_images_name(run):
         assert_allclose(printed(run(command)).loc[names], expected, rtol=1e-5)
     assert "'10.png' comes before '2.png'" in run("transform model pics -o codes.npy").err
     assert_allclose(np.load("codes.npy"), model.transform(rows[np.argsort(names)]), rtol=1e-5)
+
+
+@pytest.mark.parametrize("task", ["rbm", "convolution"])
+def test_validation_images_are_converted_too(run, task):
+    if task == "convolution":
+        pytest.importorskip("torch")
+    folder("pics/{n}.png"), folder("held/{n}.png", lambda x: np.dstack([x] * 3))
+    histories = []
+    for name in "pics", "held":
+        run(f"train pics --task {task} --validation {name} {QUICK} --force")
+        histories.append(pd.DataFrame(load("model").history_).filter(like="val_"))
+    assert histories[0].size
+    assert_array_equal(*histories)
 
 
 def test_the_frames_of_a_film_go_by_their_numbers(run):

@@ -128,6 +128,7 @@ def test_each_page_is_a_row(tmp_path, suffix):
     rows = read_data(tmp_path)
     assert_array_equal(rows, ROWS, strict=True)
     assert list(rows.files) == [f"a.{suffix}#{page}" for page in (1, 2, 3)]
+    assert_array_equal(read_data(tmp_path / f"a.{suffix}"), ROWS, strict=True)
 
 
 def test_a_photographs_preview_is_no_row(tmp_path):

@@ -78,17 +78,21 @@ def _names_in(
     from harmonium._io.image_names import has_image_suffix, rows_naming
 
     read, columns, width = _all_cells(path, read, len(files))
-    ranked = []
+    n_wanted = min(len(files), len(columns[0]))
+    ranked: list[tuple[tuple[int, bool, bool], _Names]] = []
     for at, cells in enumerate(columns):
         has_suffixes = any(map(has_image_suffix, cells))
         is_target = {folded(cells[0]), str(at), str(at - width)} & set(map(folded, targets))
-        if not has_suffixes and (is_target or len(columns) == 1):
+        # Labels repeat, so few columns need the slow search.
+        may_be_ids = not is_target and len(columns) > 1 and 2 * len(set(cells)) > n_wanted
+        is_settled = any(rank[:2] == (len(files), True) for rank, _ in ranked)
+        if not has_suffixes and (is_settled or not may_be_ids):
             continue
         rows = rows_naming(data, files, cells)
         used = {row for own in rows for row in own}
-        # Labels such as 0 to 9 repeat, and row numbers may be some images' names by chance.
+        # Labels such as 0 to 9, and row numbers, may be some images' names by chance.
         n_named, is_index = len({cells[row] for row in used}), cells[0] in _NO_NAMES
-        are_ids = 2 * n_named > max(len(used), min(len(files), len(cells)))
+        are_ids = 2 * n_named > max(len(used), n_wanted)
         if has_suffixes or (are_ids and (all(rows) or not is_index)):
             is_data = 0 in used or has_image_suffix(cells[0]) or re.search(r"\d", cells[0])
             settled = replace(read, header=is_index or not is_data)

@@ -71,7 +71,7 @@ def unclear_order(files: Sequence[str]) -> str | None:
 
 
 def has_image_suffix(cell: str) -> bool:
-    return _without_suffix(cell) != cell
+    return "." in cell and _without_suffix(cell) != cell
 
 
 def rows_naming(folder: Path, files: Sequence[str], cells: Sequence[str]) -> list[list[int]]:

@@ -32,15 +32,26 @@ _UNREADABLE = (
 )  # fmt: skip
 _SYSTEM_FOLDERS = ("__MACOSX", "@eaDir", "$RECYCLE.BIN")
 _WITH_SIGNATURES = ("PNG", "JPEG", "GIF", "TIFF", "BMP", "WEBP", "PPM")
+_NOT_AN_IMAGE = (OSError, ValueError, Image.DecompressionBombError)
 _ONE_IMAGE = ("MPO", "PSD")  # Their other frames are previews, depth maps or layers.
 _SUBFILE_TYPE, _THUMBNAIL_OR_MASK = 254, 0b101  # a tag of TIFF, and its bits
 _PALE = 190  # The smoothed edge of a white stroke on a white ground is no darker.
 _MOST_IN_12_BITS = 4095
 
 
-def read_images(folder: Path, request: Request) -> Contents:
+def holds_rows(path: Path, request: Request) -> bool:
+    """A folder does, and a file of several pages. One image is a row only to a trained model."""
+    if path.suffix.lower() not in image_suffixes() or not path.is_file():
+        return path.is_dir()
+    with suppress(*_NOT_AN_IMAGE), Image.open(path, formats=_formats()) as image:
+        return bool(request.known.width) or _n_frames(image) > 1
+    return False
+
+
+def read_images(path: Path, request: Request) -> Contents:
     """With subfolders, the first column is `label`. Without that column, the rows are an array."""
-    files, images = zip(*_images(folder, _image_paths(folder)), strict=True)
+    folder, paths = (path, _image_paths(path)) if path.is_dir() else (path.parent, [path])
+    files, images = zip(*_images(folder, paths), strict=True)
     rows, image_format = _stacked(files, images)
     if any("/" in name for name in files):
         read = _with_classes(rows, image_format, files, request)
@@ -49,8 +60,8 @@ def read_images(folder: Path, request: Request) -> Contents:
     else:
         drop = [column for column in request.drop if folded(str(column)) != "label"]
         read = arrays.contents(rows, replace(request, drop=drop))
-    if not request.label_apart and (doubt := unclear_order(files)):
-        warnings.warn(f"{doubt}. The array's attribute `files` names each row.", stacklevel=2)
+        if not request.label_apart and (doubt := unclear_order(files)):
+            warnings.warn(f"{doubt}. The array's attribute `files` names each row.", stacklevel=2)
     rows = image_rows(np.ascontiguousarray(read.rows), image_format, files)
     return read._replace(rows=rows, image_shape=image_format.shape)
 
@@ -113,7 +124,7 @@ def _files_in(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
 
 def _holds_image(path: Path) -> bool:
     """Some collections name their images 0001 or subject01.happy."""
-    with suppress(OSError, ValueError):
+    with suppress(*_NOT_AN_IMAGE):
         if path.is_file():  # not a pipe, which would never answer
             Image.open(path, formats=_WITH_SIGNATURES).close()
             return True
@@ -123,15 +134,14 @@ def _holds_image(path: Path) -> bool:
 def _images(folder: Path, paths: list[Path]) -> Iterator[tuple[str, np.ndarray]]:
     """Each with its name. The pages of a.tif are a.tif#1, a.tif#2 and so on."""
     first: tuple[str, np.ndarray] | None = None
-    readable = set(image_suffixes().values())
-    n_pages, formats = len(paths), [kind for kind in Image.ID if kind in readable]
+    n_pages, formats = len(paths), _formats()
     for path in paths:
         name = os.fsencode(path.relative_to(folder).as_posix()).decode(errors="backslashreplace")
         # Given a path, Pillow maps the file into memory, and scrambles a TIFF that is turned.
         with path.open("rb") as file:
             with explained(f"image {shown(name)}"):
                 stored = Image.open(file, formats=formats)
-                n_frames = 1 if stored.format in _ONE_IMAGE else getattr(stored, "n_frames", 1)
+                n_frames = _n_frames(stored)
             n_pages += n_frames - 1
             n_bytes = 2 * n_pages * (first[1].nbytes if first else stored.width * stored.height)
             check_memory(n_bytes, f"Reading {n_pages:,} images", "Scale them down, or take fewer.")
@@ -143,6 +153,15 @@ def _images(folder: Path, paths: list[Path]) -> Iterator[tuple[str, np.ndarray]]
             first = first or named
             _check_size(*named, *first)
             yield named
+
+
+def _formats() -> list[str]:
+    readable = set(image_suffixes().values())
+    return [kind for kind in Image.ID if kind in readable]
+
+
+def _n_frames(image: Image.Image) -> int:
+    return 1 if image.format in _ONE_IMAGE else getattr(image, "n_frames", 1)
 
 
 def _is_a_page(frame: Image.Image) -> bool:

@@ -14,7 +14,7 @@ from harmonium._io.arff import read_arff
 from harmonium._io.delimited import Delimited
 from harmonium._io.fasta import read_alignment
 from harmonium._io.formats import identified
-from harmonium._io.images import read_images
+from harmonium._io.images import holds_rows, read_images
 from harmonium._io.opening import named_in_errors, opened
 from harmonium._io.request import Contents, Request
 from harmonium._io.text import read_table
@@ -140,7 +140,7 @@ def read_file(path: str | os.PathLike[str], **fields: Any) -> Contents:
 
 
 def _read(path: str | os.PathLike[str], request: Request) -> Contents:
-    if Path(path).is_dir():
+    if holds_rows(Path(path), request):
         with named_in_errors(path):
             return read_images(Path(path), request)
     with opened(path) as stream:
