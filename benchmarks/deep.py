@@ -10,7 +10,7 @@ from sklearn.model_selection import train_test_split
 from sklearn.semi_supervised import LabelSpreading
 
 from harmonium import DBM, DBN, DBNClassifier, DeepAutoencoder, RBMClassifier
-from harmonium._models.deep import backprop as fine_tuning
+from harmonium._tuning import backprop as fine_tuning
 
 LAYERS = (500, 500, 2000)
 N_HELD_OUT, N_FEW, N_TEMPERATURES = 10_000, 10_000, 30_000

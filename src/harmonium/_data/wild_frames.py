@@ -51,7 +51,7 @@ class Fences:
         frames = table.dense(slice(None))
         is_far = (frames < self.values[0]) | (frames > self.values[1])
         is_wild, series = np.zeros_like(is_far), np.cumsum(ages == 0)
-        for at in np.flatnonzero(np.isfinite(self.values[1]) | np.isfinite(self.steps)):
+        for at in np.flatnonzero(np.isfinite(self.values[1]) | np.isfinite(self.steps)).tolist():
             cells = frames[:, at].astype(np.float64)
             if is_far[:, at].any():
                 is_wild[:, at] = self._in_wild_runs(cells, series, at)
