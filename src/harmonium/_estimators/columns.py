@@ -56,7 +56,7 @@ class ColumnEstimator(Estimator[T]):
         encoding, table = learn_encoding(
             standard_form(X), visible, input_range, read, self._purpose
         )
-        self._image_format = format_of(X)
+        remember_images(self, format_of(X))
         self._set_encoding(encoding)
         return table
 
@@ -65,7 +65,7 @@ class ColumnEstimator(Estimator[T]):
         table = other._read(X, other._encoding.categories, "X", group)
         if names := feature_names(other):
             self.feature_names_in_ = np.array(names, dtype=object)
-        self._image_format = other._image_format
+        remember_images(self, other._image_format)
         self._set_encoding(widened(other._encoding, table))
         return table
 
@@ -96,7 +96,7 @@ class ColumnEstimator(Estimator[T]):
         self, X: Any, categories: Categories, name: str, group: ProcessGroup, *, reset: bool = False
     ) -> Table:
         if reset:
-            self._image_format = format_of(X)
+            remember_images(self, format_of(X))
         validate, X = partial(validate_data, self, reset=reset), as_images_of(self, X, name)
         values = checked_numbers(standard_form(X), categories, name, validate)
         return Table(values, name, feature_names(self), allow_missing=True, group=group)
@@ -166,7 +166,8 @@ def image_format_of(estimator: object) -> ImageFormat | None:
 
 
 def remember_images(estimator: ColumnEstimator, image_format: ImageFormat | None) -> None:
-    estimator._image_format = image_format
+    if image_format != estimator._image_format:  # other models get no attribute, as when loaded
+        estimator._image_format = image_format
 
 
 def as_images_of(estimator: object, X: Any, name: str = "X") -> Any:
