@@ -83,13 +83,13 @@ with Device().backend() as backend:
 @pytest.mark.parametrize(
     "fault",
     [
-        "caching._CacheLocator.ensure_cache_path = Mock(side_effect=PermissionError)",
-        "caching.IndexDataCacheFile._save_data = Mock(side_effect=OSError(28, 'No space left'))",
+        "tempfile.TemporaryFile = Mock(side_effect=PermissionError)",
+        "os.fsync = Mock(side_effect=OSError(28, 'No space left'))",
     ],
     ids=["no writable folder", "a full disk"],
 )
 def test_kernels_compile_where_they_cannot_be_kept(fault, tmp_path):
-    script = f"from unittest.mock import Mock\nfrom numba.core import caching\n{fault}{DRAW}"
+    script = f"import os, tempfile\nfrom unittest.mock import Mock\n{fault}{DRAW}"
     script += "from harmonium._backends.numba.compiling import cache_folder\n"
     script += "import pytest; print(pytest.raises(ValueError, cache_folder).value)"
     *_, result, refusal = run(script, NUMBA_CACHE_DIR=str(tmp_path)).splitlines()
@@ -112,6 +112,54 @@ assert not cpu_has("avx2") and not cpu_has("avx512vbmi2")
     assert not list(tmp_path.rglob("*ascend*"))
 
 
+def test_a_damaged_kernel_is_compiled_again_and_a_read_only_one_is_used(tmp_path):
+    run(DRAW, NUMBA_CACHE_DIR=str(tmp_path))
+    (file,) = tmp_path.rglob("*.nbc")
+    whole = file.read_bytes()
+    file.write_bytes(whole[:1000] + bytes(1000) + whole[2000:])  # a block that a power cut lost
+    assert "compiling" in run(DRAW, NUMBA_CACHE_DIR=str(tmp_path))
+    # Root may write anywhere, so permissions would not do.
+    read_only = "import tempfile, unittest.mock as mock\n"
+    read_only += "tempfile.TemporaryFile = mock.Mock(side_effect=PermissionError)"
+    assert run(read_only + DRAW, NUMBA_CACHE_DIR=str(tmp_path)) == "0.5"
+
+
+def test_a_numba_without_the_parts_that_we_override_compiles_in_its_own_way(tmp_path):
+    script = f"""
+from numba.core import codegen
+from numba.misc import appdirs
+del codegen.JITCodeLibrary, appdirs.user_cache_dir
+{DRAW}
+from harmonium._backends.numba import compiling
+print(type(backend).__name__, "pipeline_class" in compiling._INNER, compiling.cache_folder())
+"""
+    _, result, way = run(script, NUMBA_CACHE_DIR=str(tmp_path)).splitlines()
+    assert result == "0.5"
+    assert way.startswith(f"NumbaBackend False {tmp_path}")
+    assert list(tmp_path.rglob("*.nbi"))
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [
+        "import sys; sys.modules['numba'] = None",
+        "from numba.core.base import BaseContext; del BaseContext.call_internal_no_propagate",
+    ],
+    ids=["on import", "while compiling"],
+)
+def test_numpy_serves_if_numba_fails(fault, tmp_path):
+    script = f"""
+    {fault}
+    import pytest
+    with pytest.warns(RuntimeWarning, match="goes on with NumPy"):
+        print(quick(n_gibbs_steps=1).fit(clusters()).score(clusters()))
+    weights = harmonium.sequences.sequence_weights(list(map(list, ["ACD", "ACE", "KLM"])), 0.6)
+    assert weights.tolist() == [0.5, 0.5, 1]
+    """
+    score = float(run(script, NUMBA_CACHE_DIR=str(tmp_path)))
+    assert score > independent_score(clusters(), clusters()) + 1
+
+
 def test_a_loaded_model_predicts_without_compiling(tmp_path):
     X, y = labelled(300)
     gappy = np.where(np.arange(12) < 9, np.nan, X[:5]).astype(np.float32)  # too many gaps to list
@@ -126,7 +174,7 @@ def test_a_loaded_model_predicts_without_compiling(tmp_path):
     print(json.dumps([f(x).tolist() for f in methods for x in np.load("rows.npz").values()]))
     """
     found = json.loads(run(script, NUMBA_CACHE_DIR=str(tmp_path / "cache")))
-    assert not list(tmp_path.rglob("*.nbi"))
+    assert not list(tmp_path.rglob("*.nb?"))
     methods = models[0].transform, models[1].predict_proba
     for own, expected in zip(found, (f(x) for f in methods for x in (X, gappy)), strict=True):
         assert_allclose(own, expected, atol=0.05 if len(own) == len(gappy) else 1e-5)

@@ -20,9 +20,11 @@ from harmonium._backends.numba.refusal import NotCompiledError, only_if_compiled
 from harmonium._backends.numpy import NumpyBackend
 from harmonium._backends.protocol import Backend
 from harmonium._common.linalg import blas_threads
+from harmonium._common.notices import warn
 from harmonium._common.process_group import SINGLE_PROCESS, ProcessGroup
 
 T = TypeVar("T")
+_NEWEST_TESTED_NUMBA = "0.68.1"
 
 
 @dataclass(frozen=True)
@@ -64,18 +66,42 @@ class Device:
 
 def compile_kernels() -> str:
     """Gives the folder in which they are kept."""
-    if type(_compiled_backend(1)) is NumpyBackend:
-        raise ValueError("NUMBA_DISABLE_JIT is set, so nothing can be compiled. Unset it.")
+    if obstacle := kernels_obstacle():
+        raise ValueError(f"Nothing can be compiled. {obstacle}")
     from harmonium._backends.numba.everything import compile_all
 
     return compile_all()
 
 
-def _compiled_backend(n_threads: int) -> Backend:
-    import numba  # here, so that what needs no kernel does not wait for it
+@cache
+def kernels_obstacle() -> str | None:
+    """Why kernels cannot run, if so. They rest on parts of Numba that any release may change."""
+    try:
+        import numba  # here, so that what needs no kernel does not wait for it
 
-    if numba.config.DISABLE_JIT:
+        if numba.config.DISABLE_JIT:
+            return "NUMBA_DISABLE_JIT is set. Unset it."
+        from harmonium._backends.numba.backend import NumbaBackend
+
+        NumbaBackend(1).sigmoid(np.zeros((1, 1), np.float32))
+    except (NotCompiledError, MemoryError):
+        raise
+    except Exception as error:  # a compiler can fail in any way
+        cause = str(error).strip().partition("\n")[0]
+        obstacle = (
+            f"The installed Numba cannot compile harmonium's kernels ({cause}). Upgrade "
+            f"harmonium, or run: pip install 'numba<={_NEWEST_TESTED_NUMBA}'"
+        )
+        warn(f"harmonium goes on with NumPy, which is slower. {obstacle}", RuntimeWarning)
+        return obstacle
+    return None
+
+
+def _compiled_backend(n_threads: int) -> Backend:
+    if kernels_obstacle():
         return NumpyBackend(np.float32)
+    import numba
+
     from harmonium._backends.numba.backend import NumbaBackend
 
     return NumbaBackend(min(n_threads, numba.config.NUMBA_NUM_THREADS))

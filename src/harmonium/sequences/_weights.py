@@ -7,6 +7,7 @@ import joblib
 import numpy as np
 import pandas as pd
 
+from harmonium._backends.device import kernels_obstacle
 from harmonium._estimators import constraints as allow
 from harmonium.sequences._sites import as_alignment
 
@@ -33,11 +34,14 @@ def sequence_weights(alignment: Any, identity: float = USUAL_IDENTITY) -> np.nda
 
 
 def weights_on_threads(table: pd.DataFrame, identity: float, n_threads: int | None) -> np.ndarray:
-    from harmonium._backends.numba.alike import count_alike  # importing Numba takes a second
-
     by_site = (site.factorize(use_na_sentinel=False) for _, site in table.items())
     codes = np.column_stack([x.astype(np.min_scalar_type(len(seen))) for x, seen in by_site])
     distinct, which, counts = np.unique(codes, axis=0, return_inverse=True, return_counts=True)
     most_different = math.floor(round((1 - identity) * codes.shape[1], 6))
-    n_alike = count_alike(distinct, counts, most_different, n_threads or joblib.cpu_count())
+    if kernels_obstacle():
+        n_alike = np.array([counts @ ((distinct != x).sum(1) <= most_different) for x in distinct])
+    else:
+        from harmonium._backends.numba.alike import count_alike  # importing Numba takes a second
+
+        n_alike = count_alike(distinct, counts, most_different, n_threads or joblib.cpu_count())
     return 1 / n_alike[which.ravel()]
