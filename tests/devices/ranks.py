@@ -50,7 +50,9 @@ def one_step(device):
         batch = next(Batches(Dataset(BernoulliRows(UNEVEN), group=group), 41, backend).epoch(0))[0]
         learner = ContrastiveLearner(machine, config, UNEVEN.mean(axis=0), np.zeros(12), {}, group)
         learner.step(batch, 1.0, int(os.environ["RANK"]))
-        states = (np.array(machine.visible.dense(x)) for x in (batch.states, learner.fantasies))
+        states = (
+            np.array(machine.visible.dense(x)) for x in (batch.states, learner.negative_states)
+        )
         return *states, machine.parameters()
 
 

@@ -70,14 +70,14 @@ def found(folder):
 
 @pytest.mark.parametrize("device", ["cpu", "torch:cpu"])
 def test_a_step_is_the_gradient_on_the_global_batch(found, device):
-    data, fantasies, parameters = zip(*(each["steps"][device] for each in found), strict=True)
+    data, negative, parameters = zip(*(each["steps"][device] for each in found), strict=True)
     assert sorted(map(len, data)) == [20, 20]
 
     def statistics(v):
         h = expit(v @ START.weights)
         return v.T @ h / len(v), v.mean(axis=0), h.mean(axis=0)
 
-    phases = zip(*(statistics(np.vstack(x)) for x in (data, fantasies)), strict=True)
+    phases = zip(*(statistics(np.vstack(x)) for x in (data, negative)), strict=True)
     for at, (positive, negative) in enumerate(phases):
         assert_allclose(parameters[0][at] - START[at], positive - negative, atol=1e-5)
         assert_array_equal(parameters[0][at], parameters[1][at])

@@ -189,7 +189,7 @@ def test_a_fused_update_is_the_composed_one(ours, rng, recipe, visible):
         assert (learner._fused is not None) == (b is ours)
         rows = Batch(packed(b, bits), 1 / sizes.repeat(sizes), is_plain=True)
         learner.steps(Block(rows, [0, 12, 23]), [0.0, 1.0], np.array([5, 6], np.uint64))
-        yield from (*machine.parameters()[:3], b.dense(learner.fantasies, N_VISIBLE))
+        yield from (*machine.parameters()[:3], b.dense(learner.negative_states, N_VISIBLE))
         yield from learner.state_dict().values()
 
     # Adam's step is steep in a gradient near zero.

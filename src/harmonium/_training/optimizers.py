@@ -1,4 +1,9 @@
-"""SGD with momentum, RMSprop and Adam, each as a `UpdateRule` for the back end."""
+"""The centred update, by SGD with momentum, RMSprop or Adam.
+
+Centring (Melchior, Fischer and Wiskott 2016) takes the step in the model
+`E = -(v - μ)'W(h - λ) - b·v - c·h`, with μ and λ the layers' mean activities, and maps it back to
+plain biases. States stay sparse, and there is one kind of model.
+"""
 
 import math
 
@@ -119,10 +124,27 @@ class Optimizer:
     def penalised_rule(self) -> UpdateRule:
         return UpdateRule(*self._rule[:4], self._config.weight_decay, self._config.l1)
 
+    def ascend(
+        self,
+        weights: Weights,
+        biases: PerLayer,
+        phases: Phases,
+        means: PerLayer | None,
+        names: tuple[str, str, str] = ("weights", "visible", "hidden"),
+    ) -> None:
+        """Move the weights, and each bias that is not None. `names` are those of their moments."""
+        sums, shifts = self.move_weights(names[0], weights, phases, means)
+        for name, bias, gradient, shift in zip(names[1:], biases, sums, shifts, strict=True):
+            if bias is not None:
+                self.move(name, bias, gradient)
+                if means and self._config.centered:
+                    bias -= shift
+
     def move_weights(
-        self, name: str, weights: Weights, phases: Phases, offsets: PerLayer | None = None
+        self, name: str, weights: Weights, phases: Phases, means: PerLayer | None
     ) -> tuple[PerLayer, PerLayer]:
-        """See `Backend.ascend`. The gradient is the sum over all ranks."""
+        """For biases with steps of their own. See `Backend.ascend`; sums are over all ranks."""
+        offsets = means if self._config.centered else None
         backend, moments = self._backend, self.moments_of(name, weights.shape)
         rule = self.penalised_rule()._replace(l1_squared=self._config.l1_squared / weights.shape[0])
         if self._group.size == 1 and self._mask is None:

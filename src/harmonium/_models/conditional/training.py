@@ -83,12 +83,10 @@ class ConditionalLearner:
         by_row = visible.statistics(both) if visible.learnt else {}
         gradients = optimizer.family_gradients(visible, by_row, signed)
         phases = Phases(both, backend.stack([data_h, negative_h]), signed)
-        offsets = (
-            PerLayer(self._means[:width], self._means[width:]) if self.config.centered else None
-        )
-        _, shifts = optimizer.move_weights("weights", machine.weights, phases, offsets)
+        means = PerLayer(self._means[:width], self._means[width:])
+        _, shifts = optimizer.move_weights("weights", machine.weights, phases, means)
         optimizer.move_link("past", self.model.biases, Phases(past, errors, shares))
-        if offsets:
+        if self.config.centered:
             self.model.biases.layer.bias[:] -= np.concatenate(shifts)
         optimizer.move_family_parameters("visible", visible, gradients)
 

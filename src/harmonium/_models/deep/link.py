@@ -126,23 +126,16 @@ class LinkOptimizer(Optimizer):
 
     def move_link(self, name: str, link: Link, phases: Phases) -> None:
         """`phases.hidden` is the gradient with respect to the link's field."""
-        offsets = None
+        backend, bias, means = self._backend, link.layer.bias, None
         if self._config.centered:
-            source = self._backend.dense(phases.visible, link.weights.shape[0])
-            latest = self._backend.weighted_sum(
-                source, phases.row_weights / phases.row_weights.sum()
-            )
-            if f"centre_{name}" not in self._centres:
-                self._centres[f"centre_{name}"] = self._backend.array(
-                    self._group.broadcast(np.array(latest))
-                )
-            centre = self._centres[f"centre_{name}"]
-            self.track(centre, latest, _CENTRE_DECAY)
-            offsets = PerLayer(centre, 0 * link.layer.bias)
-        sums, shifts = self.move_weights(f"{name}_weights", link.weights, phases, offsets)
-        bias = link.layer.bias
-        self.move(f"{name}_bias", bias, sums.hidden)
-        bias -= shifts.hidden
+            source = backend.dense(phases.visible, link.weights.shape[0])
+            latest = backend.weighted_sum(source, phases.row_weights / phases.row_weights.sum())
+            if (own := f"centre_{name}") not in self._centres:
+                self._centres[own] = backend.array(self._group.broadcast(np.array(latest)))
+            self.track(self._centres[own], latest, _CENTRE_DECAY)
+            means = PerLayer(self._centres[own], 0 * bias)
+        names = f"{name}_weights", "", f"{name}_bias"
+        self.ascend(link.weights, PerLayer(None, bias), phases, means, names)
 
     def state_dict(self) -> StateDict:
         return super().state_dict() | {name: np.array(x) for name, x in self._centres.items()}

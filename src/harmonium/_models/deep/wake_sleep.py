@@ -46,7 +46,7 @@ class WakeSleepLearner:
         states = np.hstack([features, labels]) if labels.size else awake[-1]
         self._top.step(batch._replace(states=states), rate_factor, fold(key, "top"))
 
-        dreamt = model.top.visible.dense(self._top.fantasies)[:, : below_top.layout.width]
+        dreamt = model.top.visible.dense(self._top.negative_states)[:, : below_top.layout.width]
         start = below_top.layout.pack(backend, dreamt)
         asleep = pass_draws(model.down[::-1], start, fold(key, "sleep"))[::-1]
 

@@ -12,7 +12,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy import sparse
 
-from harmonium._backends.protocol import Array, Backend, Phases, States, Weights
+from harmonium._backends.protocol import Array, Backend, PerLayer, Phases, States, Weights
 from harmonium._common.keys import Key, fold
 from harmonium._common.process_group import SINGLE_PROCESS, ProcessGroup
 from harmonium._io.model_file import Record
@@ -132,8 +132,8 @@ class SparseLearner:
     def step(self, batch: Batch, rate_factor: float, key: Key) -> None:
         machine, optimizer = self.machine, self._optimizer
         optimizer.begin(rate_factor)
-        sums, _ = optimizer.move_weights("weights", machine.weights, self.phases(batch, key))
-        optimizer.move("hidden", machine.hidden.bias, sums.hidden)
+        biases = PerLayer(None, machine.hidden.bias)
+        optimizer.ascend(machine.weights, biases, self.phases(batch, key), means=None)
 
     def phases(self, batch: Batch, key: Key) -> Phases:
         machine, backend = self.machine, self.machine.backend

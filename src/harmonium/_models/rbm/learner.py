@@ -1,9 +1,4 @@
-"""One update of an RBM: the data's statistics less the model's.
-
-Centring (Melchior, Fischer and Wiskott 2016) takes the step in the model
-`E = -(v - μ)'W(h - λ) - b·v - c·h`, with μ and λ the layers' mean activities, and maps it back to
-plain biases. States stay sparse, and there is one kind of model.
-"""
+"""One update of an RBM: the data's statistics less the model's."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -71,7 +66,7 @@ class ContrastiveLearner:
         self._optimizer = Optimizer(backend, config, state, group, connections)
         both_continuous = all(layout.continuous for layout in machine.layouts)
         self._limit = CouplingLimit(machine, state) if both_continuous else None
-        self.fantasies: States = None  # the model's samples in the latest step
+        self.negative_states: States = None  # the model's samples in the latest step
         self._repeated: Step | None = None
         self._fused: FusedSteps | None = None
         if self._is_replayable and not both_continuous and group.size == 1 and connections is None:
@@ -95,7 +90,7 @@ class ContrastiveLearner:
     def _composed_step(self, batch: Batch, rate_factor: float, key: Key) -> None:
         step_size, is_routine = self._optimizer.begin(rate_factor), self.negative_phase.begin()
         if is_routine and self._repeated and not batch.has_missing:
-            (self.fantasies,) = self._repeated(batch.states, batch.weights, *step_size, [key])
+            (self.negative_states,) = self._repeated(batch.states, batch.weights, *step_size, [key])
         else:
             self._ascend(self.phases(batch, key))
 
@@ -134,7 +129,9 @@ class ContrastiveLearner:
             chains = negative.current(block[start].states, int(own_keys[start]))
             stop = start + 1 + negative.begin_routine(len(block) - start - 1)
             own = edges[start : stop + 1], rules[start:stop], half_steps[start:stop]
-            self.fantasies = fused(chains, Updates(block.rows.states, block.rows.weights, *own))
+            self.negative_states = fused(
+                chains, Updates(block.rows.states, block.rows.weights, *own)
+            )
             start = stop
 
     def _routine_step(
@@ -142,7 +139,7 @@ class ContrastiveLearner:
     ) -> tuple[States]:
         self._optimizer.set_step_size(rate, epsilon)
         self._ascend(self.phases(Batch(states, weights), keys[0]))
-        return (self.fantasies,)
+        return (self.negative_states,)
 
     def _changed_by_a_step(self) -> list[object]:
         layers = self.machine.visible, self.machine.hidden
@@ -153,14 +150,9 @@ class ContrastiveLearner:
     def _ascend(self, phases: Phases) -> None:
         machine, optimizer = self.machine, self._optimizer
         of_visible, of_hidden = self._family_gradients(phases)
-        offsets = PerLayer(self.visible_means, self._activity) if self.config.centered else None
-        sums, shifts = optimizer.move_weights("weights", machine.weights, phases, offsets)
-        visible_bias, hidden_bias = machine.visible.bias, machine.hidden.bias
-        optimizer.move("visible", visible_bias, sums.visible)
-        optimizer.move("hidden", hidden_bias, sums.hidden)
-        if offsets:
-            visible_bias -= shifts.visible
-            hidden_bias -= shifts.hidden
+        biases = PerLayer(machine.visible.bias, machine.hidden.bias)
+        means = PerLayer(self.visible_means, self._activity)
+        optimizer.ascend(machine.weights, biases, phases, means)
         optimizer.move_family_parameters("visible", machine.visible, of_visible)
         optimizer.move_family_parameters("hidden", machine.hidden, of_hidden)
         if self._limit is not None:
@@ -187,8 +179,8 @@ class ContrastiveLearner:
             values = fill_quickly(machine, self._base, batch.states, fold(key, "gaps"))
             states = machine.visible.layout.binarize(backend, values, fold(key, "settle"))
             batch = batch._replace(states=states)
-        self.fantasies = self.negative_phase.draw(batch.states, fold(key, 0))
-        visible = backend.stack([batch.states, self.fantasies])
+        self.negative_states = self.negative_phase.draw(batch.states, fold(key, 0))
+        visible = backend.stack([batch.states, self.negative_states])
         hidden, drawn = machine.mean_and_sample_h_from_v(visible, fold(key, 1))
         self.negative_phase.keep(drawn[n_data:])
 
