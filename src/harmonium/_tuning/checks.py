@@ -3,15 +3,12 @@
 from collections.abc import Callable, Iterator
 from typing import Generic, NamedTuple, TypeVar
 
-import numpy as np
-
 from harmonium._training.config import OptimizerConfig
 from harmonium._training.divergence import rate_too_high
 
 R = TypeVar("R")
 
 FEW_UPDATES = 300
-_LEAST_GAIN = 0.002  # as a share of the baseline's score
 _USUAL_RATES = {"sgd": (3e-3, 0.5), "rmsprop": (3e-4, 0.05), "adam": (3e-4, 0.05)}
 
 
@@ -22,6 +19,8 @@ class Baseline(NamedTuple, Generic[R]):
     unit: str  # of the scores, such as "nats a row"
     scores: Callable[[R], tuple[float, float]]  # the model's and its own; higher is better
     other_cause: str  # of a tie on training rows, where the settings look sound
+    least_gain: float = 0.002  # as a share of the baseline's score
+    is_excused: Callable[[R], bool] = lambda _: False  # as the scores mislead on these rows
 
 
 def check_baseline(
@@ -39,7 +38,7 @@ def check_baseline(
 
 def shortfall(baseline: Baseline[R], rows: R) -> str | None:
     ours, theirs = baseline.scores(rows)
-    if ours > theirs + _LEAST_GAIN * np.abs(theirs):
+    if ours > theirs + baseline.least_gain * abs(theirs) or baseline.is_excused(rows):
         return None
     figures = f"about {ours:.4g} {baseline.unit}, against {theirs:.4g}"
     return f"is no better than {baseline.name} ({figures})"
@@ -57,10 +56,10 @@ def likely_cause(config: OptimizerConfig, n_updates: int) -> str | None:
         )
     if algorithm != "ptt" and effective_rate > highest:
         return rate_too_high(config)
-    if n_updates < FEW_UPDATES:
-        return f"It had only {n_updates} updates: raise n_iter, or leave it at 'auto'."
     if rate < lowest:
         return f"learning_rate={rate:g} is probably too low: leave it at 'auto'."
+    if n_updates < FEW_UPDATES:
+        return f"It had only {n_updates} updates: raise n_iter, or leave it at 'auto'."
     if config.schedule == "constant":
         return f"A constant learning_rate={rate:g} leaves the weights noisy: leave it at 'auto'."
     return None

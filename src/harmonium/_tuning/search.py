@@ -86,6 +86,14 @@ class Search(Generic[C]):
             if self.best != start:
                 return
 
+    def climb(self, candidates: Iterable[C]) -> None:
+        """Offer each until one is worse than the best. A slight gain may lead on to a clear one."""
+        for candidate in candidates:
+            self.offer(candidate)
+            score = self._scores.get(repr(candidate))
+            if score is None or score.mean < self.score(self.best).mean:
+                return
+
     def score(self, candidate: C) -> Score:
         name, progress = repr(candidate), self._run.progress
         if name not in self._scores:
