@@ -41,9 +41,11 @@ def test_a_stopped_run_leaves_a_finished_model_and_saves_its_own_beside_it(table
 
 def test_with_a_checkpoint_the_old_file_stays_until_the_run_ends(table, run):
     Path("model").write_text("any file")
-    with ctrl_c_after(5):
-        assert "resume from progress" in run(f"{RESUMABLE} --force", status=130).err
-    assert (Path("model").read_text(), list(Path().glob("model-*"))) == ("any file", [])
+    for epoch in 3, 5:
+        with ctrl_c_after(epoch):
+            assert "resume from progress" in run(f"{RESUMABLE} --force", status=130).err
+    assert Path("model").read_text() == "any file"
+    assert [load(path).n_iter_ for path in Path().glob("model-*")] == [5]
     assert "50/300" in run(f"{RESUMABLE} --force").err
     assert load("model").n_iter_ == 30
 

@@ -16,8 +16,7 @@ def save(model: Estimator, path: Path, checkpoint: Path | None) -> None:
 
 def rescue(model: Estimator, out: Path, checkpoint: Path | None) -> str:
     """Keep what an interrupted run has learnt, and give the message that says where."""
-    can_resume = checkpoint is not None and checkpoint.exists()
-    if can_resume:
+    if checkpoint and checkpoint.exists():
         advice = f"Run the same command again to resume from {checkpoint}."
     elif checkpoint:
         advice = "There is no checkpoint yet, so the same command will start afresh."
@@ -33,9 +32,7 @@ def rescue(model: Estimator, out: Path, checkpoint: Path | None) -> str:
     if not out.exists() or holds_unfinished(_record_in(out)):
         save(model, out, checkpoint)
         return f"{stopped} The unfinished model is saved in {out}. {advice}"
-    if can_resume:  # the checkpoint holds the model
-        return f"{stopped} {out} is left as it was. {advice}"
-    save(model, beside := _free_name(out), checkpoint)
+    save(model, beside := _name_beside(out, checkpoint), checkpoint)
     return f"{stopped} {out} is left as it was, and the unfinished model is in {beside}. {advice}"
 
 
@@ -60,6 +57,7 @@ def _record_in(path: Path) -> Record:
         return {}
 
 
-def _free_name(out: Path) -> Path:
+def _name_beside(out: Path, checkpoint: Path | None) -> Path:
+    """One that is free, or that this run took when it was last interrupted."""
     names = (out.with_stem(f"{out.stem}-unfinished-{number}") for number in count(1))
-    return next(name for name in names if not name.exists())
+    return next(x for x in names if not x.exists() or (checkpoint and is_of_run(x, checkpoint)))
