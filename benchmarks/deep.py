@@ -1,6 +1,5 @@
 """The deep models on MNIST: permutation-invariant, and with no augmentation."""
 
-from dataclasses import replace
 from unittest import mock
 
 import common
@@ -134,10 +133,7 @@ def few_label_errors(X, y, n_labels, seed, X_scored, y_scored):
 
 def without_adversarial_training():
     """No setting turns it off, so this takes the unlabelled rows away from fine-tuning."""
-    choose = fine_tuning._after_trials
-    return mock.patch.object(
-        fine_tuning, "_after_trials", lambda given, *rest: choose(replace(given, pool=None), *rest)
-    )
+    return mock.patch.object(fine_tuning, "_with_or_without_pool", lambda _, without, *__: without)
 
 
 def few_fashion_labels(folder, validate):

@@ -189,10 +189,10 @@ def test_a_checkpoint_resumes_if_its_template_spells_out_the_default(tmp_path):
 
 
 @pytest.mark.parametrize("kind", ["backprop", "regressor", "autoencoder"])
-@pytest.mark.parametrize("rate", [1e-9, 1000])
-def test_a_useless_rate_is_named(kind, rate):
+@pytest.mark.parametrize(("rate", "fault"), [(1e-9, "too low"), (1000, "too high")])
+def test_a_useless_rate_is_named(kind, rate, fault):
     y = np.unique(Y, return_inverse=True)[1]
-    with pytest.warns(ConvergenceWarning, match=f"learning_rate.* {rate:g}"):
+    with pytest.warns(ConvergenceWarning, match=f"learning_rate={rate:g} is probably {fault}"):
         quick_deep(kind, learning_rate=rate, pretrain=False).fit(X, y)
 
 

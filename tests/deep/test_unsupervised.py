@@ -46,7 +46,7 @@ def test_without_wake_sleep_the_layers_are_the_stacked_rbms():
 
 
 def test_wake_sleep_that_does_harm_names_the_rate():
-    with pytest.warns(ConvergenceWarning, match="Lower learning_rate from 1000"):
+    with pytest.warns(ConvergenceWarning, match="raised the loss.*1000 is probably too high"):
         quick_deep("dbn", learning_rate=1000).fit(X)
 
 

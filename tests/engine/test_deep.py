@@ -14,20 +14,16 @@ from harmonium._common.keys import fold
 from harmonium._common.process_group import SINGLE_PROCESS
 from harmonium._data.targets import Classes
 from harmonium._machine import Machine, Parameters
-from harmonium._models.deep.belief_network import BeliefNetwork, BeliefParameters
+from harmonium._models.deep.belief_network import BeliefNetwork, BeliefParameters, WakeSleepLearner
 from harmonium._models.deep.feed_forward import (
+    BALANCE_WEIGHT,
+    ENTROPY_WEIGHT,
     BackpropLearner,
     Dropout,
     FeedForwardNetwork,
-    NetworkParameters,
-)
-from harmonium._models.deep.link import LinkParameters
-from harmonium._models.deep.semi_supervised import (
-    BALANCE_WEIGHT,
-    ENTROPY_WEIGHT,
     SemiSupervisedLearner,
 )
-from harmonium._models.deep.wake_sleep import WakeSleepLearner
+from harmonium._models.deep.link import Link, LinkParameters
 from harmonium._models.rbm.labelled import LabelledLearner, Objective
 from harmonium._models.rbm.labels import classify
 from harmonium._models.rbm.learner import ContrastiveLearner
@@ -75,10 +71,13 @@ def log_probabilities(output, targets, field):
     return targets * log_expit(field) + (1 - targets) * log_expit(-field)
 
 
+def feed_forward(backend, arrays, layouts):
+    parts = zip(map(LinkParameters, arrays[::2], arrays[1::2]), layouts, strict=True)
+    return FeedForwardNetwork(backend, [Link.on(backend, *x, both_ways=True) for x in parts])
+
+
 def backprop_step(backend, arrays, layouts, rows, dropout, key=0):
-    links = [LinkParameters(*pair) for pair in zip(arrays[::2], arrays[1::2], strict=True)]
-    network = FeedForwardNetwork.on(backend, NetworkParameters(links), layouts, lowest_reversed=1)
-    learner = BackpropLearner(network, PLAIN, dropout, {})
+    learner = BackpropLearner(feed_forward(backend, arrays, layouts), PLAIN, dropout, {})
     learner.step(Batch(backend.array(rows), SHARES), 1.0, key)
     return flat(x for link in learner.parameters().links for x in link[:2]) - flat(arrays)
 
@@ -124,9 +123,8 @@ def test_unlabelled_rows_add_the_gradient_of_their_three_terms(backend, monkeypa
     rng, (layout, targets) = np.random.default_rng(0), OUTPUTS["classes"]
     inputs, move = rng.random((6, 4)), rng.normal(size=4) / 4
     arrays = [x for shape in [(4, 5), (5, 3)] for x in random_link(rng, *shape)[:2]]
-    links = NetworkParameters([LinkParameters(*arrays[:2]), LinkParameters(*arrays[2:])])
     layouts = [Layout.uniform("bernoulli", 5), layout]
-    network = FeedForwardNetwork.on(backend, links, layouts, lowest_reversed=0)
+    network = feed_forward(backend, arrays, layouts)
     seen = []
 
     def fixed_moves(self, rows, answers, key):

@@ -62,10 +62,12 @@ def test_gibbs_steps_keep_the_exact_distribution(tiny):
 def test_the_contrast_is_that_of_the_free_energy(tiny):
     image, n_copies = V[[77]], 40_000
     energy, weights = energies(image, *PARAMETERS)
-    echoes, chances = expit(H @ weights.T + PARAMETERS[1].ravel()), softmax(-energy[0])
+    negative, chances = expit(H @ weights.T + PARAMETERS[1].ravel()), softmax(-energy[0])
 
     def contrast(*parameters):
-        data, model = (np.log(np.exp(-energies(x, *parameters)[0]).sum(1)) for x in (image, echoes))
+        data, model = (
+            np.log(np.exp(-energies(x, *parameters)[0]).sum(1)) for x in (image, negative)
+        )
         return data[0] - chances @ model
 
     images = np.tile(image, (n_copies, 1)).reshape(-1, 2, 4, 1)
@@ -140,7 +142,9 @@ def test_doubtful_images_are_explained():
     ]:
         with pytest.raises(ValueError, match=advice):
             model.fit(rows)
-    with pytest.warns(ConvergenceWarning, match="learnt little"):
+    with pytest.warns(
+        ConvergenceWarning, match="no better than the mean image.*1e-06 is probably too low"
+    ):
         model.set_params(learning_rate=1e-6).fit(X)
     with pytest.raises(ValueError, match="Resize or transpose"):
         model.transform(X.reshape(-1, 6, 24))

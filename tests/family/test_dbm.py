@@ -52,7 +52,7 @@ def test_the_bound_is_just_below_the_likelihood_which_training_has_raised(model)
 
 def test_a_bound_by_draws_has_the_listed_one_as_its_mean(model, monkeypatch):
     listed = model.log_likelihood_bound(all_states(6))
-    monkeypatch.setattr("harmonium._models.dbm.mean_field._MOST_STATES_LISTED", 0)
+    monkeypatch.setattr("harmonium._models.dbm.model._MOST_STATES_LISTED", 0)
     assert has_mean(model.log_likelihood_bound(all_states(6)) - listed, 0)
 
 

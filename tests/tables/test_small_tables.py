@@ -43,7 +43,7 @@ def test_the_imputer_uses_columns_that_all_but_determine_each_other(scale):
 
 @pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
-def test_trials_give_a_noisy_target_more_decay_and_are_not_repeated(monkeypatch, tmp_path):
+def test_trials_give_a_noisy_target_more_decay(monkeypatch):
     monkeypatch.setattr(backprop, "_RUN", UpdateBudget(0, 400, 400))
     rng = np.random.default_rng(0)
     X, model = rng.normal(size=(1600, 30)), DBNRegressor((64,), pretrain=False, random_state=0)
@@ -53,11 +53,48 @@ def test_trials_give_a_noisy_target_more_decay_and_are_not_repeated(monkeypatch,
     assert model.fit(X_train, noisy).weight_decay_ > 0.1 / 300
     assert model.score(X_test, noisy_test) > 0.4  # of a possible 0.5
 
-    unbroken = model.predict(X_test)
-    model.fit(X_train, noisy, checkpoint=tmp_path / "run", callback=lambda m: m.n_iter_ == 3)
-    monkeypatch.delattr(backprop, "_after_trials")
-    model.fit(X_train, noisy, checkpoint=tmp_path / "run")
-    assert_array_equal(model.predict(X_test), unbroken)
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize("pretrain", [False, True])
+def test_an_interrupted_search_repeats_no_trial(monkeypatch, tmp_path, pretrain):
+    monkeypatch.setattr(backprop, "_RUN", UpdateBudget(0, 30, 30))
+    X, y = labelled()[0], np.random.default_rng(0).normal(size=150)
+    model = quick_deep("regressor", n_iter="auto", pretrain=pretrain, rbm__n_iter=2)
+    unbroken, trial, priors = model.fit(X, y).predict(X), backprop._FineTuning.trial, []
+
+    def pressing(candidate, *arguments, **options):
+        priors.append(candidate.prior)
+        if len(priors) == 2:
+            raise KeyboardInterrupt
+        return trial(candidate, *arguments, **options)
+
+    monkeypatch.setattr(backprop._FineTuning, "trial", pressing)
+    with pytest.raises(KeyboardInterrupt):
+        model.fit(X, y, checkpoint=tmp_path / "run")
+    model.fit(X, y, checkpoint=tmp_path / "run", callback=lambda m: m.n_iter_ == 2)
+    assert priors[:3] == [0.01, 0.1, 0.1]
+    priors.clear()
+    assert_array_equal(model.fit(X, y, checkpoint=tmp_path / "run").predict(X), unbroken)
+    assert not priors
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize("n_rows", [2, 19, 20_000])
+def test_a_table_of_any_length_gets_trials_that_are_short_beside_the_fit(monkeypatch, n_rows):
+    monkeypatch.setattr(backprop, "_RUN", UpdateBudget(0, 20, 20))
+    monkeypatch.setattr("harmonium._tuning.search._LEAST_WORK", 0)
+    train, lengths = backprop.train, []
+
+    def counting(task, run):
+        lengths.append(task.n_epochs * task.batches.per_epoch)
+        return train(task, run)
+
+    monkeypatch.setattr(backprop, "train", counting)
+    X = np.random.default_rng(0).normal(size=(n_rows, 2))
+    DBNRegressor((4,), pretrain=False, random_state=0).fit(X, X[:, 0])
+    *trials, main = lengths
+    assert len(trials) >= 2
+    assert max(trials) <= 0.15 * main
 
 
 @pytest.mark.parametrize(("kind", "seed"), list(product(["backprop", "hybrid"], range(2))))

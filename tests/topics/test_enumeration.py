@@ -13,12 +13,10 @@ from harmonium import RBMTopicModel
 from harmonium._backends.numba.backend import NumbaBackend
 from harmonium._backends.numpy import NumpyBackend
 from harmonium._machine import Parameters
-from harmonium._models.replicated_softmax import learner, partition
+from harmonium._models.replicated_softmax import fitted, training
 from harmonium._models.replicated_softmax.documents import Corpus, Documents
 from harmonium._models.replicated_softmax.fitted import FittedTopics
-from harmonium._models.replicated_softmax.lengths import LengthLadder
-from harmonium._models.replicated_softmax.model import one_word_machine
-from harmonium._models.replicated_softmax.peaks import SearchChains
+from harmonium._models.replicated_softmax.model import LengthLadder, one_word_machine, swap_lengths
 from harmonium._training.batches import Batches
 from harmonium._training.dataset import Dataset
 from harmonium._tuning.topics import TopicSettings, topic_config
@@ -83,10 +81,10 @@ def test_zero_parameters_guess_uniformly(n_hidden):
 
 
 def test_the_mean_ais_weight_is_z_at_every_length(monkeypatch):
-    monkeypatch.setattr(partition, "_annealing_lengths", lambda n: np.array([0.0, 1, 3, 5]))
-    monkeypatch.setattr(partition, "_N_GROUPS", 40)
+    monkeypatch.setattr(fitted, "_annealing_lengths", lambda n: np.array([0.0, 1, 3, 5]))
+    monkeypatch.setattr(fitted, "_N_GROUPS", 40)
     parameters = drawn(3, 4)
-    annealed = partition.anneal_lengths(one_word_machine(NumbaBackend(), parameters), 4, 40_000, 0)
+    annealed = fitted.anneal_lengths(one_word_machine(NumbaBackend(), parameters), 4, 40_000, 0)
     ratios = np.exp(annealed.estimates[:, 1:] - [log_z(parameters, n) for n in (1, 3, 5)])
     errors = ratios.std(axis=0, ddof=1) / np.sqrt(len(ratios))
     assert (abs(ratios.mean(axis=0) - 1) < 4 * errors).all()
@@ -115,7 +113,7 @@ def test_flips_and_swaps_keep_the_exact_distribution(backend):
     ladder = LengthLadder(one_word_machine(backend, parameters), backend.array([0.8]), 1e-3)
     chains = ladder.chains_at(backend.array(bits(3)[start]))
     for key in range(0, 10, 2):
-        chains = ladder.sweep(learner.swap_lengths(ladder, chains, lengths, key), lengths, key + 1)
+        chains = ladder.sweep(swap_lengths(ladder, chains, lengths, key), lengths, key + 1)
     assert float(ladder.proposal_scale[0]) > 0.8  # so more than half of the moves were accepted
     end = (np.asarray(chains.hidden) @ [4, 2, 1]).astype(int)
     for length, p in chances.items():
@@ -124,13 +122,13 @@ def test_flips_and_swaps_keep_the_exact_distribution(backend):
 
 @pytest.mark.slow
 def test_the_mean_sampled_gradient_is_that_of_the_score(monkeypatch):
-    monkeypatch.setattr(learner, "_ceiling", lambda *_: 1e9)  # no penalty on peaks
+    monkeypatch.setattr(training, "_ceiling", lambda *_: 1e9)  # no penalty on peaks
     parameters, backend = drawn(3, 2), NumpyBackend()
     data = Dataset(Documents(sparse.csr_array(TINY.astype(float))))
     corpus = Corpus(data)
-    monkeypatch.setattr(learner, "_N_CHAINS", 400)
+    monkeypatch.setattr(training, "_N_CHAINS", 400)
     config = topic_config(TopicSettings(n_components=2), corpus, 4)
-    trainer = learner.TopicLearner(one_word_machine(backend, parameters), config, corpus, {})
+    trainer = training.TopicLearner(one_word_machine(backend, parameters), config, corpus, {})
     batch = next(Batches(data, 4, backend, drawn=False).epoch(0))[0]
 
     def sampled(key):
@@ -155,9 +153,9 @@ def test_a_peak_that_no_chain_reaches_is_found_and_pushed_down():
     weights[0] = 1
     parameters = Parameters(weights, np.array([-30.0, 0, 0]), np.full(40, -0.2))
     machine, peak = one_word_machine(NumpyBackend(), parameters), 40 - 30 - 8
-    annealed = partition.anneal_lengths(machine, 50, 8, 0)
+    annealed = fitted.anneal_lengths(machine, 50, 8, 0)
     assert annealed.log_z(np.array([1000.0])) == pytest.approx(1000 * peak, rel=1e-3)
-    scouts = SearchChains(machine, {})
-    pushed = [scouts.advance(1.0, key) for key in range(3)][-1]
+    chains = training.SearchChains(machine, {})
+    pushed = [chains.advance(1.0, key) for key in range(3)][-1]
     assert pushed.row_weights.any()
     assert_allclose(pushed.hidden[pushed.row_weights > 0], 1)

@@ -10,7 +10,7 @@ from functools import cache
 from importlib import import_module
 from importlib.util import find_spec
 from types import ModuleType
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 import joblib
 import numpy as np
@@ -22,6 +22,9 @@ from harmonium._backends.protocol import Backend
 from harmonium._common.linalg import blas_threads
 from harmonium._common.notices import warn
 from harmonium._common.process_group import SINGLE_PROCESS, ProcessGroup
+
+if TYPE_CHECKING:  # PyTorch is optional
+    from harmonium._backends.torch.convolution import Convolution
 
 T = TypeVar("T")
 _NEWEST_TESTED_NUMBA = "0.68.1"
@@ -46,8 +49,7 @@ class Device:
         else:
             yield _compiled_backend(n_threads or _share_of_cores())
 
-    def convolution(self) -> AbstractContextManager[Any]:
-        """See `Convolution`, whose module needs PyTorch."""
+    def convolution(self) -> AbstractContextManager["Convolution"]:
         if find_spec("torch") is None:
             raise ValueError("ConvolutionalRBM needs PyTorch: pip install 'harmonium[torch]'.")
         return _torch("convolution", "").convolution_on(

@@ -9,8 +9,8 @@ from numpy.typing import ArrayLike
 from harmonium._estimators.rbm import RBM
 from harmonium._estimators.unsupervised import Unsupervised
 from harmonium._export.network import ForwardPass
-from harmonium._models.deep.given import GivenLayers
 from harmonium._models.deep.link import LinkParameters
+from harmonium._models.deep.stack import GivenLayers
 from harmonium._units.layout import Layout
 
 

@@ -18,7 +18,7 @@ from harmonium._estimators.rbm import RBM, RBM_CONSTRAINTS, make_fitted, setting
 from harmonium._estimators.starting import layers_of
 from harmonium._io.limits import check_weights
 from harmonium._io.model_file import Record
-from harmonium._models.deep.given import GivenLayers
+from harmonium._models.deep.stack import GivenLayers
 from harmonium._models.examples import Examples
 from harmonium._models.inference import FittedOnColumns
 from harmonium._models.rbm.fitted import FittedRBM

@@ -21,7 +21,7 @@ from harmonium._estimators.columns import ColumnEstimator
 from harmonium._estimators.rbm import RBM_CONSTRAINTS
 from harmonium._io.limits import check_columns
 from harmonium._io.model_file import Record
-from harmonium._models.convolutional.fitted import FittedConvolutional
+from harmonium._models.convolutional.model import FittedConvolutional
 from harmonium._training.dataset import Dataset, data_digests
 from harmonium._tuning.convolutional import ConvolutionalSettings, fit_convolutional
 

@@ -16,9 +16,8 @@ from harmonium._estimators.columns import as_images_of
 from harmonium._estimators.deep import Stacked
 from harmonium._estimators.rbm import RBM
 from harmonium._io.model_file import Record
-from harmonium._models.dbm.fitted import FittedDBM, with_joint
-from harmonium._models.deep.given import GivenLayers
-from harmonium._models.deep.stack import Stack
+from harmonium._models.dbm.model import FittedDBM, with_joint
+from harmonium._models.deep.stack import GivenLayers, Stack
 from harmonium._models.examples import Examples
 from harmonium._models.inference import Inference
 from harmonium._models.rbm.drawing import draw_units

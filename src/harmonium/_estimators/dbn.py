@@ -13,9 +13,8 @@ from harmonium._estimators.deep import DEEP_CONSTRAINTS
 from harmonium._estimators.rbm import RBM
 from harmonium._estimators.unsupervised import Unsupervised
 from harmonium._export.network import ForwardPass
-from harmonium._models.deep.given import GivenLayers
 from harmonium._models.deep.link import pass_means
-from harmonium._models.deep.stack import Stack
+from harmonium._models.deep.stack import GivenLayers, Stack
 from harmonium._models.examples import Examples
 from harmonium._models.rbm.fitted import FIXED_KEY
 from harmonium._models.rbm.scoring import log_partition

@@ -15,9 +15,8 @@ from harmonium._estimators.composite import Composite
 from harmonium._estimators.open_box import OpenBox
 from harmonium._estimators.rbm import RBM, RBM_CONSTRAINTS, settings_of
 from harmonium._io.model_file import Record
-from harmonium._models.deep.given import GivenLayers
 from harmonium._models.deep.link import LinkParameters
-from harmonium._models.deep.stack import FittedDBN, FittedNetwork, Stack, stack_from
+from harmonium._models.deep.stack import FittedDBN, FittedNetwork, GivenLayers, Stack, stack_from
 from harmonium._models.examples import Examples
 from harmonium._models.rbm.fitted import FittedRBM
 from harmonium._training.config import resolve

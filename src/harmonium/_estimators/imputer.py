@@ -21,7 +21,7 @@ from harmonium._estimators.composite import Composite
 from harmonium._estimators.rbm import RBM, settings_of
 from harmonium._io.limits import check_result
 from harmonium._io.model_file import Record
-from harmonium._models.deep.given import GivenLayers
+from harmonium._models.deep.stack import GivenLayers
 from harmonium._models.examples import Examples
 from harmonium._models.rbm.fitted import FittedRBM
 from harmonium._training.run import Run

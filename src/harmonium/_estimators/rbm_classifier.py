@@ -13,7 +13,7 @@ from harmonium._estimators.supervised import CLASS_WEIGHT, Classifier
 from harmonium._export.network import ForwardPass
 from harmonium._io.model_file import Record
 from harmonium._likelihood.completions import Completions
-from harmonium._models.deep.given import GivenLayers
+from harmonium._models.deep.stack import GivenLayers
 from harmonium._models.examples import Examples
 from harmonium._models.rbm.classifier import FittedClassifier
 from harmonium._models.rbm.fitted import FittedRBM

@@ -3,9 +3,8 @@
 from copy import deepcopy
 
 from harmonium._estimators.base import Estimator, fitted_of
-from harmonium._models.dbm.fitted import FittedDBM
-from harmonium._models.deep.given import GivenLayers
-from harmonium._models.deep.stack import FittedDBN
+from harmonium._models.dbm.model import FittedDBM
+from harmonium._models.deep.stack import FittedDBN, GivenLayers
 from harmonium._models.rbm.fitted import FittedRBM
 
 

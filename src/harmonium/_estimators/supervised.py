@@ -83,7 +83,8 @@ class Supervised(Composite[Any]):
 
         def with_targets(examples: Examples, resumed: Record | None) -> Examples:
             own = self._target_kind.of(y, examples.train.group)
-            self._set_targets(own.following(resumed["state"]) if resumed else own)
+            state = resumed and resumed.get("state")  # during a search there may be none
+            self._set_targets(own.following(state) if state else own)
             data, targets = self._paired(examples.train, y, "y")
             held_out = (
                 self._paired(examples.validation, y_val, "y_val") if examples.validation else ()

@@ -127,7 +127,7 @@ class Optimizer:
     def ascend(
         self,
         weights: Weights,
-        biases: PerLayer,
+        biases: tuple[Array | None, Array],
         phases: Phases,
         means: PerLayer | None,
         names: tuple[str, str, str] = ("weights", "visible", "hidden"),

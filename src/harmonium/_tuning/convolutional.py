@@ -1,33 +1,27 @@
-"""Training a convolutional RBM, with defaults that follow the images' size and statistics."""
+"""The defaults and the check of a convolutional RBM."""
 
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import cast
 
 import numpy as np
-from scipy.special import logit
 
-from harmonium._backends.numpy import NumpyBackend
-from harmonium._common.keys import fold, generator
 from harmonium._io.limits import check_memory, check_weights
-from harmonium._machine import Parameters
-from harmonium._models.convolutional.fitted import FittedConvolutional
-from harmonium._models.convolutional.learner import ConvolutionalLearner
-from harmonium._models.convolutional.whitening import Whitening
-from harmonium._training.batches import Batches
+from harmonium._models.convolutional.model import FittedConvolutional
+from harmonium._models.convolutional.training import convolutional_task, initial_model
 from harmonium._training.config import Auto, OptimizerConfig, UpdateBudget, resolve
 from harmonium._training.dataset import Dataset
-from harmonium._training.loop import Snapshot, Task, train
-from harmonium._training.monitor import LossMonitor, Metrics, MonitoredRows
+from harmonium._training.loop import train
+from harmonium._training.monitor import LossMonitor, MonitoredRows
 from harmonium._training.run import Run
+from harmonium._tuning.checks import Baseline, check_baseline
 
 _RUN = UpdateBudget(12, 1000, 4000)
 _PIXELS_A_BATCH, _BATCH_SIZES = 2**14, (4, 16)
 _RATE = 0.1  # over the root of a filter's number of weights
 _SPARSITY, _DECAY = 0.05, 1e-4
-_MOST_OF_VARIANCE = 0.9  # that reconstructions may leave
-_N_MONITORED = 64
-_SPREAD = 1.0  # of the first weights, over the same root
+_LEAST_GAIN = 0.1  # over the mean image, whose signal-to-noise ratio is 1
 _LEAST_BYTES_A_UNIT = 16  # its mean for the data, and three arrays on the way to the next
 
 
@@ -52,50 +46,39 @@ def fit_convolutional(
     validation: Dataset | None,
     run: Run[FittedConvolutional],
 ) -> None:
-    sample, target = (
-        MonitoredRows(data, 2000, 0),
-        float(resolve(settings.sparsity_target, _SPARSITY)),
-    )
-    start = run.start or _initial_model(settings, data, sample.values, target, run.key)
+    target = float(resolve(settings.sparsity_target, _SPARSITY))
+    sizes = settings.image_shape, settings.n_filters, _filter_size(settings), settings.pool_size
+    start = run.start or initial_model(data, *sizes, target, run.key)
     config = _config(settings, start, len(data))
     resolved = {"filter_size": start.parameters.weights.shape[1], "sparsity_target": target}
-    means = start.images(sample.values).mean(axis=(0, 1, 2), dtype=np.float64).astype(np.float32)
+    start = replace(start, resolved=resolved | config.resolved())
+    n_epochs = _RUN.n_epochs(settings.n_iter, len(data), config.batch_size)
 
     with run.device.convolution() as convolution:
-        learner = ConvolutionalLearner(
-            start, convolution, config, target, means, run.progress.learner, run.group
+        task = convolutional_task(
+            start, convolution, data, validation, config, target, n_epochs, run
         )
-
-        def metrics(model: FittedConvolutional, rows: MonitoredRows) -> Metrics:
-            model.load_into(convolution)
-            images = model.images(rows.values[:: len(rows.values) // _N_MONITORED + 1])
-            error = np.square(convolution.reconstruct(images) - images).mean()
-            return {"loss": float(error / (images.var(axis=0).mean() or 1))}
-
-        def result(snapshot: Snapshot[Parameters]) -> FittedConvolutional:
-            parameters, history, *_ = snapshot
-            own = resolved | config.resolved()
-            return replace(start, parameters=parameters, history=history, resolved=own)
+        monitor = cast(LossMonitor[FittedConvolutional], task.monitor)
 
         def check(model: FittedConvolutional) -> Iterator[str]:
-            if (share := metrics(model, monitor.train)["loss"]) > _MOST_OF_VARIANCE:
-                yield (
-                    f"The filters have learnt little: reconstructions leave {share:.0%} of the "
-                    f"images' variance. Check that they are {model.image_shape} in height, width "
-                    "and channels; or raise n_iter or n_filters, or leave learning_rate at 'auto'."
-                )
+            def ratios(rows: MonitoredRows) -> tuple[float, float]:
+                return 1 / (monitor.metrics_of(model, rows)["loss"] or 1e-30), 1
 
-        monitor = LossMonitor(
-            learner.model, metrics, data, validation, config, fold(run.key, "monitor")
-        )
-        batches = Batches(data, config.batch_size, NumpyBackend(np.float32), drawn=False)
-        n_epochs = _RUN.n_epochs(settings.n_iter, len(data), config.batch_size)
-        train(Task(learner, monitor, batches, n_epochs, result, check), run)
+            baseline = Baseline(
+                "the mean image",
+                "in the signal-to-noise ratio of reconstructions",
+                ratios,
+                f"Check that the images are {model.image_shape} in height, width and channels, or "
+                "raise n_filters.",
+                _LEAST_GAIN,
+            )
+            return check_baseline(baseline, monitor.train, None, config, run.progress.step)
+
+        train(replace(task, check=check), run)
 
 
-def _initial_model(
-    settings: ConvolutionalSettings, data: Dataset, sample: np.ndarray, target: float, key: int
-) -> FittedConvolutional:
+def _filter_size(settings: ConvolutionalSettings) -> int:
+    """Refuses a model that does not fit the images, or the memory."""
     shape, side = settings.image_shape, min(settings.image_shape[:2])
     size = int(resolve(settings.filter_size, min(round(1.3 * math.sqrt(side)), side)))
     if size > side:
@@ -107,16 +90,7 @@ def _initial_model(
         f"Training {n_hidden:,} hidden units an image",
         "Use fewer filters (--hidden) or smaller images.",
     )
-    is_gaussian = data.rows.layout.continuous
-    whitening = Whitening.of(sample.reshape(-1, *shape)) if is_gaussian else None
-    filters = generator(fold(key, "weights")).standard_normal(
-        (settings.n_filters, size, size, shape[2]), np.float32
-    )
-    filters *= _SPREAD / math.sqrt(filters[0].size)
-    visible_bias = (np.zeros(shape) if is_gaussian else data.base_field.reshape(shape)).astype("f4")
-    hidden_bias = np.full(len(filters), logit(target) - 2 * math.log(settings.pool_size), "f4")
-    parameters = Parameters(filters, visible_bias, hidden_bias)
-    return FittedConvolutional(parameters, settings.pool_size, whitening)
+    return size
 
 
 def _config(

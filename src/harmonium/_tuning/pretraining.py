@@ -3,9 +3,8 @@
 from dataclasses import dataclass, replace
 from functools import partial
 
-from harmonium._models.deep.given import GivenLayers
 from harmonium._models.deep.link import Features, Link, LinkParameters
-from harmonium._models.deep.stack import Stack
+from harmonium._models.deep.stack import GivenLayers, Stack
 from harmonium._models.examples import Examples
 from harmonium._models.rbm.fitted import FittedRBM
 from harmonium._models.rbm.labelled import Objective

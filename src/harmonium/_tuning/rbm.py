@@ -141,7 +141,8 @@ def _task(
             key = fold(run.key, "check")
             return rbm_checks.check_likelihood(rbm, run.backend, task.monitor, key)
         monitor, labels = cast(LabelMonitor, task.monitor), rbm.layouts[0].take([-1])
-        return check_against_constant(monitor, rbm.on(run.backend), labels, rbm.trained.config)
+        config, n_updates = rbm.trained.config, rbm.trained.n_updates
+        return check_against_constant(monitor, rbm.on(run.backend), labels, config, n_updates)
 
     return replace(task, check=check, early_stopping=settings.early_stopping)
 

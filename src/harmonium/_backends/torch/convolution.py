@@ -73,13 +73,13 @@ class Convolution:
 
         def of_shard(rows: slice, random: torch.Generator) -> list[Tensor]:
             data, shares = self._tensor(images[rows]), self._tensor(weights[rows])
-            seen = self._hidden_means(data)
-            echo = self._visible_means(self._draw(seen, random))
+            hidden = self._hidden_means(data)
+            reconstruction = self._visible_means(self._draw(hidden, random))
             if self._is_gaussian:
-                echo += (1 - self._coverage()) * (data - self._visible_bias)
-            positive = self._statistics(data, seen, shares)
-            negative = self._statistics(echo, self._hidden_means(echo), shares)
-            activity = positive[2] / (seen.shape[1] * seen.shape[3])
+                reconstruction += (1 - self._coverage()) * (data - self._visible_bias)
+            positive = self._statistics(data, hidden, shares)
+            negative = self._statistics(reconstruction, self._hidden_means(reconstruction), shares)
+            activity = positive[2] / (hidden.shape[1] * hidden.shape[3])
             return [*map(torch.sub, positive, negative), activity]
 
         shards = self._in_shards(of_shard, len(images), key)

@@ -1,1 +1,1 @@
-"""The convolutional RBM of Lee, Grosse, Ranganath and Ng (2009)."""
+"""The convolutional RBM."""

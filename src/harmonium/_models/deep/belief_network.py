@@ -1,4 +1,10 @@
-"""A deep belief network: an RBM on top, and directed links from it down to the data."""
+"""The deep belief network of Hinton, Osindero and Teh (2006).
+
+    p(v, h¹, ..., hᴸ) = p(v | h¹) p(h¹ | h²) ... exp(-E(hᴸ⁻¹, hᴸ)) / Z
+
+E is the energy of an RBM on top, and each other factor is a directed link. A second set of links,
+q(hˡ | hˡ⁻¹), goes upward and stands in for the posterior.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,17 +12,24 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from harmonium._backends.protocol import Array, Backend, States
+from harmonium._backends.protocol import Array, Backend, Phases, States
 from harmonium._common.blocks import blocks
 from harmonium._common.keys import Key, fold, row_keys
+from harmonium._common.process_group import SINGLE_PROCESS, ProcessGroup
 from harmonium._io.model_file import Record
+from harmonium._likelihood.pseudo import sampled_pseudo_log_likelihood, spread_columns
 from harmonium._machine import Machine, Parameters
-from harmonium._models.deep.link import Link, LinkParameters, pass_draws, pass_means
-from harmonium._models.rbm.labels import classify, hidden_means
+from harmonium._models.deep.link import Link, LinkOptimizer, LinkParameters, pass_draws, pass_means
+from harmonium._models.rbm.labels import classify, count_classes, hidden_means
+from harmonium._models.rbm.learner import ContrastiveLearner
+from harmonium._training.batches import Batch
+from harmonium._training.monitor import Metrics, MonitoredRows
+from harmonium._training.optimizers import StateDict
 from harmonium._units.layout import Layout
 
 _MOST_STATES_LISTED = 2**10
 _DRAWS_A_ROW = 16
+_MEAN_DECAY = 0.99
 
 
 class BeliefParameters(NamedTuple):
@@ -130,6 +143,22 @@ class BeliefNetwork:
             total += np.asarray(log_p - log_q - self.top.free_energy(layers[-1]))
         return total / _DRAWS_A_ROW
 
+    def metrics(self, rows: MonitoredRows) -> Metrics:
+        """The loss is the negative bound, with the top's pseudo-likelihood, which needs no Z."""
+        top, layers = self.top, pass_draws(self.up, rows.states, 0)
+        log_p, log_q = self.directed_terms(layers)
+        columns = spread_columns(top.visible.layout, len(log_p), 8, 0)
+        states = top.visible.dense(layers[-1])
+        log_top = sampled_pseudo_log_likelihood(top, top.parameters().weights, states, columns)
+        return {
+            "loss": rows.average(log_q - log_p - log_top),
+            "reconstruction_error": rows.squared_error(self.reconstruct(rows.values)),
+        }
+
+    def class_metrics(self, rows: MonitoredRows) -> Metrics:
+        features = self.backend.states(rows.values[:, : -count_classes(self.top)])
+        return rows.class_metrics(self.log_posteriors(features))
+
     def _listed_bound(self, visible: np.ndarray, states: np.ndarray) -> np.ndarray:
         edges = np.cumsum([link.layer.layout.width for link in self.up[:-1]], dtype=int)
         hidden = np.split(np.tile(states, (len(visible), 1)), edges, axis=1)
@@ -137,3 +166,72 @@ class BeliefNetwork:
         log_p, log_q = self.directed_terms(layers)
         terms = np.exp(log_q) * (log_p - log_q - self.top.free_energy(layers[-1]))
         return np.asarray(terms).reshape(len(visible), -1).sum(axis=1)
+
+
+class WakeSleepLearner:
+    """Contrastive wake-sleep, the paper's up-down algorithm. Trains `model` in place.
+
+    Wake: draw the layers upward from the data, and fit the generative links and the top RBM to
+    them. Sleep: draw downward from the top RBM's negative phase, and fit the recognition links.
+    Label units go straight to the top.
+    """
+
+    def __init__(
+        self,
+        model: BeliefNetwork,
+        top: ContrastiveLearner,
+        state: StateDict,
+        group: ProcessGroup = SINGLE_PROCESS,
+    ) -> None:
+        self.model, self.config, self._top, self._group = model, top.config, top, group
+        self._optimizer = LinkOptimizer(model.backend, top.config, part_of(state, "links"), group)
+        # The features drift as the recognition links learn. Steps centred on their old means
+        # would push every hidden unit one way, and with a sparsity target they diverge.
+        self._feature_means = top.visible_means[: model.up[-1].layer.layout.width]  # a view
+        if "top.feature_means" in state:
+            self._feature_means[:] = model.backend.array(state["top.feature_means"])
+
+    def step(self, batch: Batch, rate_factor: float, key: Key) -> None:
+        model, backend = self.model, self.model.backend
+        data_layout, below_top = model.down[0].layer.layout, model.up[-1].layer
+        values, labels = batch.states[:, : data_layout.width], batch.states[:, data_layout.width :]
+        data = data_layout.binarize(backend, backend.states(values), fold(key, "settle"))
+        awake = pass_draws(model.up, data, fold(key, "wake"))
+        features = below_top.dense(awake[-1])
+        states = np.hstack([features, labels]) if labels.size else awake[-1]
+        self._top.step(batch._replace(states=states), rate_factor, fold(key, "top"))
+
+        negative = model.top.visible.dense(self._top.negative_states)[:, : below_top.layout.width]
+        start = below_top.layout.pack(backend, negative)
+        asleep = pass_draws(model.down[::-1], start, fold(key, "sleep"))[::-1]
+
+        self._optimizer.begin(rate_factor)
+        shares = backend.array(batch.weights)
+        equal_shares = backend.array(np.full(len(start), 1 / len(start) / self._group.size))
+        latest = backend.weighted_sum(features, shares / shares.sum())
+        self._optimizer.track(self._feature_means, latest, _MEAN_DECAY)
+        for depth, (up, down) in enumerate(zip(model.up, model.down, strict=True)):
+            self._fit(f"down_{depth}", down, awake[depth + 1], awake[depth], shares)
+            self._fit(f"up_{depth}", up, asleep[depth], asleep[depth + 1], equal_shares)
+
+    def _fit(self, name: str, link: Link, source: States, target: States, shares: Array) -> None:
+        """Ascend `log p(target | source)`."""
+        optimizer, layer, field = self._optimizer, link.layer, link.field(source)
+        by_row = layer.gradients(target, field) if layer.learnt else {}
+        gradients = optimizer.family_gradients(layer, by_row, shares)
+        errors = layer.dense(target) - layer.mean(field)
+        optimizer.move_link(name, link, Phases(source, errors, shares))
+        optimizer.move_family_parameters(name, layer, gradients)
+
+    def parameters(self) -> BeliefParameters:
+        return self.model.parameters()
+
+    def state_dict(self) -> StateDict:
+        top = self._top.state_dict() | {"feature_means": np.array(self._feature_means)}
+        parts = {"top": top, "links": self._optimizer.state_dict()}
+        return {f"{part}.{name}": x for part, state in parts.items() for name, x in state.items()}
+
+
+def part_of(state: StateDict, part: str) -> StateDict:
+    prefix = f"{part}."
+    return {name.removeprefix(prefix): x for name, x in state.items() if name.startswith(prefix)}

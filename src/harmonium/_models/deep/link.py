@@ -135,7 +135,7 @@ class LinkOptimizer(Optimizer):
             self.track(self._centres[own], latest, _CENTRE_DECAY)
             means = PerLayer(self._centres[own], 0 * bias)
         names = f"{name}_weights", "", f"{name}_bias"
-        self.ascend(link.weights, PerLayer(None, bias), phases, means, names)
+        self.ascend(link.weights, (None, bias), phases, means, names)
 
     def state_dict(self) -> StateDict:
         return super().state_dict() | {name: np.array(x) for name, x in self._centres.items()}

@@ -12,7 +12,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy import sparse
 
-from harmonium._backends.protocol import Array, Backend, PerLayer, Phases, States, Weights
+from harmonium._backends.protocol import Array, Backend, Phases, States, Weights
 from harmonium._common.keys import Key, fold
 from harmonium._common.process_group import SINGLE_PROCESS, ProcessGroup
 from harmonium._io.model_file import Record
@@ -132,7 +132,7 @@ class SparseLearner:
     def step(self, batch: Batch, rate_factor: float, key: Key) -> None:
         machine, optimizer = self.machine, self._optimizer
         optimizer.begin(rate_factor)
-        biases = PerLayer(None, machine.hidden.bias)
+        biases = None, machine.hidden.bias
         optimizer.ascend(machine.weights, biases, self.phases(batch, key), means=None)
 
     def phases(self, batch: Batch, key: Key) -> Phases:

@@ -150,7 +150,7 @@ class ContrastiveLearner:
     def _ascend(self, phases: Phases) -> None:
         machine, optimizer = self.machine, self._optimizer
         of_visible, of_hidden = self._family_gradients(phases)
-        biases = PerLayer(machine.visible.bias, machine.hidden.bias)
+        biases = machine.visible.bias, machine.hidden.bias
         means = PerLayer(self.visible_means, self._activity)
         optimizer.ascend(machine.weights, biases, phases, means)
         optimizer.move_family_parameters("visible", machine.visible, of_visible)

@@ -1,1 +1,1 @@
-"""The replicated softmax (Salakhutdinov and Hinton 2009): an RBM over word counts."""
+"""The replicated softmax: an RBM over word counts."""

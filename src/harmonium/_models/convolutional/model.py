@@ -1,9 +1,15 @@
-"""A fitted convolutional RBM."""
+"""The convolutional RBM of Lee, Grosse, Ranganath and Ng (2009).
+
+    E(v, h) = -Σ hᵏ·(Wᵏ * v) - Σ cᵏ Σ hᵏ - b·v,    and + ½|v|² for Gaussian pixels
+
+Each filter k has a map of hidden units, in square pools with at most one unit on. The work on
+images is in `_backends/torch/convolution.py`.
+"""
 
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
@@ -15,6 +21,9 @@ from harmonium._models.convolutional.whitening import Whitening
 from harmonium._rows import Rows
 from harmonium._training.run import History, history_from, history_record
 from harmonium._units.layout import Layout
+
+if TYPE_CHECKING:  # PyTorch is optional
+    from harmonium._backends.torch.convolution import Convolution
 
 
 @dataclass(frozen=True)
@@ -44,7 +53,7 @@ class FittedConvolutional:
     def first_weights(self) -> np.ndarray:
         return self.parameters.weights.reshape(len(self.parameters.weights), -1).T
 
-    def load_into(self, convolution: Any) -> None:
+    def load_into(self, convolution: "Convolution") -> None:
         convolution.load(self.parameters[:3], self.pool_size, self.whitening is not None)
 
     def images(self, rows: np.ndarray) -> np.ndarray:
@@ -59,7 +68,10 @@ class FittedConvolutional:
         return self.whitening.undo(results + (images - results).mean(axis=(1, 2), keepdims=True))
 
     def map(
-        self, device: Device, rows: Rows, compute: Callable[[Any, np.ndarray, int], np.ndarray]
+        self,
+        device: Device,
+        rows: Rows,
+        compute: Callable[["Convolution", np.ndarray, int], np.ndarray],
     ) -> np.ndarray:
         """`compute` takes the convolution, a block of images and its first row's number."""
         with device.convolution() as convolution:
