@@ -30,7 +30,7 @@ S = TypeVar("S")
 
 
 class Estimator(BaseEstimator, Generic[F]):
-    _allowed: ClassVar[Mapping[str, allow.Allowed]]
+    _allowed: ClassVar[Mapping[str, allow.Allowed]] = {}  # beside `allow.PARAMETERS`
     _stored: F
     _is_unfinished = False  # during a fit, and after one that was interrupted
 
@@ -58,11 +58,8 @@ class Estimator(BaseEstimator, Generic[F]):
         return self._stored
 
     def _set_fitted(self, fitted: F) -> None:
-        self._stored, self.history_, self.n_iter_ = (
-            fitted,
-            fitted.history,
-            count_epochs(fitted.history),
-        )
+        self._stored, self.history_ = fitted, fitted.history
+        self.n_iter_ = count_epochs(fitted.history)
         self.__dict__.update({f"{name}_": value for name, value in self._resolved().items()})
 
     def _resolved(self) -> Mapping[str, object]:
@@ -78,7 +75,8 @@ class Estimator(BaseEstimator, Generic[F]):
             check_is_fitted(self)
 
     def _check_params(self) -> None:
-        allow.check_all(self.get_params(deep=False), self._allowed)
+        for name, value in self.get_params(deep=False).items():
+            allow.check(name, value, self._allowed.get(name) or allow.PARAMETERS[name])
 
     def _settings(self, kind: Callable[..., S], **others: object) -> S:
         """A dataclass of settings, filled from the parameters of the same names."""
@@ -89,7 +87,7 @@ class Estimator(BaseEstimator, Generic[F]):
     def _fitting(self, *, afresh: bool = True, **optional: object) -> Iterator[ProcessGroup]:
         """Gives torchrun's process group, if there is one. A failed fit leaves no trace.
 
-        Attributes must be rebound, not changed in place, for this to restore them.
+        It restores the old attributes, so replace them, and change none in place.
         """
         self._check_params()
         allow.check("callback", optional.get("callback"), allow.NONE | allow.CALLABLE)
@@ -130,7 +128,7 @@ class Estimator(BaseEstimator, Generic[F]):
         digests: Callable[[], dict[str, str]] = dict,
         key: int | None = None,
     ) -> Iterator[Run[F]]:
-        """A new run; or the one in the checkpoint at `path`, with this estimator in its state."""
+        """Start a run. If `path` holds a checkpoint of it, restore this estimator and resume."""
         key = group.broadcast(key_from(self.random_state)) if key is None else key
         progress, save = Progress(key), None
         if path is not None:
@@ -163,7 +161,7 @@ class Estimator(BaseEstimator, Generic[F]):
         if "state" in record:
             self._set_state(record["state"])
         progress = Progress.from_record(record["run"])
-        # An interrupted warm start has moved on from its origin, to where the checkpoint stands.
+        # A warm start may resume from its first weights, or from those that the checkpoint holds.
         if origin != progress.origin and (progress.finished or origin != self._origin()):
             raise checkpoint.refusal("it started from other weights")
         return progress
@@ -220,7 +218,7 @@ def feature_names(estimator: Estimator) -> list[str] | None:
 
 
 def plain_params(estimator: Estimator) -> Record:
-    """In a form that JSON keeps: its keys can only be text."""
+    """The parameters, for JSON. A dict becomes pairs, since JSON's keys can only be text."""
 
     def plain(value: object) -> object:
         if isinstance(value, Mapping):

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, ClassVar, TypeVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.utils import Tags
 from sklearn.utils.validation import validate_data
 
@@ -20,9 +21,11 @@ from harmonium._data.column_types import (
 )
 from harmonium._data.containers import standard_form
 from harmonium._data.encoding import Encoding
+from harmonium._data.filling import with_missing_filled
 from harmonium._data.table import Categories, Table, checked_numbers
 from harmonium._data.validation import rows_to_infer
 from harmonium._estimators.base import Estimator, FilePath, feature_names
+from harmonium._export.network import ForwardPass
 from harmonium._io.limits import check_columns
 from harmonium._io.model_file import Record, read_record
 from harmonium._io.pixels import ImageFormat, format_of, in_format
@@ -61,7 +64,7 @@ class ColumnEstimator(Estimator[T]):
         return table
 
     def _take_columns(self, other: "ColumnEstimator", X: Any, group: ProcessGroup) -> Table:
-        """In place of `_learn_columns`: those of a fitted model, whose weights expect them."""
+        """Copy the columns' encoding from a fitted model, whose weights depend on it."""
         table = other._read(X, other._encoding.categories, "X", group)
         if names := feature_names(other):
             self.feature_names_in_ = np.array(names, dtype=object)
@@ -70,9 +73,9 @@ class ColumnEstimator(Estimator[T]):
         return table
 
     def _follow(self, checkpoint: FilePath | None, group: ProcessGroup) -> Record | None:
-        """Take the encoding of a checkpoint of these columns, and give its record.
+        """If the checkpoint is of these columns, use its encoding and give its record.
 
-        Another release may have learnt another one from the same rows.
+        The release that wrote it may have encoded the same rows differently.
         """
         if checkpoint is None:
             return None
@@ -117,7 +120,7 @@ class ColumnEstimator(Estimator[T]):
         return rows_to_infer(self._table(X), self._encoding, strict=strict)
 
     def _more_rows(self, X: Any, name: str, group: ProcessGroup) -> Dataset | None:
-        """In `fit`: other rows, if given, with the columns that `_learn_columns` saw."""
+        """Read validation or unlabelled rows, which must have the training rows' columns."""
         if X is None:
             return None
         table = self._read(X, self._encoding.categories, name, group)
@@ -134,6 +137,9 @@ class ColumnEstimator(Estimator[T]):
             guesses = self._inference.map(self._encoding.rows(part), lambda m, v: m.reconstruct(v))
             total += self._encoding.squared_errors(guesses, table.dense(block)).sum()
         return float(total / table.values.shape[0])
+
+    def _filled_in(self, X: Any, values: np.ndarray) -> Any:
+        return with_missing_filled(as_images_of(self, X), values, self._encoding)
 
     def _for_user(self, units: np.ndarray, *, drawn: bool = False) -> Any:
         return self._encoding.for_user(units, feature_names(self), drawn=drawn)
@@ -157,12 +163,64 @@ class ColumnEstimator(Estimator[T]):
         return tags
 
 
+class WeightsMixin(ColumnEstimator[T]):
+    """Lets other programs use the weights: it shows their inputs, and writes them as ONNX."""
+
+    @property
+    def visible_names_(self) -> np.ndarray:
+        self._check_is_fitted()
+        return np.array(self._encoding.unit_names(self._column_names()), dtype=object)
+
+    @property
+    def categories_(self) -> dict[str | int, list[object]]:
+        self._check_is_fitted()
+        names = feature_names(self)
+        by_position = self._encoding.categories.items()
+        return {names[at] if names else at: list(labels) for at, labels in by_position}
+
+    def visible_features(self, X: ArrayLike) -> np.ndarray:
+        """Give the rows as the first layer of weights sees them: scaled, and categories one-hot.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_samples, len(visible_names_))
+            NaN where a cell is missing.
+        """
+        rows = self._rows(X)
+        return np.array(rows.read_dense(slice(None), rows.dtype))
+
+    def save_onnx(self, path: FilePath) -> None:
+        """Write `predict_proba`, `predict` or `transform`, whichever comes first, as an ONNX graph.
+
+        Its input is a float32 array of the columns in the user's units, so categories must be
+        numbers. A row with a missing cell or an unknown category gives NaN. It needs the extra
+        ``harmonium[onnx]``.
+
+        Parameters
+        ----------
+        path : str or path-like
+        """
+        self._check_is_fitted()
+        classes = {"classes": self.classes_.tolist()} if hasattr(self, "classes_") else {}
+        self._forward_pass().save_onnx(path, self._encoding, self._column_names(), classes)
+
+    def _forward_pass(self) -> ForwardPass:
+        raise NotImplementedError
+
+    def _column_names(self) -> list[str]:
+        return feature_names(self) or [f"x{column}" for column in range(self.n_features_in_)]
+
+
 def encoding_of(estimator: ColumnEstimator) -> Encoding:
     return estimator._encoding
 
 
-def image_format_of(estimator: object) -> ImageFormat | None:
-    return getattr(estimator, "_image_format", None)
+def image_format_of(estimator: ColumnEstimator) -> ImageFormat | None:
+    return estimator._image_format
 
 
 def remember_images(estimator: ColumnEstimator, image_format: ImageFormat | None) -> None:
@@ -170,8 +228,8 @@ def remember_images(estimator: ColumnEstimator, image_format: ImageFormat | None
         estimator._image_format = image_format
 
 
-def as_images_of(estimator: object, X: Any, name: str = "X") -> Any:
-    """If `X` is images, with the channels and depth of those that the model was trained on."""
+def as_images_of(estimator: ColumnEstimator, X: Any, name: str = "X") -> Any:
+    """Convert images to the channels and depth that the model was trained on."""
     return in_format(X, image_format_of(estimator), name)
 
 

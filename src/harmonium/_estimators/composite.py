@@ -1,46 +1,123 @@
 """What the estimators that are made of RBMs share. They show those as `layers_`."""
 
 from collections.abc import Callable, Sequence
+from copy import deepcopy
+from dataclasses import replace
 from itertools import pairwise
-from typing import Any, ClassVar, Self, TypeVar, cast
+from typing import Any, ClassVar, Self, cast
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import clone
 
 from harmonium._common.keys import fold
+from harmonium._common.notices import warn
 from harmonium._data.column_types import Purpose
 from harmonium._data.encoding import Encoding
 from harmonium._data.validation import rows_to_learn, weighted
-from harmonium._estimators.base import FilePath, feature_names, fitted_of, record_of
+from harmonium._estimators import constraints as allow
+from harmonium._estimators.base import Estimator, FilePath, feature_names, fitted_of, record_of
 from harmonium._estimators.columns import ColumnEstimator, remember_images
 from harmonium._estimators.loading import estimator_from
-from harmonium._estimators.rbm import RBM, RBM_CONSTRAINTS, make_fitted, settings_of
-from harmonium._estimators.starting import layers_of
+from harmonium._estimators.rbm import RBM, make_fitted, settings_of
 from harmonium._io.limits import check_weights
 from harmonium._io.model_file import Record
-from harmonium._models.deep.stack import GivenLayers
+from harmonium._models.dbm.model import FittedDBM
+from harmonium._models.deep.stack import FittedDBN, GivenLayers, Stack, stack_from
 from harmonium._models.examples import Examples
-from harmonium._models.inference import FittedOnColumns
-from harmonium._models.rbm.fitted import FittedRBM
+from harmonium._models.rbm.fitted import FIXED_KEY, FittedRBM
+from harmonium._models.rbm.scoring import log_partition
 from harmonium._training.checkpoint import NO_PART_OF_A_RUN
+from harmonium._training.config import resolve
 from harmonium._training.dataset import data_digests
 from harmonium._training.run import Run
+from harmonium._tuning.pretraining import DeepSettings
 from harmonium._units.layout import Layout
 
-T = TypeVar("T", bound=FittedOnColumns)
 
+class Composite(ColumnEstimator[Any]):
+    """A stack of RBMs, each made from the template `rbm`.
 
-class Composite(ColumnEstimator[T]):
-    _allowed: ClassVar = RBM_CONSTRAINTS
+    The imputer and `RBMClassifier` have one RBM and no such parameter. They override `_template`.
+    """
+
     _purpose: ClassVar[Purpose] = "features"
-    _size_parameter: ClassVar = "n_components"
+    _size_parameter: ClassVar = "hidden_layer_sizes"
+    rbm: RBM | None
+
+    def fit(
+        self,
+        X: ArrayLike,
+        y: object = None,
+        *,
+        sample_weight: ArrayLike | None = None,
+        X_val: ArrayLike | None = None,
+        callback: Callable[[Self], Any] | None = None,
+        checkpoint: FilePath | None = None,
+        start_from: Estimator | None = None,
+    ) -> Self:
+        """Pre-train each layer, then fine-tune them together. After an error it is as it was.
+
+        The other arguments are those of `RBM.fit`. `callback` runs after each fine-tuning epoch.
+
+        Parameters
+        ----------
+        start_from : RBM, DBN or DBM, optional
+            A fitted model, whose layers and scaling are copied in place of pre-training. Any
+            further layers in `hidden_layer_sizes` are pre-trained on top of them.
+
+        Returns
+        -------
+        self
+        """
+        return self._fit(
+            X,
+            sample_weight=sample_weight,
+            X_val=X_val,
+            callback=callback,
+            checkpoint=checkpoint,
+            start_from=start_from,
+        )
+
+    def set_params(self, **params: Any) -> Self:
+        """Set parameters. Those of the template, such as `rbm__l1`, create it if there is none."""
+        nested = {name: x for name, x in params.items() if "__" in name and hasattr(self, "rbm")}
+        super().set_params(**{name: x for name, x in params.items() if name not in nested})
+        if nested:
+            self.rbm = RBM() if self.rbm is None else self.rbm
+            super().set_params(**nested)
+        return self
+
+    @property
+    def _is_generative(self) -> bool:
+        return False
+
+    @property
+    def _target_layout(self) -> Layout | None:
+        return None
 
     def _template(self) -> RBM:
-        """Has the settings of the RBMs, and says how to read the data."""
-        raise NotImplementedError
+        """An unfitted RBM with the layers' settings. It also says how to read the data."""
+        template = RBM() if self.rbm is None else self.rbm
+        if self._is_generative or (template.algorithm, template.n_chains) != ("auto", "auto"):
+            return template
+        n_steps = resolve(template.n_gibbs_steps, 1)
+        return clone(template).set_params(algorithm="cd", n_gibbs_steps=n_steps)
+
+    def _deep_settings(self, given: GivenLayers, **others: object) -> DeepSettings:
+        template = self._template()
+        if self.rbm is not None and self.rbm.__sklearn_is_fitted__():
+            warn(
+                "rbm is fitted, but only its settings are used, and each layer is trained afresh. "
+                "To keep its weights, pass it to fit as start_from."
+            )
+        if given.rbms and not getattr(self, "pretrain", True):
+            raise ValueError("pretrain=False asks for random weights. Leave it or start_from out.")
+        own = {"hidden": self._hidden_layouts(given), "template": settings_of(template)}
+        return self._settings(DeepSettings, given=given, **own, **others)
 
     def _sizes(self) -> list[int]:
-        """Of the hidden layers to train."""
+        """The widths of the hidden layers."""
         return np.ravel(getattr(self, self._size_parameter)).tolist()
 
     def _hidden_layouts(self, given: GivenLayers) -> list[Layout]:
@@ -57,7 +134,7 @@ class Composite(ColumnEstimator[T]):
         family = self._template().hidden
         return given.hidden + [Layout.uniform(family, size) for size in sizes[len(theirs) :]]
 
-    def _train(self, examples: Examples, given: GivenLayers, run: Run[T]) -> None:
+    def _train(self, examples: Examples, given: GivenLayers, run: Run[Any]) -> None:
         raise NotImplementedError
 
     def _fit(
@@ -69,14 +146,14 @@ class Composite(ColumnEstimator[T]):
         callback: Callable[[Self], object] | None,
         checkpoint: FilePath | None,
         X_unlabeled: Any = None,
-        start_from: object = None,
+        start_from: Estimator | None = None,
         with_targets: Callable[[Examples, Record | None], Examples] = lambda examples, _: examples,
     ) -> Self:
         optional = {"X_val": X_val, "callback": callback, "checkpoint": checkpoint}
         with self._fitting(**optional, start_from=start_from) as group:
             template = self._template()
             settings_of(template)
-            given = layers_of(start_from)
+            given = _layers_of(start_from)
             if isinstance(start_from, ColumnEstimator):
                 table = self._take_columns(start_from, X, group)
             else:
@@ -86,10 +163,8 @@ class Composite(ColumnEstimator[T]):
             resumed = self._follow(checkpoint, group)
             rows = rows_to_learn(table, self._encoding)
             check_weights(sum(a * b for a, b in pairwise([rows.width, *self._sizes()])))
-            data, unlabelled = (
-                weighted(rows, sample_weight, group),
-                self._more_rows(X_unlabeled, "X_unlabeled", group),
-            )
+            data = weighted(rows, sample_weight, group)
+            unlabelled = self._more_rows(X_unlabeled, "X_unlabeled", group)
             validation = self._more_rows(X_val, "X_val", group)
             examples = with_targets(
                 Examples(data, None, unlabelled.rows if unlabelled else None, validation), resumed
@@ -106,6 +181,26 @@ class Composite(ColumnEstimator[T]):
 
     def _digests(self, examples: Examples) -> dict[str, str]:
         return data_digests(examples.train, examples.held_out())
+
+    def _bound(self, X: Any, rbm_of: Callable[[Any], FittedRBM], length: int | None) -> np.ndarray:
+        """Each row's bound on the log-likelihood. `rbm_of` gives the RBM whose Z is the model's."""
+        allow.check("n_temperatures", length, allow.NONE | allow.whole(2))
+        rows = self._rows(X, strict=True)
+        log_z = log_partition(rbm_of(self._fitted), self._device, n_temperatures=length).value
+        bounds = self._inference.log_likelihoods(rows, lambda m, v: m.bound(v, FIXED_KEY) - log_z)
+        return bounds - self._encoding.log_jacobians(rows)
+
+    def _current(self) -> Any:
+        if self._stored.history is self.history_ or not isinstance(self._stored, Stack):
+            return self._stored
+        return replace(self._stored, history=self.history_)
+
+    def _set_fitted(self, fitted: Any) -> None:
+        super()._set_fitted(fitted)
+        self._show_layers(self._rbms_in(fitted))
+
+    def _rbms_in(self, fitted: Any) -> Sequence[FittedRBM]:
+        return fitted.rbms
 
     def _show_layers(self, rbms: Sequence[FittedRBM]) -> None:
         self.layers_: list[RBM] = []
@@ -131,7 +226,7 @@ class Composite(ColumnEstimator[T]):
         return {"layers": list(map(record_of, self.layers_)), **self._own_state()}
 
     def _own_state(self) -> Record:
-        """Beside the layers."""
+        """What is saved beside the layers."""
         return self._current().record()
 
     def _set_state(self, state: Record) -> None:
@@ -139,5 +234,26 @@ class Composite(ColumnEstimator[T]):
         self._set_fitted(self._fitted_from(state, list(map(fitted_of, layers))))
         self.layers_ = cast(list[RBM], layers)  # with the parameters that they were trained with
 
-    def _fitted_from(self, state: Record, rbms: list[FittedRBM]) -> T:
-        raise NotImplementedError
+    def _fitted_from(self, state: Record, rbms: list[FittedRBM]) -> Any:
+        return stack_from(state, self._encoding.layout, self._target_layout, rbms)
+
+
+def _layers_of(model: Estimator | None) -> GivenLayers:
+    """Copy the layers of `start_from`, so that neither model can change the other."""
+    if model is None:
+        return GivenLayers()
+    kind = type(model).__name__
+    if isinstance(model, Estimator) and not model.__sklearn_is_fitted__():
+        raise ValueError(f"The {kind} in start_from is not fitted. Fit it, or leave it out.")
+    fitted = deepcopy(fitted_of(model)) if isinstance(model, Estimator) else None
+    if isinstance(fitted, FittedRBM):
+        return GivenLayers([fitted])
+    if isinstance(fitted, FittedDBM):
+        return GivenLayers(fitted.as_rbms())
+    if isinstance(fitted, FittedDBN) and fitted.target is None:
+        up, down, _ = fitted.parameters
+        return GivenLayers([*fitted.rbms[:-1], fitted.top], up, down)
+    raise ValueError(
+        f"start_from must be a fitted RBM, DBN or DBM, not a {kind}. Open a file with "
+        "harmonium.load; of a deep model, you can give layers_[0]."
+    )

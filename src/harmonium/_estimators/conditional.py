@@ -27,7 +27,6 @@ from harmonium._data.wild_frames import Fences, interpolated
 from harmonium._estimators import constraints as allow
 from harmonium._estimators.base import FilePath, feature_names, key_from
 from harmonium._estimators.columns import ColumnEstimator
-from harmonium._estimators.rbm import RBM_CONSTRAINTS
 from harmonium._io.limits import check_result, check_weights
 from harmonium._io.model_file import Record
 from harmonium._models.conditional.model import FittedConditional
@@ -89,7 +88,7 @@ class ConditionalRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ColumnEs
     other methods predict them from their past. `score_samples` still scores the cell as given.
     """
 
-    _allowed: ClassVar = RBM_CONSTRAINTS | {"n_lags": allow.AUTO | allow.whole(1)}
+    _allowed: ClassVar = {"n_lags": allow.AUTO | allow.whole(1)}
     _purpose: ClassVar = "frames"
     _series_column = None  # the command's `--series`, for files that it reads later
 

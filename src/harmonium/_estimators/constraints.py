@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+import harmonium
 from harmonium._common.notices import literal
 from harmonium._units.layout import FAMILIES
 
@@ -46,6 +47,11 @@ def _is_range(value: Any) -> bool:
     return is_pair and all(map(_is_finite, value)) and value[0] < value[1]
 
 
+def _are_sizes(sizes: object) -> bool:
+    each = sizes if isinstance(sizes, tuple | list | np.ndarray) else [sizes]
+    return len(each) > 0 and all(map(whole(1).accepts, each))
+
+
 AUTO = one_of("auto")
 NONE = Allowed("None", lambda x: x is None)
 FLAG = Allowed("True or False", lambda x: isinstance(x, bool | np.bool_))
@@ -69,6 +75,7 @@ HIDDEN = Allowed(
     lambda x: isinstance(x, str) and x in FAMILIES and x != "categorical",
 )
 CALLABLE = Allowed("a function", callable)
+WEIGHTS_OF_CLASSES = Allowed("a dict from classes to weights", lambda x: isinstance(x, dict))
 RANDOM_STATE = (
     NONE
     | whole(0)
@@ -78,8 +85,33 @@ RANDOM_STATE = (
     )
 )
 
-# What every estimator takes.
-COMMON = {
+# A name allows the same values in every estimator, unless its `_allowed` says otherwise.
+PARAMETERS = {
+    "n_components": whole(1),
+    "visible": VISIBLE,
+    "hidden": HIDDEN,
+    "input_range": AUTO | RANGE,
+    "algorithm": one_of("auto", "pcd", "cd", "pt", "ptt"),
+    "n_gibbs_steps": AUTO | whole(1),
+    "n_chains": AUTO | whole(1),
+    "centered": FLAG,
+    "optimizer": one_of("auto", "sgd", "rmsprop", "adam"),
+    "learning_rate": AUTO | POSITIVE,
+    "schedule": one_of("auto", "constant", "linear", "cosine"),
+    "momentum": AUTO | BELOW_ONE,
+    "weight_decay": AUTO | NOT_NEGATIVE,
+    "l1": AUTO | NOT_NEGATIVE,
+    "l1_squared": AUTO | NOT_NEGATIVE,
+    "sparsity_target": AUTO | NONE | SHARE,
+    "batch_size": AUTO | whole(1),
+    "n_iter": AUTO | whole(1),
+    "early_stopping": FLAG,
+    "warm_start": FLAG,
+    "hidden_layer_sizes": Allowed("whole numbers of at least 1, as in (256, 64)", _are_sizes),
+    "rbm": NONE | Allowed("an RBM", lambda x: isinstance(x, harmonium.RBM)),
+    "pretrain": FLAG,
+    "dropout": AUTO | BELOW_ONE,
+    "class_weight": NONE | one_of("balanced") | WEIGHTS_OF_CLASSES,
     "device": DEVICE,
     "n_threads": NONE | whole(1),
     "random_state": RANDOM_STATE,
@@ -90,8 +122,3 @@ COMMON = {
 def check(name: str, value: Any, allowed: Allowed) -> None:
     if not allowed.accepts(value):
         raise ValueError(f"{name} must be {allowed.description}, not {literal(value)}.")
-
-
-def check_all(values: Mapping[str, Any], allowed: Mapping[str, Allowed]) -> None:
-    for name, value in values.items():
-        check(name, value, allowed[name])

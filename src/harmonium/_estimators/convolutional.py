@@ -18,7 +18,6 @@ from harmonium._data.validation import rows_to_infer, rows_to_learn, weighted
 from harmonium._estimators import constraints as allow
 from harmonium._estimators.base import FilePath, key_from
 from harmonium._estimators.columns import ColumnEstimator
-from harmonium._estimators.rbm import RBM_CONSTRAINTS
 from harmonium._io.limits import check_columns
 from harmonium._io.model_file import Record
 from harmonium._models.convolutional.model import FittedConvolutional
@@ -75,7 +74,7 @@ class ConvolutionalRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Column
         After each epoch, the "loss": the share of the variance that reconstructions leave.
     """
 
-    _allowed: ClassVar = RBM_CONSTRAINTS | {
+    _allowed: ClassVar = {
         "n_filters": allow.whole(1),
         "filter_size": allow.AUTO | allow.whole(1),
         "pool_size": allow.whole(1),

@@ -1,19 +1,17 @@
 """The deep Boltzmann machine."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
-from harmonium._data.filling import with_missing_filled
 from harmonium._data.means import completed
 from harmonium._estimators import constraints as allow
-from harmonium._estimators.base import FilePath, key_from
-from harmonium._estimators.columns import as_images_of
-from harmonium._estimators.deep import Stacked
+from harmonium._estimators.base import key_from
+from harmonium._estimators.composite import Composite
 from harmonium._estimators.rbm import RBM
 from harmonium._io.model_file import Record
 from harmonium._models.dbm.model import FittedDBM, with_joint
@@ -21,14 +19,13 @@ from harmonium._models.deep.stack import GivenLayers, Stack
 from harmonium._models.examples import Examples
 from harmonium._models.inference import Inference
 from harmonium._models.rbm.drawing import draw_units
-from harmonium._models.rbm.fitted import FIXED_KEY, FittedRBM
-from harmonium._models.rbm.scoring import log_partition
+from harmonium._models.rbm.fitted import FittedRBM
 from harmonium._training.run import Run
 from harmonium._tuning.dbm import fit_dbm
 
 
 @dataclass(repr=False, eq=False)
-class DBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Stacked):
+class DBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Composite):
     """A deep Boltzmann machine (Salakhutdinov and Hinton 2009), whose layers all pull both ways.
 
     Stacked RBMs are pre-trained, then trained together by mean field and persistent chains.
@@ -76,32 +73,6 @@ class DBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Stacked):
     random_state: Any = None
     verbose: int = 0
 
-    def fit(
-        self,
-        X: ArrayLike,
-        y: object = None,
-        *,
-        sample_weight: ArrayLike | None = None,
-        X_val: ArrayLike | None = None,
-        callback: Callable[[Self], Any] | None = None,
-        checkpoint: FilePath | None = None,
-        start_from: Any = None,
-    ) -> Self:
-        """Pre-train each layer, then train them together. The arguments are those of `DBN.fit`.
-
-        Returns
-        -------
-        self
-        """
-        return self._fit(
-            X,
-            sample_weight=sample_weight,
-            X_val=X_val,
-            callback=callback,
-            checkpoint=checkpoint,
-            start_from=start_from,
-        )
-
     def transform(self, X: ArrayLike) -> np.ndarray:
         """Give the mean-field probability that each unit of the top layer is on.
 
@@ -142,8 +113,7 @@ class DBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Stacked):
         {ndarray, DataFrame} of shape (n_samples, n_features)
         """
         rows, inference = self._rows(X), Inference(self._fitted.joint, self._device)
-        values = completed(rows, inference, self._encoding)
-        return with_missing_filled(as_images_of(self, X), values, self._encoding)
+        return self._filled_in(X, completed(rows, inference, self._encoding))
 
     def sample(self, n_samples: int = 1, *, random_state: Any = None) -> Any:
         """Draw rows from the model, as `RBM.sample` does.
@@ -179,13 +149,7 @@ class DBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Stacked):
         -------
         ndarray of shape (n_samples,)
         """
-        allow.check("n_temperatures", n_temperatures, allow.NONE | allow.whole(2))
-        rows = self._rows(X, strict=True)
-        log_z = log_partition(self._fitted.joint, self._device, n_temperatures=n_temperatures).value
-        bounds = self._inference.log_likelihoods(
-            rows, lambda dbm, v: dbm.bound(v, FIXED_KEY) - log_z
-        )
-        return bounds - self._encoding.log_jacobians(rows)
+        return self._bound(X, lambda dbm: dbm.joint, n_temperatures)
 
     def score(self, X: ArrayLike, y: object = None) -> float:
         """Give the mean of `log_likelihood_bound`.

@@ -9,15 +9,12 @@ from numpy.typing import ArrayLike
 
 from harmonium._estimators import constraints as allow
 from harmonium._estimators.base import key_from
-from harmonium._estimators.deep import DEEP_CONSTRAINTS
+from harmonium._estimators.deep import Unsupervised
 from harmonium._estimators.rbm import RBM
-from harmonium._estimators.unsupervised import Unsupervised
 from harmonium._export.network import ForwardPass
 from harmonium._models.deep.link import pass_means
 from harmonium._models.deep.stack import GivenLayers, Stack
 from harmonium._models.examples import Examples
-from harmonium._models.rbm.fitted import FIXED_KEY
-from harmonium._models.rbm.scoring import log_partition
 from harmonium._training.run import Run
 from harmonium._tuning.dbn import fit_dbn
 
@@ -45,13 +42,8 @@ class DBN(Unsupervised):
 
     Attributes
     ----------
-    layers_ : list of RBM
-        As pre-training left them. Wake-sleep works on copies.
-    coefs_, intercepts_ : list of ndarray
-        Each layer's fine-tuned weights, inputs by outputs, and its biases, as in scikit-learn's
-        `MLPClassifier`. The first layer takes `visible_features`.
-    visible_names_, categories_
-        As in `RBM`.
+    layers_, coefs_, intercepts_, visible_names_, categories_
+        As in `DBNClassifier`.
     n_iter_ : int
     history_ : dict of str to list of float
         Of wake-sleep.
@@ -63,7 +55,7 @@ class DBN(Unsupervised):
     pseudo-likelihood in place of its likelihood.
     """
 
-    _allowed: ClassVar = {**DEEP_CONSTRAINTS, "n_wake_sleep_iter": allow.AUTO | allow.whole(0)}
+    _allowed: ClassVar = {"n_wake_sleep_iter": allow.AUTO | allow.whole(0)}
     _purpose: ClassVar = "likelihood"
 
     hidden_layer_sizes: Sequence[int] = (256, 256)
@@ -132,13 +124,7 @@ class DBN(Unsupervised):
         -------
         ndarray of shape (n_samples,)
         """
-        allow.check("n_temperatures", n_temperatures, allow.NONE | allow.whole(2))
-        rows = self._rows(X, strict=True)
-        log_z = log_partition(self._fitted.top, self._device, n_temperatures=n_temperatures).value
-        bounds = self._inference.log_likelihoods(
-            rows, lambda dbn, v: dbn.bound(v, FIXED_KEY) - log_z
-        )
-        return bounds - self._encoding.log_jacobians(rows)
+        return self._bound(X, lambda dbn: dbn.top, n_temperatures)
 
     def score(self, X: ArrayLike, y: object = None) -> float:
         """Give the mean of `log_likelihood_bound`.

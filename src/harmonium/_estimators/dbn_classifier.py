@@ -5,12 +5,11 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar
 
 import numpy as np
-from sklearn.utils.metaestimators import available_if
 
 from harmonium._estimators import constraints as allow
-from harmonium._estimators.deep import DEEP_CONSTRAINTS, Deep
+from harmonium._estimators.deep import Deep
 from harmonium._estimators.rbm import RBM
-from harmonium._estimators.supervised import CLASS_WEIGHT, Classifier
+from harmonium._estimators.supervised import Classifier
 from harmonium._export.network import ForwardPass
 from harmonium._models.deep.link import LinkParameters
 from harmonium._models.deep.stack import FittedDBN
@@ -103,8 +102,6 @@ class DBNClassifier(Classifier, Deep):
     """
 
     _allowed: ClassVar = {
-        **DEEP_CONSTRAINTS,
-        "class_weight": CLASS_WEIGHT,
         "fine_tune": allow.one_of("backprop", "wake_sleep"),
         "label_emphasis": allow.NOT_NEGATIVE,
         "n_iter": allow.AUTO | allow.whole(0),
@@ -129,28 +126,9 @@ class DBNClassifier(Classifier, Deep):
     verbose: int = 0
 
     def _can_sample(self) -> bool:
-        return (
-            isinstance(self._stored, FittedDBN)
-            if self.__sklearn_is_fitted__()
-            else self._is_generative
-        )
-
-    @available_if(_can_sample)
-    def sample(self, n_samples: int = 1, *, label: Any = None, random_state: Any = None) -> Any:
-        """Draw rows from the model. Only with ``fine_tune="wake_sleep"``.
-
-        Parameters
-        ----------
-        n_samples : int, default=1
-        label : optional
-            The class to draw from. By default, all of them.
-        random_state : int, Generator or RandomState, optional
-
-        Returns
-        -------
-        {ndarray, DataFrame} of shape (n_samples, n_features)
-        """
-        return self._sample(self._fitted.sample, n_samples, label, random_state)
+        if self.__sklearn_is_fitted__():
+            return isinstance(self._stored, FittedDBN)
+        return self._is_generative
 
     def _check_params(self) -> None:
         super()._check_params()

@@ -8,15 +8,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
-from sklearn.utils.validation import check_is_fitted
 
 from harmonium._baselines.gaussian import MOST_UNITS, JointGaussian
 from harmonium._common.keys import fold
-from harmonium._data.filling import with_missing_filled
 from harmonium._data.means import completed
 from harmonium._estimators import constraints as allow
 from harmonium._estimators.base import Estimator, FilePath, feature_names, fitted_of, key_from
-from harmonium._estimators.columns import as_images_of
 from harmonium._estimators.composite import Composite
 from harmonium._estimators.rbm import RBM, settings_of
 from harmonium._io.limits import check_result
@@ -32,7 +29,7 @@ _TAKEN_BY_THE_RBM = ("visible", "input_range", "n_iter", "weight_decay", "early_
 
 
 @dataclass(repr=False, eq=False)
-class RBMImputer(OneToOneFeatureMixin, TransformerMixin, Composite[FittedRBM]):
+class RBMImputer(OneToOneFeatureMixin, TransformerMixin, Composite):
     """Fills missing cells from an RBM of the whole table, which it learns from all rows.
 
     For numbers, a joint Gaussian of the table has a say too: the more, the surer it is.
@@ -67,7 +64,8 @@ class RBMImputer(OneToOneFeatureMixin, TransformerMixin, Composite[FittedRBM]):
     """
 
     _purpose: ClassVar = "cells"
-    _ranges = None  # of the columns, in a saved model whose encoding has no support
+    _size_parameter: ClassVar = "n_components"
+    _ranges = None  # bound the filled values, if the encoding has no support that does
 
     n_components: int = 128
     _: KW_ONLY
@@ -81,7 +79,7 @@ class RBMImputer(OneToOneFeatureMixin, TransformerMixin, Composite[FittedRBM]):
     random_state: Any = None
     verbose: int = 0
 
-    def fit(
+    def fit(  # type: ignore[override]
         self,
         X: ArrayLike,
         y: object = None,
@@ -149,13 +147,13 @@ class RBMImputer(OneToOneFeatureMixin, TransformerMixin, Composite[FittedRBM]):
         -------
         float
         """
-        check_is_fitted(self)
+        self._check_is_fitted()
         return self.layers_[0].score(X)
 
     def _imputed(self, X: Any, values: np.ndarray) -> Any:
         if self._ranges is not None and self._encoding.support is None:
             values = values.clip(*self._ranges, out=values)
-        filled = with_missing_filled(as_images_of(self, X), values, self._encoding)
+        filled = self._filled_in(X, values)
         # Names that `fit` did not see would contradict `get_feature_names_out`.
         has_names = isinstance(filled, pd.DataFrame) and isinstance(filled.columns[0], str)
         return filled.to_numpy() if has_names and not feature_names(self) else filled
@@ -176,9 +174,8 @@ class RBMImputer(OneToOneFeatureMixin, TransformerMixin, Composite[FittedRBM]):
     def _current(self) -> FittedRBM:
         return fitted_of(self.layers_[0])
 
-    def _set_fitted(self, fitted: FittedRBM) -> None:
-        super()._set_fitted(fitted)
-        self._show_layers([fitted])
+    def _rbms_in(self, fitted: FittedRBM) -> list[FittedRBM]:
+        return [fitted]
 
     def _resolved(self) -> Mapping[str, object]:
         return self._stored.trained.config.resolved()

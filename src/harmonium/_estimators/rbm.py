@@ -9,7 +9,6 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
-from sklearn.utils.validation import check_is_fitted
 
 from harmonium._common.blocks import gather
 from harmonium._common.keys import fold
@@ -17,7 +16,7 @@ from harmonium._common.notices import literal
 from harmonium._common.process_group import SINGLE_PROCESS, ProcessGroup
 from harmonium._data.column_types import resolve_range, widened
 from harmonium._data.encoding import Encoding
-from harmonium._data.filling import one_row, with_missing_filled
+from harmonium._data.filling import one_row
 from harmonium._data.means import completed
 from harmonium._data.validation import (
     finite_floats,
@@ -29,8 +28,7 @@ from harmonium._data.validation import (
 )
 from harmonium._estimators import constraints as allow
 from harmonium._estimators.base import FilePath, feature_names, key_from
-from harmonium._estimators.columns import as_images_of
-from harmonium._estimators.open_box import OpenBox
+from harmonium._estimators.columns import WeightsMixin
 from harmonium._export.network import ForwardPass
 from harmonium._io.limits import check_weights
 from harmonium._io.model_file import Record
@@ -50,33 +48,9 @@ from harmonium._tuning.rbm import fit_chunk, fit_rbm
 from harmonium._tuning.rbm_defaults import RBMSettings
 from harmonium._units.layout import Layout
 
-RBM_CONSTRAINTS = {
-    "n_components": allow.whole(1),
-    "visible": allow.VISIBLE,
-    "hidden": allow.HIDDEN,
-    "input_range": allow.AUTO | allow.RANGE,
-    "algorithm": allow.one_of("auto", "pcd", "cd", "pt", "ptt"),
-    "n_gibbs_steps": allow.AUTO | allow.whole(1),
-    "n_chains": allow.AUTO | allow.whole(1),
-    "centered": allow.FLAG,
-    "optimizer": allow.one_of("auto", "sgd", "rmsprop", "adam"),
-    "learning_rate": allow.AUTO | allow.POSITIVE,
-    "schedule": allow.one_of("auto", "constant", "linear", "cosine"),
-    "momentum": allow.AUTO | allow.BELOW_ONE,
-    "weight_decay": allow.AUTO | allow.NOT_NEGATIVE,
-    "l1": allow.AUTO | allow.NOT_NEGATIVE,
-    "l1_squared": allow.AUTO | allow.NOT_NEGATIVE,
-    "sparsity_target": allow.AUTO | allow.NONE | allow.SHARE,
-    "batch_size": allow.AUTO | allow.whole(1),
-    "n_iter": allow.AUTO | allow.whole(1),
-    "early_stopping": allow.FLAG,
-    "warm_start": allow.FLAG,
-    **allow.COMMON,
-}
-
 
 @dataclass(repr=False, eq=False)
-class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, OpenBox[FittedRBM]):
+class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, WeightsMixin[FittedRBM]):
     """A restricted Boltzmann machine.
 
     Each "auto" is chosen from the data, and can be read after `fit` with a trailing underscore.
@@ -225,7 +199,7 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, OpenBox[FittedRBM])
     float32 input gives float32 results, and other input float64. Training is in float32.
     """
 
-    _allowed: ClassVar = RBM_CONSTRAINTS | {"n_components": allow.AUTO | allow.whole(1)}
+    _allowed: ClassVar = {"n_components": allow.AUTO | allow.whole(1)}
 
     n_components: int | str = 256
     _: KW_ONLY
@@ -473,7 +447,7 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, OpenBox[FittedRBM])
             A copy, in which the observed cells are unchanged.
         """
         values = completed(self._rows(X), self._inference, self._encoding)
-        return with_missing_filled(as_images_of(self, X), values, self._encoding)
+        return self._filled_in(X, values)
 
     def gibbs(self, X: ArrayLike, n_steps: int = 1, *, random_state: Any = None) -> np.ndarray:
         """Run a Gibbs chain from each row.
@@ -536,7 +510,7 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, OpenBox[FittedRBM])
         """
         allow.check("n_samples", n_samples, allow.whole(1))
         allow.check("method", method, allow.one_of("auto", "pt"))
-        check_is_fitted(self)
+        self._check_is_fitted()
         key, encoding = key_from(random_state), self._encoding
         if given is None:
             units, rates = draw_units(self._fitted, self._device, n_samples, key, method)
@@ -618,7 +592,7 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, OpenBox[FittedRBM])
         LogPartition
             A named tuple of `value`, `std_error`, `method` and `effective_sample_size`.
         """
-        check_is_fitted(self)
+        self._check_is_fitted()
         allow.check("method", method, allow.one_of("auto", "exact", "ais"))
         allow.check("n_temperatures", n_temperatures, allow.NONE | allow.whole(2))
         allow.check("n_chains", n_chains, allow.NONE | allow.whole(2))
@@ -736,7 +710,7 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, OpenBox[FittedRBM])
 
     @property
     def visible_variance_(self) -> np.ndarray:
-        check_is_fitted(self)
+        self._check_is_fitted()
         layout, variance = self._encoding.layout, np.full(self.n_features_in_, np.nan)
         if (precision := self._stored.parameters.of_visible.get("precision")) is not None:
             is_gaussian = layout.families == "gaussian"

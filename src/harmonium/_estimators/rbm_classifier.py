@@ -4,12 +4,11 @@ from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, ClassVar, cast
 
 import numpy as np
-from sklearn.utils.metaestimators import available_if
 
 from harmonium._estimators import constraints as allow
-from harmonium._estimators.open_box import OpenBox
-from harmonium._estimators.rbm import RBM, RBM_CONSTRAINTS, settings_of
-from harmonium._estimators.supervised import CLASS_WEIGHT, Classifier
+from harmonium._estimators.columns import WeightsMixin
+from harmonium._estimators.rbm import RBM, settings_of
+from harmonium._estimators.supervised import Classifier
 from harmonium._export.network import ForwardPass
 from harmonium._io.model_file import Record
 from harmonium._likelihood.completions import Completions
@@ -23,18 +22,9 @@ from harmonium._training.config import Auto
 from harmonium._training.run import Run
 from harmonium._tuning.rbm_classifier import fit_classifier
 
-_TAKEN_BY_THE_RBM = (
-    "visible",
-    "input_range",
-    "n_iter",
-    "weight_decay",
-    "batch_size",
-    "early_stopping",
-)
-
 
 @dataclass(repr=False, eq=False)
-class RBMClassifier(Classifier, OpenBox[Any]):
+class RBMClassifier(Classifier, WeightsMixin[Any]):
     """One RBM of the columns and the label together. It predicts the label of least free energy.
 
     Parameters
@@ -50,11 +40,8 @@ class RBMClassifier(Classifier, OpenBox[Any]):
         RMSprop's. It warms up, then falls to zero at the end of the run.
     visible, input_range, n_iter, weight_decay, batch_size
         As in `RBM`.
-    class_weight : dict or "balanced", optional
-        Multiplies each row's weight by its class's.
-    early_stopping : bool, default=False
-        Whether to stop once the validation rows have ceased to improve, and keep the best weights.
-        Without `X_val`, a tenth of the rows (at most 2,000) is held out.
+    class_weight, early_stopping
+        As in `DBNClassifier`.
     device, n_threads, random_state, verbose
         As in `RBM`.
 
@@ -68,9 +55,8 @@ class RBMClassifier(Classifier, OpenBox[Any]):
     history_ : dict of str to list of float
     """
 
+    _size_parameter: ClassVar = "n_components"
     _allowed: ClassVar = {
-        **RBM_CONSTRAINTS,
-        "class_weight": CLASS_WEIGHT,
         "objective": allow.one_of("hybrid", "generative", "discriminative"),
         "generative_weight": allow.AUTO | allow.POSITIVE,
     }
@@ -92,31 +78,20 @@ class RBMClassifier(Classifier, OpenBox[Any]):
     random_state: Any = None
     verbose: int = 0
 
-    @available_if(lambda self: self.objective != "discriminative")
-    def sample(self, n_samples: int = 1, *, label: Any = None, random_state: Any = None) -> Any:
-        """Draw rows from the model. Not with the discriminative objective.
-
-        Parameters
-        ----------
-        n_samples : int, default=1
-        label : optional
-            The class to draw from. By default, all of them.
-        random_state : int, Generator or RandomState, optional
-
-        Returns
-        -------
-        {ndarray, DataFrame} of shape (n_samples, n_features)
-        """
-        return self._sample(self._fitted.sample, n_samples, label, random_state)
+    def _can_sample(self) -> bool:
+        return self.objective != "discriminative"
 
     def _template(self) -> RBM:
-        given = {name: getattr(self, name) for name in _TAKEN_BY_THE_RBM}
-        n_gibbs_steps = "auto" if self.objective == "generative" else 1
         return RBM(
+            visible=self.visible,
+            input_range=self.input_range,
+            n_gibbs_steps="auto" if self.objective == "generative" else 1,
             optimizer="rmsprop",
             learning_rate=self.learning_rate,
-            n_gibbs_steps=n_gibbs_steps,
-            **given,
+            weight_decay=self.weight_decay,
+            batch_size=self.batch_size,
+            n_iter=self.n_iter,
+            early_stopping=self.early_stopping,
         )
 
     def _train(self, examples: Examples, given: GivenLayers, run: Run[FittedClassifier]) -> None:
@@ -135,9 +110,8 @@ class RBMClassifier(Classifier, OpenBox[Any]):
     def _log_posteriors(self, rows: Rows) -> np.ndarray:
         return self._inference.map(rows, classify, Completions.log_mean)
 
-    def _set_fitted(self, fitted: FittedClassifier) -> None:
-        super()._set_fitted(fitted)
-        self._show_layers([fitted.rbm])
+    def _rbms_in(self, fitted: FittedClassifier) -> list[FittedRBM]:
+        return [fitted.rbm]
 
     def _fitted_from(self, state: Record, rbms: list[FittedRBM]) -> FittedClassifier:
         return FittedClassifier.from_record(state, *rbms)

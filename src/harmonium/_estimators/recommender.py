@@ -7,7 +7,6 @@ from typing import Any, ClassVar, Self, cast
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from sklearn.utils.validation import check_is_fitted
 
 from harmonium._baselines.ease import EASE
 from harmonium._common.digests import digest_of_record
@@ -109,15 +108,7 @@ class RBMRecommender(Estimator[FittedRatings]):
     `similar_items` and, unless it is implicit, for `partial_fit`.
     """
 
-    _allowed: ClassVar = {
-        **allow.COMMON,
-        "n_components": allow.whole(1),
-        "visible": allow.one_of("auto", "gaussian", "softmax", "implicit"),
-        "n_iter": allow.AUTO | allow.whole(1),
-        "learning_rate": allow.AUTO | allow.POSITIVE,
-        "weight_decay": allow.AUTO | allow.NOT_NEGATIVE,
-        "early_stopping": allow.FLAG,
-    }
+    _allowed: ClassVar = {"visible": allow.one_of("auto", "gaussian", "softmax", "implicit")}
 
     n_components: int = 128
     _: KW_ONLY
@@ -238,7 +229,7 @@ class RBMRecommender(Estimator[FittedRatings]):
             Within the range of the training ratings. For implicit feedback, scores that order one
             user's items.
         """
-        check_is_fitted(self)
+        self._check_is_fitted()
         columns = as_column(users, "users"), as_column(items, "items")
         n_users, n_items = map(len, columns)
         if n_users != n_items and all(map(pd.api.types.is_list_like, (users, items))):
@@ -388,7 +379,7 @@ class RBMRecommender(Estimator[FittedRatings]):
 
 
 def ids_of(model: RBMRecommender) -> UsersAndItems:
-    check_is_fitted(model)
+    model._check_is_fitted()
     return model._ids
 
 

@@ -27,37 +27,15 @@ class DBNRegressor(RegressorMixin, Supervised, Deep):
     Parameters
     ----------
     hidden_layer_sizes : sequence of int, default=(256, 256)
-    rbm : RBM, optional
-        A template for each layer's RBM. Its `visible` and `input_range` say how to read the data.
-    pretrain : bool, default=True
-        If not, back-propagation starts from random weights.
-    n_iter : int or "auto", default="auto"
-        Epochs of fine-tuning.
-    learning_rate : float or "auto", default="auto"
-        Adam's. It warms up, then falls to zero at the end of the run.
-    weight_decay : float or "auto", default="auto"
-    batch_size : int or "auto", default="auto"
-    dropout : float or "auto", default="auto"
-        The share of hidden units left out of each update. With 50 or more columns, inputs get
-        dropout too, of at most 0.2.
-    early_stopping : bool, default=False
-        Whether to stop once the validation rows have ceased to improve, and keep the best weights.
-        Without `X_val`, a tenth of the rows (at most 2,000) is held out.
+    rbm, pretrain, n_iter, learning_rate, weight_decay, batch_size, dropout, early_stopping
+        As in `DBNClassifier` with back-propagation.
     device, n_threads, random_state, verbose
         As in `RBM`.
 
     Attributes
     ----------
-    layers_ : list of RBM
-        As pre-training left them. Fine-tuning works on copies.
-    coefs_, intercepts_ : list of ndarray
-        Each layer's fine-tuned weights, inputs by outputs, and its biases, as in scikit-learn's
-        `MLPClassifier`. The first layer takes `visible_features`.
-    visible_names_, categories_
-        As in `RBM`.
-    n_iter_ : int
-    history_ : dict of str to list of float
-        Of fine-tuning.
+    layers_, coefs_, intercepts_, visible_names_, categories_, n_iter_, history_
+        As in `DBNClassifier`.
 
     Notes
     -----

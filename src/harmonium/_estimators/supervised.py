@@ -1,12 +1,13 @@
 """What the classifiers and the regressor share."""
 
 from collections.abc import Callable
+from operator import methodcaller
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin
-from sklearn.utils.validation import check_is_fitted
+from sklearn.utils.metaestimators import available_if
 
 from harmonium._common.digests import digest_of_record
 from harmonium._common.notices import literal
@@ -23,18 +24,12 @@ from harmonium._rows import Rows
 from harmonium._training.dataset import Dataset
 from harmonium._units.layout import Layout
 
-CLASS_WEIGHT = (
-    allow.NONE
-    | allow.one_of("balanced")
-    | allow.Allowed("a dict from classes to weights", lambda x: isinstance(x, dict))
-)
 
-
-class Supervised(Composite[Any]):
+class Supervised(Composite):
     _target_kind: ClassVar[type[Classes] | type[RealTargets]]
     _targets: Classes | RealTargets
 
-    def fit(
+    def fit(  # type: ignore[override]
         self,
         X: ArrayLike,
         y: ArrayLike,
@@ -45,7 +40,7 @@ class Supervised(Composite[Any]):
         y_val: ArrayLike | None = None,
         callback: Callable[[Self], Any] | None = None,
         checkpoint: FilePath | None = None,
-        start_from: Any = None,
+        start_from: Estimator | None = None,
     ) -> Self:
         """Train the model. After an error it is as it was.
 
@@ -190,20 +185,37 @@ class Classifier(ClassifierMixin, Supervised):
         -------
         float
         """
-        check_is_fitted(self)
+        self._check_is_fitted()
         y = standard_form(y)
         self._targets.warn_of_unknown(y)
         return float(super().score(X, y, sample_weight))
 
-    def _log_posteriors(self, rows: Rows) -> np.ndarray:
-        return self._inference.map(rows, lambda net, v: net.log_posteriors(v), Completions.log_mean)
+    @available_if(methodcaller("_can_sample"))
+    def sample(self, n_samples: int = 1, *, label: Any = None, random_state: Any = None) -> Any:
+        """Draw rows from the model. It must be generative.
 
-    def _sample(
-        self, draw: Callable[..., np.ndarray], n_samples: int, label: Any, seed: object
-    ) -> Any:
+        So a `DBNClassifier` needs ``fine_tune="wake_sleep"``, and an `RBMClassifier` an objective
+        other than "discriminative".
+
+        Parameters
+        ----------
+        n_samples : int, default=1
+        label : optional
+            The class to draw from. By default, all of them.
+        random_state : int, Generator or RandomState, optional
+
+        Returns
+        -------
+        {ndarray, DataFrame} of shape (n_samples, n_features)
+        """
+        fitted = self._fitted
         code = None if label is None else self._targets.code_of(label, "label")
         allow.check("n_samples", n_samples, allow.whole(1))
-        return self._for_user(draw(self._device, n_samples, code, key_from(seed)), drawn=True)
+        units = fitted.sample(self._device, n_samples, code, key_from(random_state))
+        return self._for_user(units, drawn=True)
+
+    def _log_posteriors(self, rows: Rows) -> np.ndarray:
+        return self._inference.map(rows, lambda net, v: net.log_posteriors(v), Completions.log_mean)
 
     def _set_targets(self, targets: Classes | RealTargets) -> None:
         super()._set_targets(targets)

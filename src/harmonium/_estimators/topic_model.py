@@ -3,13 +3,13 @@
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import validate_data
 
 from harmonium._common.process_group import SINGLE_PROCESS
 from harmonium._data.counts import column_words, documents_in, with_words
@@ -47,14 +47,8 @@ class RBMTopicModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator
         Whether to stop once half of a validation document has ceased to predict the other half
         better, and keep the best weights. Without `X_val`, a tenth of the documents (at most
         2,000) is held out.
-    device : str, default="cpu"
+    device, n_threads, random_state, verbose
         As in `RBM`.
-    n_threads : int, optional
-        By default, all cores. It does not change the trained model.
-    random_state : int, Generator or RandomState, optional
-        Seeds training.
-    verbose : int, default=0
-        If set, progress goes to standard error.
 
     Attributes
     ----------
@@ -88,16 +82,6 @@ class RBMTopicModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator
     perplexity in `history_` cannot be compared with it.
     """
 
-    _allowed: ClassVar = {
-        "n_components": allow.whole(1),
-        "learning_rate": allow.AUTO | allow.POSITIVE,
-        "weight_decay": allow.AUTO | allow.NOT_NEGATIVE,
-        "batch_size": allow.AUTO | allow.whole(1),
-        "n_iter": allow.AUTO | allow.whole(1),
-        "early_stopping": allow.FLAG,
-        **allow.COMMON,
-    }
-
     n_components: int = 50
     _: KW_ONLY
     learning_rate: float | str = "auto"
@@ -122,21 +106,12 @@ class RBMTopicModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator
     ) -> Self:
         """Train the model. Empty documents are left out, and a long one counts as a short one.
 
-        After Ctrl-C the model is usable as far as it got. After an error it is as it was.
-
         Parameters
         ----------
         X : {array-like, sparse matrix} of shape (n_documents, n_words)
             Word counts, as `CountVectorizer` gives them.
-        y : ignored
-        sample_weight : array-like of shape (n_documents,), optional
-            How many times each document counts.
-        X_val : {array-like, sparse matrix} of shape (n_val, n_words), optional
-            Documents for `history_` and early stopping. They are not trained on.
-        callback : callable, optional
-            Called with this model after each epoch. A true result stops the run.
-        checkpoint : str or path-like, optional
-            A file that is written as training goes, and resumed from if it holds this run.
+        y, sample_weight, X_val, callback, checkpoint
+            As in `RBM.fit`, with a document for a row.
 
         Returns
         -------
@@ -226,7 +201,7 @@ class RBMTopicModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator
         list of list of str
             A list for each unit, with the strongest word first.
         """
-        check_is_fitted(self)
+        self._check_is_fitted()
         allow.check("n", n, allow.whole(1))
         words = column_words(
             feature_names(self) if vocabulary is None else vocabulary, self.n_features_in_
@@ -240,7 +215,7 @@ class RBMTopicModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator
         return self._fitted.score(self._device, Documents(counts), n_temperatures)
 
     def _documents(self, X: Any) -> Documents:
-        check_is_fitted(self)
+        self._check_is_fitted()
         return documents_in(X, "X", partial(validate_data, self, reset=False), SINGLE_PROCESS)
 
     def _current(self) -> FittedTopics:
