@@ -1,5 +1,6 @@
 """The command's tasks of series, deep Boltzmann machines and convolutions."""
 
+import csv
 import io
 import json
 
@@ -56,3 +57,14 @@ def test_convolutions_of_a_stack_of_images(run, tmp_path):
     assert_allclose(np.load("maps.npy"), harmonium.load("m").transform(images), atol=1e-6)
     run("plot m bars.npy -o pictures")
     assert {"weights.png", "reconstructions.png"} < {x.name for x in tmp_path.glob("pictures/*")}
+
+
+@pytest.mark.parametrize("header", ["", "site,2019,-1"])
+def test_a_forecast_has_the_header_of_its_file_or_none(header, run):
+    time = np.arange(60)
+    frames = np.c_[time // 30, np.sin(time / 3), np.cos(time / 3)]
+    np.savetxt("waves.csv", frames, "%g", ",", header=header, comments="")
+    run("train waves.csv -o m --task series --series 0 --hidden 2 --epochs 1 --set n_lags=2")
+    *top, first, second = csv.reader(run("forecast m waves.csv").out.splitlines())
+    assert top == ([header.split(",")] if header else [])
+    assert (first[0], second[0]) == ("0", "1")

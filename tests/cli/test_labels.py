@@ -91,7 +91,7 @@ def test_one_matlab_file_holds_both(table, labels, run):
 def test_labels_colour_the_codes(table, labels, run, monkeypatch):
     seen = []
     monkeypatch.setattr("harmonium.plot.codes", lambda model, rows, y: seen.append(y))
-    monkeypatch.setattr("harmonium._cli.pictures.save_all", lambda draw, _: draw["codes.png"]())
+    monkeypatch.setattr("harmonium._cli.outputs.save_pictures", lambda draw, _: draw["codes.png"]())
     run("train data.txt -o model --hidden 2 --epochs 1")
     run("plot model data.txt --labels labels.txt -o pictures")
     assert_array_equal(seen[0].squeeze(), labels)

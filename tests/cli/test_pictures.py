@@ -46,7 +46,7 @@ def test_rows_can_be_written_as_a_picture(model, table, run):
 
 def test_transform_draws_the_hidden_probabilities(model, table, run, monkeypatch):
     drawings = []
-    monkeypatch.setattr("harmonium._cli.pictures.save", lambda ax, _: drawings.append(ax))
+    monkeypatch.setattr("harmonium._cli.outputs.save_picture", lambda ax, _: drawings.append(ax))
     run("transform named data.csv -o hidden.png")
     (ax,) = drawings
     plt.close(ax.figure)

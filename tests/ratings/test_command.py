@@ -74,7 +74,7 @@ def test_ids_cannot_run_as_formulas(run, quick):
         ("recommend model ann --ratings ratings.csv", "no line of user 'ann'"),
         ("recommend model 1 --ratings ratings.csv --columns 0,1", "Add a column"),
         ("recommend model 1 -o ratings.csv", "--force"),
-        ("score model ratings.csv --method ais", "do not apply"),
+        ("score model ratings.csv --method ais", "only to an RBM"),
         ("predict model ratings.csv --probabilities", "cannot"),
         ("transform model ratings.csv", "cannot"),
         ("reconstruct model ratings.csv", "cannot"),

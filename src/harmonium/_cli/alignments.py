@@ -4,30 +4,23 @@ import warnings
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-from typer import Option
+import numpy as np
+import pandas as pd
 
 from harmonium._cli import terminal
 from harmonium._cli.options import Reader
-
-Weighting = Annotated[
-    bool,
-    Option(
-        "--weighting/--no-weighting",
-        help="Whether an alignment's sequences that are 80% alike share one weight.",
-    ),
-]
+from harmonium._io.fasta import FIRST_RECORD
+from harmonium.sequences._notation import HOW_TO_WRITE, is_mutant
+from harmonium.sequences._weights import USUAL_IDENTITY, weights_on_threads
 
 
-def weights_for(model: Any, rows: Any, quiet: bool) -> dict[str, Any]:
-    """The argument of `fit` that weights the rows, if they were read from an alignment."""
-    from harmonium._io.fasta import FIRST_RECORD
-    from harmonium.sequences._weights import USUAL_IDENTITY, weights_on_threads
-
+def weights_for(rows: Any, n_threads: int | None, quiet: bool) -> dict[str, np.ndarray]:
+    """The argument `sample_weight`, if the rows were read from an alignment."""
     if FIRST_RECORD not in getattr(rows, "attrs", ()):
         return {}
-    weights = weights_on_threads(rows, USUAL_IDENTITY, model.n_threads)
+    weights = weights_on_threads(rows, USUAL_IDENTITY, n_threads)
     if not quiet:
         terminal.say(
             f"Sequences that are {USUAL_IDENTITY:.0%} alike share one weight, so {len(rows):,} "
@@ -38,10 +31,6 @@ def weights_for(model: Any, rows: Any, quiet: bool) -> dict[str, Any]:
 
 def read_mutants(words: list[str], read: Reader, letters: list[Any]) -> tuple[Any, Any]:
     """A table, and its column of mutants. The words are mutants' names, or that of one file."""
-    import pandas as pd
-
-    from harmonium.sequences._notation import HOW_TO_WRITE, is_mutant
-
     if len(words) > 1 or is_mutant(words[0], letters):
         return pd.DataFrame({"mutant": words}), words
     if not (path := Path(words[0])).exists():

@@ -11,20 +11,7 @@ import typer
 
 from harmonium import __version__
 from harmonium._cli import terminal
-from harmonium._cli.commands.compile import compile_kernels
-from harmonium._cli.commands.demo import demo
-from harmonium._cli.commands.diagnose import diagnose
-from harmonium._cli.commands.export import export
-from harmonium._cli.commands.forecast import forecast
-from harmonium._cli.commands.impute import impute
-from harmonium._cli.commands.info import info
-from harmonium._cli.commands.plot import plot
-from harmonium._cli.commands.recommend import recommend, similar, update
-from harmonium._cli.commands.rows import predict, reconstruct, sample, transform
-from harmonium._cli.commands.score import score
-from harmonium._cli.commands.sequences import contacts, mutations
-from harmonium._cli.commands.topics import topics
-from harmonium._cli.commands.train import train
+from harmonium._cli.commands import first_run, recommend, reports, rows, sequences, train
 from harmonium._training.interrupts import Termination, handling
 
 # Click's class. Newer Typers carry their own copy of Click, and do not export it.
@@ -37,28 +24,28 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 for command in (
-    demo,
-    train,
-    transform,
-    reconstruct,
-    predict,
-    impute,
-    forecast,
-    recommend,
-    similar,
-    update,
-    topics,
-    contacts,
-    mutations,
-    sample,
-    score,
-    diagnose,
-    plot,
-    export,
-    info,
+    first_run.demo,
+    train.train,
+    rows.transform,
+    rows.reconstruct,
+    rows.predict,
+    rows.impute,
+    rows.forecast,
+    recommend.recommend,
+    recommend.similar,
+    recommend.update,
+    rows.topics,
+    sequences.contacts,
+    sequences.mutations,
+    rows.sample,
+    reports.score,
+    reports.diagnose,
+    reports.plot,
+    reports.export,
+    reports.info,
 ):
     app.command()(command)
-app.command("compile")(compile_kernels)
+app.command("compile")(first_run.compile_kernels)
 
 
 def _show_version(asked: bool) -> None:

@@ -8,10 +8,21 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import pandas as pd
+
 from harmonium._cli.options import Reader
 from harmonium._cli.terminal import listed
 from harmonium._io.cells import folded, shown
 from harmonium._io.columns import positions_named
+from harmonium._io.image_names import (
+    classes_of,
+    has_image_suffix,
+    numbered_order,
+    rows_naming,
+    unclear_order,
+)
+from harmonium._io.opening import named_in_errors
+from harmonium._io.pixels import files_of
 
 _NO_NAMES = ("", "Unnamed: 0")  # above the row index of pandas or R
 
@@ -27,9 +38,6 @@ class _Names(NamedTuple):
 
 def read_labels(path: Path, read: Reader, columns: Sequence[str], rows: Any, data: Path) -> Any:
     """A table of the `columns`, or of all of them, for the `rows` that were read from `data`."""
-    from harmonium._io.image_names import numbered_order, unclear_order
-    from harmonium._io.pixels import files_of
-
     # The other flags are about the columns of `data`.
     plain = Reader(separator=read.separator, decimal=read.decimal, encoding=read.encoding)
     files = files_of(rows)
@@ -57,26 +65,17 @@ def read_labels(path: Path, read: Reader, columns: Sequence[str], rows: Any, dat
     return table
 
 
-def of_folders(rows: Any, data: Path, model: Any) -> Any:
+def of_folders(rows: Any, data: Path, known: Sequence[object] = ()) -> pd.DataFrame | None:
     """A table of the classes of images that lie in subfolders, or else None."""
-    import pandas as pd
-
-    from harmonium._io.image_names import classes_of
-    from harmonium._io.opening import named_in_errors
-    from harmonium._io.pixels import files_of
-
     if not any("/" in name for name in files_of(rows)):
         return None
-    known = list(map(str, getattr(model, "classes_", ())))
     with named_in_errors(data):
-        return pd.DataFrame({"label": classes_of(files_of(rows), known)})
+        return pd.DataFrame({"label": classes_of(files_of(rows), list(map(str, known)))})
 
 
 def _names_in(
     path: Path, read: Reader, targets: Sequence[str], files: Sequence[str], data: Path
 ) -> _Names | None:
-    from harmonium._io.image_names import has_image_suffix, rows_naming
-
     read, columns, width = _all_cells(path, read, len(files))
     n_wanted = min(len(files), len(columns[0]))
     ranked: list[tuple[tuple[int, bool, bool], _Names]] = []

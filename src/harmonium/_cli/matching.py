@@ -1,62 +1,54 @@
-"""Lining a model up with a command, and a file's columns with the model's."""
+"""Reading a file so that its columns line up with a model's."""
 
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-import harmonium
-from harmonium._cli import facts
+import numpy as np
+import pandas as pd
+
 from harmonium._cli.labels import read_labels
 from harmonium._cli.options import Reader
 from harmonium._cli.terminal import listed
+from harmonium._estimators.base import feature_names
+from harmonium._estimators.columns import (
+    ColumnEstimator,
+    as_images_of,
+    encoding_of,
+    image_format_of,
+    missing_markers,
+)
+from harmonium._estimators.supervised import targets_of
 from harmonium._io.cells import folded, meaning
+from harmonium._io.pixels import files_of, format_of, in_format
 from harmonium._io.request import Known
-
-if TYPE_CHECKING:
-    from harmonium._estimators.columns import ColumnEstimator
-
-
-def load_for(path: Path, method: str | tuple[str, ...], action: str) -> Any:
-    """The model, if it has `method`, or one of several."""
-    model = harmonium.load(path)
-    if not any(hasattr(model, name) for name in ([method] if isinstance(method, str) else method)):
-        generative = method == "sample" and hasattr(model, "fine_tune")
-        fix = "Train it with --fine-tune wake_sleep." if generative else "See 'harmonium train -h'."
-        raise ValueError(
-            f"{path} holds a model ({type(model).__name__}) that cannot {action}. {fix}"
-        )
-    return model
 
 
 def read_for(
-    model: "ColumnEstimator",
+    model: ColumnEstimator,
     path: Path,
     read: Reader,
-    targets: list[str] | None = None,
+    targets: Sequence[str] = (),
     labels: Path | None = None,
     *,
     required: bool = True,
-) -> Any:
-    """The rows, and the `targets` or else the model's own, from this file or that of `labels`."""
-    from harmonium._estimators.columns import image_format_of
-
+) -> tuple[Any, Any]:
+    """The rows and their targets, by default the model's own. `labels` is a file of targets."""
     if labels:
         rows, _ = read_for(model, path, read)
-        table = read_labels(labels, read, targets or [], rows, path)
-        names = set(map(folded, facts.target_names(model)))
+        table = read_labels(labels, read, targets, rows, path)
+        names = set(map(folded, target_names(model)))
         own = [name for name in _header_of(table) if folded(name) in names]
         return rows, table[own] if own and not targets else table
-    wanted: Any = targets or facts.target_names(model)
+    wanted = targets or target_names(model)
     required = required and bool(targets)
     return _read(_known_to(model), image_format_of(model), path, read, wanted, required)
 
 
 def read_like(
     rows: Any, path: Path, read: Reader, targets: Sequence[str] = (), required: bool = True
-) -> Any:
-    """More rows, and their targets, read as a model that is trained on `rows` will know them."""
-    from harmonium._io.pixels import format_of
-
+) -> tuple[Any, Any]:
+    """Read another file's rows and targets, with the columns and categories of `rows`."""
     columns = [column for _, column in rows.items()] if hasattr(rows, "columns") else []
     categories = {
         at: column.astype("category").cat.categories.tolist()
@@ -68,15 +60,9 @@ def read_like(
 
 
 def read_whole_for(
-    model: "ColumnEstimator", path: Path, read: Reader
+    model: ColumnEstimator, path: Path, read: Reader
 ) -> tuple[Any, Callable[[Any], Any]]:
     """The rows, and a function that puts what is imputed into the file's whole table."""
-    import numpy as np
-    import pandas as pd
-
-    from harmonium._estimators.columns import as_images_of
-    from harmonium._io.pixels import files_of
-
     known = _known_to(model)
     contents = read.contents(path, known=known, whole=True)
     found = as_images_of(model, contents.rows, str(path))
@@ -101,10 +87,12 @@ def read_whole_for(
     return rows, with_missing_filled
 
 
-def matched_targets(model: "ColumnEstimator", table: Any, path: Path) -> Any:
-    """In the order of the model's own, if they go by the same names."""
-    from harmonium._estimators.supervised import targets_of
+def target_names(model: ColumnEstimator) -> list[str]:
+    return targets.names if (targets := targets_of(model)) else []
 
+
+def matched_targets(model: ColumnEstimator, table: Any, path: Path) -> Any:
+    """Put the targets in the model's order, if they have the same names."""
     targets = targets_of(model)
     assert targets is not None
     own, width = targets.names, len(targets.layout.sizes)
@@ -117,7 +105,7 @@ def matched_targets(model: "ColumnEstimator", table: Any, path: Path) -> Any:
     return table[[found[folded(n)] for n in own]] if set(found) == set(map(folded, own)) else table
 
 
-def matched(table: Any, path: Path, names: Iterable[Any] | None, width: int) -> Any:
+def _matched(table: Any, path: Path, names: Iterable[Any] | None, width: int) -> Any:
     """Match by name where both sides have names, and otherwise by position."""
     names = [name for name in ([] if names is None else names) if isinstance(name, str)]
     if names and _header_of(table):
@@ -129,11 +117,9 @@ def matched(table: Any, path: Path, names: Iterable[Any] | None, width: int) -> 
     return table.set_axis(names or range(width), axis=1) if hasattr(table, "columns") else table
 
 
-def _known_to(model: "ColumnEstimator") -> Known:
-    from harmonium._estimators.columns import encoding_of, missing_markers
-
+def _known_to(model: ColumnEstimator) -> Known:
     categories, markers = encoding_of(model).categories, missing_markers(model)
-    return Known(facts.names(model) or (), model.n_features_in_, categories, markers)
+    return Known(feature_names(model) or (), model.n_features_in_, categories, markers)
 
 
 def _header_of(table: Any) -> list[str]:
@@ -143,17 +129,13 @@ def _header_of(table: Any) -> list[str]:
 def _read(
     known: Known, images: Any, path: Path, read: Reader, targets: Sequence[str], required: bool
 ) -> Any:
-    from harmonium._io.pixels import in_format
-
     contents = read.contents(path, targets, required, known=known)
     return _as_known(in_format(contents.rows, images, str(path)), path, known), contents.targets
 
 
 def _as_known(table: Any, path: Path, known: Known) -> Any:
     """With the model's order of columns, and its spelling of their categories."""
-    import pandas as pd
-
-    rows = matched(table, path, known.names, known.width)
+    rows = _matched(table, path, known.names, known.width)
     if not hasattr(rows, "columns"):
         labels = (label for labels in known.categories.values() for label in labels)
         if not any(isinstance(label, str) for label in labels):
@@ -167,8 +149,6 @@ def _as_known(table: Any, path: Path, known: Known) -> Any:
 
 def _respelt(cells: Any, labels: list[Any]) -> Any:
     """A cell that can mean only one of the labels becomes it: 1.0 for 1, or Male for male."""
-    import numpy as np
-
     exact = {str(label): label for label in labels}
     alike: dict[Any, list[Any]] = {}
     for label in labels:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import wraps
 from inspect import Parameter, Signature, signature
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 from typer import Argument, BadParameter, Option
 
@@ -68,6 +68,26 @@ Encoding = Annotated[
     str | None,
     Option(metavar="NAME", help="The encoding of text, such as cp1252. By default, UTF-8."),
 ]
+Columns = Annotated[
+    str | None,
+    Option(metavar="USER,ITEM[,RATING]", help="A ratings file's columns, by name or position."),
+]
+VocabularyFile = Annotated[
+    Path | None,
+    Option(metavar="FILE", help="Each column's word, one a line, for a topic model of counts."),
+]
+Weighting = Annotated[
+    bool,
+    Option(
+        "--weighting/--no-weighting",
+        help="Whether an alignment's sequences that are 80% alike share one weight.",
+    ),
+]
+ListFile = Annotated[
+    Path | None,
+    Option("--out", "-o", metavar="FILE", help="A .csv or .tsv file, or standard output."),
+]
+ImageShape = tuple[int, int] | None
 Shape = Annotated[
     Any,
     Option(
@@ -125,16 +145,25 @@ class Reader:
 
 @dataclass(frozen=True)
 class Sources:
-    """The files that `train` was given, and how to read them."""
+    """The files that a command was given, and how to read them."""
 
     data: Path
     read: Reader
-    targets: list[str]
-    labels: list[Path]  # of `data`, and then of `validation`
-    validation: Path | None
-    unlabeled: Path | None
-    columns: str | None
-    series: str | None
+    targets: Sequence[str] = ()
+    labels: Sequence[Path] = ()  # of `data`, and then of `validation`
+    validation: Path | None = None
+    unlabeled: Path | None = None
+    columns: str | None = None
+    series: str | None = None
+
+    @property
+    def labels_of_data(self) -> Path | None:
+        return next(iter(self.labels), None)
+
+
+class Vocabulary(NamedTuple):
+    path: Path | None
+    encoding: str | None
 
 
 def reads_data(command: Callable[..., None]) -> Callable[..., None]:

@@ -1,14 +1,23 @@
-"""Writing rows; and refusing, before any work, an output that would fail or destroy something."""
+"""Writing rows and pictures. An output that would fail or destroy something is refused first."""
 
 import sys
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeGuard, cast
 
 from harmonium._cli import terminal
+from harmonium._io.atomic import replacing
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+Drawing: TypeAlias = "Axes | Figure"
+Drawers = dict[str, Callable[[], Drawing]]  # by the name of the file
+
+N_SHOWN = 64  # rows in one picture
 _NUMBERS_ONLY = (".npy", ".txt", ".txt.gz")
 
 
@@ -22,9 +31,10 @@ def write(rows: Any, out: Path | None, names: list[str] | None = None) -> None:
 def write_for(
     rows: Any, results: Any, out: Path | None, names: list[str] | None, stem: str = "pixel"
 ) -> None:
-    """A result for each of `rows`, or blocks of them, after the image's name if it has one.
+    """Write a result for each row. `results` may be an iterator of blocks.
 
-    Beside names, the other columns need a header too: `stem` makes one up.
+    If the rows are images, each line starts with its file's name. The table then needs a header,
+    and columns without `names` are called after `stem`.
     """
     import numpy as np
     import pandas as pd
@@ -51,7 +61,32 @@ def write_for(
     write(map(named, chain([first], rest)), out, ["image" if "file" in names else "file", *names])
 
 
-def check_rows(out: Path | None, inputs: list[Path], force: bool, *, pictures: bool = True) -> None:
+def is_picture(path: Path | None) -> TypeGuard[Path]:
+    return path is not None and path.suffix.lower() == ".png"
+
+
+def save_picture(drawing: Drawing, path: Path) -> None:
+    """Save a figure, or the figure of some axes, and close it."""
+    import matplotlib.pyplot as plt
+
+    figure = cast("Figure", drawing.figure)
+    with replacing(path) as scratch:
+        figure.savefig(scratch, format="png")
+    plt.close(figure)
+
+
+def save_pictures(drawers: Drawers, folder: Path) -> None:
+    """Draw everything first, so that a failure leaves no half-filled folder."""
+    drawings = {folder / name: draw() for name, draw in drawers.items()}
+    folder.mkdir(parents=True, exist_ok=True)
+    for path, drawing in drawings.items():
+        save_picture(drawing, path)
+        terminal.show(str(path))
+
+
+def check_rows(
+    out: Path | None, inputs: list[Path | None], force: bool, *, pictures: bool = True
+) -> None:
     from harmonium._io.writing import check_format
 
     if out:

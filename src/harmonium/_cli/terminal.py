@@ -3,11 +3,13 @@
 import json
 import sys
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
 from harmonium._io.atomic import writing_to
+
+Facts = dict[str, Any]
 
 _MOST_LISTED = 5
 
@@ -32,7 +34,7 @@ def show(line: str) -> None:
         print(printable(line), flush=True)
 
 
-def show_facts(facts: Mapping[str, Any], *, as_json: bool = False) -> None:
+def show_facts(facts: Facts, *, as_json: bool = False) -> None:
     if as_json:
         show(json.dumps(facts))
         return

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from harmonium._data.containers import standard_form
+from harmonium._estimators.base import Estimator
 from harmonium._estimators.imputer import rbm_if_imputer
 from harmonium._estimators.rbm import RBM
 from harmonium._io.fasta import synonyms
@@ -34,7 +35,7 @@ def in_letters_of(rbm: RBM, alignment: Any) -> pd.DataFrame:
     return table.astype(object).replace(respelt)
 
 
-def of_sequences(model: Any) -> RBM:
+def of_sequences(model: Estimator) -> RBM:
     """The model, if it is an RBM whose columns are all categories."""
     if getattr(model, "n_features_in_", None) is None:
         raise ValueError(f"This {type(model).__name__} is not a fitted RBM. Fit one first.")
@@ -47,7 +48,7 @@ def of_sequences(model: Any) -> RBM:
     return rbm
 
 
-def is_of_sequences(model: Any) -> bool:
+def is_of_sequences(model: Estimator) -> bool:
     """Whether it is an RBM whose columns share one alphabet, as those of an alignment do."""
     if not (isinstance(model, RBM) and model.visible_ == "categorical"):
         return False

@@ -1,23 +1,22 @@
 """`harmonium recommend`, `similar` and `update`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated
 
 from typer import Argument, BadParameter, Option
 
-from harmonium._cli import outputs, ratings, terminal
-from harmonium._cli.matching import load_for
-from harmonium._cli.options import Force, ModelFile, Reader, reads_data
-
-if TYPE_CHECKING:
-    from harmonium._estimators.recommender import RBMRecommender
-
+from harmonium._cli import outputs, terminal
+from harmonium._cli.options import (
+    Columns,
+    Force,
+    ListFile,
+    ModelFile,
+    Reader,
+    Sources,
+    reads_data,
+)
 
 NItems = Annotated[int, Option("-n", min=1, metavar="N", help="How many items.")]
-ListFile = Annotated[
-    Path | None,
-    Option("--out", "-o", metavar="FILE", help="A .csv or .tsv file, or standard output."),
-]
 
 
 @reads_data
@@ -32,7 +31,7 @@ def recommend(
         Path | None,
         Option("--ratings", metavar="FILE", help="Go by USER's lines here, as for a new user."),
     ] = None,
-    columns: ratings.Columns = None,
+    columns: Columns = None,
     out: ListFile = None,
     force: Force = False,
     for_all: Annotated[bool, Option("--all", help="For every user, in place of USER.")] = False,
@@ -42,27 +41,17 @@ def recommend(
     ] = "auto",
 ) -> None:
     """Give the best items that a user has not rated."""
-    from harmonium._estimators.recommender import top_for_new_user, top_for_user, user_number
+    from harmonium._cli import tasks
 
     if for_all == (user is not None) or (for_all and ratings_file):
         raise BadParameter("give either USER, perhaps with --ratings, or --all.")
-    outputs.check_rows(out, [model_file, *filter(None, [ratings_file])], force, pictures=False)
-    model = load_for(model_file, "recommend", "recommend items")
+    outputs.check_rows(out, [model_file, ratings_file], force, pictures=False)
+    task = tasks.load_as(tasks.RatingsTask, model_file, "recommend items")
     if user is None:
-        outputs.write(model.recommend_all(n=n_items, rank_by=rank_by), out)
-        return
-    if ratings_file:
-        found = ratings.read_file(ratings_file, read, columns, known=ratings.column_names(model))
-        given = _given_by(user, found, model)
-        items, predictions = top_for_new_user(model, given, n_items, rank_by)
+        outputs.write(task.model.recommend_all(n=n_items, rank_by=rank_by), out)
     else:
-        if user_number(model, user) >= len(model.users_):
-            terminal.say(
-                f"Warning: the model has no user {user!r}, so these are the best liked items "
-                "overall. Give a new user's ratings with --ratings."
-            )
-        items, predictions = top_for_user(model, user, n_items, rank_by)
-    ratings.write(model, {"item": items}, predictions, out)
+        sources = Sources(ratings_file, read, columns=columns) if ratings_file else None
+        task.recommend(user, sources, n_items, rank_by, out)
 
 
 def similar(
@@ -73,11 +62,11 @@ def similar(
     force: Force = False,
 ) -> None:
     """Give the items that are most like one, by a recommender."""
-    import pandas as pd
+    from harmonium._cli import tasks
 
     outputs.check_rows(out, [model_file], force, pictures=False)
-    model = load_for(model_file, "similar_items", "find similar items")
-    outputs.write(pd.DataFrame({"item": model.similar_items(item, n_items)}), out)
+    task = tasks.load_as(tasks.RatingsTask, model_file, "find similar items")
+    task.list_similar(item, n_items, out)
 
 
 @reads_data
@@ -89,26 +78,13 @@ def update(
         Path,
         Option("--out", "-o", metavar="MODEL", help="Where to save it; with --force, in place."),
     ],
-    columns: ratings.Columns = None,
+    columns: Columns = None,
     force: Force = False,
 ) -> None:
     """Teach a recommender new ratings, users and items."""
+    from harmonium._cli import tasks
+
     outputs.check_file(out, [data], force)
-    model = load_for(model_file, "recommend", "learn new ratings")
-    model.partial_fit(ratings.read_file(data, read, columns, known=ratings.column_names(model)))
-    model.save(out)
-    terminal.show_facts({**ratings.summary(model, None, None), "model": out})
-
-
-def _given_by(user: str, found: Any, model: "RBMRecommender") -> Any:
-    import pandas as pd
-
-    own = (found.users.astype(str) == user).to_numpy()
-    if not own.any():
-        raise ValueError(f"The --ratings file has no line of user {user!r}. Check the ID.")
-    if found.values is None and model.visible_ != "implicit":
-        raise ValueError("The --ratings file has only users and items. Add a column of ratings.")
-    given = pd.Series(1 if found.values is None else found.values[own], found.items[own])
-    if model.visible_ == "implicit":
-        return given.groupby(level=0).max().to_dict()
-    return given
+    task = tasks.load_as(tasks.RatingsTask, model_file, "learn new ratings")
+    task.update(Sources(data, read, columns=columns), out)
+    terminal.show_facts({**task.summary(), "model": out})

@@ -6,9 +6,8 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 import harmonium
-from harmonium._cli import alignments, outputs, pictures
-from harmonium._cli.matching import read_for
-from harmonium._cli.options import Force, ModelFile, Reader, reads_data
+from harmonium._cli import outputs
+from harmonium._cli.options import Force, ModelFile, Reader, Weighting, reads_data
 
 Alignment = Annotated[
     Path, Argument(metavar="ALIGNMENT", help="Its first sequence gives the residues' numbers.")
@@ -28,7 +27,7 @@ def contacts(
     separation: Annotated[
         int | None, Option(min=1, metavar="N", help="List pairs this far apart or more. Default 5.")
     ] = None,
-    weighting: alignments.Weighting = True,
+    weighting: Weighting = True,
     force: Force = False,
 ) -> None:
     """List the pairs of sites that most likely touch, best first; or draw their map."""
@@ -38,13 +37,13 @@ def contacts(
     from harmonium.sequences._numbering import numbered_residues
 
     outputs.check_rows(out, [model_file, alignment], force)
-    if separation and pictures.is_picture(out):
+    if separation and outputs.is_picture(out):
         raise ValueError("--separation applies to a table, not to a picture. Leave it out.")
     model, rows = _model_and_rows(model_file, alignment, read)
     weights = harmonium.sequences.sequence_weights(rows) if weighting else None
     scores = harmonium.sequences.contact_scores(model, rows, sample_weight=weights)
-    if out and pictures.is_picture(out):
-        pictures.save(harmonium.plot.contacts(scores), out)
+    if outputs.is_picture(out):
+        outputs.save_picture(harmonium.plot.contacts(scores), out)
         return
     names = {own.site: f"{own.letter}{number}" for number, own in numbered_residues(rows).items()}
     first, second = ranked_pairs(scores, separation or NEAREST_CONTACT).T
@@ -75,10 +74,11 @@ def mutations(
     force: Force = False,
 ) -> None:
     """Give mutants' gain in log-likelihood over the alignment's first sequence."""
+    from harmonium._cli import alignments
     from harmonium.sequences._sites import letters_of
 
     outputs.check_rows(out, [model_file, alignment, *map(Path, mutants or [])], force)
-    if mutants and pictures.is_picture(out):
+    if mutants and outputs.is_picture(out):
         raise ValueError("The picture shows every substitution. Leave the mutants out.")
     # With a file of mutants, the flags of tables are meant for that.
     model, rows = _model_and_rows(model_file, alignment, Reader() if mutants else read)
@@ -88,13 +88,14 @@ def mutations(
         table.insert(table.shape[1], "effect", effects.round(5), allow_duplicates=True)
     else:
         table = harmonium.sequences.mutation_effects(model, rows).round(5)
-    if out and pictures.is_picture(out):
-        pictures.save(harmonium.plot.mutations(table), out)
+    if outputs.is_picture(out):
+        outputs.save_picture(harmonium.plot.mutations(table), out)
     else:
         outputs.write(table if mutants else table.reset_index(), out)
 
 
-def _model_and_rows(model_file: Path, alignment: Path, read: Reader) -> tuple[Any, Any]:
+def _model_and_rows(model_file: Path, alignment: Path, read: Reader) -> tuple["harmonium.RBM", Any]:
+    from harmonium._cli.matching import read_for
     from harmonium.sequences._sites import as_alignment, of_sequences
 
     model = of_sequences(harmonium.load(model_file))

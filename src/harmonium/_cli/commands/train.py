@@ -5,19 +5,20 @@ from typing import Annotated, Any
 
 from typer import Exit, Option
 
-from harmonium._cli import alignments, outputs, ratings, settings, tasks, terminal
+from harmonium._cli import outputs, settings, terminal
 from harmonium._cli.options import (
+    Columns,
     DataFile,
     Force,
     Reader,
     Seed,
     Sources,
     Target,
+    Weighting,
     pair,
     reads_data,
     sizes,
 )
-from harmonium._cli.series import Series
 
 
 @reads_data
@@ -26,10 +27,10 @@ def train(
     read: Reader,
     out: Annotated[Path, Option("--out", "-o", metavar="MODEL", help="Where to save the model.")],
     task: Annotated[
-        tasks.Task | None, Option(help="By default rbm, or dbn for several hidden layers.")
+        settings.TaskName | None, Option(help="By default rbm, or dbn for several hidden layers.")
     ] = None,
     target: Target = None,
-    columns: ratings.Columns = None,
+    columns: Columns = None,
     hidden: Annotated[
         Any, Option(parser=sizes, metavar="N[,N...]", help="The units of each hidden layer.")
     ] = None,
@@ -98,16 +99,20 @@ def train(
         ),
     ] = None,
     assignments: settings.Settings = None,
-    weighting: alignments.Weighting = True,
-    series: Series = None,
+    weighting: Weighting = True,
+    series: Annotated[
+        str | None,
+        Option(
+            metavar="COLUMN", help="With --task series: the column that names each row's series."
+        ),
+    ] = None,
 ) -> None:
     """Train a model on a data file, and save it.
 
     Settings that are left out are chosen from the data.
     """
     from harmonium._backends.device import launched_rank
-    from harmonium._cli import unfinished
-    from harmonium._estimators.columns import ColumnEstimator, remember_missing_markers
+    from harmonium._cli import tasks, unfinished
 
     chosen = settings.parsed(assignments or [])
     inputs = [data, validation, unlabeled, *(labels or [])]
@@ -116,12 +121,10 @@ def train(
     if checkpoint:
         outputs.check_file(checkpoint, inputs, force=True)  # `fit` guards it
 
-    task = task or tasks.default(hidden)
-    steps = tasks.STEPS[task]
     sources = Sources(
         data, read, target or [], labels or [], validation, unlabeled, columns, series
     )
-    model = tasks.build(
+    model = settings.build(
         task,
         hidden,
         sources,
@@ -141,11 +144,10 @@ def train(
         n_threads=threads,
         verbose=None if "verbose" in chosen else int(not quiet),
     )
-    rows, y, others = steps.inputs(model, sources)
-    if weighting and y is None and task != "series":
-        others |= alignments.weights_for(model, rows, quiet or bool(launched_rank()))
-    if isinstance(model, ColumnEstimator):
-        remember_missing_markers(model, read.missing or ())
+    adapter = tasks.task_of(model, out)
+    rows, y, others = adapter.inputs(sources)
+    if weighting:
+        others |= adapter.row_weights(rows, quiet or bool(launched_rank()))
 
     try:
         model.fit(rows, y, checkpoint=checkpoint, **others)
@@ -160,7 +162,7 @@ def train(
     try:
         if not quiet:
             terminal.say("Scoring the training rows.")
-        summary = steps.summary(model, rows, y)
+        summary = adapter.summary(rows, y)
         model.save(out)  # now with any log Z that scoring has found
     except BaseException:
         terminal.say(f"Scoring did not end, but the finished model is saved in {out}.")

@@ -1,16 +1,14 @@
-"""`harmonium demo`."""
+"""The commands for a fresh installation: `harmonium demo` and `compile`."""
 
+import time
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated
 
 from typer import Option
 
 import harmonium
-from harmonium._cli import outputs, pictures, terminal
+from harmonium._cli import outputs, terminal
 from harmonium._cli.options import Force
-
-if TYPE_CHECKING:
-    from harmonium._estimators.base import Estimator
 
 _MODEL_NAME = "model.safetensors"
 
@@ -26,9 +24,9 @@ def demo(
     from harmonium.datasets import load_mnist_5k
 
     digits, _ = load_mnist_5k()
-    originals = digits[: pictures.N_SHOWN]
+    originals = digits[: outputs.N_SHOWN]
     model = harmonium.RBM(100, random_state=0, verbose=1)
-    drawers = {
+    drawers: outputs.Drawers = {
         "originals.png": lambda: draw.images(originals),
         "reconstructions.png": lambda: draw.reconstructions(model, originals),
         "weights.png": lambda: draw.weights(model),
@@ -42,15 +40,25 @@ def demo(
     out.mkdir(parents=True, exist_ok=True)
     model.save(out / _MODEL_NAME)
     terminal.say("Sampling and drawing.")
-    pictures.save_all(drawers, out)
+    outputs.save_pictures(drawers, out)
     terminal.show(str(out / _MODEL_NAME))
 
 
-def _draw_samples(model: "Estimator") -> Any:
+def _draw_samples(model: "harmonium.RBM") -> outputs.Drawing:
     """Show each pixel's probability, as drawing it on or off would only add speckle."""
-    samples = model.sample(pictures.N_SHOWN, random_state=0)
+    samples = model.sample(outputs.N_SHOWN, random_state=0)
     ax = harmonium.plot.images(
         model.inverse_transform(model.hidden_states(samples, random_state=1))
     )
     ax.set_title("Samples (pixel probabilities)")
     return ax
+
+
+def compile_kernels() -> None:
+    """Compile every kernel for this CPU now, as for a container image."""
+    from harmonium._backends.device import compile_kernels
+
+    started = time.monotonic()
+    folder = compile_kernels()
+    terminal.say(f"The kernels are compiled ({time.monotonic() - started:.0f} s), and kept in:")
+    terminal.show(folder)

@@ -1,0 +1,157 @@
+"""The tasks that learn a table without a target: RBMs, deep models and the imputer."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+
+import harmonium
+from harmonium import DBM, DBN, RBM, ConvolutionalRBM, RBMImputer
+from harmonium._cli import alignments, outputs
+from harmonium._cli.matching import read_for, read_whole_for
+from harmonium._cli.options import ImageShape, Reader, Sources
+from harmonium._cli.outputs import Drawers
+from harmonium._cli.tasks.tables import C, Labelled, TableTask
+from harmonium._cli.terminal import Facts
+from harmonium._estimators.base import feature_names, fitted_of
+from harmonium._estimators.columns import encoding_of
+from harmonium._tuning.diagnosis import Diagnosis
+
+_SETTINGS_SHOWN = (
+    "algorithm",
+    "n_gibbs_steps",
+    "n_chains",
+    "optimizer",
+    "learning_rate",
+    "schedule",
+    "momentum",
+    "weight_decay",
+    "l1",
+    "l1_squared",
+    "batch_size",
+)
+
+
+class FeatureTask(TableTask[C]):
+    """A model that turns rows into features, and features back into rows."""
+
+    def row_weights(self, rows: Any, quiet: bool) -> dict[str, np.ndarray]:
+        return alignments.weights_for(rows, self.model.n_threads, quiet)
+
+    def transform(self, data: Path, read: Reader, out: Path | None, shape: ImageShape) -> None:
+        rows, _ = read_for(self.model, data, read)
+        if outputs.is_picture(out):
+            self._draw_features(rows, out, shape)
+        else:
+            self._write_features(rows, self._in_blocks(self.model.transform, rows), out)
+
+    def reconstruct(self, data: Path, read: Reader, out: Path | None, shape: ImageShape) -> None:
+        rows, _ = read_for(model := self.model, data, read)
+        if outputs.is_picture(out):
+            drawing = harmonium.plot.reconstructions(model, rows, image_shape=shape)
+            outputs.save_picture(drawing, out)
+        else:
+            rebuilt = self._in_blocks(model.reconstruct, rows)
+            outputs.write_for(rows, rebuilt, out, feature_names(model))
+
+    def _pictures_of_rows(self, data: Callable[[], Labelled], shape: ImageShape) -> Drawers:
+        draw, model = harmonium.plot, self._generator
+        drawers: Drawers = {}
+        if not encoding_of(model).categories:
+            drawers["reconstructions.png"] = lambda: draw.reconstructions(
+                model, data()[0][: outputs.N_SHOWN], image_shape=shape
+            )
+        if len(model.get_feature_names_out()) == 2:
+            drawers["codes.png"] = lambda: draw.codes(model, *data())
+        return drawers
+
+    def _fill(self, fill: Callable[[Any], Any], data: Path, read: Reader, out: Path | None) -> None:
+        rows, whole_table_with = read_whole_for(self.model, data, read)
+        outputs.write_for(rows, whole_table_with(fill(rows)), out, None)
+
+
+class ConvolutionTask(FeatureTask[ConvolutionalRBM]):
+    def _sizes(self) -> Facts:
+        return {
+            "filters": len(self.model.filters_),
+            "image_shape": list(self.model.image_shape_),
+            "pooled_shape": list(self.model.pooled_shape_),
+        }
+
+
+class DBNTask(FeatureTask[DBN | DBM]):
+    def log_likelihoods(self, sources: Sources, method: str) -> tuple[Any, np.ndarray]:
+        rows, _ = self._read(sources)
+        return rows, self.model.log_likelihood_bound(rows)
+
+    def _metric(self, rows: Any, y: Any, method: str) -> Facts:
+        return {"log_likelihood": self.model.score(rows), "method": "bound"}
+
+
+class DBMTask(DBNTask):
+    model: DBM
+
+    def impute(self, data: Path, read: Reader, out: Path | None) -> None:
+        self._fill(self.model.complete, data, read, out)
+
+
+class RBMTask(FeatureTask[RBM | RBMImputer]):
+    own_flags: ClassVar = ("method",)
+
+    def log_likelihoods(self, sources: Sources, method: str) -> tuple[Any, np.ndarray]:
+        rows, _ = self._read(sources)
+        return rows, self._generator.score_samples(rows, method=method)
+
+    def impute(self, data: Path, read: Reader, out: Path | None) -> None:
+        self._fill(self._generator.complete, data, read, out)
+
+    def diagnose(self, data: Path, read: Reader, weighting: bool) -> Diagnosis:
+        rows, _ = read_for(self.model, data, read)
+        return self._generator.diagnose(rows)
+
+    @property
+    def _generator(self) -> RBM:
+        return self.model
+
+    def _metric(self, rows: Any, y: Any, method: str) -> Facts:
+        mean = float(self._generator.score_samples(rows, method=method).mean(dtype=float))
+        # Reverse AIS estimates each row's probability without going through one log Z.
+        log_z = None if method == "reverse_ais" else self._generator.log_partition(method)
+        return {
+            "log_likelihood": mean,
+            "method": log_z.method if log_z else method,
+            "std_error": float(log_z.std_error) if log_z else None,
+        }
+
+    def _settings(self) -> Facts:
+        fitted = fitted_of(self._generator)  # `log_partition` would compute a log Z that is missing
+        kept = fitted.cache.valid_for(fitted.parameters).estimates
+        log_z = kept.get("exact") or kept.get("ais")
+        return {
+            **{name: getattr(self._generator, f"{name}_", None) for name in _SETTINGS_SHOWN},
+            "log_partition": log_z and log_z.value,
+            "log_partition_method": log_z and log_z.method,
+            "log_partition_std_error": log_z and log_z.std_error,
+        }
+
+
+class ImputerTask(RBMTask):
+    """It is scored, sampled and drawn as its RBM."""
+
+    model: RBMImputer
+
+    def impute(self, data: Path, read: Reader, out: Path | None) -> None:
+        self._fill(self.model.transform, data, read, out)
+
+    def transform(self, data: Path, read: Reader, out: Path | None, shape: ImageShape) -> None:
+        raise ValueError(
+            f"{self.path} holds an imputer. To fill missing cells, use 'harmonium impute'."
+        )
+
+    def reconstruct(self, data: Path, read: Reader, out: Path | None, shape: ImageShape) -> None:
+        raise self.cannot("reconstruct rows")
+
+    @property
+    def _generator(self) -> RBM:
+        return self.model.layers_[0]
