@@ -64,7 +64,8 @@ def test_a_forecast_has_the_header_of_its_file_or_none(header, run):
     time = np.arange(60)
     frames = np.c_[time // 30, np.sin(time / 3), np.cos(time / 3)]
     np.savetxt("waves.csv", frames, "%g", ",", header=header, comments="")
-    run("train waves.csv -o m --task series --series 0 --hidden 2 --epochs 1 --set n_lags=2")
-    *top, first, second = csv.reader(run("forecast m waves.csv").out.splitlines())
+    file = "waves.csv --header" if header else "waves.csv"
+    run(f"train {file} -o m --task series --series 0 --hidden 2 --epochs 1 --set n_lags=2")
+    *top, first, second = csv.reader(run(f"forecast m {file}").out.splitlines())
     assert top == ([header.split(",")] if header else [])
     assert (first[0], second[0]) == ("0", "1")
