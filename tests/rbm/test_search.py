@@ -44,6 +44,14 @@ def test_a_walk_goes_either_way_and_gives_up_at_its_first_loss():
     assert walked(1 / 4) == (1 / 4, [1, 4, 1 / 4, 1 / 16])
 
 
+def test_a_climb_takes_slight_gains_and_stops_at_a_loss():
+    run = SimpleNamespace(progress=Progress(0), group=SINGLE_PROCESS, save=None)
+    scores = [0, 0.1, 0.2, 0.1, 9]
+    search = Search(0, lambda index: Score(np.full(9, scores[index]), error=1), 20, run)
+    search.climb([1, 2, 3, 4])
+    assert search.best == 2
+
+
 def test_the_formula_stands_unless_another_value_is_clearly_better():
     assert walked(16, error=1) == (1, [1, 4, 1 / 4])
 

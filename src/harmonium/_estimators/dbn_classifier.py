@@ -83,7 +83,7 @@ class DBNClassifier(Classifier, Deep):
     - `learning_rate`: ``min(0.01, 2 / widest layer)``.
     - `batch_size`: ``clip(rows / 8, 32, 128)``. `dropout`: 0.3.
     - `weight_decay`: ``0.01 / rows``. Trials on held-out rows replace 0.01 by 0.1, 0.4 or 1.6 if
-      that is clearly better. There are none if you set `n_iter` or `early_stopping`, or for 50 or
+      that does better. There are none if you set `n_iter` or `early_stopping`, or for 50 or
       more Bernoulli columns.
 
     **"auto" with wake-sleep:** as many updates, with the top RBM's own chains. The rate

@@ -66,12 +66,12 @@ class Search(Generic[C]):
         self.best, self._trial, self._n_left, self._run = first, trial, n_trials, run
         self._scores: dict[str, Score] = {}
 
-    def offer(self, candidate: C) -> bool:
+    def offer(self, candidate: C, *, clearly: bool = True) -> bool:
         """Gives whether it has become the best."""
         if candidate == self.best or self._n_left <= (repr(self.best) not in self._scores):
             return False
-        incumbent = self.score(self.best)
-        has_won = self.score(candidate).beats(incumbent)
+        incumbent, own = self.score(self.best), self.score(candidate)
+        has_won = own.beats(incumbent) if clearly else own.mean > incumbent.mean
         self.best = candidate if has_won else self.best
         return has_won
 
@@ -87,11 +87,9 @@ class Search(Generic[C]):
                 return
 
     def climb(self, candidates: Iterable[C]) -> None:
-        """Offer each until one is worse than the best. A slight gain may lead on to a clear one."""
+        """Go along values of which none is a formula's, so any gain counts. Stop at a loss."""
         for candidate in candidates:
-            self.offer(candidate)
-            score = self._scores.get(repr(candidate))
-            if score is None or score.mean < self.score(self.best).mean:
+            if not self.offer(candidate, clearly=False):
                 return
 
     def score(self, candidate: C) -> Score:
