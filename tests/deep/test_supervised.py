@@ -39,10 +39,12 @@ def test_class_and_row_weights_set_the_odds(kind):
     twice, y = np.tile(X, (2, 1)), np.repeat([0, 1], len(X))
     by_class = quick_deep(kind, class_weight={1: 4}).fit(twice, y)
     by_row = quick_deep(kind).fit(twice, y, sample_weight=1 + 3 * y)
+    by_cluster = quick_deep(kind).fit(twice, y, sample_weight=1 + 3 * (y == np.tile(Y == "a", 2)))
     balanced = quick_deep(kind, class_weight="balanced").fit(twice, y, sample_weight=1 + 3 * y)
     assert_array_equal(by_class.predict_proba(X), by_row.predict_proba(X))
     assert by_row.predict_proba(X)[:, 1].mean() == pytest.approx(0.8, abs=0.05)
     assert balanced.predict_proba(X)[:, 1].mean() == pytest.approx(0.5, abs=0.05)
+    assert by_cluster.score(X, (Y == "a").astype(int)) > 0.9  # which the base rates cannot give
 
 
 @pytest.mark.slow
@@ -73,6 +75,7 @@ def test_draws_of_a_class_look_like_it(kind):
 def test_a_wide_layer_that_learns_the_label_is_sparse(width, target):
     model = quick_deep("wake_sleep", hidden_layer_sizes=(100, width), n_iter=0).fit(X, Y)
     assert [rbm.sparsity_target for rbm in model.layers_] == [None, target]
+    assert model.score(X, Y) > 0.9
     if target:
         assert model.hidden_features(X).mean() == pytest.approx(target, rel=0.25)
 

@@ -16,6 +16,7 @@ def test_reconstruction_is_up_then_down_in_the_users_units(kind):
     assert_allclose(model.inverse_transform(model.transform(pixels)), rebuilt)
     error = np.square(rebuilt - pixels).sum(axis=1).mean()
     assert model.reconstruction_error(pixels) == pytest.approx(error)
+    assert error < 0.8 * pixels.var(axis=0).sum()
 
 
 def test_an_autoencoders_code_is_linear_and_fine_tuning_helps():

@@ -87,7 +87,8 @@ def test_two_stack_in_a_pipeline_and_the_second_finds_its_shape():
     pipeline = make_pipeline(*layers, LogisticRegression()).fit(X.reshape(-1, 144), y)
     assert layers[1].image_shape_ == layers[0].pooled_shape_ == (4, 4, 9)  # 144 is a square too
     assert pipeline.score(*test) > 0.95
-    assert layers[0].transform(X).mean() == pytest.approx(0.05, rel=1)
+    assert layers[0].reconstruction_error(X) < 0.2 * X.var(axis=0).sum()
+    assert 0.05 / 2 < layers[0].transform(X).mean() < 0.05 * 2
     assert plot.weights(layers[1]).images[0].get_array().ndim == 2
 
 
@@ -97,7 +98,7 @@ def test_colour_photographs_are_whitened_and_come_back_in_their_own_units():
     model = ConvolutionalRBM(12, sparsity_target=0.2, n_iter=40, random_state=0).fit(X)
     assert (model.visible_, model.filters_.shape) == ("gaussian", (12, 4, 4, 3))
     assert model.reconstruct(X).shape == model.gibbs(X).shape == X.shape
-    assert model.reconstruction_error(X) < 0.7 * X.var(axis=0).sum()
+    assert model.reconstruction_error(X) < 0.5 * X.var(axis=0).sum()  # untrained: 0.7
     whitening, images = model._fitted.whitening, RNG.normal(size=(2, 10, 14, 3))
     assert_allclose(whitening.undo(whitening.apply(images)), images, atol=1e-4)
     for ax in plot.weights(model), plot.reconstructions(model, X[:4]):

@@ -1,6 +1,6 @@
 """The convolutional RBM of Lee, Grosse, Ranganath and Ng (2009).
 
-    E(v, h) = -Σ hᵏ·(Wᵏ * v) - Σ cᵏ Σ hᵏ - b·v,    and + ½|v|² for Gaussian pixels
+    E(v, h) = -Σ_k h[k]·(W[k] * v + c[k]) - b·v,    and + ½|v|² for Gaussian pixels
 
 Each filter k has a map of hidden units, in square pools with at most one unit on. The work on
 images is in `_backends/torch/convolution.py`.

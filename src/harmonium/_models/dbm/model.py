@@ -1,6 +1,6 @@
 """The deep Boltzmann machine of Salakhutdinov and Hinton (2009).
 
-    E(h⁰, ..., hᴸ) = -Σ hˡ'Wˡhˡ⁺¹ - Σ bˡ·hˡ,    where h⁰ is the data
+    E(h) = -Σ_l h[l]'W[l]h[l+1] - Σ_l b[l]·h[l],    where h[0] is the data
 
 Even layers touch only odd ones. So it is one RBM, the *joint* one, whose visible units are the data
 and then the other even layers. Sampling, log Z and the update are that RBM's, and only the

@@ -1,9 +1,9 @@
 """The deep belief network of Hinton, Osindero and Teh (2006).
 
-    p(v, h¹, ..., hᴸ) = p(v | h¹) p(h¹ | h²) ... exp(-E(hᴸ⁻¹, hᴸ)) / Z
+    p(v, h) = p(v | h[1]) p(h[1] | h[2]) ... exp(-E(h[L-1], h[L])) / Z
 
 E is the energy of an RBM on top, and each other factor is a directed link. A second set of links,
-q(hˡ | hˡ⁻¹), goes upward and stands in for the posterior.
+q(h[l] | h[l-1]), goes upward and stands in for the posterior.
 """
 
 from collections.abc import Sequence

@@ -1,6 +1,6 @@
 """A feed-forward network of links, trained by back-propagation (Hinton and Salakhutdinov 2006).
 
-    hˡ = E[hˡ | hˡ⁻¹],    loss = -log p(target | hᴸ)
+    h[l] = the mean of link l, given h[l-1];    loss = -log p(target | h[L])
 
 The last link is a distribution of the target, so one loss serves for classes (cross-entropy), real
 values (squared error) and mixtures of them. An autoencoder's target is its input.
