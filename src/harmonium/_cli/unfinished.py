@@ -4,7 +4,6 @@ from itertools import count
 from pathlib import Path
 
 from harmonium._estimators.base import Estimator, is_unfinished, record_of
-from harmonium._estimators.loading import holds_unfinished
 from harmonium._io.model_file import Record, read_record, write_record
 from harmonium._training.checkpoint import NO_PART_OF_A_RUN
 
@@ -29,7 +28,7 @@ def rescue(model: Estimator, out: Path, checkpoint: Path | None) -> str:
         save(model, out, checkpoint)
         return f"Interrupted after training. The finished model is saved in {out}."
     stopped = f"Interrupted after epoch {model.n_iter_}."
-    if not out.exists() or holds_unfinished(_record_in(out)):
+    if not out.exists() or _record_in(out).get("unfinished"):
         save(model, out, checkpoint)
         return f"{stopped} The unfinished model is saved in {out}. {advice}"
     save(model, beside := _name_beside(out, checkpoint), checkpoint)

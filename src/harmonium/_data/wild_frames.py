@@ -42,10 +42,6 @@ class Fences:
             fences.steps[at] = _longest_step(cells[is_tame], series[is_tame])
         return fences
 
-    @classmethod
-    def around(cls, support: Support) -> Self:
-        return cls(support.bounds, support.reach, np.full(len(support.whole), np.inf))
-
     def wild_cells(self, table: Table, ages: np.ndarray, outcome: str) -> np.ndarray:
         """As a mask. The warning says what the `outcome` is for them."""
         frames = table.dense(slice(None))

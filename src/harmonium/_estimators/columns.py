@@ -151,9 +151,9 @@ class ColumnEstimator(Estimator[T]):
     def _set_header(self, record: Record) -> None:
         super()._set_header(record)
         self._set_encoding(Encoding.from_record(record["encoding"]))
-        if record.get("missing"):
+        if record["missing"]:
             self._missing_markers = record["missing"]
-        if record.get("images"):
+        if record["images"]:
             shape, *depth = record["images"]
             self._image_format = ImageFormat(tuple(shape), *depth)
 

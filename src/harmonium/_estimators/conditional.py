@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import KW_ONLY, dataclass, replace
-from typing import Any, ClassVar, Self, cast
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -21,7 +21,6 @@ from harmonium._data.series import (
     windows_of,
     with_room_for,
 )
-from harmonium._data.support import Support
 from harmonium._data.validation import rows_to_learn
 from harmonium._data.wild_frames import Fences, interpolated
 from harmonium._estimators import constraints as allow
@@ -317,10 +316,7 @@ class ConditionalRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ColumnEs
     def _set_header(self, record: Record) -> None:
         super()._set_header(record)
         remember_series_column(self, record["series_column"])
-        if "fences" in record:
-            self._fences = Fences.from_record(record["fences"])
-        else:
-            self._fences = Fences.around(cast(Support, self._encoding.support))
+        self._fences = Fences.from_record(record["fences"])
 
     def _set_state(self, state: Record) -> None:
         self._set_fitted(FittedConditional.from_record(state, self._encoding.layout))

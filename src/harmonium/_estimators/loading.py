@@ -53,17 +53,13 @@ def load(path: str | os.PathLike[str]) -> Estimator:
             f"{path} is a checkpoint of a search or of pre-training, so it holds no whole model "
             "yet. Resume the run that wrote it."
         )
-    if holds_unfinished(record):
+    if record["unfinished"]:
         mark_unfinished(model)
         warn(
             f"{path} holds an unfinished model: it was saved after epoch {model.n_iter_}, before "
             "its training had ended. Resume the run from its checkpoint, or train again."
         )
     return model
-
-
-def holds_unfinished(record: Record) -> bool:
-    return not record["run"]["finished"] if "run" in record else bool(record.get("unfinished"))
 
 
 def estimator_from(record: Record) -> Estimator:

@@ -1,4 +1,4 @@
-"""Records of earlier formats, rewritten as the present one. Nothing else knows the old layouts."""
+"""Records that earlier releases wrote, rewritten as this one would write them."""
 
 from typing import Any
 
@@ -6,15 +6,53 @@ import numpy as np
 
 _Record = dict[str, Any]
 
+# Earlier releases stored these values for a parameter that was left out, where we store "auto".
+_FORMER_DEFAULTS = {"algorithm": "pcd", "l1": 0.0, "sparsity_target": None}
+_FORMER_IN_TEMPLATE = {"algorithm": "cd", "n_gibbs_steps": 1}
 
-def from_format_1(record: _Record) -> _Record:
+
+def migrated(record: _Record, version: int) -> _Record:
+    return _with_later_keys(_from_format_1(record) if version == 1 else record)
+
+
+def may_stand_for_auto(name: str, stored: object, *, in_template: bool) -> bool:
+    """Whether a program that left the parameter out could have stored this value.
+
+    The record cannot be rewritten, as a program that chose the value stored the same.
+    """
+    former = [*_FORMER_DEFAULTS.items(), *(_FORMER_IN_TEMPLATE.items() if in_template else ())]
+    return (name, stored) in former
+
+
+def _with_later_keys(record: _Record) -> _Record:
+    """Add the keys that a file may be too old to have."""
+    record = {"missing": [], "images": None, "unfinished": False} | record
+    if run := record.get("run"):
+        record = {"n_processes": 1} | record
+        record |= {"run": {"trials": []} | run, "unfinished": not run["finished"]}
+    if record["kind"] == "ConditionalRBM" and "fences" not in record:
+        record["fences"] = _fences_around(record["encoding"]["support"]["bounds"])
+    state = record.get("state", {})
+    if "layers" in state:
+        state["layers"] = list(map(_with_later_keys, state["layers"]))
+    return record
+
+
+def _fences_around(bounds: np.ndarray) -> _Record:
+    """Half a range beyond the training values, with no limit on a step."""
+    values = bounds + np.diff(bounds, axis=0) * [[-0.5], [0.5]]
+    return {"usual": bounds, "values": values, "steps": np.full(bounds.shape[1], np.inf)}
+
+
+def _from_format_1(record: _Record) -> _Record:
     kind, state, run = record["kind"], record["state"], record.get("run")
     if kind == "RBM":
         state = _rbm(state, record["params"])
     elif kind == "RBMRecommender":
-        state = state | {"trial": run and run["verdict"]}
+        state = state | {"trial": run and run["verdict"], "predictor": _predictor(state)}
     elif kind == "RBMTopicModel":
         record = record | {"encoding": None}
+        state = {"word_scores": None} | state
         names = "weights", "visible_bias", "hidden_bias", "precision"
         state = state | {"parameters": _machine(*(state["parameters"][name] for name in names))}
     elif "layers" in state:
@@ -39,8 +77,15 @@ def _rbm(state: _Record, params: _Record) -> _Record:
     }
 
 
+def _predictor(state: _Record) -> _Record:
+    """Format 1 has no EASE, and says who rated what but not how."""
+    old = state["predictor"]
+    seen = {"ratings": np.ones(len(old["seen"]["items"]))} | old["seen"]
+    return {"picks": None, "blend": 0.0} | old | {"seen": seen}
+
+
 def _made_of_rbms(kind: str, old: _Record) -> _Record:
-    state = old | {"layers": list(map(from_format_1, old["layers"]))}
+    state = old | {"layers": list(map(_from_format_1, old["layers"]))}
     state |= {"log_partition": old["known"], "column_base": old.get("column_base")}
     if kind == "RBMClassifier":
         state["generative_weight"] = old["resolved"].get("generative_weight")

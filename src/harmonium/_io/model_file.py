@@ -16,7 +16,7 @@ import safetensors
 import safetensors.numpy
 
 from harmonium._io.atomic import replacing
-from harmonium._io.migration import from_format_1
+from harmonium._io.migration import migrated
 
 FORMAT_VERSION = 2
 Record = dict[str, Any]
@@ -57,7 +57,7 @@ def read_record(path: str | os.PathLike[str]) -> Record:
     if metadata.get("sha256") != _checksum(text, tensors):
         raise ValueError(f"{path} is damaged: its checksum is wrong. Restore it from a copy.")
     record = json.loads(text, object_hook=lambda n: tensors[n[_TENSOR]] if _TENSOR in n else n)
-    return from_format_1(record) if metadata["harmonium_format"] == "1" else record
+    return migrated(record, int(metadata["harmonium_format"]))
 
 
 def _check_version(path: str | os.PathLike[str], version: str) -> None:

@@ -10,14 +10,11 @@ from typing import Self
 from harmonium._common.digests import as_json
 from harmonium._common.notices import warn
 from harmonium._common.process_group import ProcessGroup
+from harmonium._io.migration import may_stand_for_auto
 from harmonium._io.model_file import Record, read_record, write_record
 from harmonium._training.optimizers import StateDict
 
 NO_PART_OF_A_RUN = ("device", "n_threads", "verbose")
-# Format 1 stored these for a program that left them out, which now means "auto".
-_FORMER_DEFAULTS = {"algorithm": "pcd", "l1": 0.0, "sparsity_target": None}
-# Formats 1 and 2 stored these in a template that `set_params` made.
-_FORMER_TEMPLATE = {"algorithm": "cd", "n_gibbs_steps": 1}
 
 
 @dataclass
@@ -53,7 +50,7 @@ class Progress:
     def from_record(cls, record: Record) -> Self:
         position = record["key"], record["stage"], record["step"], record["finished"]
         best = record["best_score"], record["best_epoch"], record["best"]
-        return cls(*position, *best, record["learner"], record["origin"], record.get("trials", []))
+        return cls(*position, *best, record["learner"], record["origin"], record["trials"])
 
 
 @dataclass
@@ -96,7 +93,7 @@ class Checkpoint:
             return "it is a saved model"
         if record["kind"] != self.header["kind"]:
             return f"it holds a {record['kind']!r}"
-        if (n_processes := record.get("n_processes", 1)) != self.group.size:
+        if (n_processes := record["n_processes"]) != self.group.size:
             return f"the number of its processes is {n_processes}, not {self.group.size}"
         for name, value in json.loads(as_json(self.header["params"])).items():
             theirs = record["params"].get(name, value)
@@ -110,12 +107,8 @@ class Checkpoint:
         return None
 
 
-def _was_implied(name: str, stored: object, given: object) -> bool:
-    return given == "auto" and (name, stored) in _FORMER_TEMPLATE.items()
-
-
-def _agree(name: str, stored: object, given: object) -> bool:
+def _agree(name: str, stored: object, given: object, *, in_template: bool = False) -> bool:
     if isinstance(stored, dict) and isinstance(given, dict):  # a template, which may be older
-        stored = {n: x for n, x in stored.items() if not _was_implied(n, x, given.get(n))}
-        return all(_agree(inner, stored.get(inner, x), x) for inner, x in given.items())
-    return stored == given or (given == "auto" and stored == _FORMER_DEFAULTS.get(name, "auto"))
+        return all(_agree(n, stored.get(n, x), x, in_template=True) for n, x in given.items())
+    is_auto = given == "auto" and may_stand_for_auto(name, stored, in_template=in_template)
+    return is_auto or stored == given

@@ -151,10 +151,9 @@ class Predictor:
         factors = Factors(*(record["factors"][x] for x in ("weights", "hidden_bias", "codes")))
         items, starts = record["seen"]["items"], record["seen"]["starts"]
         shape = len(starts) - 1, len(representation.biases.items) - 1
-        values = record["seen"].get("ratings", np.ones(len(items)))
-        seen = sparse.csr_array((values, items, starts), shape)
-        ease = EASE.from_record(record["picks"]) if record.get("picks") else None
-        return cls(representation, factors, seen, record["gain"], ease, record.get("blend", 0.0))
+        seen = sparse.csr_array((record["seen"]["ratings"], items, starts), shape)
+        ease = EASE.from_record(record["picks"]) if record["picks"] else None
+        return cls(representation, factors, seen, record["gain"], ease, record["blend"])
 
 
 def _signed_log(scores: np.ndarray) -> np.ndarray:

@@ -184,4 +184,4 @@ class FittedTopics:
     def from_record(cls, record: Record) -> Self:
         parameters = Parameters.from_record(record["parameters"])
         history = history_from(record["history"])
-        return cls(parameters, history, record["resolved"], record.get("word_scores"))
+        return cls(parameters, history, record["resolved"], record["word_scores"])
