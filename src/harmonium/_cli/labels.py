@@ -13,7 +13,6 @@ import pandas as pd
 from harmonium._cli.options import Reader
 from harmonium._cli.terminal import listed
 from harmonium._io.cells import folded, shown
-from harmonium._io.columns import positions_named
 from harmonium._io.image_names import (
     classes_of,
     has_image_suffix,
@@ -23,6 +22,7 @@ from harmonium._io.image_names import (
 )
 from harmonium._io.opening import named_in_errors
 from harmonium._io.pixels import files_of
+from harmonium._io.request import positions_named
 
 _NO_NAMES = ("", "Unnamed: 0")  # above the row index of pandas or R
 

@@ -10,7 +10,7 @@ import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from harmonium._common.keys import Key, generator
-from harmonium._common.shared_limit import SharedLimit
+from harmonium._common.process_settings import SharedLimit
 
 _first_use = threading.Lock()
 

@@ -1,4 +1,4 @@
-"""Rows that are partly given: reading them, and putting values into their missing cells."""
+"""Missing cells: finding their means, and putting values into them."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -7,10 +7,16 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from harmonium._backends.protocol import States
+from harmonium._baselines.gaussian import JointGaussian
 from harmonium._common.notices import literal
 from harmonium._data.containers import in_form_of, standard_form
 from harmonium._data.encoding import Encoding
 from harmonium._data.table import as_frame
+from harmonium._likelihood.completions import Completions
+from harmonium._machine import Machine
+from harmonium._models.inference import Inference
+from harmonium._rows import Rows
 
 
 def with_missing_filled(X: Any, values: np.ndarray, encoding: Encoding) -> Any:
@@ -35,7 +41,7 @@ def _filled(X: Any, values: np.ndarray, encoding: Encoding) -> Any:
 
 
 def _filled_column(column: pd.Series, fills: np.ndarray) -> Any:
-    """Of the column's own type, unless pandas chose that only because it had to hold NaN."""
+    """The column keeps its type, unless pandas chose that type only to hold NaN."""
     cells, dtype = column.to_numpy(dtype=object, copy=True), column.dtype
     cells[column.isna().to_numpy()] = (
         list(map(round, fills.tolist())) if dtype.kind in "iu" else fills
@@ -49,7 +55,7 @@ def _filled_column(column: pd.Series, fills: np.ndarray) -> Any:
 
 
 def one_row(given: Any, names: list[str] | None, width: int) -> Any:
-    """As a table, from any of the forms that `RBM.sample` takes."""
+    """Turn the argument `given` of `RBM.sample` into a table of one row."""
     given = standard_form(given)
     if isinstance(given, Mapping) or (names and isinstance(given, pd.Series)):
         columns = range(width) if names is None else names
@@ -65,3 +71,42 @@ def one_row(given: Any, names: list[str] | None, width: int) -> Any:
             f"{np.shape(given)}. To fill in many rows, use complete."
         )
     return given
+
+
+def completed(
+    rows: Rows,
+    inference: Inference[Machine],
+    encoding: Encoding,
+    linear: JointGaussian | None = None,
+) -> np.ndarray:
+    """The rows in the user's units, with means in missing cells. `linear` is blended in."""
+    if not (rows.has_missing and (encoding.warp or linear)):
+        return encoding.decode(inference.filled(rows))
+    means, variances = _moments(rows, inference, encoding)
+    if linear:
+        is_gaussian, starts = encoding.layout.families == "gaussian", encoding.layout.edges[:-1]
+        for block in inference.blocks(rows):
+            guesses, theirs = linear.predict(rows.read_dense(block, np.float64))
+            # The models' errors are correlated, so each is weighted by its precision squared.
+            own, theirs = variances[block] ** 2, theirs[:, starts] ** 2
+            share = np.divide(own, own + theirs, np.zeros_like(theirs), where=theirs > 0)
+            means[block] += is_gaussian * share * (encoding.decode(guesses) - means[block])
+    return means
+
+
+def _moments(rows: Rows, inference: Inference[Machine], encoding: Encoding) -> list[np.ndarray]:
+    """Each cell's decoded mean, and the variance of its unit."""
+    starts, warped = encoding.layout.edges[:-1], encoding.warp.columns
+
+    def of_whole(machine: Machine, states: States) -> np.ndarray:
+        values = encoding.decode(np.array(machine.visible.dense(states)))
+        return np.hstack([values, np.zeros_like(values)])
+
+    def of_draws(found: Completions, results: np.ndarray) -> np.ndarray:
+        means, centres = encoding.decode(found.means.copy()), found.mean(found.values)
+        variances = (found.mean(found.values.astype(np.float64) ** 2) - centres**2)[:, starts]
+        # A warp shifts the mean. Only the shift is estimated from draws, which adds less noise.
+        means[:, warped] += found.mean(results)[:, warped] - encoding.decode(centres)[:, warped]
+        return np.hstack([encoding.bounded(means), variances])
+
+    return np.hsplit(inference.map(rows, of_whole, of_draws), 2)

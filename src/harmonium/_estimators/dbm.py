@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
-from harmonium._data.means import completed
+from harmonium._data.filling import completed
 from harmonium._estimators import constraints as allow
 from harmonium._estimators.base import key_from
 from harmonium._estimators.composite import Composite

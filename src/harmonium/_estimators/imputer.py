@@ -11,7 +11,7 @@ from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 
 from harmonium._baselines.gaussian import MOST_UNITS, JointGaussian
 from harmonium._common.keys import fold
-from harmonium._data.means import completed
+from harmonium._data.filling import completed
 from harmonium._estimators import constraints as allow
 from harmonium._estimators.base import Estimator, FilePath, feature_names, fitted_of, key_from
 from harmonium._estimators.composite import Composite

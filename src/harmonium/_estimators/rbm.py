@@ -16,8 +16,7 @@ from harmonium._common.notices import literal
 from harmonium._common.process_group import SINGLE_PROCESS, ProcessGroup
 from harmonium._data.column_types import resolve_range, widened
 from harmonium._data.encoding import Encoding
-from harmonium._data.filling import one_row
-from harmonium._data.means import completed
+from harmonium._data.filling import completed, one_row
 from harmonium._data.validation import (
     finite_floats,
     hidden_rows,

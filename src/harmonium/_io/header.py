@@ -10,9 +10,8 @@ from statistics import multimode
 from harmonium._io import numbers_as_names
 from harmonium._io.body import Body
 from harmonium._io.cells import Missing, folded, is_missing, is_number, is_text, shown, to_number
-from harmonium._io.columns import is_position
 from harmonium._io.delimited import WHITE_SPACE, Delimited, Row, is_comment
-from harmonium._io.request import Request
+from harmonium._io.request import Request, is_position
 
 Judge = Callable[[Row, list[Row]], bool]
 _TOO_RARE_FOR_DATA, _RARE_FOR_DATA = 1 / 200, 1 / 10

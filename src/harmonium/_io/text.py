@@ -15,10 +15,10 @@ from harmonium._io.cells import Missing
 from harmonium._io.column_types import Interpreter
 from harmonium._io.delimited import WHITE_SPACE, Delimited
 from harmonium._io.request import Contents, Request
-from harmonium._io.totals import check_last_row
 
 # Rows of only 0 and 1, one of which has a leading zero or is too long for a likely number.
 _BARE_BITS = re.compile(rb"(?=\s*(?:[01]++ *(?:\n\s*|\Z))++\Z)[01\s]*?\b(0[01]|[01]{9})")
+_SUMMARY = re.compile(r"(grand |sub)?(totals?|sum|mean|average)\W*", re.IGNORECASE)
 _BOOLEANS = {"True", "False", "TRUE", "FALSE", "true", "false"}
 
 
@@ -63,7 +63,7 @@ def read_table(source: Delimited, request: Request) -> Contents:
     if request.labels_for:
         return Contents(None, pd.DataFrame(labels), features, None)
     rows = _converted(table, features, readers, missing)
-    check_last_row(rows, readers, table.index[-1], width)
+    _check_last_row(rows, readers, table.index[-1], width)
     if names:
         rows.columns = [names[at] for at in features]
     elif (rows.dtypes == np.float64).all():
@@ -146,3 +146,28 @@ def _as_spelt(body: Body, decimal: str, categorical: Collection[int]) -> pd.Data
         )
     rows = [[spelt(cell.strip(), at) for at, cell in enumerate(row)] for row in table.to_numpy()]
     return pd.DataFrame(rows, columns=body.names or None, dtype=object)
+
+
+def _check_last_row(
+    features: pd.DataFrame, readers: dict[int, Interpreter], line: int, width: int
+) -> None:
+    """Notice a row of totals, or a note. `readers` are those of the columns of text."""
+    if len(features) < 4:
+        return
+    last = features.iloc[-1].dropna()
+    for at, cell in last.items():
+        if isinstance(cell, str) and readers[at].categories is None:
+            others = (r.column.last for position, r in readers.items() if position)
+            is_note = at == 0 and len(last) == 1 and width > 2 and not any(others)
+            if (is_note or _SUMMARY.fullmatch(cell)) and (features[at] == cell).sum() == 1:
+                fix = f"Remove the row, or if it is data, use categorical={at} (--categorical {at})"
+                raise readers[at].column.error(cell, f"looks like a note or a row of totals. {fix}")
+    # In a file of nothing but numbers, the word "Total" would have been refused.
+    if len(numbers := last.index.difference(list(readers))) < width:
+        above, ends = np.split(features[numbers].to_numpy(), [-1])
+        if (ends > np.fmax.reduce(above)).any() and np.allclose(np.nansum(above, axis=0), ends):
+            warnings.warn(
+                f"The last row (line {line}) is the sum of the rows above it, and was read as "
+                "data. If it is a row of totals, remove it from the file.",
+                stacklevel=2,
+            )

@@ -8,9 +8,8 @@ or fewer beyond four million cells, and the title says what was left out. All ti
 and borders and missing cells have a colour that is not on it.
 """
 
-from harmonium.plot._codes import codes
 from harmonium.plot._pictures import images, reconstructions, samples, weights
-from harmonium.plot._projection import projection
+from harmonium.plot._scatter import codes, projection
 from harmonium.plot._sequences import contacts, logos, mutations
 from harmonium.plot._series import series
 from harmonium.plot._topics import topics

@@ -13,7 +13,7 @@ from tqdm import tqdm
 
 from harmonium._backends.numba import refusal
 from harmonium._common import progress
-from harmonium._common.garbage import collection_paused
+from harmonium._common.process_settings import collection_paused
 
 # Kernels are named after all of the sources, so that a change to a shared instruction recompiles
 # its users too.

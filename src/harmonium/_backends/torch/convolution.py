@@ -18,7 +18,7 @@ from torch.nn import functional, grad
 from harmonium._backends.torch.array import tensor_on
 from harmonium._backends.torch.devices import device_named, torch_threads
 from harmonium._common.keys import fold
-from harmonium._common.shared_limit import SharedLimit
+from harmonium._common.process_settings import SharedLimit
 
 _SHARD_CELLS = 2**18  # hidden units of the images that a thread takes at once
 _MOST_PATCH_CELLS = 2**26  # of one image, with every place's patch written out

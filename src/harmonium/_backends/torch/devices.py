@@ -15,7 +15,7 @@ from harmonium._backends.torch.graphs import recorder_on
 from harmonium._backends.triton.backend import TritonBackend
 from harmonium._backends.triton.kernels import Kernels, checked_kernels
 from harmonium._backends.triton.layout import card_of
-from harmonium._common.shared_limit import SharedLimit
+from harmonium._common.process_settings import SharedLimit
 
 _OLDEST_FOR_TRITON = 8  # Ampere
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 
-from harmonium._common.garbage import collection_paused
+from harmonium._common.process_settings import collection_paused
 
 # Records a function's work without doing it. Gives its results, and a function that does it.
 Recorder = Callable[[Callable[[], Any]], tuple[Any, Callable[[], None]]]

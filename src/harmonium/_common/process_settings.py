@@ -1,5 +1,6 @@
-"""Lowering a library's setting for a while, from any number of threads at once."""
+"""Changing a setting of the whole process for a while, such as BLAS's number of threads."""
 
+import gc
 import os
 import threading
 from collections.abc import Callable, Iterator
@@ -13,7 +14,7 @@ if hasattr(os, "register_at_fork"):  # a child would wait for ever for a thread 
 
 
 class SharedLimit:
-    """The lowest value that is asked for holds, and the program's own returns after the last.
+    """A limit that threads may lower at once. The lowest holds, and the last to end restores it.
 
     If each thread restored what it had found, one could find another's value and leave it behind.
     """
@@ -47,3 +48,14 @@ class SharedLimit:
     def _apply(self, scope: int | None) -> None:
         with _lock:
             self._write(min((x for own, x in self._asked if own == scope), default=self._usual))
+
+
+@contextmanager
+def collection_paused() -> Iterator[None]:
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
