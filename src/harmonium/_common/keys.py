@@ -47,7 +47,7 @@ def fold_each(keys: int | np.ndarray, numbers: range) -> np.ndarray:
 
 
 def from_row(keys: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """Keys that draw for row 0 what these draw for `rows`, as signed integers."""
+    """Shift the keys, so that row 0 gets the draws of `rows`. They become signed integers."""
     return (keys.astype(np.uint64) + (rows.astype(np.uint64) << 32) * GOLDEN_64).astype(np.int64)
 
 

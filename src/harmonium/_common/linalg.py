@@ -60,7 +60,7 @@ class Subspace(NamedTuple):
         return subspace
 
     def refined(self, centred: np.ndarray) -> "Subspace":
-        """After one step of subspace iteration."""
+        """Take one step of subspace iteration."""
         basis = np.linalg.qr(centred.T @ (centred @ self.basis))[0]
         scores = centred @ basis
         variances, rotation = np.linalg.eigh(scores.T @ scores / len(scores))
@@ -73,6 +73,6 @@ class Subspace(NamedTuple):
 
 
 def log_softmax(scores: np.ndarray) -> np.ndarray:
-    """Of each row. Unlike SciPy's, it keeps to a device, and is quick on one row."""
+    """Row by row. Unlike SciPy's, it stays on the array's device, and is quick on one row."""
     scores = scores - scores.max(axis=1)[:, None]
     return scores - np.log(np.exp(scores).sum(axis=1))[:, None]

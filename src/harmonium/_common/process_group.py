@@ -32,7 +32,7 @@ class ProcessGroup:
         return cast(T, self.all_gather(None if self.rank else own)[0])
 
     def shard(self, total: int) -> range:
-        """This rank's part of so many things."""
+        """The slice of the items that this rank takes."""
         return range(self.rank * total // self.size, (self.rank + 1) * total // self.size)
 
     def shard_blocks(self, n_rows: int, width: int) -> Iterator[slice]:

@@ -103,7 +103,7 @@ def resolve_range(table: Table | None, input_range: InputRange) -> tuple[float, 
 def standardised(
     encoding: Encoding, table: Table, *, warped: bool = True, earlier: Support | None = None
 ) -> Encoding:
-    """With the support of `table`, in which each Gaussian column has mean 0 and variance 1."""
+    """Give each Gaussian column mean 0 and variance 1 in `table`, and record its support."""
     warp, support = survey(table, encoding.layout.families, earlier)
     encoding = replace(encoding, warp=warp if warped else Warp(), support=support)
     if not encoding.layout.continuous:
@@ -126,7 +126,7 @@ def standardised(
 
 
 def widened(encoding: Encoding, table: Table) -> Encoding:
-    """For training that goes on, with rows that may reach beyond the earlier ones."""
+    """Widen the support to cover `table`, for training that continues on new rows."""
     if encoding.support is None or not (encoding.layout.continuous or encoding.support.levels):
         return encoding
     _, support = survey(table, encoding.layout.families, encoding.support)

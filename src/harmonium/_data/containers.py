@@ -8,7 +8,7 @@ import pandas as pd
 
 
 def standard_form(X: Any) -> Any:
-    """Masked cells are NaN, a stack of images has one a row, and any table is one of pandas."""
+    """Turn masked cells into NaN, a stack of images into rows, and any table into a DataFrame."""
     if isinstance(X, list | tuple) and X and (np.ndim(X[0]) > 1 or np.ma.isMaskedArray(X[0])):
         X = np.ma.stack(X)
     if isinstance(X, np.ma.MaskedArray):
@@ -24,7 +24,7 @@ def standard_form(X: Any) -> Any:
 
 
 def in_form_of(X: Any, filled: Any) -> Any:
-    """The inverse of `standard_form`, for the cells of `X` with none missing."""
+    """Undo `standard_form`: put the `filled` cells into the kind of container that `X` is."""
     if isinstance(found := _foreign(X), nw.DataFrame):
         columns = [_refilled(column, filled[column.name]) for column in found.iter_columns()]
         return found.with_columns(columns).to_native()
@@ -46,7 +46,7 @@ def _unmasked(X: np.ma.MaskedArray) -> np.ndarray:
 
 
 def _as_series(column: nw.Series[Any]) -> pd.Series:
-    """Not by `to_pandas`, for which polars needs pyarrow."""
+    """It avoids `to_pandas`, for which polars needs pyarrow."""
     column = column.cast(nw.Float64) if column.dtype.is_decimal() else column
     dtype, name = column.dtype, column.name or None
     if dtype.is_float() or (dtype.is_integer() and not column.null_count()):

@@ -33,7 +33,7 @@ class Encoding:
 
     @classmethod
     def plain(cls, layout: Layout) -> "Encoding":
-        """For values that are in the units' own terms already."""
+        """The identity, for values that are already those of the units."""
         grouped = np.flatnonzero(layout.families == "categorical").tolist()
         categories = {column: list(range(layout.sizes[column])) for column in grouped}
         ones = np.ones(len(layout.sizes))
@@ -55,7 +55,7 @@ class Encoding:
 
     @cached_property
     def unbounded(self) -> "Encoding":
-        """For densities, which must fall off beyond the training rows."""
+        """The same without clipping, as a density must fall off beyond the training rows."""
         return replace(self, support=None) if self.layout.continuous else self
 
     def record(self) -> Record:
@@ -83,7 +83,7 @@ class Encoding:
 
     @cached_property
     def input_range(self) -> tuple[float, float] | None:
-        """What all Bernoulli columns of numbers are mapped from."""
+        """The values that become 0 and 1 in the Bernoulli columns of numbers."""
         columns = np.flatnonzero(self.layout.families == "bernoulli").tolist()
         if not columns:
             return None
@@ -92,13 +92,13 @@ class Encoding:
 
     @property
     def slopes(self) -> np.ndarray:
-        """How many of the user's units make one of each column's, at its mean."""
+        """The derivative of each column's value by its unit's, at the column's mean."""
         slopes, warped = self.scale.astype(np.float64), self.warp.columns
         slopes[warped] *= np.exp(self.warp.log_slopes(self.shift[warped]))
         return slopes
 
     def log_jacobians(self, rows: Rows) -> float | np.ndarray:
-        """What each row's energy gains when its observed cells' density is in the user's units."""
+        """For each row, the log-Jacobian of decoding its observed cells."""
         if not (rows.has_missing or self.warp):
             return float(self._log_scales.sum())
         parts = (rows.read_dense(block, rows.dtype) for block in blocks(len(rows), rows.width))
@@ -131,7 +131,7 @@ class Encoding:
 
     @cached_property
     def common_range(self) -> tuple[float, float] | None:
-        """If all columns are Bernoulli, on one scale."""
+        """The input range, if all columns are Bernoulli and share it."""
         is_common = self.layout.only_bernoulli and np.ptp(self.shift) == np.ptp(self.scale) == 0
         return self.input_range if is_common else None
 
@@ -167,7 +167,7 @@ class Encoding:
         return self.support.nearest(values) if drawn and self.support else values
 
     def squared_errors(self, units: np.ndarray, values: np.ndarray) -> np.ndarray:
-        """Of each row's observed cells, in the user's units. `units` holds guesses at `values`."""
+        """Each row's error in the user's units, where `units` reconstructs `values`."""
         errors = (units - self.encode(values, units.dtype)) * self.scale.repeat(self.layout.sizes)
         if (is_gaussian := self.layout.families == "gaussian").any():
             differences = self.decode(units) - values

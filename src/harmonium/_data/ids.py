@@ -46,7 +46,7 @@ class Ids:
         return numbers[places]
 
     def extended(self, column: Any) -> tuple["Ids", np.ndarray]:
-        """With the column's unknown IDs after the known ones; and its numbers."""
+        """Append the column's unknown IDs. Gives the new IDs and the column's numbers."""
         numbers = self.numbers(column).astype(np.int32)
         is_new = numbers >= len(self)
         if not is_new.any():

@@ -29,7 +29,7 @@ _HOW_TO_SAY = (
 
 
 def stack_shape(X: Any) -> tuple[int, ...] | None:
-    """Of each image, unless they are flat rows."""
+    """The shape of each image, unless they are flat rows."""
     is_list = isinstance(X, list | tuple) and len(X)
     shape = np.shape(X[0]) if is_list else tuple(getattr(X, "shape", ())[1:])
     return shape if len(shape) > 1 else None

@@ -173,7 +173,7 @@ def like_training(triples: Triples, name: str, *, implicit: bool) -> Triples:
 
 
 def without_wild(triples: Triples, name: str, scale: np.ndarray | None = None) -> Triples:
-    """Leaves out codes for "unrated", such as -999: by a model's `scale`, or else by the others."""
+    """Drop codes for "unrated", such as -999: those far from `scale`, or else from the rest."""
     users, items, values, names = triples
     if values is None:
         return triples

@@ -42,7 +42,7 @@ def ages_in(table: Table, lengths: Any) -> np.ndarray:
 
 
 def series_encoding(encoding: Encoding, table: Table) -> Encoding:
-    """Of a table whose wild cells have been replaced. A warp would bend linear dynamics."""
+    """Encode a table that has no wild cells left, without a warp: it would bend the dynamics."""
     no_fences = Support.unlimited(len(encoding.families))
     return with_room_for(standardised(encoding, table, warped=False, earlier=no_fences), table)
 

@@ -36,11 +36,11 @@ class Support:
         return self.bounds + np.diff(self.bounds, axis=0) * [[-0.5], [0.5]]
 
     def clipped(self, values: np.ndarray) -> np.ndarray:
-        """As a model is to see them. How far out a wild value lies means nothing."""
+        """Clip wild values to the bounds, as their size means nothing, and others to the reach."""
         return np.where(self.is_wild(values), values.clip(*self.bounds), values.clip(*self.reach))
 
     def nearest(self, values: np.ndarray) -> np.ndarray:
-        """The possible rows nearest to these, which are within bounds. In place."""
+        """Round to whole numbers or to a column's levels, in place. Values must be in bounds."""
         values[:, self.whole] = np.rint(values[:, self.whole]) + 0.0  # not -0.0
         for column, own in self.levels.items():
             levels = np.array(own)

@@ -70,7 +70,7 @@ def _warn_of_wild(table: Table, support: Support) -> None:
 
 
 def _constants(table: Table, among: np.ndarray) -> dict[int, list[float]]:
-    """A large table is not searched: its model all but never draws another value."""
+    """Find constant columns. A large table needs none, as its model hardly ever varies them."""
     n_rows, width = table.values.shape
     if not _CELLS_A_LEVEL <= n_rows <= block_length(width):
         return {}
@@ -79,7 +79,7 @@ def _constants(table: Table, among: np.ndarray) -> dict[int, list[float]]:
 
 
 def without_wild(distinct: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The values that can be reached from the middle ones, fence by fence; and the last fences."""
+    """The values that are not wild, and their fences. They grow outward from the middle ones."""
     n_cells = counts.sum()
     most = min(max(math.isqrt(n_cells) - 1, 0) // 2, (len(distinct) + 1) // 4)
     n_low, n_high = (

@@ -82,7 +82,7 @@ class RealTargets:
         return cls(standardised(plain, table, warped=False), np.asarray(y).ndim == 1, _names_of(y))
 
     def following(self, state: Record) -> Self:
-        """With the encoding in a checkpoint's state, if that has as many targets."""
+        """Use the encoding in a checkpoint's state, if that has as many targets."""
         theirs = Encoding.from_record(state["targets"])
         return replace(self, encoding=theirs) if theirs.families == self.encoding.families else self
 

@@ -95,7 +95,7 @@ def _is_on_another_scale(table: Table, encoding: Encoding) -> bool:
 
 
 def _warn_of_far_values(table: Table, support: Support) -> None:
-    """Of a wild cell, or a column that has mostly moved out of reach."""
+    """Warn of a wild cell, or of a column whose values are mostly far from training's."""
     lows, highs = support.reach
     n_outside = table.total(lambda x: np.sum((x < lows) | (x > highs), axis=0))
     has_moved = n_outside > max(table.values.shape[0] / 2, _FEW_CELLS)
@@ -135,7 +135,7 @@ def weighted(rows: Rows, sample_weight: Any, group: ProcessGroup) -> Dataset:
 
 
 def state_blocks(rows: Rows, needed_by: str) -> Iterator[np.ndarray]:
-    """Refuses grey values."""
+    """The rows in blocks, as discrete states. Grey values are refused."""
     units = rows.layout.units_of("bernoulli")
     for block in blocks(len(rows), rows.width):
         values = rows.read_dense(block)

@@ -68,7 +68,7 @@ class Warp:
         return warped
 
     def log_slopes(self, warped: np.ndarray) -> np.ndarray:
-        """Of `undo`, from and for its own columns alone."""
+        """The log-derivative of `undo`. It takes and gives only the warped columns."""
         with np.errstate(invalid="ignore"):  # for missing cells
             return np.logaddexp(warped / self.widths, -warped / self.widths) - np.log(2)
 

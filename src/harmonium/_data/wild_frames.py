@@ -22,7 +22,7 @@ _MANY_VALUES = 20  # enough to show that a column is never negative
 
 @dataclass(frozen=True)
 class Fences:
-    """For each column, as the training series show it. They are infinite unless it is Gaussian."""
+    """Each column's limits on values and steps in training. Only Gaussian columns have any."""
 
     usual: np.ndarray  # 2 x columns: the least and greatest value that is not wild
     values: np.ndarray  # 2 x columns
@@ -30,7 +30,8 @@ class Fences:
 
     @classmethod
     def of(cls, table: Table, families: np.ndarray, ages: np.ndarray) -> Self:
-        fences, frames = cls.around(Support.unlimited(len(families))), table.dense(slice(None))
+        free, frames = Support.unlimited(len(families)), table.dense(slice(None))
+        fences = cls(free.bounds, free.fences, np.full(len(families), np.inf))
         series = np.cumsum(ages == 0)
         for at in np.flatnonzero(families == "gaussian"):
             cells = frames[:, at].astype(np.float64)
@@ -43,7 +44,7 @@ class Fences:
         return fences
 
     def wild_cells(self, table: Table, ages: np.ndarray, outcome: str) -> np.ndarray:
-        """As a mask. The warning says what the `outcome` is for them."""
+        """Give a mask of the wild cells, and warn of them. `outcome` says what becomes of them."""
         frames = table.dense(slice(None))
         is_far = (frames < self.values[0]) | (frames > self.values[1])
         is_wild, series = np.zeros_like(is_far), np.cumsum(ages == 0)
@@ -102,7 +103,7 @@ def _floor(distinct: np.ndarray) -> float:
 
 
 def _longest_step(cells: np.ndarray, series: np.ndarray) -> float:
-    """Their fence, or twice the longest lasting jump, such as the fall of a sawtooth."""
+    """The steps' fence, or twice the largest jump that lasts, such as a sawtooth's fall."""
     steps = np.diff(cells)[np.diff(series) == 0]
     _, (_, fence) = without_wild(*np.unique(np.append(steps, -steps), return_counts=True))
     rest = ~_are_spikes(cells, series, fence)
@@ -128,7 +129,7 @@ def _are_spikes(cells: np.ndarray, series: np.ndarray, longest_step: float) -> n
 
 
 def interpolated(table: Table, fences: Fences, ages: np.ndarray) -> Table:
-    """With each wild cell on the line between its neighbours, at a value that its column has."""
+    """Interpolate each wild cell linearly, and round it to a value that its column has."""
     is_wild = fences.wild_cells(table, ages, "are replaced by interpolation")
     if not is_wild.any():
         return table

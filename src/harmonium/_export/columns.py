@@ -81,7 +81,7 @@ def _warped(graph: Graph, values: str, encoding: Encoding) -> str:
 
 
 def _less(graph: Graph, values: str, shift: np.ndarray) -> str:
-    """In two steps, as float32 would round a shift that is large beside the column's spread."""
+    """Subtract in two steps, as float32 would round a shift much larger than the spread."""
     rounded = shift.astype(np.float32)
     return graph("Sub", graph("Sub", values, rounded), shift - rounded)
 

@@ -82,7 +82,7 @@ def _read_idx(stream: Stream) -> np.ndarray:
 
 
 def _read_libsvm(text: bytes, request: Request) -> sparse.csr_array:
-    """With the label as the first column."""
+    """The label becomes the first column."""
     from sklearn.datasets import load_svmlight_file  # slow to import
 
     with explained("LIBSVM file", "Give each line a label, then index:value with rising indices."):

@@ -56,7 +56,7 @@ class Body:
             return pd.read_csv(stream, sep=separator.replace(WHITE_SPACE, r"\s+"), **options)
 
     def _blank_rows(self, table: pd.DataFrame) -> pd.Index | None:
-        """Those from blank lines, if each other line was surely one whole row of data."""
+        """The rows that came from blank lines, if every other line was surely one row of data."""
         repeats_header = self.header and (table.iloc[:, -1] == self.header.cells[-1]).any()
         if repeats_header or table.shape[1] != self.width:
             return None
@@ -129,6 +129,6 @@ class TextColumn:
         warnings.warn(f"In {self.place_of(spelling)}, {doubt}.", stacklevel=2)
 
     def spread(self, values: object) -> pd.Series:
-        """From a value for each spelling to a value for each row."""
+        """Turn a value for each spelling into a value for each row."""
         distinct = pd.Series(values)
         return pd.Series(distinct.array.take(self._codes), dtype=distinct.dtype, copy=False)

@@ -98,7 +98,7 @@ def folded(name: str) -> str:
 
 
 def meaning(label: object) -> float | str:
-    """What spellings of one label share, as 1 and 1.0 do, or Male and male."""
+    """A key that is equal for spellings of one label, such as 1 and 1.0, or Male and male."""
     text = folded(str(label))
     number = to_number(text.replace(",", "."))
     if number is not None and abs(number) < 2**53:

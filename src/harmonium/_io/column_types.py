@@ -54,14 +54,14 @@ class Interpreter:
         return self.column.spread(values.astype(np.int64 if whole else np.float64))
 
     def error(self, cell: str, problem: str) -> ValueError:
-        """With the other ways to read the column."""
+        """An error about a cell, which suggests the other ways to read its column."""
         at = self.column.position
         if not self.is_numeric:
             problem += f", read categories with categorical={at} (--categorical {at})"
         return self.column.error(cell, f"{problem}, or drop the column: drop={at} (--drop {at})")
 
     def _inspected(self) -> list[str]:
-        """IDs and free text can be no model's categories, so their first few tell enough."""
+        """The spellings to inspect. Of IDs or free text, which no model takes, a few are enough."""
         spellings = self.column.spellings
         return spellings[:100] if len(spellings) > MOST_CATEGORIES else spellings
 

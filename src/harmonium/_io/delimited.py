@@ -37,7 +37,7 @@ class Row(NamedTuple):
 
 
 class Fault(NamedTuple):
-    """Cells of a sheet that its text cannot stand for. They do no harm unless they are read."""
+    """Cells of a sheet that could not be turned into text. Reading them is an error."""
 
     position: int  # among the rows
     columns: Sequence[int]

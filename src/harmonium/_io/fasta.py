@@ -120,7 +120,7 @@ def _parse_blocks(text: str, kind: str) -> tuple[list[_Record], bool]:
 
 
 def _aligned(records: list[_Record], wanted: int, has_inserts: bool) -> list[str]:
-    """The sequences, of one length. If they can have the `wanted` one, they do."""
+    """Give the sequences one length, which is `wanted` where that is possible."""
     sequences = ["".join(record.parts) for record in records]
     # A final * ends a sequence, unless it takes the place of a site that the others have.
     unstopped = [sequence.removesuffix("*") for sequence in sequences]

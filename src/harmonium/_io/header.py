@@ -244,7 +244,7 @@ def _is_corner(cell: str, labels: list[str]) -> bool:
 
 
 def names_labels(top: Row, below: list[Row], request: Request, source: Delimited) -> bool:
-    """Where the cells leave it undecided, a header shows as one row more than the data has."""
+    """Whether a file of labels has a header. In doubt, one row more than the data shows it."""
     try:
         return names_columns(top, below, request)
     except ValueError:

@@ -22,7 +22,7 @@ _SUFFIX = re.compile(r"\.\w+(?=(#\d+)?$)")
 
 @cache
 def image_suffixes() -> dict[str, str]:
-    """With the format that reads each."""
+    """Map each suffix to the format that reads it."""
     formats = Image.registered_extensions() | {".mpo": "JPEG"}
     return {suffix: kind for suffix, kind in formats.items() if kind not in _NOT_DECODED}
 
@@ -62,7 +62,7 @@ def numbered_order(files: Sequence[str]) -> list[int]:
 
 
 def unclear_order(files: Sequence[str]) -> str | None:
-    """A sentence, if rows that have lost their names could be taken to be in another order."""
+    """A warning's text, if the files' order differs from that of their numbers."""
     for at, other in enumerate(numbered_order(files)):
         if at != other:
             pair = f"{shown(files[at])} comes before {shown(files[other])}"

@@ -40,7 +40,7 @@ _MOST_IN_12_BITS = 4095
 
 
 def holds_rows(path: Path, request: Request) -> bool:
-    """A folder does, and a file of several pages. One image is a row only to a trained model."""
+    """True of a folder or a file of several pages. One image counts only for a trained model."""
     if path.suffix.lower() not in image_suffixes() or not path.is_file():
         return path.is_dir()
     with suppress(*_NOT_AN_IMAGE), Image.open(path, formats=_formats()) as image:
@@ -69,7 +69,7 @@ def read_images(path: Path, request: Request) -> Contents:
 def _with_classes(
     rows: np.ndarray, image_format: ImageFormat, files: tuple[str, ...], request: Request
 ) -> Contents:
-    """Only those who ask for the classes are troubled by folders that do not show them."""
+    """Add the classes. Folders that show none are an error only if classes were asked for."""
     table = image_table(rows, image_format, pd.Index(files, name="file"))
     table.insert(0, "label", "")
     request = replace(request, drop=[*request.drop, 0]) if request.label_apart else request
@@ -114,7 +114,7 @@ def _image_paths(folder: Path) -> list[Path]:
 
 
 def _files_in(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
-    """At any depth, and through links, but not around a loop of them."""
+    """List the files at any depth. Links are followed, unless they form a loop."""
     if (real := folder.resolve()) in above:
         return
     for path in sorted(folder.iterdir()):
@@ -132,7 +132,7 @@ def _holds_image(path: Path) -> bool:
 
 
 def _images(folder: Path, paths: list[Path]) -> Iterator[tuple[str, np.ndarray]]:
-    """Each with its name. The pages of a.tif are a.tif#1, a.tif#2 and so on."""
+    """Each image and its name. The pages of a.tif are a.tif#1, a.tif#2 and so on."""
     first: tuple[str, np.ndarray] | None = None
     n_pages, formats = len(paths), _formats()
     for path in paths:
@@ -180,7 +180,7 @@ def _check_size(name: str, image: np.ndarray, first_name: str, first: np.ndarray
 
 
 def _pixels(stored: Image.Image) -> np.ndarray:
-    """Upright and opaque, by height, width and channel."""
+    """The image, upright and opaque, as height x width x channels."""
     image = ImageOps.exif_transpose(stored) or stored
     if image.mode.startswith(("I", "F")):
         # Pillow widens the 16 bits of some formats to 32.
@@ -197,7 +197,7 @@ def _pixels(stored: Image.Image) -> np.ndarray:
 
 
 def _on_a_ground(image: Image.Image) -> Image.Image:
-    """White, as on a page; or black, if the drawing is too pale to be seen on white."""
+    """Make transparent parts white, or black if the drawing is too pale to show on white."""
     on_white, on_black = (
         Image.alpha_composite(Image.new("RGBA", image.size, ground), image)
         for ground in ("white", "black")
@@ -209,7 +209,7 @@ def _on_a_ground(image: Image.Image) -> Image.Image:
 def _stacked(
     files: tuple[str, ...], images: tuple[np.ndarray, ...]
 ) -> tuple[np.ndarray, ImageFormat]:
-    """As rows, all with the most channels and the greatest depth that any has."""
+    """Make the images rows, all with the most channels and the greatest depth that any has."""
     dtypes = {image.dtype: name for name, image in zip(files[::-1], images[::-1], strict=True)}
     shape = max(image.shape for image in images)
     formats = {
@@ -230,7 +230,7 @@ def _stacked(
 
 
 def _white(images: list[np.ndarray]) -> float:
-    """0 if the images do not show it: many cameras fill only 10 or 12 of a file's 16 bits."""
+    """The value of white, or 0 if unknown: many cameras fill only 10 or 12 of 16 bits."""
     if (dtype := images[0].dtype) == np.uint8:
         return 255
     if dtype == np.uint16:

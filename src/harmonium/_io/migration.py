@@ -35,6 +35,11 @@ def _with_later_keys(record: _Record) -> _Record:
     state = record.get("state", {})
     if "layers" in state:
         state["layers"] = list(map(_with_later_keys, state["layers"]))
+    if state and record["kind"] == "RBMTopicModel":
+        state.setdefault("word_scores", None)
+    if old := state.get("predictor"):  # it may lack EASE, and say only who rated what
+        old["seen"].setdefault("ratings", np.ones(len(old["seen"]["items"])))
+        state["predictor"] = {"picks": None, "blend": 0.0} | old
     return record
 
 
@@ -49,10 +54,9 @@ def _from_format_1(record: _Record) -> _Record:
     if kind == "RBM":
         state = _rbm(state, record["params"])
     elif kind == "RBMRecommender":
-        state = state | {"trial": run and run["verdict"], "predictor": _predictor(state)}
+        state = state | {"trial": run and run["verdict"]}
     elif kind == "RBMTopicModel":
         record = record | {"encoding": None}
-        state = {"word_scores": None} | state
         names = "weights", "visible_bias", "hidden_bias", "precision"
         state = state | {"parameters": _machine(*(state["parameters"][name] for name in names))}
     elif "layers" in state:
@@ -75,13 +79,6 @@ def _rbm(state: _Record, params: _Record) -> _Record:
         "training": training,
         "log_partition": state["known"],
     }
-
-
-def _predictor(state: _Record) -> _Record:
-    """Format 1 has no EASE, and says who rated what but not how."""
-    old = state["predictor"]
-    seen = {"ratings": np.ones(len(old["seen"]["items"]))} | old["seen"]
-    return {"picks": None, "blend": 0.0} | old | {"seen": seen}
 
 
 def _made_of_rbms(kind: str, old: _Record) -> _Record:

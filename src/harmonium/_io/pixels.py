@@ -29,7 +29,7 @@ class ImageFormat(NamedTuple):
 
 
 class ImageRows(np.ndarray):
-    """An image a row. `files` names them, but only here: a slice or a copy has no names."""
+    """Rows that are images. `files` names them, and is not passed on to a slice or a copy."""
 
     image_format: ImageFormat | None = None
     files: Sequence[str] = ()
@@ -60,7 +60,7 @@ def files_of(rows: Any) -> Sequence[str]:
 
 
 def format_of(X: Any) -> ImageFormat | None:
-    """Of a stack, or of rows that were read from images and are still whole."""
+    """The format of a stack of images, or of rows that were read from images and kept whole."""
     is_table = isinstance(X, pd.DataFrame)
     found = X.attrs.get("image_format") if is_table else getattr(X, "image_format", None)
     shape = getattr(X, "shape", ())[1:]

@@ -121,7 +121,7 @@ def _named(role: str, names: Sequence[str], table: pd.DataFrame) -> int | None:
 
 
 def _are_titles(at: int, names: Sequence[str], table: pd.DataFrame) -> bool:
-    """Or people's names, which two may share as well."""
+    """Whether the column holds titles or people's names, which need not be unique."""
     if _is_id(names[at]):
         return False
     has_twin = any(_is_id(name) and _word(name) == _word(names[at]) for name in names)

@@ -36,7 +36,7 @@ class Known:
         return {str(label) for labels in self.categories.values() for label in labels}
 
     def find(self, features: list[int], names: Sequence[str]) -> dict[int, int]:
-        """From a column's position in the file to its position in the model."""
+        """Map a column's position in the file to its position in the model."""
         if not (names and self.names):
             return {at: own for own, at in enumerate(features) if len(features) == self.width}
         own = {spell(name): at for spell in (folded, str) for at, name in enumerate(self.names)}
@@ -73,7 +73,7 @@ class Request:
             raise ValueError(f"decimal (--decimal) must be 'auto', '.' or ',', not {mark!r}.")
 
     def with_label_first(self) -> Self:
-        """For a format whose first column is each row's label."""
+        """Adapt the request to a format whose first column is each row's label."""
         if not self.label_apart:
             return self
         is_named = self.targets.required and self.targets.columns

@@ -110,7 +110,7 @@ def _tile_shape(
 
 
 def _in_colour(planes: Sequence[np.ndarray], scale: Scale) -> np.ndarray:
-    """With white borders."""
+    """Join a mosaic of each channel into a colour image, with white borders."""
     shares = (np.dstack(planes) - scale.low) / (scale.high - scale.low or 1)
     return np.nan_to_num(shares, nan=1).clip(0, 1)
 

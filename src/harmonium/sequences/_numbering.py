@@ -19,7 +19,7 @@ class Residue(NamedTuple):
 
 
 def numbered_residues(alignment: pd.DataFrame) -> dict[int, Residue]:
-    """From 1, unless the sequence's title ends in a range, as "BLAT_ECOLX/24-286" does."""
+    """Number from 1, unless the sequence's title ends in a range, as "BLAT_ECOLX/24-286" does."""
     title, residues = str(alignment.index[0]), _residues(alignment)
     found = _RANGE.match(title)
     first, last = (int(found[1]), int(found[2])) if found else (1, len(residues))

@@ -27,7 +27,7 @@ def as_alignment(alignment: Any) -> pd.DataFrame:
 
 
 def in_letters_of(rbm: RBM, alignment: Any) -> pd.DataFrame:
-    """With T for U or the reverse, if the model was trained on the other spelling."""
+    """Write T for U or the reverse, if the model was trained on the other spelling."""
     table = as_alignment(alignment)
     respelt = synonyms(letters_of(rbm))
     if not (respelt and table.isin(list(respelt)).any(axis=None)):
@@ -57,12 +57,12 @@ def is_of_sequences(model: Estimator) -> bool:
 
 
 def letters_of(rbm: RBM) -> list[Any]:
-    """Those of any site, in the order of the model's categories."""
+    """The letters of all sites, in the order of the model's categories."""
     return list(dict.fromkeys(letter for own in rbm.categories_.values() for letter in own))
 
 
 def by_site(rbm: RBM, values: np.ndarray) -> np.ndarray:
-    """With the last axis, of visible units, as sites x letters. NaN where a site lacks a letter."""
+    """Reshape the last axis from visible units to sites x letters. A lacking letter is NaN."""
     letters, categories = letters_of(rbm), list(rbm.categories_.values())
     sites = np.arange(len(categories)).repeat(list(map(len, categories)))
     result = np.full((*values.shape[:-1], len(categories), len(letters)), np.nan)
