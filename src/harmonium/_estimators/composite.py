@@ -80,7 +80,7 @@ class Composite(ColumnEstimator[Any]):
         )
 
     def set_params(self, **params: Any) -> Self:
-        """Set parameters. Those of the template, such as `rbm__l1`, create it if there is none."""
+        """Set parameters. In a deep model, one such as `rbm__l1` creates the template if needed."""
         nested = {name: x for name, x in params.items() if "__" in name and hasattr(self, "rbm")}
         super().set_params(**{name: x for name, x in params.items() if name not in nested})
         if nested:

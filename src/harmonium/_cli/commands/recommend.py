@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, BadParameter, Option
 
-from harmonium._cli import outputs, terminal
+from harmonium._cli import outputs, tasks, terminal
 from harmonium._cli.options import (
     Columns,
     Force,
@@ -41,12 +41,12 @@ def recommend(
     ] = "auto",
 ) -> None:
     """Give the best items that a user has not rated."""
-    from harmonium._cli import tasks
+    from harmonium._cli.tasks.ratings import RatingsTask
 
     if for_all == (user is not None) or (for_all and ratings_file):
         raise BadParameter("give either USER, perhaps with --ratings, or --all.")
     outputs.check_rows(out, [model_file, ratings_file], force, pictures=False)
-    task = tasks.load_as(tasks.RatingsTask, model_file, "recommend items")
+    task = tasks.load_as(RatingsTask, model_file, "recommend items")
     if user is None:
         outputs.write(task.model.recommend_all(n=n_items, rank_by=rank_by), out)
     else:
@@ -62,10 +62,10 @@ def similar(
     force: Force = False,
 ) -> None:
     """Give the items that are most like one, by a recommender."""
-    from harmonium._cli import tasks
+    from harmonium._cli.tasks.ratings import RatingsTask
 
     outputs.check_rows(out, [model_file], force, pictures=False)
-    task = tasks.load_as(tasks.RatingsTask, model_file, "find similar items")
+    task = tasks.load_as(RatingsTask, model_file, "find similar items")
     task.list_similar(item, n_items, out)
 
 
@@ -82,9 +82,9 @@ def update(
     force: Force = False,
 ) -> None:
     """Teach a recommender new ratings, users and items."""
-    from harmonium._cli import tasks
+    from harmonium._cli.tasks.ratings import RatingsTask
 
     outputs.check_file(out, [data], force)
-    task = tasks.load_as(tasks.RatingsTask, model_file, "learn new ratings")
+    task = tasks.load_as(RatingsTask, model_file, "learn new ratings")
     task.update(Sources(data, read, columns=columns), out)
     terminal.show_facts({**task.summary(), "model": out})

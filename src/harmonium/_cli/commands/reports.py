@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from harmonium._cli import outputs, terminal
+from harmonium._cli import outputs, tasks, terminal
 from harmonium._cli.options import (
     Columns,
     DataFile,
@@ -45,8 +45,6 @@ def score(
     ] = False,
 ) -> None:
     """Give the mean log-likelihood in nats a row, or the task's own metric."""
-    from harmonium._cli import tasks
-
     task = tasks.load(model_file)
     sources = Sources(data, read, target or (), [labels] if labels else (), columns=columns)
     if each and (labels or as_json):
@@ -62,9 +60,7 @@ def score(
 @reads_data
 def diagnose(model_file: ModelFile, data: DataFile, read: Reader, as_json: Json = False) -> None:
     """Compare an RBM's samples with the data, and name any problem."""
-    from harmonium._cli import tasks
-
-    diagnosis = tasks.load(model_file).diagnose(data, read, True)
+    diagnosis = tasks.load(model_file).diagnose(data, read)
     if as_json:
         terminal.show_facts(asdict(diagnosis), as_json=True)
     else:
@@ -87,8 +83,6 @@ def plot(
     vocabulary: VocabularyFile = None,
 ) -> None:
     """Draw a model's training and what it learnt: weights, samples, logos, topics or a series."""
-    from harmonium._cli import tasks
-
     if labels and not data:
         raise ValueError("--labels needs DATA, the rows that they belong to. Give it after MODEL.")
     task = tasks.load(model_file)
@@ -105,15 +99,12 @@ def export(
     force: Force = False,
 ) -> None:
     """Write a model as an ONNX graph, which runs without harmonium."""
-    from harmonium._cli import tasks
-
     outputs.check_file(out, [model_file], force)
     tasks.load(model_file).export(out)
 
 
 def info(model_file: ModelFile, as_json: Json = False) -> None:
     """Describe a saved model."""
-    from harmonium._cli import tasks
     from harmonium._estimators.base import is_unfinished
 
     task = tasks.load(model_file)

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from typer import Option
 
-from harmonium._cli import outputs
+from harmonium._cli import outputs, tasks
 from harmonium._cli.options import (
     Columns,
     DataFile,
@@ -34,8 +34,6 @@ def transform(
     force: Force = False,
 ) -> None:
     """Give each row's features: the means of the last hidden layer."""
-    from harmonium._cli import tasks
-
     outputs.check_rows(out, [model_file, data], force)
     tasks.load(model_file).transform(data, read, out, shape)
 
@@ -50,8 +48,6 @@ def reconstruct(
     force: Force = False,
 ) -> None:
     """Rebuild each row from its hidden units."""
-    from harmonium._cli import tasks
-
     outputs.check_rows(out, [model_file, data], force)
     tasks.load(model_file).reconstruct(data, read, out, shape)
 
@@ -69,12 +65,12 @@ def predict(
     force: Force = False,
 ) -> None:
     """Give each row's class or value, or each (user, item) pair's rating."""
-    from harmonium._cli import tasks
+    from harmonium._cli.tasks.supervised import ClassifierTask
 
     outputs.check_rows(out, [model_file, data], force, pictures=False)
     sources = Sources(data, read, columns=columns)
     if probabilities:
-        classifier = tasks.load_as(tasks.ClassifierTask, model_file, "give probabilities")
+        classifier = tasks.load_as(ClassifierTask, model_file, "give probabilities")
         classifier.predict_probabilities(sources, out)
     else:
         tasks.load(model_file).predict(sources, out)
@@ -88,8 +84,6 @@ def impute(
 
     Observed cells, and the columns left out with --drop, are copied.
     """
-    from harmonium._cli import tasks
-
     outputs.check_rows(out, [model_file, data], force, pictures=False)
     tasks.load(model_file).impute(data, read, out)
 
@@ -104,10 +98,10 @@ def forecast(
     force: Force = False,
 ) -> None:
     """Give the frames that are expected to follow each series of a file."""
-    from harmonium._cli import tasks
+    from harmonium._cli.tasks.series import SeriesTask
 
     outputs.check_rows(out, [model_file, data], force, pictures=False)
-    tasks.load_as(tasks.SeriesTask, model_file, "forecast").forecast(data, read, n_steps, out)
+    tasks.load_as(SeriesTask, model_file, "forecast").forecast(data, read, n_steps, out)
 
 
 def topics(
@@ -119,10 +113,10 @@ def topics(
     encoding: Encoding = None,
 ) -> None:
     """Give the words of each topic of a topic model."""
-    from harmonium._cli import tasks
+    from harmonium._cli.tasks.topics import TopicsTask
 
     outputs.check_rows(out, [model_file, vocabulary], force, pictures=False)
-    task = tasks.load_as(tasks.TopicsTask, model_file, "list topics")
+    task = tasks.load_as(TopicsTask, model_file, "list topics")
     task.list_topics(n_words, Vocabulary(vocabulary, encoding), out)
 
 
@@ -138,7 +132,5 @@ def sample(
     force: Force = False,
 ) -> None:
     """Draw new rows from a model."""
-    from harmonium._cli import tasks
-
     outputs.check_rows(out, [model_file], force)
     tasks.load(model_file).sample(n_samples, label, seed, out, shape)

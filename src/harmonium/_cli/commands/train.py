@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from typer import Exit, Option
 
-from harmonium._cli import outputs, settings, terminal
+from harmonium._cli import outputs, settings, tasks, terminal
 from harmonium._cli.options import (
     Columns,
     DataFile,
@@ -112,7 +112,7 @@ def train(
     Settings that are left out are chosen from the data.
     """
     from harmonium._backends.device import launched_rank
-    from harmonium._cli import tasks, unfinished
+    from harmonium._cli import unfinished
 
     chosen = settings.parsed(assignments or [])
     inputs = [data, validation, unlabeled, *(labels or [])]

@@ -1,47 +1,39 @@
 """One adapter for each kind of model. It holds all that the commands do with that kind."""
 
 from pathlib import Path
-from typing import Any, TypeVar
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import harmonium
-from harmonium._cli.tasks.base import Task
-from harmonium._cli.tasks.ratings import RatingsTask
-from harmonium._cli.tasks.series import SeriesTask
-from harmonium._cli.tasks.supervised import ClassifierTask, DBNClassifierTask, RegressorTask
-from harmonium._cli.tasks.topics import TopicsTask
-from harmonium._cli.tasks.unsupervised import (
-    ConvolutionTask,
-    DBMTask,
-    DBNTask,
-    FeatureTask,
-    ImputerTask,
-    RBMTask,
-)
-from harmonium._estimators.base import Estimator
 
-T = TypeVar("T", bound=Task[Any])
+if TYPE_CHECKING:
+    from harmonium._cli.tasks.base import Task
+    from harmonium._estimators.base import Estimator
 
-_TASKS: dict[str, type[Task[Any]]] = {
-    "RBM": RBMTask,
-    "RBMImputer": ImputerTask,
-    "DBN": DBNTask,
-    "DBM": DBMTask,
-    "DeepAutoencoder": FeatureTask,
-    "ConvolutionalRBM": ConvolutionTask,
-    "ConditionalRBM": SeriesTask,
-    "RBMClassifier": ClassifierTask,
-    "DBNClassifier": DBNClassifierTask,
-    "DBNRegressor": RegressorTask,
-    "RBMRecommender": RatingsTask,
-    "RBMTopicModel": TopicsTask,
+T = TypeVar("T", bound="Task[Any]")
+
+# By name, so that a command imports only the task that it runs.
+_TASKS = {
+    "RBM": "unsupervised:RBMTask",
+    "RBMImputer": "unsupervised:ImputerTask",
+    "DBN": "unsupervised:DBNTask",
+    "DBM": "unsupervised:DBMTask",
+    "DeepAutoencoder": "unsupervised:FeatureTask",
+    "ConvolutionalRBM": "unsupervised:ConvolutionTask",
+    "ConditionalRBM": "series:SeriesTask",
+    "RBMClassifier": "supervised:ClassifierTask",
+    "DBNClassifier": "supervised:DBNClassifierTask",
+    "DBNRegressor": "supervised:RegressorTask",
+    "RBMRecommender": "ratings:RatingsTask",
+    "RBMTopicModel": "topics:TopicsTask",
 }
 
 
-def task_of(model: Estimator, path: Path) -> Task[Any]:
-    return _TASKS[type(model).__name__](model, path)
+def task_of(model: "Estimator", path: Path) -> "Task[Any]":
+    return resolve_name(f"{__name__}.{_TASKS[type(model).__name__]}")(model, path)
 
 
-def load(path: Path) -> Task[Any]:
+def load(path: Path) -> "Task[Any]":
     return task_of(harmonium.load(path), path)
 
 

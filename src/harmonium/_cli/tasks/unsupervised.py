@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 import harmonium
-from harmonium import DBM, DBN, RBM, ConvolutionalRBM, RBMImputer
+from harmonium import RBM
 from harmonium._cli import alignments, outputs
 from harmonium._cli.matching import read_for, read_whole_for
 from harmonium._cli.options import ImageShape, Reader, Sources
@@ -71,7 +71,7 @@ class FeatureTask(TableTask[C]):
         outputs.write_for(rows, whole_table_with(fill(rows)), out, None)
 
 
-class ConvolutionTask(FeatureTask[ConvolutionalRBM]):
+class ConvolutionTask(FeatureTask["harmonium.ConvolutionalRBM"]):
     def _sizes(self) -> Facts:
         return {
             "filters": len(self.model.filters_),
@@ -80,7 +80,7 @@ class ConvolutionTask(FeatureTask[ConvolutionalRBM]):
         }
 
 
-class DBNTask(FeatureTask[DBN | DBM]):
+class DBNTask(FeatureTask["harmonium.DBN | harmonium.DBM"]):
     def log_likelihoods(self, sources: Sources, method: str) -> tuple[Any, np.ndarray]:
         rows, _ = self._read(sources)
         return rows, self.model.log_likelihood_bound(rows)
@@ -90,13 +90,13 @@ class DBNTask(FeatureTask[DBN | DBM]):
 
 
 class DBMTask(DBNTask):
-    model: DBM
+    model: "harmonium.DBM"
 
     def impute(self, data: Path, read: Reader, out: Path | None) -> None:
         self._fill(self.model.complete, data, read, out)
 
 
-class RBMTask(FeatureTask[RBM | RBMImputer]):
+class RBMTask(FeatureTask["RBM | harmonium.RBMImputer"]):
     own_flags: ClassVar = ("method",)
 
     def log_likelihoods(self, sources: Sources, method: str) -> tuple[Any, np.ndarray]:
@@ -106,7 +106,7 @@ class RBMTask(FeatureTask[RBM | RBMImputer]):
     def impute(self, data: Path, read: Reader, out: Path | None) -> None:
         self._fill(self._generator.complete, data, read, out)
 
-    def diagnose(self, data: Path, read: Reader, weighting: bool) -> Diagnosis:
+    def diagnose(self, data: Path, read: Reader) -> Diagnosis:
         rows, _ = read_for(self.model, data, read)
         return self._generator.diagnose(rows)
 
@@ -139,7 +139,7 @@ class RBMTask(FeatureTask[RBM | RBMImputer]):
 class ImputerTask(RBMTask):
     """It is scored, sampled and drawn as its RBM."""
 
-    model: RBMImputer
+    model: "harmonium.RBMImputer"
 
     def impute(self, data: Path, read: Reader, out: Path | None) -> None:
         self._fill(self.model.transform, data, read, out)
