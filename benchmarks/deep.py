@@ -95,11 +95,11 @@ def boltzmann(folder, validate):
     print_error("a classifier started from it", classifier.predict, X, y)
 
 
-def few_labels(folder, validate, name="mnist"):
+def few_labels(folder, validate, name="mnist", label_counts=(100, 1000)):
     """Some labels among 10,000 images: each use of the others alone, both, and neither."""
     (X, y), scored = split(folder, validate, name)
     X, y = X[:N_FEW], y[:N_FEW].astype(int)
-    for n_labels in 100, 1000:
+    for n_labels in label_counts:
         errors = [few_label_errors(X, y, n_labels, seed, *scored) for seed in range(3)]
         for method in errors[0]:
             own = [each[method] for each in errors]
@@ -137,7 +137,7 @@ def without_adversarial_training():
 
 
 def few_fashion_labels(folder, validate):
-    few_labels(folder, validate, "fashion-mnist")
+    few_labels(folder, validate, "fashion-mnist", [100])
 
 
 if __name__ == "__main__":
