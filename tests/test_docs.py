@@ -23,7 +23,7 @@ from sklearn.datasets import load_digits
 from harmonium import load, read_data
 from harmonium._cli import main
 from harmonium._sampling.temperatures import TemperatureLadder
-from harmonium._training.config import UpdateBudget
+from harmonium._tuning.auto import UpdateBudget
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -55,7 +55,7 @@ def check_for(monkeypatch):
     """Cuts training to the epochs that a check names, and gives the check."""
     n_epochs, default_rng = UpdateBudget.n_epochs, np.random.default_rng
     monkeypatch.setattr("harmonium._tuning.rbm.choose_settings", lambda given, *_: given)
-    monkeypatch.setattr("harmonium._models.conditional.tuning._FEWEST_FOR_TRIALS", np.inf)
+    monkeypatch.setattr("harmonium._tuning.conditional._FEWEST_FOR_TRIALS", np.inf)
     monkeypatch.setattr(TemperatureLadder, "rungs", lambda _, n: np.linspace(0, 1, min(n, 20)))
     # Some pages give no seed.
     monkeypatch.setattr(

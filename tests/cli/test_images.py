@@ -183,7 +183,7 @@ def test_the_frames_of_a_film_go_by_their_numbers(run):
     assert_allclose(codes, load("model").transform(IMAGES.reshape(12, -1)), rtol=1e-5)
 
 
-@pytest.mark.filterwarnings("ignore:.*(no better than|not clearly better)")
+@pytest.mark.filterwarnings("ignore:.*no better than")
 @pytest.mark.parametrize("kind", [RBM, RBMImputer])
 @pytest.mark.parametrize(
     "rows_of", [partial(read_data, drop="label"), lambda x: read_data(x).drop(columns="label")]
@@ -199,7 +199,7 @@ def test_a_model_in_python_converts_or_refuses(kind, rows_of):
         model.transform(rows_of("turned"))
 
 
-@pytest.mark.filterwarnings("ignore:.*(no better than|not clearly better)")
+@pytest.mark.filterwarnings("ignore:.*no better than")
 def test_a_model_of_a_stack_knows_its_shape():
     model = RBM(1, n_iter=1, random_state=0).fit(IMAGES)
     assert_array_equal(model.transform(IMAGES[:, None]), model.transform(IMAGES.reshape(12, -1)))

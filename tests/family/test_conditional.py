@@ -12,10 +12,10 @@ from sklearn.exceptions import ConvergenceWarning
 
 from harmonium import ConditionalRBM
 from harmonium._common.process_group import SINGLE_PROCESS
-from harmonium._models.conditional import tuning
 from harmonium._models.conditional.training import ConditionalLearner
 from harmonium._training.batches import Batch
-from harmonium._training.config import UpdateBudget
+from harmonium._tuning import conditional as tuning
+from harmonium._tuning.auto import UpdateBudget
 
 X, LENGTHS = rounds(), [100, 60, 140]
 BRIEF = {"n_iter": 30, "batch_size": 30, "random_state": 0}

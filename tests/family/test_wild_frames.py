@@ -17,7 +17,7 @@ RISING = 100 + 5 * TIME + 10 * WAVE
 
 def fitted(X, lengths=None, **more):
     with pytest.MonkeyPatch.context() as patch:  # the check of so short a run is beside the point
-        patch.setattr("harmonium._models.conditional.tuning._check", lambda *_: ())
+        patch.setattr("harmonium._tuning.conditional._check", lambda *_: ())
         return ConditionalRBM(4, n_lags=8, n_iter=10, random_state=0).fit(X, lengths, **more)
 
 

@@ -153,7 +153,7 @@ def test_degenerate_ratings_work(rows):
 
 def test_noise_gets_a_warning_and_the_answers_of_the_biases(train):
     train["rating"] = np.random.default_rng(0).permutation(train.rating)
-    with pytest.warns(ConvergenceWarning, match="not clearly better than user and item biases"):
+    with pytest.warns(ConvergenceWarning, match="no better than user and item biases"):
         model = RBMRecommender(4, n_iter=5, random_state=0).fit(train)
     assert model.predict_ratings(0, range(40)).std() < 0.3
 

@@ -15,9 +15,9 @@ from harmonium._cli import main
 from harmonium._estimators.base import fitted_of
 from harmonium._models.rbm import reservoir
 from harmonium._models.rbm.fitted import FittedRBM
-from harmonium._training.config import UpdateBudget
 from harmonium._tuning import diagnosis
 from harmonium._tuning import rbm as automatic
+from harmonium._tuning.auto import UpdateBudget
 
 PATTERNS = np.eye(4).repeat(10, axis=1)
 X = np.abs(PATTERNS.repeat(100, axis=0) - (np.random.default_rng(0).random((400, 40)) < 0.02))

@@ -11,9 +11,9 @@ import harmonium
 from harmonium import RBM
 from harmonium._common.process_group import SINGLE_PROCESS
 from harmonium._training.checkpoint import Progress
-from harmonium._training.config import UpdateBudget
 from harmonium._training.monitor import Monitor
 from harmonium._tuning import rbm_defaults, rbm_search
+from harmonium._tuning.auto import UpdateBudget
 from harmonium._tuning.search import Budget, Score, Search
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")

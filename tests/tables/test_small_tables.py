@@ -13,9 +13,9 @@ from harmonium import DBNRegressor, RBMImputer
 from harmonium._baselines.gaussian import JointGaussian
 from harmonium._data.encoding import Encoding
 from harmonium._data.table import Table
-from harmonium._training.config import UpdateBudget
 from harmonium._training.dataset import Dataset
 from harmonium._tuning import backprop
+from harmonium._tuning.auto import UpdateBudget
 from harmonium._units.layout import Layout
 
 

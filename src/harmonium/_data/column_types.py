@@ -19,7 +19,7 @@ from harmonium._data.survey import survey
 from harmonium._data.table import Categories, Table, as_frame
 from harmonium._data.warp import Warp
 from harmonium._io.limits import MOST_CATEGORIES
-from harmonium._training.config import is_auto
+from harmonium._tuning.auto import is_auto
 
 UNIT_RANGE, PIXEL_RANGE = (0.0, 1.0), (0.0, 255.0)
 _ENOUGH_ROWS = 10_000  # to learn an encoding from

@@ -14,7 +14,7 @@ from harmonium._data.encoding import Encoding
 from harmonium._data.support import Support
 from harmonium._data.table import Table
 from harmonium._io.pixels import ImageFormat
-from harmonium._training.config import is_auto
+from harmonium._tuning.auto import is_auto
 
 Shape = tuple[int, int, int]  # height, width and channels
 

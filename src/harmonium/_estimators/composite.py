@@ -28,9 +28,9 @@ from harmonium._models.examples import Examples
 from harmonium._models.rbm.fitted import FIXED_KEY, FittedRBM
 from harmonium._models.rbm.scoring import log_partition
 from harmonium._training.checkpoint import NO_PART_OF_A_RUN
-from harmonium._training.config import resolve
 from harmonium._training.dataset import data_digests
 from harmonium._training.run import Run
+from harmonium._tuning.auto import resolve
 from harmonium._tuning.pretraining import DeepSettings
 from harmonium._units.layout import Layout
 

@@ -29,10 +29,10 @@ from harmonium._estimators.columns import ColumnEstimator
 from harmonium._io.limits import check_result, check_weights
 from harmonium._io.model_file import Record
 from harmonium._models.conditional.model import FittedConditional
-from harmonium._models.conditional.tuning import ConditionalSettings, fit_conditional
 from harmonium._models.rbm.fitted import FIXED_KEY
-from harmonium._training.config import resolve
 from harmonium._training.windows import Windows, empty_past
+from harmonium._tuning.auto import resolve
+from harmonium._tuning.conditional import ConditionalSettings, fit_conditional
 
 _N_TEMPERATURES, _N_CHAINS = 1000, 4
 _N_PATHS = 256  # that a forecast averages

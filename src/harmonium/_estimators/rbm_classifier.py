@@ -18,8 +18,8 @@ from harmonium._models.rbm.classifier import FittedClassifier
 from harmonium._models.rbm.fitted import FittedRBM
 from harmonium._models.rbm.labels import classify
 from harmonium._rows import Rows
-from harmonium._training.config import Auto
 from harmonium._training.run import Run
+from harmonium._tuning.auto import Auto
 from harmonium._tuning.rbm_classifier import fit_classifier
 
 

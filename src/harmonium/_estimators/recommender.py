@@ -33,7 +33,7 @@ from harmonium._io.limits import check_result
 from harmonium._io.model_file import Record
 from harmonium._models.ratings.data import Ratings
 from harmonium._models.ratings.fitted import NO_ITEM, FittedRatings, quality
-from harmonium._models.ratings.tuning import RatingsSettings, fit_ratings, resolve_visible
+from harmonium._tuning.ratings import RatingsSettings, fit_ratings, resolve_visible
 
 Top = tuple[np.ndarray, np.ndarray]  # items, and their predictions
 _ONE_ID = allow.Allowed("one ID", pd.api.types.is_hashable)
@@ -92,7 +92,7 @@ class RBMRecommender(Estimator[FittedRatings]):
 
     **Trials.** From 50 ratings, up to six runs hold out a tenth. They choose the decay, the scale
     of the RBM's correction to the biases and the ranking's penalty. They warn if the model is not
-    clearly better than its biases, or than popularity. A checkpoint is first written after them.
+    clearly better than its biases, or than popularity.
 
     **Wild ratings**, such as -999, are over six times the size of any other. They count as unrated,
     with a warning. `partial_fit` refuses them.

@@ -18,7 +18,7 @@ import safetensors.numpy
 from harmonium._io.atomic import replacing
 from harmonium._io.migration import migrated
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 Record = dict[str, Any]
 
 _TENSOR, _RECORD = "$tensor", "$record"

@@ -22,11 +22,12 @@ from harmonium._models.deep.stack import (
 )
 from harmonium._models.examples import Examples
 from harmonium._rows import Rows
-from harmonium._training.config import OptimizerConfig, UpdateBudget, is_auto, resolve
+from harmonium._training.config import OptimizerConfig
 from harmonium._training.dataset import Dataset
 from harmonium._training.loop import Task, train
 from harmonium._training.monitor import LossMonitor, Monitor, MonitoredRows
 from harmonium._training.run import Run
+from harmonium._tuning.auto import UpdateBudget, is_auto, resolve
 from harmonium._tuning.pretraining import DeepSettings, bare_stack, pretrain
 from harmonium._tuning.search import Budget, Score, Search
 from harmonium._tuning.targets import check_against_constant, class_codes

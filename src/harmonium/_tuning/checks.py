@@ -17,10 +17,11 @@ class Baseline(NamedTuple, Generic[R]):
 
     name: str
     unit: str  # of the scores, such as "nats a row"
-    scores: Callable[[R], tuple[float, float]]  # the model's and its own; higher is better
+    scores: Callable[[R], tuple[float, float]]  # the model's and its own
     other_cause: str  # of a tie on training rows, where the settings look sound
     least_gain: float = 0.002  # as a share of the baseline's score
     is_excused: Callable[[R], bool] = lambda _: False  # as the scores mislead on these rows
+    higher_is_better: bool = True
 
 
 def check_baseline(
@@ -38,7 +39,8 @@ def check_baseline(
 
 def shortfall(baseline: Baseline[R], rows: R) -> str | None:
     ours, theirs = baseline.scores(rows)
-    if ours > theirs + baseline.least_gain * abs(theirs) or baseline.is_excused(rows):
+    lead = ours - theirs if baseline.higher_is_better else theirs - ours
+    if lead > baseline.least_gain * abs(theirs) or baseline.is_excused(rows):
         return None
     figures = f"about {ours:.4g} {baseline.unit}, against {theirs:.4g}"
     return f"is no better than {baseline.name} ({figures})"

@@ -10,11 +10,12 @@ import numpy as np
 from harmonium._io.limits import check_memory, check_weights
 from harmonium._models.convolutional.model import FittedConvolutional
 from harmonium._models.convolutional.training import convolutional_task, initial_model
-from harmonium._training.config import Auto, OptimizerConfig, UpdateBudget, resolve
+from harmonium._training.config import OptimizerConfig
 from harmonium._training.dataset import Dataset
 from harmonium._training.loop import train
 from harmonium._training.monitor import LossMonitor, MonitoredRows
 from harmonium._training.run import Run
+from harmonium._tuning.auto import Auto, UpdateBudget, resolve
 from harmonium._tuning.checks import Baseline, check_baseline
 
 _RUN = UpdateBudget(12, 1000, 4000)

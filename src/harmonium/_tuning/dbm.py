@@ -12,12 +12,12 @@ from harmonium._models.dbm.training import joined, joint_task
 from harmonium._models.deep.stack import Stack
 from harmonium._models.examples import Examples
 from harmonium._models.rbm.config import TrainingConfig
-from harmonium._training.config import resolve
 from harmonium._training.dataset import Dataset
 from harmonium._training.loop import train
 from harmonium._training.monitor import LossMonitor
 from harmonium._training.run import Run
 from harmonium._tuning import rbm_checks, rbm_defaults
+from harmonium._tuning.auto import resolve
 from harmonium._tuning.checks import check_baseline
 from harmonium._tuning.pretraining import DeepSettings, pretrain
 

@@ -11,11 +11,11 @@ from harmonium._models.deep.belief_network import (
 from harmonium._models.deep.stack import FittedDBN, Stack, wake_sleep_task
 from harmonium._models.examples import Examples
 from harmonium._models.rbm.config import TrainingConfig
-from harmonium._training.config import UpdateBudget, resolve
 from harmonium._training.divergence import rate_too_high
 from harmonium._training.loop import train
 from harmonium._training.monitor import LossMonitor
 from harmonium._training.run import Run
+from harmonium._tuning.auto import UpdateBudget, resolve
 from harmonium._tuning.pretraining import DeepSettings, pretrain
 from harmonium._tuning.targets import check_against_constant
 

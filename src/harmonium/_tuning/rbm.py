@@ -19,12 +19,12 @@ from harmonium._models.rbm.training import labelled_task, rbm_task, starting_poi
 from harmonium._sampling.population import sample_by_annealing
 from harmonium._sampling.temperatures import TemperatureLadder
 from harmonium._sampling.trajectory import TrajectoryLadder
-from harmonium._training.config import is_auto, resolve
 from harmonium._training.dataset import Dataset
 from harmonium._training.loop import Task, train
 from harmonium._training.run import Run
 from harmonium._training.schedules import rate_factor
 from harmonium._tuning import rbm_checks
+from harmonium._tuning.auto import is_auto, resolve
 from harmonium._tuning.checks import FEW_UPDATES
 from harmonium._tuning.rbm_defaults import RBMSettings, planned, rate_scale, resolve_config
 from harmonium._tuning.rbm_search import choose_settings

@@ -14,9 +14,9 @@ from harmonium._models.rbm.config import TrainingConfig
 from harmonium._models.rbm.fitted import FittedRBM
 from harmonium._models.rbm.monitor import RBMMonitor
 from harmonium._sampling.temperatures import TemperatureLadder
-from harmonium._training.config import is_auto
 from harmonium._training.divergence import rate_too_high
 from harmonium._training.monitor import MonitoredRows
+from harmonium._tuning.auto import is_auto
 from harmonium._tuning.checks import Baseline, check_baseline, likely_cause
 from harmonium._tuning.rbm_defaults import RBMSettings
 from harmonium._units.layer import Layer

@@ -5,8 +5,8 @@ from harmonium._models.rbm.classifier import FittedClassifier
 from harmonium._models.rbm.fitted import FittedRBM
 from harmonium._models.rbm.labelled import Objective
 from harmonium._models.rbm.training import with_label
-from harmonium._training.config import Auto, resolve
 from harmonium._training.run import Run
+from harmonium._tuning.auto import Auto, resolve
 from harmonium._tuning.rbm import fit_part
 from harmonium._tuning.rbm_defaults import RBMSettings
 

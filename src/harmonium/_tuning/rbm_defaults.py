@@ -11,8 +11,8 @@ from harmonium._common.keys import generator
 from harmonium._models.rbm.config import TrainingConfig
 from harmonium._models.rbm.fitted import FittedRBM, TrainingState
 from harmonium._models.rbm.training import starting_point
-from harmonium._training.config import Auto, UpdateBudget, is_auto, resolve
 from harmonium._training.dataset import Dataset
+from harmonium._tuning.auto import Auto, UpdateBudget, is_auto, resolve
 from harmonium._units.layout import FAMILIES, Layout
 
 _BATCH_SIZE = 128

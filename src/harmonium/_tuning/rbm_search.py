@@ -13,11 +13,11 @@ from harmonium._likelihood.completions import Completer
 from harmonium._likelihood.exact import enumeration_cost, exact_log_partition
 from harmonium._models.rbm.fitted import FittedRBM
 from harmonium._models.rbm.training import rbm_task
-from harmonium._training.config import is_auto
 from harmonium._training.dataset import Dataset
 from harmonium._training.loop import train
 from harmonium._training.monitor import Monitor, MonitoredRows
 from harmonium._training.run import Run
+from harmonium._tuning.auto import is_auto
 from harmonium._tuning.rbm_defaults import RBMSettings, planned
 from harmonium._tuning.search import STEP, Budget, Score, Search
 

@@ -33,11 +33,15 @@ class Score(NamedTuple):
         return float(np.average(self.values, weights=self.weights))
 
     def beats(self, other: "Score") -> bool:
-        """Clearly. Both are of the same rows, so most of their noise cancels."""
+        """Clearly."""
+        return self.mean - other.mean > self.margin(other)
+
+    def margin(self, other: "Score") -> float:
+        """The least lead that is clear. Both are of the same rows, so most of the noise cancels."""
         weights = np.ones(len(self.values)) if self.weights is None else self.weights
         lead = self.mean - other.mean
         of_rows = np.square(weights * (self.values - other.values - lead) / weights.sum()).sum()
-        return lead > _CLEAR_LEAD * math.sqrt(of_rows + self.error**2 + other.error**2)
+        return _CLEAR_LEAD * math.sqrt(of_rows + self.error**2 + other.error**2)
 
 
 class Budget(NamedTuple):

@@ -16,10 +16,11 @@ from harmonium._models.replicated_softmax.training import (
     topic_task,
     unigram_parameters,
 )
-from harmonium._training.config import Auto, OptimizerConfig, UpdateBudget, resolve
+from harmonium._training.config import OptimizerConfig
 from harmonium._training.dataset import Dataset
 from harmonium._training.loop import train
 from harmonium._training.run import Run
+from harmonium._tuning.auto import Auto, UpdateBudget, resolve
 from harmonium._tuning.checks import Baseline, check_baseline
 
 _BATCH_SIZE = 128

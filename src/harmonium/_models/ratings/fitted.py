@@ -33,7 +33,7 @@ _SPARE = 5  # candidates, in case rounding has misplaced some
 # An item is established once it has this share of the ratings that a typical rating's item has.
 _ESTABLISHED_SHARE = 0.2
 _ESTABLISHED_COUNTS = (2, 20)
-_STORED_TRIAL = ("prior", "gain", "merit", "shortfall", "penalty", "blend", "n_ratings")
+_STORED_TRIAL = ("prior", "gain", "penalty", "blend", "n_ratings", "figures")
 
 
 @dataclass(frozen=True)
@@ -227,11 +227,11 @@ class TrialResult(NamedTuple):
 
     prior: float  # the weight decay, times the number of rows
     gain: float = 1.0
-    lead: float = 0.0  # over the biases alone, on held-out ratings
-    shortfall: str = ""  # the figures, if that lead is not clear
     penalty: float = 3.0  # of `EASE`
     blend: float = 0.25
     n_ratings: int = 0  # on which it was run
+    # On held-out ratings: the model's figure, that of its biases alone, and the least clear lead.
+    figures: tuple[float, float, float] | None = None
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ ratings that it predicts.
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import NamedTuple, cast
 
 import numpy as np
@@ -22,9 +23,12 @@ from harmonium._models.ratings.data import Ratings
 from harmonium._models.ratings.fitted import FittedRatings, Predictor, TrialResult, ndcgs, quality
 from harmonium._models.ratings.model import SparseParameters
 from harmonium._models.ratings.training import VALIDATED_USERS, TrainingSet
-from harmonium._training.config import Auto, OptimizerConfig, UpdateBudget, is_auto, resolve
+from harmonium._training.config import OptimizerConfig
 from harmonium._training.loop import Snapshot, train
 from harmonium._training.run import Run
+from harmonium._tuning.auto import Auto, UpdateBudget, is_auto, resolve
+from harmonium._tuning.checks import Baseline, check_baseline
+from harmonium._tuning.search import Score, Search
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,7 +71,6 @@ _DAMPED_GAIN = 0.25  # for implicit feedback, where the RBM lost to popularity
 _USUAL_PENALTY = 300.0
 _PENALTY_STEPS = (0, -1, 1, -2, 2, -3, 4)  # powers of `_STEP`; of equals, the first is taken
 _BLENDS = (0.25, 1.0, 0.0)
-_CLEAR_LEAD = 1.5  # standard errors
 
 
 def resolve_visible(visible: str, values: np.ndarray | None) -> str:
@@ -121,6 +124,7 @@ def fit_ratings(
     config, n_epochs = _resolved(
         settings, data, float(resolve(settings.weight_decay, trial.prior / len(data.rows)))
     )
+    n_updates = n_epochs * math.ceil(len(data.rows) / config.batch_size)
     n_epochs = math.ceil(n_epochs * _PARTIAL_FIT_SHARE) if earlier else n_epochs
     ease = _fit_ease(settings, data, trial.penalty, run.key)
     factors = known.predictor.factors if known else None
@@ -134,7 +138,7 @@ def fit_ratings(
         fitted = task.result(snapshot)
         return replace(fitted, predictor=replace(fitted.predictor, seen=seen), trial=trial)
 
-    whole = replace(task, result=result, check=lambda _: _check(settings, trial))
+    whole = replace(task, result=result, check=lambda _: _check(settings, trial, config, n_updates))
     train(replace(whole, early_stopping=settings.early_stopping, title="training"), run)
 
 
@@ -194,49 +198,48 @@ def _search(settings: RatingsSettings, whole: TrainingSet, run: Run[FittedRating
     kept, held_out = whole.ratings.hold_out(fold(key, "hold out"))
     data = _training_set(settings, kept, run.group)
     held_out = data.to_validate_on(held_out, fold(key, "users"))
-    result, rbm = _search_prior(settings, data, held_out, prior, run.trial(key))
+    prior, rbm = _search_prior(settings, data, held_out, prior, replace(run, key=key))
 
     ease = _fit_ease(settings, data, _USUAL_PENALTY, key)
     wanted = held_out.of_some_users(VALIDATED_USERS, fold(key, "users"))
     wanted = replace(wanted, values=np.interp(wanted.values, ease.levels, ease.ranks))
     predictor = _search_ease(rbm, ease, wanted)
-    if predictor.is_implicit:
-        result = _judged(result, predictor, held_out)
+    ours, theirs = _score(predictor, held_out), _score(_biases_of(rbm), held_out)
+    figures = abs(ours.mean), abs(theirs.mean), ours.margin(theirs)
     penalty = cast(EASE, predictor.ease).penalty
-    return result._replace(penalty=penalty, blend=predictor.blend, n_ratings=len(whole.ratings))
+    return TrialResult(prior, rbm.gain, penalty, predictor.blend, len(whole.ratings), figures)
 
 
 def _search_prior(
     settings: RatingsSettings,
     data: TrainingSet,
     held_out: Ratings,
-    prior: float,
+    usual: float,
     run: Run[FittedRatings],
-) -> tuple[TrialResult, Predictor]:
-    """Step it up, or else down, for as long as that helps."""
+) -> tuple[float, Predictor]:
+    """Trials run to the end, since the gain is measured on the best of them."""
 
-    def trial(prior: float) -> tuple[TrialResult, Predictor]:
+    @cache
+    def trained(prior: float) -> Predictor:
         aside, decay = run.trial(run.key), prior / len(data.rows)
         start = data.initial_parameters(settings.n_components, aside.key)
         task = data.task(start, *_resolved(settings, data, decay), aside)
         fitted = train(replace(task, title=f"trial of weight decay {decay:.2g}"), aside)
-        predictor = replace(fitted.predictor, gain=_best_gain(fitted.predictor, held_out))
-        return _judged(TrialResult(prior, predictor.gain), predictor, held_out), predictor
+        return replace(fitted.predictor, gain=_best_gain(fitted.predictor, held_out))
 
-    is_free, rows = is_auto(settings.weight_decay), data.rows
-    work = rows.n_cells + math.ceil(len(rows) / _batch_size(data)) * rows.width
-    best, lowest, highest = trial(prior), prior, prior
-    for _ in range(min(_SEARCH_WORK // work, _MOST_TRIALS) - 1 if is_free else 0):
-        result = best[0]
-        if result.prior == highest and (lowest == highest or not result.shortfall):
-            prior = highest = highest * _STEP
-        # A prior that is too strong leaves no weights, so the lead cannot point the way down.
-        elif result.prior == lowest or result.shortfall:
-            prior = lowest = lowest / _STEP
-        else:
-            break
-        best = max(best, trial(prior), key=lambda tried: _preference(tried[0]))
-    return best
+    work = data.rows.n_cells + math.ceil(len(data.rows) / _batch_size(data)) * data.rows.width
+    n_trials = min(_SEARCH_WORK // work, _MOST_TRIALS) if is_auto(settings.weight_decay) else 0
+    search = Search(usual, lambda prior: _score(trained(prior), held_out), n_trials, run)
+    powers = range(1, _MOST_TRIALS)
+    search.climb(usual * _STEP**power for power in powers)
+    if search.best == usual:
+        search.climb(usual / _STEP**power for power in powers)
+    # A prior that is too strong leaves no weights, so its neighbours' scores point nowhere.
+    biases = _score(_biases_of(trained(search.best)), held_out)
+    for power in powers:
+        if not search.score(search.best).beats(biases):
+            search.offer(usual / _STEP**power, clearly=False)
+    return search.best, trained(search.best)
 
 
 def _search_ease(rbm: Predictor, ease: EASE, wanted: Ratings) -> Predictor:
@@ -254,23 +257,14 @@ def _search_ease(rbm: Predictor, ease: EASE, wanted: Ratings) -> Predictor:
         return max((replace(best, blend=blend) for blend in _BLENDS), key=mean_ndcg)
 
 
-def _preference(result: TrialResult) -> tuple[bool, float]:
-    return not result.shortfall, result.lead
-
-
-def _judged(result: TrialResult, predictor: Predictor, held_out: Ratings) -> TrialResult:
-    """With the lead of `predictor` over the biases alone."""
-    biases = replace(predictor, gain=0.0, ease=None)
+def _score(predictor: Predictor, held_out: Ratings) -> Score:
     if predictor.is_implicit:
-        leads = ndcgs(predictor, held_out) - ndcgs(biases, held_out)
-    else:
-        leads = biases.squared_errors(held_out) - predictor.squared_errors(held_out)
-    result = result._replace(lead=float(leads.mean()), shortfall="")
-    if result.lead > _CLEAR_LEAD * leads.std() / math.sqrt(len(leads)):
-        return result
-    ours, theirs = quality(predictor, held_out), quality(biases, held_out)
-    metric = "NDCG@10" if predictor.is_implicit else "RMSE"
-    return result._replace(shortfall=f"{metric} {ours:.3g} against {theirs:.3g}")
+        return Score(ndcgs(predictor, held_out))
+    return Score(-predictor.squared_errors(held_out))
+
+
+def _biases_of(predictor: Predictor) -> Predictor:
+    return replace(predictor, gain=0.0, ease=None)
 
 
 def _best_gain(predictor: Predictor, held_out: Ratings) -> float:
@@ -285,21 +279,20 @@ def _best_gain(predictor: Predictor, held_out: Ratings) -> float:
     return float(np.clip(slope, 0, _MOST_GAIN))
 
 
-def _check(settings: RatingsSettings, trial: TrialResult) -> Iterator[str]:
-    if not trial.shortfall:
+def _check(
+    settings: RatingsSettings, trial: TrialResult, config: OptimizerConfig, n_updates: int
+) -> Iterator[str]:
+    if not trial.figures:
         return
-    rival = "popularity" if settings.visible == "implicit" else "user and item biases"
-    chosen = [
-        f"{name}={getattr(settings, name):g}"
-        for name in ("learning_rate", "weight_decay", "n_iter")
-        if not is_auto(getattr(settings, name))
-    ]
-    cause = (
-        f"Leave {' and '.join(chosen)} at 'auto', or give more ratings."
-        if chosen
-        else "Users and items may have too few ratings each, or the columns may be out of order."
+    (ours, theirs, margin), is_implicit = trial.figures, settings.visible == "implicit"
+    baseline: Baseline[None] = Baseline(
+        "popularity" if is_implicit else "user and item biases",
+        f"in {'NDCG@10' if is_implicit else 'squared error'} on ratings held out of a trial",
+        lambda _: (ours, theirs),
+        "Users and items may have too few ratings each, or the columns may be out of order.",
+        least_gain=margin / (theirs or 1),
+        higher_is_better=is_implicit,
     )
-    yield (
-        f"On ratings held out of a trial run, the model is not clearly better than {rival} "
-        f"({trial.shortfall}). {cause}"
-    )
+    decay = settings.weight_decay
+    for problem in check_baseline(baseline, None, None, config, n_updates):
+        yield problem if is_auto(decay) else f"{problem} Leave weight_decay={decay:g} at 'auto'."

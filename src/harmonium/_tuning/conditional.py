@@ -11,12 +11,14 @@ from harmonium._baselines.autoregression import ridge
 from harmonium._common.keys import fold, generator
 from harmonium._models.conditional.model import FittedConditional
 from harmonium._models.conditional.training import Hyperparameters, initial_model, training_task
-from harmonium._training.config import Auto, OptimizerConfig, UpdateBudget, is_auto, resolve
+from harmonium._training.config import OptimizerConfig
 from harmonium._training.dataset import Dataset
 from harmonium._training.loop import train
 from harmonium._training.monitor import Monitor
 from harmonium._training.run import Run
 from harmonium._training.windows import Windows
+from harmonium._tuning.auto import Auto, UpdateBudget, is_auto, resolve
+from harmonium._tuning.checks import Baseline, check_baseline
 from harmonium._units.layer import Layer
 
 _BATCH_SIZE, _RATE = 128, 0.01
@@ -64,10 +66,9 @@ def fit_conditional(
         start = _start(settings, windows, run)
     data = Dataset(replace(windows, n_lags=start.n_lags), group=run.group)
     held_out = replace(data, rows=replace(validation, n_lags=start.n_lags)) if validation else None
-    task = training_task(
-        _resolved(settings, len(data), _RUN, _GIBBS_STEPS), start, data, held_out, run
-    )
-    train(replace(task, check=partial(_check, data, held_out, run)), run)
+    resolved = _resolved(settings, len(data), _RUN, _GIBBS_STEPS)
+    task = training_task(resolved, start, data, held_out, run)
+    train(replace(task, check=partial(_check, data, held_out, resolved.optimizer, run)), run)
 
 
 def _resolved(
@@ -172,28 +173,22 @@ def _quick_score(model: FittedConditional, rows: np.ndarray, run: Run[FittedCond
 def _check(
     data: Dataset,
     validation: Dataset | None,
+    config: OptimizerConfig,
     run: Run[FittedConditional],
     model: FittedConditional,
 ) -> Iterator[str]:
     visible, width = model.layouts[0], model.layouts[0].width
     columns = Layer.on(run.backend, visible, visible.base_field(data.means[:width], len(data)))
-    rate, decay = model.resolved["learning_rate"], model.resolved["weight_decay"]
-    advice = {
-        "training": f"The frames may be noise, or learning_rate={rate:g} unsuitable. Check that "
-        "the rows are in order of time.",
-        "validation": f"It has overfitted: raise weight_decay from {decay:g}, or lower n_lags.",
-    }
-    for name, frames in zip(advice, filter(None, (data, validation)), strict=False):
+
+    def scores(frames: Dataset) -> tuple[float, float]:
         rows = frames.read_sample(frames.pick(_MOST_JUDGED // 4, 0))
-        ours = _quick_score(model, rows, run)
         field = run.backend.array(np.zeros((len(rows), 1))) + columns.bias
         plain = np.asarray(columns.log_probability(run.backend.states(rows[:, :width]), field))
         # A fixed shift could equal a whole number of seasons.
         with_other_pasts = np.hstack([rows[:, :width], generator(0).permutation(rows[:, width:])])
-        baseline = max(plain.mean(), _quick_score(model, with_other_pasts, run))
-        if not ours > baseline + _CLEAR_GAIN:
-            yield (
-                f"On {name} frames the model is no better than one that ignores their past "
-                f"(about {ours:.4g} nats a frame, against {baseline:.4g}). {advice[name]}"
-            )
-            return
+        ours, theirs = (_quick_score(model, x, run) for x in (rows, with_other_pasts))
+        return ours, max(plain.mean(), theirs)
+
+    cause = "The frames may be noise. Check that the rows are in order of time."
+    baseline = Baseline("one that ignores their past", "nats a frame", scores, cause, 0.02)
+    return check_baseline(baseline, data, validation, config, run.progress.step)
