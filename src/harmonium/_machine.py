@@ -5,7 +5,15 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from harmonium._backends.protocol import Array, Backend, States, Weights
+from harmonium._backends.protocol import (
+    Array,
+    Backend,
+    PerLayer,
+    States,
+    Tempered,
+    TwoValued,
+    Weights,
+)
 from harmonium._common.digests import digest_of_arrays
 from harmonium._common.keys import Key
 from harmonium._io.model_file import Record
@@ -83,7 +91,9 @@ class Machine:
         backend = backend.rough() if to_train and not is_binary else backend
         return cls(
             backend,
-            backend.weights(weights, rounded_copy=to_train and is_binary),
+            backend.weights(
+                weights, rounded_copy=to_train and visible.has_bits and hidden.has_bits
+            ),
             Layer.on(backend, visible, visible_bias, of_visible),
             Layer.on(backend, hidden, hidden_bias, of_hidden),
         )
@@ -107,6 +117,14 @@ class Machine:
     def n_hidden(self) -> int:
         return self.weights.shape[1]
 
+    def two_valued(self) -> TwoValued | None:
+        """In the form that back ends fuse, if it has that form."""
+        layers = visible, hidden = self.visible, self.hidden
+        if not all(layer.layout.two_valued and layer.bias.ndim == 1 for layer in layers):
+            return None
+        offs = visible.layout.off, hidden.layout.off
+        return TwoValued(self.weights, PerLayer(visible.bias, hidden.bias), offs)
+
     def flipped(self) -> "Machine":
         """The same joint distribution, with the layers' roles exchanged."""
         weights = Weights(self.weights.down, self.weights.up, (self.n_hidden, self.n_visible))
@@ -129,6 +147,19 @@ class Machine:
 
     def sample_v_from_h(self, hidden: States, key: Key) -> States:
         return self.visible.draw_given(hidden, self.weights.down, key)
+
+    def sample_tempered_v(
+        self, hidden: States, base: Array, beta: float | Array, key: Key
+    ) -> States:
+        """See `TemperatureLadder`."""
+        layout, backend = self.visible.layout, self.backend
+        if layout.only_categorical:
+            field = Tempered(self.visible.bias, base, beta)
+            drawn = backend.draw_categories_given(hidden, self.weights, field, layout.edges, key)
+            if drawn is not None:
+                return drawn
+        tempered = backend.temper(self.visible_field(hidden), base, beta, may_overwrite=True)
+        return self.visible.tempered(beta).draw(tempered, key)
 
     def mean_and_sample_h_from_v(self, visible: States, key: Key) -> tuple[Array, States]:
         return self.hidden.mean_and_draw_given(visible, self.weights.up, key)

@@ -7,13 +7,19 @@ os.environ.update(NUMBA_CPU_NAME="generic", NUMBA_CPU_FEATURES="")
 
 import llvmlite.binding as llvm
 import numba
+import numpy as np
 
 from harmonium._backends.numba import compiling
 
 llvm.initialize_all_targets()
 llvm.initialize_all_asmprinters()
 MACHINE = llvm.Target.from_triple("arm64-apple-macosx").create_target_machine("apple-m1", opt=0)
-RESULTS = {"scale_for": 1.0, "steps": (1, 1.0)}  # those on which Python then acts
+_BITS = np.zeros((192, 3), np.uint64)
+RESULTS = {
+    "scale_for": 1.0,
+    "steps": (1, 1.0, _BITS, _BITS),
+    "run": _BITS,
+}  # those on which Python then acts
 
 
 def for_arm(function):

@@ -27,7 +27,7 @@ def rows_of(visible, width):
 
 def test_the_shapes_lie_on_both_sides():
     small, large = (np.prod(shape) for shape in SHAPES.values())
-    assert small < kernels._FEWEST_ROUNDED <= large
+    assert small < kernels._FEWEST_ROUNDED < kernels._FEWEST_ROUGH <= large
     assert 2 * N_ROWS * small < kernels._THREADED_PRODUCT <= N_ROWS * large
     assert N_ROWS * SHAPES["small"][0] < kernels._THREADED_POINTWISE < N_ROWS * SHAPES["large"][1]
 

@@ -8,9 +8,22 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 from harmonium._backends.numba.backend import NumbaBackend
+from harmonium._backends.numba.rounded import Rounding
 from harmonium._backends.numpy import NumpyBackend
-from harmonium._backends.protocol import Moments, PerLayer, Phases, UpdateRule
+from harmonium._backends.protocol import (
+    MIXABLE,
+    Moments,
+    PerLayer,
+    Phases,
+    Tempered,
+    TwoValued,
+    UpdateRule,
+    Weights,
+)
 from harmonium._common.keys import uniforms
+from harmonium._units.double_relu import DoubleRelu
+from harmonium._units.layer import Layer
+from harmonium._units.layout import Layout
 
 
 class Threaded(NumbaBackend):
@@ -109,13 +122,66 @@ def test_noise(n_rows, width):
     )
 
 
-@given(st.sampled_from([1, 65]), widths, widths, rngs)
-def test_the_fused_chain_equals_its_half_steps(n_rows, n_in, n_out, rng):
-    states = packed(SERIAL, rng.random((n_rows, n_in)) < 0.5)
-    weights = SERIAL.weights(0.2 * rng.normal(size=(n_in, n_out)))
+@given(st.sampled_from([1, 65, 300]), widths, widths, st.sampled_from([0.2, 3.0]), rngs)
+@pytest.mark.parametrize("is_rounded", [False, True])
+def test_the_fused_chain_equals_its_half_steps(is_rounded, n_rows, n_in, n_out, scale, rng):
+    """Large weights make few flips, and small ones many."""
+    start = packed(SERIAL, rng.random((n_rows, n_in)) < 0.5)
+    weights = SERIAL.weights(scale * rng.normal(size=(n_in, n_out)))
+    if is_rounded:
+        weights = Weights(*Rounding(weights.up).both_ways(), weights.shape)
     biases = PerLayer(*(SERIAL.array(rng.normal(size=n)) for n in (n_in, n_out)))
-    given = states, weights, biases, [1, 2, 3, 4]
-    assert_array_equal(SERIAL.alternate(*given), NumpyBackend.alternate(SERIAL, *given))
+    states, sides = start, [(weights.up, biases.hidden), (weights.down, biases.visible)]
+    for key in range(7):
+        states = SERIAL.activate(states, *sides[key % 2], key, False)[1]
+    for b in SERIAL, THREADED:
+        found = b.alternate(start, TwoValued(weights, biases, (0, 0)), list(range(7)))
+        assert_array_equal(found, states)
+
+
+@given(heights, widths, st.booleans(), rngs)
+def test_double_relu_units(n_rows, width, is_tempered, rng):
+    field = (rng.normal(size=(n_rows, width)) * rng.choice([1, 30], width)).astype(np.float32)
+    shape = (n_rows, width) if is_tempered else width
+    values = {name: rng.uniform(0.3, 3, shape) for name in DoubleRelu.parameters}
+    values["kink"] = rng.uniform(-4, 4, shape)
+
+    def units(b):
+        return DoubleRelu(b, np.arange(width + 1), {n: b.array(x) for n, x in values.items()})
+
+    agree(lambda b: [units(b).log_normalizer(b.array(field))], atol=1e-4)
+    expected, serial, threaded = (units(b).draw(field, 3) for b in (REFERENCE, SERIAL, THREADED))
+    assert (np.abs(serial - expected) > 2e-3).sum() <= 1  # rounding may tip a side
+    assert_array_equal(threaded, serial)
+
+
+@given(heights, st.sampled_from([2, 9, 400]), st.booleans(), rngs)
+def test_a_mixed_layer(n_rows, n_columns, is_tempered, rng):
+    families = np.append(rng.choice(MIXABLE, n_columns - 2), ["gaussian", "categorical"])
+    layout = Layout(families, np.where(families == "categorical", rng.integers(1, 6, n_columns), 1))
+    field, precision = rng.normal(size=(n_rows, layout.width)), rng.uniform(1, 9, layout.width)
+    beta = rng.random(n_rows) if is_tempered else 1.0
+    key = rng.integers(2**63, size=n_rows, dtype=np.uint64) if is_tempered else 5
+
+    def compute(b):
+        layer = Layer.on(b, layout, field[0], {"precision": precision})
+        return [layer.tempered(beta).draw(b.array(field), key)]
+
+    agree(compute, atol=1e-4)
+
+
+@given(
+    st.sampled_from([64, 257]), widths, st.lists(st.integers(1, 70), min_size=1, max_size=4), rngs
+)
+def test_the_fused_draw_of_categories_equals_its_parts(n_rows, n_hidden, sizes, rng):
+    edges, hidden = np.cumsum([0, *sizes]), SERIAL.array(rng.normal(size=(n_rows, n_hidden)))
+    weights = SERIAL.weights(0.2 * rng.normal(size=(edges[-1], n_hidden)))
+    bias, base = SERIAL.array(rng.normal(size=(2, edges[-1])))
+    betas = SERIAL.array(rng.random(n_rows))
+    field = SERIAL.temper(SERIAL.project(hidden, weights.down, bias), base, betas)
+    for b in SERIAL, THREADED:
+        found = b.draw_categories_given(hidden, weights, Tempered(bias, base, betas), edges, 3)
+        assert_array_equal(found, SERIAL.draw_categories(field, edges, 3))
 
 
 @given(heights, widths, st.sampled_from([0.1, 5, 1000]), rngs)
@@ -125,7 +191,8 @@ def test_pointwise(n_rows, width, scale, rng):
 
     def compute(b):
         x = b.array(field)
-        return b.sigmoid(x), b.softplus_sum(x), b.temper(x, b.array(base), b.array(betas))
+        tempered = (b.temper(rows, b.array(base), b.array(betas)) for rows in (x, x[:1]))
+        return b.sigmoid(x), b.softplus_sum(x), *tempered
 
     agree(compute)
 
@@ -250,22 +317,27 @@ def test_rounded_products_are_exact_sums_that_never_overflow(round_any, shape, d
             assert_allclose(
                 field * scale, expected, rtol=1e-6, atol=1.01
             )  # a tie may go either way
-            exact = b.project(b.states(bits), side, b.array(np.zeros(n_out)))
-            assert_allclose(exact, bits @ matrix, rtol=1e-4, atol=1e-3)
+            of_spins = b.project(b.states(2 * bits - 1), side, b.array(np.zeros(n_out)))
+            of_all = b.project(packed(b, np.ones((1, n_in))), side, b.array(np.zeros(n_out)))
+            assert_allclose(of_spins, 2 * field - of_all, atol=1e-6 * np.abs(of_all).max() + 1e-3)
+            exact = b.project(b.states(bits / 2), side, b.array(np.zeros(n_out)))
+            assert_allclose(exact, bits @ matrix / 2, rtol=1e-4, atol=1e-3)
 
 
 @pytest.mark.parametrize(
     "rule", [UpdateRule(0.01), UpdateRule(30.0, l2=0.01)], ids=["small", "rescaling"]
 )
 @pytest.mark.parametrize(("centred", "heaviest"), [(False, 1), (True, 1), (True, 1000)])
-def test_a_rounded_update_is_near_the_exact_one(round_any, rule, centred, heaviest):
+@pytest.mark.parametrize("are_spins", [False, True])
+def test_a_rounded_update_is_near_the_exact_one(round_any, rule, centred, heaviest, are_spins):
     rng = np.random.default_rng(0)
     bits, hidden = rng.random((99, 130)) < np.linspace(0, 1, 130) ** 3, rng.random((99, 70))
     row_weights, matrix = np.append(heaviest, rng.choice([-1, 1], 98)), rng.normal(size=(130, 70))
     offsets, results = (rng.random(130), rng.random(70)), []
     for b in REFERENCE, SERIAL, THREADED:
         weights = b.weights(matrix, rounded_copy=True)
-        phases = Phases(packed(b, bits), b.array(hidden), b.array(row_weights / 99))
+        visible = b.states(2 * bits - 1) if are_spins else packed(b, bits)
+        phases = Phases(visible, b.array(hidden), b.array(row_weights / 99))
         centres = PerLayer(*map(b.array, offsets)) if centred else None
         b.ascend(weights, Moments(None, None), rule, phases, centres)
         results.append(b.copy_of(weights))

@@ -98,7 +98,7 @@ def test_the_kernels_compile_for_arm64():
     command = [sys.executable, Path(__file__).with_name("compile_for_arm.py")]
     done = subprocess.run(command, capture_output=True, text=True, timeout=400)
     assert done.returncode == 0, done.stderr
-    assert {"steps", "_serve", "binary.respond", "dense.project_roughly"} <= set(
+    assert {"steps", "_serve", "annealing.steps", "dense.project_roughly"} <= set(
         done.stdout.split()
     )
 

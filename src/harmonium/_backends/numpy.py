@@ -1,7 +1,7 @@
 """The plain NumPy back end: the reference for the others, and the route for float64."""
 
 from collections.abc import Callable
-from itertools import cycle, pairwise
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -10,12 +10,11 @@ from scipy import sparse, special
 
 from harmonium._backends.protocol import (
     Array,
-    FusedState,
-    FusedSteps,
     Matrix,
     Moments,
     PerLayer,
     Phases,
+    Shortcuts,
     Sides,
     States,
     Step,
@@ -32,7 +31,7 @@ _FEWEST_FOR_PASSES = 1000  # numbers; with fewer, each call of NumPy takes longe
 _MOST_EXPONENT = {4: 80.0, 8: 700.0}  # by the bytes of a float
 
 
-class NumpyBackend:
+class NumpyBackend(Shortcuts):
     """Dense arrays throughout, except that CSR input stays sparse. See `Backend`."""
 
     is_on_host = True
@@ -88,9 +87,6 @@ class NumpyBackend:
     def rows_where(self, mask: Array) -> np.ndarray:
         return np.flatnonzero(mask)
 
-    def fuse(self, trained: FusedState) -> FusedSteps | None:
-        return None
-
     def project(self, states: States, matrix: Matrix, bias: Array) -> Array:
         field = states @ matrix
         field += bias
@@ -113,14 +109,6 @@ class NumpyBackend:
         field = self.project(states, matrix, bias)
         means = self.sigmoid(field) if with_means else None
         return means, None if key is None else self.draw_from_field(field, key)
-
-    def alternate(
-        self, states: States, weights: Weights, biases: PerLayer, keys: list[Key]
-    ) -> States:
-        sides = (weights.up, biases.hidden), (weights.down, biases.visible)
-        for key, (matrix, bias) in zip(keys, cycle(sides)):
-            states = self.activate(states, matrix, bias, key, False)[1]
-        return states
 
     def dot(self, states: States, vector: Array) -> Array:
         if is_sparse(states):

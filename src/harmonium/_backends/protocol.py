@@ -14,6 +14,7 @@ Array: TypeAlias = np.ndarray  # or a tensor on a device, wrapped so that it act
 States: TypeAlias = np.ndarray | sparse.csr_array
 Matrix = Any  # one direction of the weights, or an optimiser moment; only its back end looks inside
 Step = Callable[..., tuple]  # takes arrays, states and numbers, then a list of keys
+MIXABLE = "bernoulli", "spin", "gaussian", "categorical"
 
 
 def is_sparse(states: States) -> TypeGuard[sparse.csr_array]:
@@ -62,6 +63,55 @@ class PerLayer(NamedTuple):
     hidden: Array
 
 
+class TwoValued(NamedTuple):
+    """A machine whose units are each 1 or else off: 0 in a binary layer, and -1 in one of spins."""
+
+    weights: Weights
+    biases: PerLayer
+    offs: tuple[float, float]  # visible, hidden
+
+
+# Steps along a `TemperatureLadder`. It takes a machine, the visible base, the chains, a row of
+# betas for each rung (one, or one for each chain), a key for each half-step, and whether gains are
+# wanted. It gives each step's gains, and the chains after a sweep on each rung but the first.
+# With no keys there are two rungs and no sweep.
+Annealing = Callable[
+    [TwoValued, Array, tuple[States, Array], np.ndarray, list[Key], bool],
+    tuple[Array, States, Array],
+]
+
+
+class RoundedCopy(NamedTuple):
+    """Weights that binary states and spins multiply as whole numbers of a `unit`."""
+
+    weights: Weights
+    unit: float
+    anneal: Annealing  # for a machine with these weights
+
+
+class Tempered(NamedTuple):
+    """The field `base + beta * (bias + input - base)`."""
+
+    bias: Array
+    base: Array
+    beta: float | Array  # one, or one for each row
+
+
+class Mix(NamedTuple):
+    """A layer's columns, sorted by their families in the order of `MIXABLE`."""
+
+    spans: np.ndarray  # each one's first unit, and the unit after its last
+    limits: np.ndarray  # where each family's columns start, and where the last ones end
+
+
+class DoubleReluShape(NamedTuple):
+    """Each is one vector, or one for each row."""
+
+    kink: Array
+    precision_above: Array
+    precision_below: Array
+
+
 class Sides(NamedTuple):
     """Of units that lie either above zero or below it."""
 
@@ -88,6 +138,7 @@ class FusedState(NamedTuple):
     offset_decay: float
     moments: tuple[Moments, Moments, Moments]  # of the weights, then of each bias
     groups: np.ndarray | None = None  # the edges of the visible columns, if they are categorical
+    offs: tuple[float, float] = 0, 0  # see `TwoValued`
 
 
 class Updates(NamedTuple):
@@ -104,7 +155,47 @@ class Updates(NamedTuple):
 FusedSteps = Callable[[States, Updates], States]
 
 
-class Backend(Protocol):
+class Shortcuts(Protocol):
+    """Faster ways to what the other methods can do. Each gives None where a back end has none."""
+
+    def fuse(self, trained: FusedState) -> FusedSteps | None:
+        """Updates of persistent chains, with binary units or spins.
+
+        The rows' weights must be equal, and the chains about as many as the rows.
+        """
+        return None
+
+    def alternate(self, states: States, machine: TwoValued, keys: list[Key]) -> States | None:
+        """A draw for each key: up, then down, and so on."""
+        return None
+
+    def rounded(self, weights: Weights) -> RoundedCopy | None:
+        return None
+
+    def double_relu_draw(
+        self, field: Array, shape: DoubleReluShape, keys: tuple[Key, Key]
+    ) -> Array | None:
+        """With a key for the side and one for the size. See `DoubleRelu`."""
+        return None
+
+    def double_relu_log_mass(self, field: Array, shape: DoubleReluShape) -> Array | None:
+        """Summed along each row, in float64."""
+        return None
+
+    def draw_categories_given(
+        self, hidden: States, weights: Weights, field: Tempered, edges: np.ndarray, key: Key
+    ) -> States | None:
+        """Visible states: `project`, `temper` and then `draw_categories`."""
+        return None
+
+    def draw_mixed(
+        self, field: Array, mix: Mix, precision: Array | None, keys: list[Key]
+    ) -> Array | None:
+        """Dense states, with a key for each of `MIXABLE`. `precision` is for Gaussian units."""
+        return None
+
+
+class Backend(Shortcuts, Protocol):
     is_on_host: bool  # if not, reading a value waits for all of the work that has been sent
 
     def rough(self) -> "Backend":
@@ -133,7 +224,7 @@ class Backend(Protocol):
     def weights(
         self, values: np.ndarray, *, both_ways: bool = True, rounded_copy: bool = False
     ) -> Weights:
-        """If `rounded_copy`, binary states may multiply a copy of about 12 bits."""
+        """If `rounded_copy`, binary states and spins may multiply a copy of about 12 bits."""
 
     def has_room(self, n_bytes: int) -> bool:
         """Whether a copy of this much data, in an array of the back end's, would fit and pay."""
@@ -149,12 +240,6 @@ class Backend(Protocol):
 
     def rows_where(self, mask: Array) -> np.ndarray:
         """The rows in which `mask` holds; or all rows, where finding those would mean waiting."""
-
-    def fuse(self, trained: FusedState) -> FusedSteps | None:
-        """A faster way to the same updates of persistent chains with binary units, if any.
-
-        The rows' weights must be equal, and the chains about as many as the rows.
-        """
 
     def project(self, states: States, matrix: Matrix, bias: Array) -> Array:
         """`bias + states @ matrix`. Here and below, a bias is one vector or one for each row."""
@@ -173,11 +258,6 @@ class Backend(Protocol):
     ) -> tuple[Array | None, States | None]:
         """`project`, then `sigmoid` if `with_means` and `draw_from_field` if there is a key."""
 
-    def alternate(
-        self, states: States, weights: Weights, biases: PerLayer, keys: list[Key]
-    ) -> States:
-        """A binary draw by `activate` for each key: up, then down, and so on."""
-
     def dot(self, states: States, vector: Array) -> Array:
         """`states @ vector`, in float64."""
 
@@ -187,7 +267,9 @@ class Backend(Protocol):
     def temper(
         self, field: Array, base: Array, beta: float | Array, *, may_overwrite: bool = False
     ) -> Array:
-        """`base + beta * (field - base)`, with one beta or one for each row."""
+        """`base + beta * (field - base)`, with one beta or one for each row. One row of the field
+        may stand for all.
+        """
 
     def sigmoid(self, field: Array) -> Array: ...
 

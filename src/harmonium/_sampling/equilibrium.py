@@ -100,10 +100,7 @@ def _turns(
     for turn, key in enumerate(keys):
         chains, accepted = swap(ladder, chains, rungs, n_replicas, turn % 2, fold(key, "swap"))
         rates = (rates + accepted).astype(rates.dtype)
-        hidden = ladder.sample_h(chains, rungs, fold(key, 0))
-        if ladder.landmarks is not None:
-            hidden, _ = ladder.jump_coldest(hidden, n_replicas, key)
-        chains = ladder.sample_v(hidden, rungs, fold(key, 1))
+        chains = ladder.sweep(chains, rungs, key, n_replicas)
     return rates, *chains
 
 

@@ -1,8 +1,10 @@
 """Block Gibbs sampling."""
 
+from itertools import cycle
+
 import numpy as np
 
-from harmonium._backends.protocol import PerLayer, States
+from harmonium._backends.protocol import States
 from harmonium._common.keys import Key, fold
 from harmonium._machine import Machine
 
@@ -11,14 +13,18 @@ _QUENCHED_STARTS, _QUENCH_STEPS = 64, 30
 
 def gibbs(machine: Machine, visible: States, n_steps: int, key: Key) -> States:
     """The visible states after going up and down `n_steps` times."""
-    if n_steps and all(layout.only_bernoulli for layout in machine.layouts):
-        biases = PerLayer(machine.visible.bias, machine.hidden.bias)
-        keys = [fold(key, half_step) for half_step in range(2 * n_steps)]
-        return machine.backend.alternate(visible, machine.weights, biases, keys)
-    for step in range(n_steps):
-        hidden = machine.sample_h_from_v(visible, fold(key, 2 * step))
-        visible = machine.sample_v_from_h(hidden, fold(key, 2 * step + 1))
-    return visible
+    return alternate(machine, visible, [fold(key, half_step) for half_step in range(2 * n_steps)])
+
+
+def alternate(machine: Machine, states: States, keys: list[Key]) -> States:
+    """From visible states, a half-step for each key: up, then down, and so on."""
+    if keys and (plain := machine.two_valued()):
+        drawn = machine.backend.alternate(states, plain, keys)
+        if drawn is not None:
+            return drawn
+    for key, sample in zip(keys, cycle((machine.sample_h_from_v, machine.sample_v_from_h))):
+        states = sample(states, key)
+    return states
 
 
 def find_landmarks(machine: Machine, chains: np.ndarray | None, key: Key) -> States:

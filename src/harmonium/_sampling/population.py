@@ -14,6 +14,7 @@ from harmonium._backends.protocol import States
 from harmonium._common.keys import Key, fold, generator
 from harmonium._machine import Machine
 from harmonium._sampling.gibbs import gibbs
+from harmonium._sampling.rounded import temperature_ladder
 from harmonium._sampling.temperatures import Chains, TemperatureLadder
 
 _RESAMPLE_BELOW = 0.8  # effective share of the population
@@ -82,7 +83,7 @@ def estimate_base(machine: Machine, key: Key) -> np.ndarray:
     n_chains = 256
     base = np.array(machine.visible.bias)
     for attempt in range(2):
-        for stage in cool(TemperatureLadder(machine, base), n_chains, 500, fold(key, attempt)):
+        for stage in cool(temperature_ladder(machine, base), n_chains, 500, fold(key, attempt)):
             chains = stage.chains
         means = machine.mean_v_from_h(machine.hidden.draw(chains.field, fold(key, "means")))
         base = machine.visible.layout.base_field(np.asarray(means).mean(axis=0), n_chains)

@@ -34,8 +34,15 @@ class TemperatureLadder(Ladder[Chains]):
 
     stride = 5  # which divides `_STEPS_A_JUMP`
 
-    def __init__(self, machine: Machine, base: np.ndarray, landmarks: States | None = None) -> None:
-        self.machine = machine
+    def __init__(
+        self,
+        machine: Machine,
+        base: np.ndarray,
+        landmarks: States | None = None,
+        warm: Machine | None = None,
+    ) -> None:
+        """If there is a `warm` machine, chains move by its weights; see `RoundedLadder`."""
+        self.machine, self._warm = machine, warm or machine
         self.landmarks = None if landmarks is None else self.chains_at(landmarks)  # see `jump`
         self._backend = backend = machine.backend
         self._base = Layer.on(backend, machine.visible.layout, base)
@@ -51,7 +58,7 @@ class TemperatureLadder(Ladder[Chains]):
         return float(visible[0] + hidden[0])
 
     def chains_at(self, visible: States) -> Chains:
-        return Chains(visible, self.machine.hidden_field(visible))
+        return Chains(visible, self._warm.hidden_field(visible))
 
     def draw_base(self, n_chains: int, key: Key) -> Chains:
         field = self._backend.array(np.zeros((n_chains, 1))) + self._base.bias
@@ -69,11 +76,14 @@ class TemperatureLadder(Ladder[Chains]):
         return self._hidden_layer(beta).draw(self._hidden_field(chains, beta), key)
 
     def sample_v(self, hidden: States, beta: Rung, key: Key) -> Chains:
-        layer = self.machine.visible.tempered(beta)
-        return self.chains_at(layer.draw(self._visible_field(hidden, beta), key))
+        return self.chains_at(self._warm.sample_tempered_v(hidden, self._base.bias, beta, key))
 
-    def sweep(self, chains: Chains, rung: Rung, key: Key) -> Chains:
-        return self.sample_v(self.sample_h(chains, rung, fold(key, 0)), rung, fold(key, 1))
+    def sweep(self, chains: Chains, rung: Rung, key: Key, n_jumping: int = 0) -> Chains:
+        """The first `n_jumping` chains must be at beta 1, and are offered a jump in the middle."""
+        hidden = self.sample_h(chains, rung, fold(key, 0))
+        if n_jumping and self.landmarks is not None:
+            hidden, _ = self.jump_coldest(hidden, n_jumping, key)
+        return self.sample_v(hidden, rung, fold(key, 1))
 
     def advance(
         self, chains: Chains, rungs: np.ndarray, first_step: int, key: Key
@@ -151,9 +161,8 @@ class TemperatureLadder(Ladder[Chains]):
         return self._backend.temper(chains.field, self._hidden_base, beta)
 
     def _visible_field(self, hidden: States, beta: Rung) -> Array:
-        return self._backend.temper(
-            self.machine.visible_field(hidden), self._base.bias, beta, may_overwrite=True
-        )
+        field = self._warm.visible_field(hidden)
+        return self._backend.temper(field, self._base.bias, beta, may_overwrite=True)
 
 
 def annealing_betas(n_temperatures: int) -> np.ndarray:

@@ -17,6 +17,7 @@ from harmonium._models.rbm.monitor import LabelMonitor, RBMMonitor
 from harmonium._models.rbm.reservoir import trajectory_in
 from harmonium._models.rbm.training import labelled_task, rbm_task, starting_point
 from harmonium._sampling.population import sample_by_annealing
+from harmonium._sampling.rounded import temperature_ladder
 from harmonium._sampling.temperatures import TemperatureLadder
 from harmonium._sampling.trajectory import TrajectoryLadder
 from harmonium._training.dataset import Dataset
@@ -190,7 +191,7 @@ def _quick_samples(rbm: FittedRBM, run: Run[FittedRBM], rows: np.ndarray, key: K
         ladder = TrajectoryLadder(machine, trajectory)
     else:
         landmarks = machine.visible.layout.pack(run.backend, rows[:256])
-        ladder = TemperatureLadder(machine, rbm.trained.base(rbm.layouts[0]), landmarks)
+        ladder = temperature_ladder(machine, rbm.trained.base(rbm.layouts[0]), landmarks)
     states = sample_by_annealing(
         ladder, _QUICK_POPULATION[0], *_QUICK_POPULATION, fold(key, "samples")
     )

@@ -13,7 +13,7 @@ from harmonium._machine import Machine
 from harmonium._models.rbm.config import TrainingConfig
 from harmonium._models.rbm.fitted import FittedRBM
 from harmonium._models.rbm.monitor import RBMMonitor
-from harmonium._sampling.temperatures import TemperatureLadder
+from harmonium._sampling.rounded import temperature_ladder
 from harmonium._training.divergence import rate_too_high
 from harmonium._training.monitor import MonitoredRows
 from harmonium._tuning.auto import is_auto
@@ -97,7 +97,7 @@ def rough_log_partition(rbm: FittedRBM, machine: Machine, key: Key) -> float:
         return float(state.learner["log_z"])
     if enumeration_cost(*machine.layouts) <= 2**20:
         return exact_log_partition(machine).value
-    ladder = TemperatureLadder(machine, state.base(rbm.layouts[0]))
+    ladder = temperature_ladder(machine, state.base(rbm.layouts[0]))
     return ais_log_partition(ladder, int(np.clip(state.n_updates // 50, 20, 500)), 32, key).value
 
 

@@ -9,7 +9,7 @@ from harmonium._units.family import Family
 
 
 class Bernoulli(Family):
-    binary = True
+    binary = two_valued = True
 
     def mean(self, field: Array) -> Array:
         return self.backend.sigmoid(field)

@@ -9,7 +9,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from harmonium._backends.protocol import Array, Sides, States
+from harmonium._backends.protocol import Array, DoubleReluShape, Sides, States
 from harmonium._common.keys import Key, fold
 from harmonium._units.family import Family, Parameter
 from harmonium._units.gaussian import grid_around
@@ -34,13 +34,20 @@ class DoubleRelu(Family):
         return np.maximum(sum(self._squares(field, self._sides(field))) - means * means, 0)
 
     def draw(self, field: Array, key: Key) -> States:
-        is_above = self.backend.uniforms(fold(key, "side"), *field.shape) < self._sides(field).share
+        side_key = fold(key, "side")
+        drawn = self.backend.double_relu_draw(
+            field, DoubleReluShape(**self.values), (side_key, key)
+        )
+        if drawn is not None:
+            return drawn
+        is_above = self.backend.uniforms(side_key, *field.shape) < self._sides(field).share
         own_field, spread = (np.where(is_above, *x) for x in (self._fields(field), self._spreads))
         sizes = self.backend.rectified_draw(own_field, spread, key)
         return np.where(is_above, sizes, -sizes)
 
     def log_normalizer(self, field: Array) -> Array:
-        return self._sides(field).log_mass
+        sums = self.backend.double_relu_log_mass(field, DoubleReluShape(**self.values))
+        return self._sides(field).log_mass if sums is None else sums
 
     def statistics(self, states: Array) -> dict[str, Array]:
         return {

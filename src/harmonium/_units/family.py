@@ -31,6 +31,7 @@ class Family:
 
     support: ClassVar[tuple[float, float]] = (0, 1)
     binary: ClassVar[bool] = False  # whether states are 0 or 1, so that they can be packed
+    two_valued: ClassVar[bool] = False  # whether each unit on its own takes an end of `support`
     continuous: ClassVar[bool] = False
     parameters: ClassVar[Mapping[str, Parameter]] = {}
 

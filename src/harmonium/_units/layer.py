@@ -6,7 +6,7 @@ from typing import cast
 
 import numpy as np
 
-from harmonium._backends.protocol import Array, Backend, Matrix, States
+from harmonium._backends.protocol import MIXABLE, Array, Backend, Matrix, States
 from harmonium._common.keys import Key, fold
 from harmonium._units.family import NO_PARAMETERS, Family, FamilyParameters
 from harmonium._units.layout import Block, Layout
@@ -46,10 +46,10 @@ class Layer:
         """With the parameters between their initial values (beta 0) and their own (beta 1)."""
         if not self.learnt:
             return self
-        values, betas = dict(self.values), self.backend.array(np.reshape(beta, (-1, 1)))
+        values = dict(self.values)
         for name in self.learnt:
-            initial = self.layout.parameters[name].initial
-            values[name] = initial + betas * (values[name] - initial)
+            initial = 0 * values[name] + self.layout.parameters[name].initial
+            values[name] = self.backend.temper(values[name][None], initial, beta)
         return replace(self, values=values)
 
     def dense(self, states: States) -> Array:
@@ -102,6 +102,14 @@ class Layer:
     def draw(self, field: Array, key: Key) -> States:
         if len(self.layout.blocks) == 1:
             return self.family(self.layout.blocks[0]).draw(field, key)
+
+        if self.layout.mix:
+            keys = [fold(key, name.capitalize()) for name in MIXABLE]
+            drawn = self.backend.draw_mixed(
+                field, self.layout.mix, self.values.get("precision"), keys
+            )
+            if drawn is not None:
+                return self.layout.pack(self.backend, drawn)
 
         states = np.empty_like(field)
         for block in self.layout.blocks:

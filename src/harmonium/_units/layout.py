@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from harmonium._backends.protocol import Array, Backend, States
+from harmonium._backends.protocol import MIXABLE, Array, Backend, Mix, States
 from harmonium._common.keys import Key
 from harmonium._units.bernoulli import Bernoulli
 from harmonium._units.categorical import Categorical
@@ -57,6 +57,9 @@ class Layout:
         self.continuous = any(block.family.continuous for block in self.blocks)
         self.parameters = {n: p for b in self.blocks for n, p in b.family.parameters.items()}
         self.only_bernoulli = all(block.family is Bernoulli for block in self.blocks)
+        self.only_categorical = all(block.family is Categorical for block in self.blocks)
+        self.two_valued = len(self.blocks) == 1 and self.blocks[0].family.two_valued
+        self.has_bits = self.binary or self.two_valued  # whether a bit can hold each unit
 
     @classmethod
     def uniform(cls, family: str, width: int) -> "Layout":
@@ -70,6 +73,11 @@ class Layout:
         """The first column's, and so that of a whole hidden layer."""
         return str(self.families[0])
 
+    @property
+    def off(self) -> float:
+        """The lower value of the units, if the layout `has_bits`."""
+        return self.blocks[0].family.support[0]
+
     def take(self, columns: np.ndarray | list[int] | slice) -> "Layout":
         return Layout(self.families[columns].tolist(), self.sizes[columns].tolist())
 
@@ -79,6 +87,14 @@ class Layout:
     def _block(self, family: str) -> Block:
         edges = np.append(0, np.cumsum(self.sizes[self.families == family]))
         return Block(family, FAMILIES[family], self.units_of(family), edges)
+
+    @cached_property
+    def mix(self) -> Mix | None:
+        if any(block.name not in MIXABLE for block in self.blocks):
+            return None
+        columns = [np.flatnonzero(self.families == name) for name in MIXABLE]
+        spans = self.edges[np.concatenate(columns)[:, None] + np.arange(2)]
+        return Mix(spans, np.cumsum([0, *map(len, columns)]))
 
     def initial_parameters(self, *, scales: bool = True) -> dict[str, np.ndarray]:
         """The families' parameters. A unit whose family lacks one has zero there."""

@@ -10,6 +10,7 @@ from harmonium._units.family import Family
 
 class Spin(Family):
     support = (-1, 1)
+    two_valued = True
 
     def mean(self, field: Array) -> Array:
         return 2 * self.backend.sigmoid(2 * field) - 1

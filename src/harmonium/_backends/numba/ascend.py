@@ -56,7 +56,7 @@ def _round_rows(pulls: np.ndarray, copies: np.ndarray) -> np.float32:
     scale = rounded.MOST_UNITS / v.largest(peaks)
     for row in range(len(pulls) - 1):
         shorts.store(copies, row, rounded.nearest(v.load(pulls, (row, 0)), scale))
-    return np.float32(1 / (scale * shorts.WIDENING))
+    return np.float32(1 / scale)
 
 
 @inner
@@ -100,6 +100,7 @@ def ascend(
     rule: Any,
     l1_by_unit: np.ndarray,
     words: np.ndarray | None,
+    off: float,
     dense: np.ndarray | None,
     listed: Any,
     hidden: np.ndarray,
@@ -112,9 +113,10 @@ def ascend(
 
     `matrices` is (up, down, velocity, mean square), of which all but the first may be empty.
     `copies` is None, or the up, down, peaks and scale of a `Rounding`. The visible states are
-    `words`, `dense` or `listed`, which is the arrays of a CSC matrix. Empty offsets mean no
-    centring. `l1_by_unit` is empty, or a further penalty for each hidden unit. Each block has a row
-    of `shifts` for its share, so that they add up in a fixed order.
+    `words`, `dense` or `listed`, which is the arrays of a CSC matrix. With `copies`, a bit that is
+    not set may stand for an `off` of -1. Empty offsets mean no centring. `l1_by_unit` is empty, or
+    a further penalty for each hidden unit. Each block has a row of `shifts` for its share, so that
+    they add up in a fixed order.
     """
     up, down, velocity, mean_square = matrices
     visible_offset, hidden_offset = offsets
@@ -124,13 +126,13 @@ def ascend(
     first, last = share(n_words * len(up), part)
     centred = len(visible_offset) > 0
     is_penalised = rule[4] or rule[5] or len(l1_by_unit)
-    moves_without_gradient = centred or len(velocity) or len(mean_square) or is_penalised
+    moves_without_gradient = centred or off or len(velocity) or len(mean_square) or is_penalised
     if words is not None:
         by_unit = transposed_bits(words)
         if copies is None:
             starts, rows_on = list_bits(by_unit)
         if copies is not None:
-            starts, loads, _ = short_lists.of_bits(by_unit, by_unit.shape[1])
+            starts, loads = short_lists.of_bits(by_unit, by_unit.shape[1])
     if dense is not None:
         columns, gradients = room_for(len(dense)), room_for(LANES)
     if copies is not None:
@@ -148,7 +150,8 @@ def ascend(
         if word == 0 or block == first:
             _weigh_rows(hidden, row_weights, hidden_offset, tile, pulls)
             if copies is not None:
-                pull_unit, short_tile = _round_rows(pulls, short_pulls), short_up[tile]
+                pull_unit = _round_rows(pulls, short_pulls) * np.float32(1 - off)
+                short_tile = short_up[tile]
         if word == 0:
             v.write(hidden_sum, (tile * LANES,), v.load(pulls, (len(hidden), 0)))
         if dense is not None:
@@ -161,7 +164,7 @@ def ascend(
         if words is not None and sums_visible:
             total = v.splat(0.0)
             for row in range(len(words)):
-                total += v.from_bits(words[row, word]) * row_weights[row]
+                total += v.by_bit(words[row, word], row_weights[row], off * row_weights[row])
             v.write(visible_sum, (word * LANES,), total)
         hidden_shift = v.splat(0.0)
         for lane in range(min(LANES, len(visible_sum) - word * LANES)):
@@ -172,8 +175,9 @@ def ascend(
             if copies is not None and up.size > MOST_CACHED:
                 _fetch_ahead(up, copies, tile, word, lane)
             gradient = v.splat(0.0)
-            if centred:
-                gradient -= v.load(pulls, (len(hidden), 0)) * visible_offset[unit]
+            if centred or off:
+                offset = visible_offset[unit] if centred else np.float32(0)
+                gradient -= v.load(pulls, (len(hidden), 0)) * (offset - off)
             if dense is not None:
                 gradient += v.load(gradients, (lane, 0))
             if words is not None:
@@ -185,7 +189,7 @@ def ascend(
                         gradient += v.load(pulls, (rows_on[entry], 0))
                 if copies is not None:
                     on = short_lists.sum_of(short_pulls, loads, entries.start, entries.stop)
-                    gradient += on * pull_unit
+                    gradient += v.raw_bits(on) * pull_unit
             if listed is not None:
                 ends, rows, values = listed
                 cells = range(uint64(ends[unit]), uint64(ends[unit + uint64(1)]))

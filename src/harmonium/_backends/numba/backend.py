@@ -7,8 +7,11 @@ import numpy as np
 from scipy import sparse
 
 from harmonium._backends.numba import (
+    annealing,
     ascend,
     binary,
+    chains,
+    columns,
     continuous,
     dense,
     fused,
@@ -22,14 +25,19 @@ from harmonium._backends.numba.short_lists import LONGEST_ROW
 from harmonium._backends.numpy import NumpyBackend
 from harmonium._backends.protocol import (
     Array,
+    DoubleReluShape,
     FusedState,
     FusedSteps,
     Matrix,
+    Mix,
     Moments,
     PerLayer,
     Phases,
+    RoundedCopy,
     Sides,
     States,
+    Tempered,
+    TwoValued,
     UpdateRule,
     Updates,
     Weights,
@@ -40,14 +48,12 @@ from harmonium._common.keys import LANES, Key
 _NO_MATRIX = np.empty((0, 0, 0), np.float32)
 _NO_ROWS = np.empty((0, 0), np.float32)
 _NO_VECTOR = np.empty(0, np.float32)
-_NO_WORDS = np.empty((0, 0), np.uint64)
 _NO_KEYS = np.empty(0, np.uint64)
 _NO_OFFSETS = _NO_VECTOR, _NO_VECTOR
 # Below these sizes, waking threads costs more than it saves.
 _THREADED_PRODUCT = 500_000  # rows x weights
-_SMALL_PRODUCT = 2_000_000
 _THREADED_POINTWISE = 8_000  # rows x units
-_FEWEST_ROUNDED = 2**15  # weights; a smaller model's time goes elsewhere
+_FEWEST_ROUNDED, _FEWEST_ROUGH = 2**11, 2**15  # weights; a smaller model's time goes elsewhere
 _LARGEST_ROUNDED = 200.0  # a weight that was set by hand could make the unit too coarse
 _MOST_UNEVEN = 8  # the heaviest row's weight over the mean, beyond which rounding would lose rows
 
@@ -87,10 +93,43 @@ class NumbaBackend(NumpyBackend):
     ) -> Weights:
         up = self.matrix(values)
         if rounded_copy and _suits_rounding(values):
-            whole = rounded.Rounding(up)
-            up, down = (rounded.Rounded(whole, copy) for copy in (whole.up, whole.down))
-            return Weights(up, down, values.shape)
+            return Weights(*rounded.Rounding(up).both_ways(), values.shape)
         return Weights(up, layout.transposed(up) if both_ways else None, values.shape)
+
+    def rounded(self, weights: Weights) -> RoundedCopy | None:
+        if np.prod(weights.shape) < _FEWEST_ROUNDED or max(weights.shape) > LONGEST_ROW:
+            return None
+        whole = rounded.Rounding(rounded.exact(weights.up))
+        return RoundedCopy(
+            Weights(*whole.both_ways(), weights.shape), 1 / whole.scale, self._anneal
+        )
+
+    def _anneal(
+        self,
+        machine: TwoValued,
+        base: Array,
+        start: tuple[States, Array],
+        betas: np.ndarray,
+        keys: list[Key],
+        with_gains: bool,
+    ) -> tuple[Array, States, Array]:
+        (visible, field), off = start, machine.offs[0]
+        given = _bits_of(visible, off), _floats(field)
+        moved = tuple(map(np.empty_like, given)) if keys else given
+        gains = np.empty(((len(betas) - 1) * with_gains, len(field)))
+        annealing.steps(
+            self._threads(
+                len(field) * machine.weights.up.size * (1 + len(keys)), _THREADED_PRODUCT
+            ),
+            given,
+            tuple(rounded.side(*side) for side in _sides_of(machine)),
+            _floats(base),
+            _floats(betas),
+            _rows_of(keys),
+            gains,
+            moved,
+        )
+        return gains, _states_of(moved[0], off, len(base)) if keys else visible, moved[1]
 
     def fuse(self, trained: FusedState) -> FusedSteps | None:
         if not isinstance(trained.weights.up, rounded.Rounded) or trained.groups is not None:
@@ -104,18 +143,22 @@ class NumbaBackend(NumpyBackend):
             )
         )
 
-        def steps(chains: States, updates: Updates) -> States:
-            samples = np.empty((len(chains), updates.data.shape[1]), np.uint64)
-            threads = self._threads(len(chains) * whole.tiles.size, _THREADED_PRODUCT)
-            pull, (data, weights, *each) = 1 - trained.offset_decay, updates
+        pull, offs = 1 - trained.offset_decay, trained.offs
+
+        def steps(persistent: States, updates: Updates) -> States:
+            threads = self._threads(len(persistent) * whole.tiles.size, _THREADED_PRODUCT)
+            (data, weights, edges, *each), hidden = updates, _bits_of(persistent, offs[1])
+            own = slice(edges[0], edges[-1])
+            rows, each = (_bits_of(data[own], offs[0]), weights[own]), [edges - edges[0], *each]
             while len(each[-1]):
                 copies = whole.up, whole.down, whole.peaks, whole.scale
-                state = matrices, copies, layers, pull, chains, samples
-                n_made, scale = fused.steps(threads, *state, (data, weights, *each))
+                state = matrices, copies, layers, pull, tuple(map(np.float32, offs)), hidden
+                n_made, scale, hidden, samples = fused.steps(threads, *state, (*rows, *each))
                 each = [x[n_made:] for x in each]
                 if scale != whole.scale:
                     whole.round_at(scale)
-            return samples
+            persistent[:] = _states_of(hidden, offs[1], trained.weights.shape[1])
+            return _states_of(samples, offs[0], trained.weights.shape[0])
 
         return steps
 
@@ -124,17 +167,16 @@ class NumbaBackend(NumpyBackend):
             field = self.project(states, matrix, np.zeros(bias.shape[1], np.float32))
             return np.add(field, bias, out=field)
         field, bias = np.empty((states.shape[0], len(bias)), np.float32), _floats(bias)
-        threads = self._threads(len(field) * matrix.size, _THREADED_PRODUCT)
-        if layout.is_packed(states):
-            given = _words(states), *rounded.for_bits(matrix), bias, _stream(0)
-            binary.respond(threads, *given, field, _NO_ROWS, _NO_WORDS)
+        if (bits := _as_bits(states, matrix)) is not None:
+            self._run(bits[0], [(matrix, bias, bits[1], 0)], [], False, field)
             return field
+        threads = self._threads(len(field) * matrix.size, _THREADED_PRODUCT)
         matrix = rounded.exact(matrix)
         if is_sparse(states):
             rows = states if states.has_sorted_indices else states.sorted_indices()
             project.from_csr(threads, *_listed(rows), matrix, bias, field)
         elif _is_crowded(states):
-            is_rough = self._is_rough and matrix.size >= _FEWEST_ROUNDED
+            is_rough = self._is_rough and matrix.size >= _FEWEST_ROUGH
             (dense.project_roughly if is_rough else dense.project)(
                 threads, _read_only(states), matrix, bias, field
             )
@@ -151,31 +193,37 @@ class NumbaBackend(NumpyBackend):
     def activate(
         self, states: States, matrix: Matrix, bias: Array, key: Key | None, with_means: bool
     ) -> tuple[Array | None, States | None]:
-        if not layout.is_packed(states) or bias.ndim == 2:
+        bits = _as_bits(states, matrix) if bias.ndim == 1 else None
+        if bits is None or not _has_a_stream(matrix, key):
             return super().activate(states, matrix, bias, key, with_means)
         means = np.empty((len(states), len(bias)), np.float32) if with_means else _NO_ROWS
-        drawn = (
-            _NO_WORDS
-            if key is None
-            else np.empty((layout.n_words(len(bias)), len(states)), np.uint64)
-        )
-        threads = self._threads(len(states) * matrix.size, _THREADED_PRODUCT)
-        stream = _stream(0 if key is None else key)
-        given = _words(states), *rounded.for_bits(matrix), _floats(bias), stream
-        binary.respond(threads, *given, _NO_ROWS, means, drawn)
-        return means if with_means else None, None if key is None else drawn.T.copy()
+        keys = [] if key is None else [key]
+        drawn = self._run(bits[0], [(matrix, _floats(bias), bits[1], 0)], keys, True, means)
+        return means if with_means else None, drawn if keys else None
 
-    def alternate(
-        self, states: States, weights: Weights, biases: PerLayer, keys: list[Key]
+    def alternate(self, states: States, machine: TwoValued, keys: list[Key]) -> States | None:
+        weights, _, offs = machine
+        if any(offs) and not isinstance(weights.up, rounded.Rounded):
+            return None
+        bits = _as_bits(states, weights.up)
+        if bits is None or bits[1] != offs[0] or not _has_a_stream(weights.up, keys[0]):
+            return None
+        sides = _sides_of(machine)
+        last = sides[1 - len(keys) % 2]
+        return _states_of(self._run(bits[0], sides, keys, True, _NO_ROWS), last[3], len(last[1]))
+
+    def _run(
+        self, words: States, sides: list[tuple], keys: list[Key], are_means: bool, values: Array
     ) -> States:
-        # A small model's half-step takes less time than the call that starts it.
-        small = len(states) * weights.up.size < _SMALL_PRODUCT
-        is_plain = layout.is_packed(states) and biases.visible.ndim == biases.hidden.ndim == 1
-        if not (small and is_plain) or isinstance(weights.up, rounded.Rounded):
-            return super().alternate(states, weights, biases, keys)
-        threads = self._threads(len(states) * weights.up.size, _THREADED_PRODUCT)
-        sides = (weights.up, weights.down), tuple(map(_floats, biases[::-1]))
-        return fused.alternate(threads, _words(states), *sides, np.array(keys))
+        """`chains.run` or `binary.run`. One side may stand for both."""
+        threads = self._threads(len(words) * sides[0][0].size, _THREADED_PRODUCT)
+        if isinstance(sides[0][0], rounded.Rounded):
+            own = [rounded.side(*side) for side in sides]
+            kernel, numbers = chains.run, np.array(keys, np.int64)
+        else:
+            own = [side[:2] for side in sides]
+            kernel, numbers = binary.run, _rows_of(keys)
+        return kernel(threads, words, (own[0], own[-1]), numbers, are_means, values)
 
     def dot(self, states: States, vector: Array) -> Array:
         if layout.is_packed(states):
@@ -187,9 +235,10 @@ class NumbaBackend(NumpyBackend):
         self, field: Array, base: Array, beta: float | Array, *, may_overwrite: bool = False
     ) -> Array:
         field = _floats(field)
-        tempered = field if may_overwrite else np.empty_like(field)
-        betas = np.full(len(field), beta, np.float32)
-        pointwise.temper(self._threads(field.size), field, _floats(base), betas, tempered)
+        betas = np.full(max(len(field), np.size(beta)), beta, np.float32)
+        is_reused = may_overwrite and len(field) == len(betas)
+        tempered = field if is_reused else np.empty((len(betas), field.shape[1]), np.float32)
+        pointwise.temper(self._threads(tempered.size), field, _floats(base), betas, tempered)
         return tempered
 
     def sigmoid(self, field: Array) -> Array:
@@ -218,10 +267,23 @@ class NumbaBackend(NumpyBackend):
     def draw_categories(self, field: Array, edges: np.ndarray, key: Key) -> States:
         return self._draw_groups(field, True, edges, key)
 
+    def draw_categories_given(
+        self, hidden: States, weights: Weights, field: Tempered, edges: np.ndarray, key: Key
+    ) -> States | None:
+        is_dense = not (is_sparse(hidden) or layout.is_packed(hidden)) and len(hidden) >= LANES
+        if not is_dense or field.bias.ndim == 2 or isinstance(weights.up, rounded.Rounded):
+            return None
+        words = np.empty((len(hidden), layout.n_words(weights.shape[0])), np.uint64)
+        betas = np.full(len(hidden), field.beta, np.float32)
+        given = _floats(hidden), weights.up, (_floats(field.bias), _floats(field.base), betas)
+        threads = self._threads(len(hidden) * weights.up.size, _THREADED_PRODUCT)
+        columns.draw_groups_given(threads, *given, _whole(edges), _stream(key), words)
+        return words
+
     def _draw_groups(self, values: Array, are_fields: bool, edges: np.ndarray, key: Key) -> States:
-        words = np.zeros((len(values), layout.n_words(values.shape[1])), np.uint64)
+        words = np.empty((len(values), layout.n_words(values.shape[1])), np.uint64)
         given = _floats(values), are_fields, _whole(edges), _stream(key)
-        groups.draw(self._threads(values.size), *given, words)
+        columns.draw_groups(self._threads(values.size), *given, words)
         return words
 
     def gaussian_draw(self, field: Array, spread: Array, key: Key) -> Array:
@@ -245,6 +307,30 @@ class NumbaBackend(NumpyBackend):
         rows = tuple(_as_rows(spread, field) for spread in spreads)
         continuous.rectified_pair(self._threads(field.size), floats, rows, tuple(sides))
         return sides
+
+    def double_relu_draw(
+        self, field: Array, shape: DoubleReluShape, keys: tuple[Key, Key]
+    ) -> Array:
+        self._double_relu(
+            field, shape, keys, drawn := np.empty(field.shape, np.float32), np.empty(0)
+        )
+        return drawn
+
+    def double_relu_log_mass(self, field: Array, shape: DoubleReluShape) -> Array:
+        self._double_relu(field, shape, (0, 0), _NO_ROWS, sums := np.empty(len(field)))
+        return sums
+
+    def _double_relu(self, field: Array, shape: DoubleReluShape, keys: tuple, *out: Array) -> None:
+        rows = tuple(_as_rows(x, field) for x in np.broadcast_arrays(*shape))
+        given = _floats(field), rows, tuple(map(_stream, keys))
+        continuous.double_relu(self._threads(field.size), *given, *out)
+
+    def draw_mixed(self, field: Array, mix: Mix, precision: Array | None, keys: list[Key]) -> Array:
+        drawn = np.empty(field.shape, np.float32)
+        precisions = _as_rows(np.ones(1) if precision is None else precision, field)
+        given = _floats(field), *map(_whole, mix), precisions, _rows_of(keys)
+        columns.draw_mixed(self._threads(LANES * len(field)), *given, drawn)
+        return drawn
 
     def _by_unit(self, kernel: Any, field: Array, spread: Array, *key: Any) -> Array:
         result = np.empty(field.shape, np.float32)
@@ -274,8 +360,7 @@ class NumbaBackend(NumpyBackend):
         if is_sparse(values):
             rows = np.arange(values.shape[0])
             return self.draw_from_rows(values, rows, 0) if (values.data == 1).all() else None
-        words = np.empty((len(values), layout.n_words(values.shape[1])), np.uint64)
-        return words if pointwise.pack(_read_only(values), words) else None
+        return _packed(values, 0.0)
 
     def update(
         self, parameter: Array, gradient: Array, moments: Moments, rule: UpdateRule
@@ -321,12 +406,12 @@ class NumbaBackend(NumpyBackend):
         offsets: PerLayer | None,
     ) -> tuple[PerLayer, PerLayer]:
         (states, means, row_weights), up, down = phases, weights.up, weights.down
-        whole = copies = None
+        whole, copies, off = None, None, 0.0
         if isinstance(up, rounded.Rounded):
+            bits = _as_bits(states, up) if len(means) <= LONGEST_ROW else None
             whole, up, down = up.whole, up.whole.tiles, None
-            is_listable = layout.is_packed(states) and len(states) <= LONGEST_ROW
-            if is_listable and _are_even(row_weights):
-                copies = whole.up, whole.down, whole.peaks, whole.scale
+            if bits is not None and _are_even(row_weights):
+                (states, off), copies = bits, (whole.up, whole.down, whole.peaks, whole.scale)
         sums = PerLayer(*(np.empty(n, np.float32) for n in weights.shape))
         n_slots = (len(up), up.shape[1] // LANES) if offsets else (0, 0)
         shifts = tuple(
@@ -338,7 +423,7 @@ class NumbaBackend(NumpyBackend):
             copies,
             tuple(map(float, rule[:6])),
             rule.l1_squared * np.abs(up).sum(axis=1).ravel() if rule.l1_squared else _NO_VECTOR,
-            *_by_layout(states),
+            *_by_layout(states, np.float32(off)),
             _floats(means),
             _floats(row_weights),
             tuple(map(_floats, offsets or _NO_OFFSETS)),
@@ -357,8 +442,54 @@ def _stream(key: Key) -> tuple[int, np.ndarray]:
     return (0, _words(key)) if isinstance(key, np.ndarray) else (cast(int, key), _NO_KEYS)
 
 
+def _rows_of(keys: list[Key]) -> np.ndarray:
+    """See `functions.stream`. With no keys, there is one empty row."""
+    return np.array(keys, np.uint64).reshape(max(len(keys), 1), -1)
+
+
+def _sides_of(machine: TwoValued) -> list[tuple]:
+    """Up and then down: the matrix, the bias it adds to, and the `offs` before and after it."""
+    weights, (visible, hidden), offs = machine
+    return [(weights.up, _floats(hidden), *offs), (weights.down, _floats(visible), *offs[::-1])]
+
+
+def _has_a_stream(matrix: Matrix, key: Key | None) -> bool:
+    """A tape cannot give each row a key of its own."""
+    return not (isinstance(matrix, rounded.Rounded) and isinstance(key, np.ndarray))
+
+
+def _packed(values: np.ndarray, off: float) -> np.ndarray | None:
+    words = np.empty((len(values), layout.n_words(values.shape[1])), np.uint64)
+    return words if pointwise.pack(_read_only(values), off, words) else None
+
+
+def _as_bits(states: States, matrix: Matrix) -> tuple[np.ndarray, float] | None:
+    """Words, and the value of a unit that is off. Only rounded weights take spins as bits."""
+    if layout.is_packed(states):
+        return _words(states), 0.0
+    if is_sparse(states) or not isinstance(matrix, rounded.Rounded):
+        return None
+    words = _packed(states, -1.0)
+    return None if words is None else (words, -1.0)
+
+
+def _bits_of(states: States, off: float) -> np.ndarray:
+    """Of states that are known to be 1 or `off`."""
+    if layout.is_packed(states):
+        return _words(states)
+    words = _packed(states, float(off))
+    assert words is not None
+    return words
+
+
+def _states_of(words: np.ndarray, off: float, n_units: int) -> States:
+    return 2 * layout.unpack(words, n_units) - 1 if off else words
+
+
 def _as_rows(spread: Array, field: Array) -> np.ndarray:
     """One row or one for each of the field's, of its width."""
+    if spread.shape == field.shape:
+        return _floats(spread)
     rows = np.empty((len(spread) if spread.ndim == 2 else 1, field.shape[1]), np.float32)
     rows[:] = spread
     return rows
@@ -384,13 +515,13 @@ def _listed(compressed: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     return starts.astype(np.int64), places.astype(np.uint32), values.astype(np.float32)
 
 
-def _by_layout(states: States) -> tuple[Any, Any, Any]:
-    """The states as words, as a dense array or listed by unit. The other two are None."""
+def _by_layout(states: States, off: np.float32) -> tuple:
+    """The states as words and their `off`, as an array or listed by unit. The rest is None."""
     if layout.is_packed(states):
-        return _words(states), None, None
+        return _words(states), off, None, None
     if is_sparse(states):
-        return None, None, _listed(states.tocsc())
-    return None, _read_only(states), None
+        return None, off, None, _listed(states.tocsc())
+    return None, off, _read_only(states), None
 
 
 def _is_crowded(states: np.ndarray) -> bool:

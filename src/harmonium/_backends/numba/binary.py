@@ -1,115 +1,97 @@
-"""A half-step from packed binary states: the field, the means and a draw, in one pass.
-
-The weights are given as float32 `tiles`, or as a `copy`: rounded tiles, and the unit of their sums.
-The other is None, which is the only test by which Numba drops a branch. Draws are written
-transposed, so that two threads do not share a cache line.
-"""
+"""Half-steps from packed binary states, on float32 weights: field, means and draw in one pass."""
 
 from typing import Any
 
 import numpy as np
 
 from harmonium._backends.numba import functions as f
-from harmonium._backends.numba import short_lists
+from harmonium._backends.numba import native
 from harmonium._backends.numba import vector as v
-from harmonium._backends.numba.compiling import compiled, inlined
-from harmonium._backends.numba.layout import MOST_CACHED, room_for
+from harmonium._backends.numba.compiling import compiled, inlined, inner
+from harmonium._backends.numba.layout import room_for
 from harmonium._backends.numba.listing import list_bits
 from harmonium._backends.numba.project import add_rows
-from harmonium._backends.numba.threads import Kernel, share
+from harmonium._backends.numba.threads import Led, share, spread
 from harmonium._common.keys import LANES
 
 _ROWS_IN_A_BAND = 256
-_FEWEST_ROWS_A_PART = 32
-# As in `project`, all rows visit a block of the weights while it is in the first-level cache.
-_FEWEST_WORDS_A_BLOCK, _TERMS_A_VISIT = 4, 64
-_MOST_PAIRS_FETCHED = 8  # of rounded rows, between two sums; more would stall them
+FEWEST_ROWS_A_PART = 32
 
 
 @inlined
-def _words_a_block(words: np.ndarray) -> int:
-    enough = _TERMS_A_VISIT * words.size // (short_lists.count_on(words) + 1)
-    n_blocks = max(words.shape[1] // max(_FEWEST_WORDS_A_BLOCK, enough), 1)
-    return -(-words.shape[1] // n_blocks)
-
-
-@inlined
-def _add_rounded_rows(
-    lists: Any, span: int, copy: Any, tile: int, bias: Any, sums: np.ndarray
-) -> None:
-    """One tile of the field, for the rows that are listed."""
-    (starts, loads, n_rows), (tiles, unit) = lists, copy
-    rows, coming = tiles[tile], 0
-    # The CPU does not foresee scattered loads, so each row fetches its share of the next block.
-    n_pairs = -(-span * LANES // (2 * n_rows))
-    if 2 * tiles.size <= MOST_CACHED or n_pairs > _MOST_PAIRS_FETCHED:
-        n_pairs = 0
-    for first in range(0, len(starts) - 1, n_rows):
-        coming += span * LANES
-        for row in range(n_rows):
-            for pair in range(n_pairs):
-                v.prefetch(rows, (coming + 2 * (row * n_pairs + pair), 0))
-            total = short_lists.sum_of(rows, loads, starts[first + row], starts[first + row + 1])
-            v.store(sums, (row, 0), total * unit + (v.load(sums, (row, 0)) if first else bias))
-
-
-@inlined
-def _share_of(n_rows: int, n_tiles: int, part: Any) -> Any:
+def share_of(n_rows: int, n_tiles: int, part: Any, fewest_rows: int) -> Any:
     """The rows and the tiles of one part.
 
     Parts with the same rows each list them, and parts with the same tiles each fetch those weights.
     So few rows are split by tiles, as the update is, which leaves each core its own weights.
     """
-    n_groups = min(part[1], max(n_rows // _FEWEST_ROWS_A_PART, -(-part[1] // n_tiles)))
+    n_groups = min(part[1], max(n_rows // fewest_rows, -(-part[1] // n_tiles)))
     group = part[0] * n_groups // part[1]
     first, last = -(-group * part[1] // n_groups), -(-(group + 1) * part[1] // n_groups)
     start, stop = share(n_tiles, (part[0] - first, last - first))
     return (n_rows * first // part[1], n_rows * last // part[1]), range(start, stop)
 
 
-@Kernel
-def respond(
+@inner
+def untransposed(drawn: np.ndarray) -> np.ndarray:
+    words = native.empty((drawn.shape[1], len(drawn)), np.uint64)
+    for word in range(len(drawn)):
+        for row in range(len(words)):
+            words[row, word] = drawn[word, row]
+    return words
+
+
+@inner
+def _respond(
     part: Any,
     words: np.ndarray,
-    tiles: np.ndarray | None,
-    copy: Any,
-    bias: np.ndarray,
+    side: Any,
     key: Any,
-    field: np.ndarray,
-    means: np.ndarray,
+    are_means: bool,
+    values: np.ndarray,
     drawn: np.ndarray,
 ) -> None:
-    """Fill `field`, or else those of `means` and `drawn` that are not empty.
-
-    `drawn` may be for the last rows only.
-    """
-    n_tiles, sums = -(-len(bias) // LANES), room_for(_ROWS_IN_A_BAND)
-    (first, last), own_tiles = _share_of(len(words), n_tiles, part)
-    n_undrawn = len(words) - drawn.shape[1]
-    if copy is not None:
-        span = _words_a_block(words)
+    """Draws are transposed, so that two threads do not share a cache line."""
+    (tiles, bias), sums = side, room_for(_ROWS_IN_A_BAND)
+    (first, last), own_tiles = share_of(len(words), len(tiles), part, FEWEST_ROWS_A_PART)
     for top in range(first, last, _ROWS_IN_A_BAND):
         listed = words[top : min(top + _ROWS_IN_A_BAND, last)]
-        if tiles is not None:
-            starts, units = list_bits(listed)
-        if copy is not None:
-            lists = short_lists.of_bits(listed, span)
+        starts, units = list_bits(listed)
         for tile in own_tiles:
             lanes = v.read(bias, (tile * LANES,), -f.SATURATED)
-            if tiles is not None:
-                add_rows(starts, units, None, tiles, tile, lanes, sums[: len(listed)])
-            if copy is not None:
-                _add_rounded_rows(lists, span, copy, tile, lanes, sums)
+            add_rows(starts, units, None, tiles, tile, lanes, sums[: len(listed)])
             for row in range(top, top + len(listed)):
-                inputs = v.load(sums, (row - top, 0))
-                if len(field):
-                    v.write(field, (row, tile * LANES), inputs)
+                field = v.load(sums, (row - top, 0))
+                if len(values) and not are_means:
+                    v.write(values, (row, tile * LANES), field)
                     continue
-                odds = f.odds_against(inputs)
-                if len(means):
-                    v.write(means, (row, tile * LANES), 1.0 / (1.0 + odds))
-                if row >= n_undrawn:
-                    drawn[tile, row - n_undrawn] = f.draw(odds, key, row, tile)
+                odds = f.odds_against(field)
+                if len(values):
+                    v.write(values, (row, tile * LANES), 1.0 / (1.0 + odds))
+                if drawn.shape[1]:
+                    drawn[tile, row] = f.draw(odds, key, row, tile)
+
+
+@Led
+def run(
+    team: np.ndarray,
+    words: np.ndarray,
+    sides: Any,
+    keys: np.ndarray,
+    are_means: bool,
+    values: np.ndarray,
+) -> Any:
+    """A half-step for each row of `keys`, through each of two sides in turn.
+
+    A side is tiles and a bias. `values` is empty, or gets the means or else the field. An
+    empty row of keys gives no draw.
+    """
+    for turn in range(len(keys)):
+        side = sides[turn % 2]
+        drawn = native.empty((len(side[0]), len(words) * (keys.size > 0)), np.uint64)
+        spread(team, _respond, (words, side, f.stream(keys, turn), are_means, values, drawn))
+        words = untransposed(drawn)
+    return words
 
 
 @compiled
@@ -117,5 +99,5 @@ def dot(words: np.ndarray, vector: np.ndarray, out: np.ndarray) -> None:
     for row in range(len(words)):
         total = v.splat(0.0)
         for word in range(words.shape[1]):
-            total += v.from_bits(words[row, word]) * v.read(vector, (word * LANES,), 0.0)
+            total += v.by_bit(words[row, word], v.read(vector, (word * LANES,), 0.0), 0.0)
         out[row] = v.total(total)

@@ -6,7 +6,18 @@ from scipy import sparse
 from harmonium._backends.numba import compiling
 from harmonium._backends.numba.alike import count_alike
 from harmonium._backends.numba.backend import NumbaBackend
-from harmonium._backends.protocol import FusedState, Moments, PerLayer, Phases, UpdateRule, Updates
+from harmonium._backends.protocol import (
+    DoubleReluShape,
+    FusedState,
+    Mix,
+    Moments,
+    PerLayer,
+    Phases,
+    Tempered,
+    TwoValued,
+    UpdateRule,
+    Updates,
+)
 
 _SIZE = 192  # large enough for threads, and for rounded weights
 
@@ -32,6 +43,8 @@ def compile_all() -> str:
     backend.rectified_draw(backend.rectified_mean(field, vector), vector, 0)
     backend.rectified_log_mass(field, vector)
     backend.rectified_pair((field, field), (vector, vector))
+    backend.double_relu_log_mass(field, DoubleReluShape(vector, vector, vector))
+    backend.draw_mixed(field, Mix(edges[None], np.array([0, 0, 0, 0, 1])), None, [0] * 4)
     backend.update(vector, vector, no_moments, rule)
 
     exact, rounded = (backend.weights(field, rounded_copy=x) for x in (False, True))
@@ -42,7 +55,10 @@ def compile_all() -> str:
             backend.ascend(weights, no_moments, rule, Phases(states, field, vector), None)
     backend.rough().project(field, exact.up, vector)
     backend.project_at(field, exact.up, cells)
-    backend.alternate(bits[:1], exact, biases, [0])
+    backend.draw_categories_given(field, exact, Tempered(vector, vector, 1.0), edges, 0)
+    copy = backend.rounded(exact)
+    assert copy is not None
+    copy.anneal(TwoValued(rounded, biases, (0, 0)), vector, (bits, field), field[:2], [], True)
     steps = backend.fuse(FusedState(rounded, biases, None, 0.0, (no_moments,) * 3))
     assert steps is not None
     steps(bits, Updates(bits, np.ones(_SIZE), edges, np.array([rule]), np.zeros((1, 2), np.int64)))

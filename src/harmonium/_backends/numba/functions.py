@@ -2,10 +2,11 @@
 
 from typing import Any
 
+import numpy as np
 from numba import uint64
 
 from harmonium._backends.numba import vector as v
-from harmonium._backends.numba.compiling import inlined
+from harmonium._backends.numba.compiling import inlined, inner
 from harmonium._common.keys import GOLDEN_64, MIX_64
 
 SATURATED = 40.0  # beyond this a sigmoid is 0 or 1, and going on would only make slow denormals
@@ -32,7 +33,7 @@ def odds_against(field: Any) -> Any:
 
 
 @inlined
-def _log_ratio(z: Any) -> Any:
+def log_ratio(z: Any) -> Any:
     """log((1 + z) / (1 - z)) for z within ±1/3, where its series converges fast."""
     return z * v.polynomial(z * z, _LOG_RATIO)
 
@@ -41,13 +42,13 @@ def _log_ratio(z: Any) -> Any:
 def log(x: Any) -> Any:
     whole = ((v.raw_bits(x) * 2.0**-23 - 127.0) + ROUNDER) - ROUNDER
     rest = x * v.power_of_two(0.0 - whole)
-    return whole * 0.693147181 + _log_ratio((rest - 1.0) / (rest + 1.0))
+    return whole * 0.693147181 + log_ratio((rest - 1.0) / (rest + 1.0))
 
 
 @inlined
 def softplus(x: Any) -> Any:
     small = exp(v.maximum(0.0 - v.absolute(x), -SATURATED))
-    return v.maximum(x, 0.0) + _log_ratio(small / (small + 2.0))
+    return v.maximum(x, 0.0) + log_ratio(small / (small + 2.0))
 
 
 @inlined
@@ -57,15 +58,28 @@ def normal_quantile(u: Any) -> Any:
     return v.polynomial(t, _QUANTILE) * (u * 2.0 - 1.0)
 
 
+@inner
+def stream(keys: Any, turn: int) -> Any:
+    """The key of one turn. Each turn has a row of `keys`: one key, or one for each state."""
+    own = keys[turn]
+    return (np.int64(own[0]), own[:0]) if len(own) == 1 else (0, own)
+
+
 @inlined
-def uniforms(key: Any, row: int, word: int) -> Any:
-    """The same numbers as `keys.uniforms`. `key` is a number, and an array that overrides it."""
+def seed(key: Any, row: int, word: int) -> int:
+    """64 random bits. `key` is a number, and an array that overrides it."""
     shared, by_row = key
     x = by_row[row] if len(by_row) else uint64(shared) + uint64(row << 32) * uint64(GOLDEN_64)
     x += uint64(word) * uint64(GOLDEN_64)
     x = (x ^ x >> uint64(30)) * uint64(MIX_64[0])
     x = (x ^ x >> uint64(27)) * uint64(MIX_64[1])
-    return v.uniforms(x ^ x >> uint64(31))
+    return x ^ x >> uint64(31)
+
+
+@inlined
+def uniforms(key: Any, row: int, word: int) -> Any:
+    """The same numbers as `keys.uniforms`."""
+    return v.uniforms(seed(key, row, word))
 
 
 @inlined

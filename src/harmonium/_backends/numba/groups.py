@@ -1,4 +1,4 @@
-"""Kernels for groups of neighbouring units, of which exactly one is on."""
+"""The softmax of groups of neighbouring units, of which exactly one is on."""
 
 import math
 from typing import Any
@@ -7,7 +7,6 @@ import numpy as np
 from numba import uint64
 
 from harmonium._backends.numba import functions as f
-from harmonium._backends.numba import native
 from harmonium._backends.numba import vector as v
 from harmonium._backends.numba.compiling import inlined
 from harmonium._backends.numba.threads import Kernel, share
@@ -48,26 +47,3 @@ def softmax(
             product *= total  # one logarithm serves many groups
             if product > 1e200 or group == len(edges) - 2:
                 sums[row], product = sums[row] + math.log(product), 1.0
-
-
-@Kernel
-def draw(
-    part: Any, values: np.ndarray, are_fields: bool, edges: np.ndarray, key: Any, words: np.ndarray
-) -> None:
-    """Turn on, in each group, the unit at which the running sum passes that group's uniform."""
-    first, last = share(len(values), part)
-    running, points = native.empty(values.shape[1:], np.float32), native.empty((LANES,), np.float32)
-    for row in range(first, last):
-        if are_fields:
-            _exponentiate(values[row], edges, running)
-        terms = running if are_fields else values[row]
-        for group in range(len(edges) - 1):
-            if group % LANES == 0:
-                v.store(points, (0,), f.uniforms(key, row, group // LANES))
-            start, stop, total = uint64(edges[group]), uint64(edges[group + 1]), np.float32(0)
-            for unit in range(start, stop):
-                running[unit] = total = total + terms[unit]
-            chosen, point = start, points[group % LANES] * total
-            for unit in range(start, stop - uint64(1)):
-                chosen += uint64(running[unit] < point)
-            words[row, chosen // uint64(LANES)] |= uint64(1) << chosen % uint64(LANES)

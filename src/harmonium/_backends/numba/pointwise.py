@@ -59,12 +59,12 @@ def draw_from_rows(
 
 
 @compiled
-def pack(values: np.ndarray, words: np.ndarray) -> bool:
-    """Gives whether every value was 0 or 1."""
+def pack(values: np.ndarray, off: float, words: np.ndarray) -> bool:
+    """Gives whether every value was `off` or 1."""
     for row in range(len(values)):
         for word in range(words.shape[1]):
-            lanes = v.read(values, (row, word * LANES), 0.0)
-            words[row, word] = on = v.differs(lanes, 0.0)
+            lanes = v.read(values, (row, word * LANES), off)
+            words[row, word] = on = v.differs(lanes, off)
             if on & v.differs(lanes, 1.0):
                 return False
     return True
@@ -92,11 +92,11 @@ def draw_from_csr(
 def temper(
     part: Any, field: np.ndarray, base: np.ndarray, betas: np.ndarray, out: np.ndarray
 ) -> None:
-    first, last = share(len(field), part)
+    first, last = share(len(out), part)
     for row in range(first, last):
         for unit in range(0, field.shape[1], LANES):
             start = v.read(base, (unit,), 0.0)
-            pull = v.read(field, (row, unit), 0.0) - start
+            pull = v.read(field, (row * (len(field) > 1), unit), 0.0) - start
             v.write(out, (row, unit), start + betas[row] * pull)
 
 

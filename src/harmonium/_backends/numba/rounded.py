@@ -18,7 +18,8 @@ from harmonium._common.keys import LANES
 
 MOST_UNITS = 2**15 // MOST_TERMS - 1
 _SCALES_AN_OCTAVE = 4  # few, as a change of scale rounds all of the weights again
-_TINY = 1e-20
+# Small weights keep the unit that these would have, so that more of them add up in 16 bits.
+_LEAST_PEAK, _MOST_PEAK = 0.5, 1e20
 
 
 @inlined
@@ -51,11 +52,11 @@ def _round(tiles: np.ndarray, up: np.ndarray, down: np.ndarray, scale: float) ->
 
 @inner
 def scale_for(peaks: np.ndarray) -> float:
-    lanes = v.splat(_TINY)
+    lanes = v.splat(_LEAST_PEAK)
     for tile in range(len(peaks)):
         for first in range(0, peaks.shape[1], LANES):
             lanes = v.maximum(lanes, v.load(peaks, (tile, first)))
-    octaves = math.log2(MOST_UNITS / min(v.largest(lanes), 1 / _TINY))
+    octaves = math.log2(MOST_UNITS / min(v.largest(lanes), _MOST_PEAK))
     return 2 ** (math.floor(octaves * _SCALES_AN_OCTAVE) / _SCALES_AN_OCTAVE)
 
 
@@ -70,6 +71,9 @@ class Rounding:
         self.up, self.down = _allocate(len(tiles), n_words), _allocate(n_words, len(tiles))
         self.peaks = np.empty(tiles.shape[:2], np.float32)  # of each row of each tile
         self.refresh()
+
+    def both_ways(self) -> tuple["Rounded", "Rounded"]:
+        return Rounded(self, self.up), Rounded(self, self.down)
 
     def refresh(self) -> None:
         """After a change to `tiles` alone."""
@@ -106,8 +110,6 @@ def exact(matrix: Any) -> np.ndarray:
     return tiles if matrix.copy is matrix.whole.up else layout.transposed(tiles)
 
 
-def for_bits(matrix: Any) -> tuple[Any, Any]:
-    """The `tiles` and the `copy` of `binary.respond`."""
-    if isinstance(matrix, Rounded):
-        return None, (matrix.copy, 1 / (matrix.whole.scale * shorts.WIDENING))
-    return matrix, None
+def side(matrix: Rounded, bias: np.ndarray, off_before: float, off: float) -> tuple:
+    """See `chains`."""
+    return matrix.copy, 1 / matrix.whole.scale, bias, np.float32(off_before), np.float32(off)

@@ -73,9 +73,9 @@ def count_on(words: np.ndarray) -> int:
 
 
 @inner
-def of_bits(words: np.ndarray, span: int) -> tuple[np.ndarray, np.ndarray, int]:
+def of_bits(words: np.ndarray, span: int) -> tuple[np.ndarray, np.ndarray]:
     """A list for each block of `span` words, and within it for each row: their starts, in loads,
-    their units, and the number of rows.
+    and their units.
     """
     n_rows, n_words = words.shape
     starts = native.empty((-(-n_words // span) * n_rows + 1,), np.int64)
@@ -88,7 +88,7 @@ def of_bits(words: np.ndarray, span: int) -> tuple[np.ndarray, np.ndarray, int]:
             v.copy_eight(_NOUGHTS, (0,), units, (at,), n_words * LANES)
             at += -at % _A_GROUP
             starts[first // span * n_rows + row + 1] = at // _A_LOAD
-    return starts, units, n_rows
+    return starts, units
 
 
 @intrinsic
@@ -121,10 +121,10 @@ def _group(rows: np.ndarray, units: np.ndarray, at: int) -> Any:
 
 @inlined
 def sum_of(rows: np.ndarray, units: np.ndarray, start: int, stop: int) -> Any:
-    """Of the rows in one list, times `shorts.WIDENING`."""
+    """Of the rows in one list, as a wide vector."""
     total, at, end = v.splat(0.0), uint64(start), uint64(stop)
     while at + uint64(4) <= end:
         first, second = _group(rows, units, at), _group(rows, units, at + uint64(2))
-        total += shorts.widened(shorts.add(first, second))
+        total = shorts.add_wide(total, shorts.widened(shorts.add(first, second)))
         at += uint64(4)
-    return total + shorts.widened(_group(rows, units, at)) if at < end else total
+    return shorts.add_wide(total, shorts.widened(_group(rows, units, at))) if at < end else total

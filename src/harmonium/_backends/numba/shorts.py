@@ -4,6 +4,7 @@ They are stored as 32 words, in float32 arrays. Word `k` holds lanes `k` and `k 
 conversion moves a number from one word to another.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
@@ -15,7 +16,6 @@ from harmonium._backends.numba import vector as v
 from harmonium._common.keys import LANES
 
 WORDS = LANES // 2
-WIDENING = 2.0**16  # `widened` multiplies by this, which saves a shift
 
 _I32, _I64 = ir.IntType(32), ir.IntType(64)
 _SHORTS, _WORDS = ir.VectorType(ir.IntType(16), LANES), ir.VectorType(_I32, WORDS)
@@ -59,18 +59,42 @@ def _emit_low_bits(builder: Any, floats: Any) -> Any:
 
 def _emit_widened(builder: Any, shorts: Any) -> Any:
     words = builder.bitcast(shorts, _WORDS)
-    halves = builder.shl(words, _each(words, 16)), builder.and_(words, _each(words, 0xFFFF0000))
+    shift = _each(words, 16)
+    halves = builder.ashr(builder.shl(words, shift), shift), builder.ashr(words, shift)
     lanes = builder.shuffle_vector(*halves, v.constants(range(LANES)))
-    return builder.sitofp(lanes, ir.VectorType(ir.FloatType(), LANES))
+    return builder.bitcast(lanes, ir.VectorType(ir.FloatType(), LANES))
 
 
+def _emit_is_full(builder: Any, shorts: Any) -> Any:
+    full = builder.icmp_signed("==", shorts, ir.Constant(_SHORTS, [-1] * LANES))
+    return builder.icmp_unsigned("!=", builder.bitcast(full, _I64), _I64(0))
+
+
+def _binary(kind: Any, lanes: Any, emit: Callable[[Any, Any, Any], Any]) -> Any:
+    @intrinsic
+    def instruction(_typing: Any, _left: Any, _right: Any) -> Any:
+        def codegen(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+            result = emit(builder, *(builder.bitcast(x, lanes) for x in arguments))
+            return builder.bitcast(result, arguments[0].type)
+
+        return kind(kind, kind), codegen
+
+    return instruction
+
+
+splat = v.unary(Shorts, types.int16, v.broadcast)
 low_bits = v.unary(Shorts, v.Vector, _emit_low_bits)  # of each float
+add = _binary(Shorts, _SHORTS, lambda b, x, y: b.add(x, y))  # both wrap around
+subtract = _binary(Shorts, _SHORTS, lambda b, x, y: b.sub(x, y))
+minimum = _binary(Shorts, _SHORTS, lambda b, x, y: b.select(b.icmp_signed("<", x, y), x, y))
+# For numbers without a sign: a sum that stops at 2**16 - 1, and whether any lane has got there.
+fill = _binary(Shorts, _SHORTS, lambda b, x, y: v.call(b, "llvm.uadd.sat.v64i16", _SHORTS, x, y))
+is_full = v.unary(types.boolean, Shorts, _emit_is_full)
+
+# A *wide* vector holds whole numbers of 32 bits in place of floats. `raw_bits` converts it.
 widened = v.unary(v.Vector, Shorts, _emit_widened)
-
-
-@intrinsic
-def add(_typing: Any, left: Any, right: Any) -> Any:
-    return Shorts(Shorts, Shorts), lambda _context, builder, _signature, args: builder.add(*args)
+add_wide = _binary(v.Vector, _ALL_WORDS, lambda b, x, y: b.add(x, y))
+subtract_wide = _binary(v.Vector, _ALL_WORDS, lambda b, x, y: b.sub(x, y))
 
 
 @intrinsic

@@ -187,8 +187,22 @@ power_of_two = unary(Vector, Vector, _emit_power_of_two)  # of whole numbers wit
 # A float's bits as a whole number, which is about 2**23 * (127 + log2(x)).
 raw_bits = unary(Vector, Vector, lambda b, x: b.sitofp(b.bitcast(x, _INTS), _FLOATS))
 uniforms = unary(Vector, types.uint64, _emit_uniforms)
-from_bits = unary(Vector, types.uint64, lambda b, x: b.uitofp(b.bitcast(x, _FLAGS), _FLOATS))
 count_bits = unary(types.int64, types.uint64, lambda b, x: b.ctpop(x))
+
+
+@intrinsic
+def by_bit(_typing: Any, _bits: Any, if_set: Any, otherwise: Any) -> Any:
+    """Each lane's bit is shifted into its sign, as LLVM is slow to unpack flags without AVX-512."""
+
+    def codegen(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        halves = builder.bitcast(arguments[0], ir.VectorType(_I32, 2))
+        words = builder.shuffle_vector(halves, halves, constants(x // 32 for x in range(LANES)))
+        signs = builder.shl(words, constants(31 - x % 32 for x in range(LANES)))
+        is_set = builder.icmp_signed("<", signs, ir.Constant(_INTS, None))
+        choose = _on_lanes(lambda b, *choices: b.select(is_set, *choices))
+        return choose(context, builder, signature, arguments[1:])
+
+    return Vector(types.uint64, *_typed(Vector, if_set, otherwise).args), codegen
 
 
 def locate(context: Any, builder: Any, signature: Any, arguments: Any) -> tuple[Any, Any]:
@@ -294,6 +308,27 @@ def read(_typing: Any, array: Any, index: Any, beyond: Any) -> Any:
     return (Vector(array, index, types.float32), codegen) if _holds_lanes(array) else None
 
 
+def _store_some(builder: Any, value: Any, pointer: Any, count: Any) -> None:
+    """With only one masked store, as AMD's CPUs take ten cycles for each."""
+    strip = ir.VectorType(ir.FloatType(), SQUARE)
+    source, target = (
+        builder.bitcast(x, strip.as_pointer())
+        for x in (cgutils.alloca_once_value(builder, value), pointer)
+    )
+    with builder.if_then(builder.icmp_signed(">", count, _I64(0))):
+        n_whole = builder.udiv(count, _I64(SQUARE))
+        for index in range(LANES // SQUARE - 1):
+            with builder.if_then(builder.icmp_signed(">", n_whole, _I64(index))):
+                lanes = constants(range(index * SQUARE, (index + 1) * SQUARE))
+                place = builder.gep(target, [_I64(index)])
+                builder.store(builder.shuffle_vector(value, value, lanes), place, align=4)
+        rest = broadcast(builder, builder.trunc(builder.urem(count, _I64(SQUARE)), _I32), SQUARE)
+        mask = builder.icmp_signed("<", constants(range(SQUARE)), rest)
+        last, place = builder.load(builder.gep(source, [n_whole])), builder.gep(target, [n_whole])
+        name = f"llvm.masked.store.v{SQUARE}f32.p0"
+        call(builder, name, ir.VoidType(), last, place, _I32(4), mask)
+
+
 @intrinsic
 def write(_typing: Any, array: Any, index: Any, value: Any) -> Any:
     """Like `store`, but lanes past the end of the row are dropped."""
@@ -304,8 +339,7 @@ def write(_typing: Any, array: Any, index: Any, value: Any) -> Any:
             with whole:
                 builder.store(arguments[2], pointer, align=4)
             with tail:
-                masked = (pointer, _I32(4), _lanes_below(builder, left))
-                call(builder, "llvm.masked.store.v64f32.p0", ir.VoidType(), arguments[2], *masked)
+                _store_some(builder, arguments[2], pointer, left)
 
     return (types.void(array, index, Vector), codegen) if _holds_lanes(array) else None
 

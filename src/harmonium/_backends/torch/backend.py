@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from itertools import cycle
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,11 +12,10 @@ from torch import Tensor
 from harmonium._backends.numpy import ROOM_FOR_DATA
 from harmonium._backends.protocol import (
     Array,
-    FusedState,
-    FusedSteps,
     Moments,
     PerLayer,
     Phases,
+    Shortcuts,
     Sides,
     States,
     Step,
@@ -40,7 +38,7 @@ class Matrix(NamedTuple):
     short: Tensor | None = None  # a 16-bit copy, for products with binary states
 
 
-class TorchBackend:
+class TorchBackend(Shortcuts):
     """See `Backend`."""
 
     is_on_host = False
@@ -102,9 +100,6 @@ class TorchBackend:
     def rows_where(self, mask: Array) -> np.ndarray:
         return np.arange(len(mask)) if isinstance(mask, DeviceArray) else np.flatnonzero(mask)
 
-    def fuse(self, trained: FusedState) -> FusedSteps | None:
-        return None
-
     def project(self, states: States, matrix: Matrix, bias: Array) -> Array:
         if isinstance(states, Cells):
             return DeviceArray(states.times(matrix.full).add_(self._tensor(bias)))
@@ -124,14 +119,6 @@ class TorchBackend:
         field = self.project(states, matrix, bias)
         means = self.sigmoid(field) if with_means else None
         return means, None if key is None else self.draw_from_field(field, key)
-
-    def alternate(
-        self, states: States, weights: Weights, biases: PerLayer, keys: list[Key]
-    ) -> States:
-        sides = (weights.up, biases.hidden), (weights.down, biases.visible)
-        for key, (matrix, bias) in zip(keys, cycle(sides)):
-            states = self.activate(states, matrix, bias, key, False)[1]
-        return states
 
     def dot(self, states: States, vector: Array) -> Array:
         if isinstance(states, Cells):

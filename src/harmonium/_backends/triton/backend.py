@@ -62,6 +62,8 @@ class TritonBackend(TorchBackend):
         return Weights(Matrix(full, short), Matrix(full.T, short.T), values.shape)
 
     def fuse(self, trained: FusedState) -> FusedSteps | None:
+        if any(trained.offs):
+            return None
         if trained.groups is not None and np.diff(trained.groups).max() > _LARGEST_GROUP:
             return None
         return FusedUpdates(self, trained)

@@ -23,6 +23,7 @@ from harmonium._models.rbm.reservoir import trajectory_in
 from harmonium._sampling.equilibrium import FilledRungs
 from harmonium._sampling.gibbs import find_landmarks
 from harmonium._sampling.population import estimate_base
+from harmonium._sampling.rounded import temperature_ladder
 from harmonium._sampling.temperatures import TemperatureLadder
 from harmonium._sampling.trajectory import TrajectoryLadder
 from harmonium._training.loop import Snapshot
@@ -239,7 +240,7 @@ class FittedRBM:
                 landmarks = find_landmarks(
                     machine, state.get("chains"), fold(FIXED_KEY, "landmarks")
                 )
-                yield TemperatureLadder(machine, base, landmarks)
+                yield temperature_ladder(machine, base, landmarks)
 
     def missing_value_model(self, device: Device) -> MissingValueModel:
         return MissingValueModel(self.parameters, self.layouts, self.base_field(device))

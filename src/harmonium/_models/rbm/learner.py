@@ -82,7 +82,10 @@ class ContrastiveLearner:
             self._fused_steps(self._fused, block, rate_factors, keys)
             return
         for index, key in enumerate(keys.tolist()):
-            self._composed_step(block[index], rate_factors[index], key)
+            if self._fused and len(sizes) > 1:  # so that no result depends on the block's length
+                self.step(block[index], rate_factors[index], key)
+            else:
+                self._composed_step(block[index], rate_factors[index], key)
 
     def review(self) -> None:
         self.negative_phase.review()
@@ -105,12 +108,15 @@ class ContrastiveLearner:
         )
         is_sparse = config.sparsity_target is not None or config.l1_squared
         is_usual = isinstance(self.negative_phase, Persistent) and not is_sparse
-        if not (is_usual and hidden.only_bernoulli and visible.binary and len(visible.blocks) == 1):
+        if not (
+            is_usual and hidden.two_valued and (visible.two_valued or visible.only_categorical)
+        ):
             return None
         offsets = PerLayer(self.visible_means, self._activity) if config.centered else None
-        groups = None if visible.only_bernoulli else visible.edges
+        groups = None if visible.two_valued else visible.edges
+        offs = visible.off, hidden.off
         return self._backend.fuse(
-            FusedState(machine.weights, biases, offsets, _ACTIVITY_DECAY, moments, groups)
+            FusedState(machine.weights, biases, offsets, _ACTIVITY_DECAY, moments, groups, offs)
         )
 
     def _suits_fusing(self, is_plain: bool, n_rows: int) -> bool:
