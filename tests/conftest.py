@@ -6,16 +6,13 @@ import pytest
 from hardware import DEVICES, TORCH_DEVICES, chosen, on, torch_backend
 from hypothesis import settings
 
-from harmonium._backends import device
 from harmonium._backends.numba import compiling
 from harmonium._backends.numba.backend import NumbaBackend
 from harmonium._backends.numpy import NumpyBackend
 
-# The workers inherit these. They share the cores, so their idle threads must not spin, and BLAS
-# and PyTorch get one thread. Numba's kernels keep theirs.
+# The workers inherit these. They share the cores, so their idle threads must not spin, and each
+# gets one thread. Tests that are about threads ask for them.
 os.environ.update(OMP_WAIT_POLICY="passive", OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
-# Tests that are about threads ask for them. Others would wait for the other workers' cores.
-device._share_of_cores = lambda: 1
 compiling._Watcher.has_spoken = True  # or it would be in the output of whichever test came first
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")

@@ -20,6 +20,7 @@ from samples import (
     table,
     tastes,
 )
+from threadpoolctl import threadpool_limits
 
 import harmonium
 from harmonium._backends import device
@@ -76,6 +77,34 @@ def test_no_more_threads_are_used_than_there_are_cores():
         assert backend.n_threads <= device._n_cores()
 
 
+def threads_of(**options):
+    with device.Device(**options).backend() as backend:
+        return backend.n_threads
+
+
+@pytest.fixture
+def eight_cores(monkeypatch):
+    monkeypatch.setattr(device, "_n_cores", lambda: 8)
+    monkeypatch.setattr("numba.config.NUMBA_NUM_THREADS", 8)
+    monkeypatch.delenv("OMP_NUM_THREADS")
+    with threadpool_limits(8, "openmp"):
+        yield
+
+
+@pytest.mark.parametrize(
+    ("value", "expected"), [("3", 3), ("2,4", 2), ("99", 8), ("", 8), ("0", 8)]
+)
+def test_the_default_obeys_the_variable_of_openmp(eight_cores, monkeypatch, value, expected):
+    monkeypatch.setenv("OMP_NUM_THREADS", value)
+    assert (threads_of(), threads_of(n_threads=5)) == (expected, 5)
+
+
+def test_the_default_obeys_threadpoolctl(eight_cores):
+    with threadpool_limits(3):
+        assert (threads_of(), threads_of(n_threads=5)) == (3, 5)
+    assert threads_of() == 8
+
+
 @pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 def test_after_the_compile_command_nothing_else_is_compiled(capsys):
@@ -104,6 +133,7 @@ def test_the_kernels_compile_for_arm64():
 
 
 def test_the_bar_says_that_it_compiles_and_gives_no_estimate_at_first(capsys, monkeypatch):
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
     with progress.ProgressBar(100, None, "update", is_shown=True) as bar:
         with progress.compiling():
             assert capsys.readouterr().err.rstrip().endswith("0/100, compiling")
@@ -113,3 +143,20 @@ def test_the_bar_says_that_it_compiles_and_gives_no_estimate_at_first(capsys, mo
             bar.advance(10)
             shown = capsys.readouterr().err
             assert ("update/s" in shown, "compiling" in shown) == (has_estimate, False)
+
+
+def test_a_log_gets_a_few_lines_in_place_of_a_bar(capsys, monkeypatch):
+    now = [0]
+    monkeypatch.setattr(progress, "time", Mock(monotonic=lambda: now[0]))
+    with progress.ProgressBar(9, "cooling", "step", is_shown=True, is_passing=True) as bar:
+        bar.advance(9)
+    with progress.ProgressBar(100, "layer 1", "update", is_shown=True) as bar:
+        bar.note("error 0.5")
+        for now[0] in range(1, 101):
+            bar.advance(1)
+    assert capsys.readouterr().err == (
+        "layer 1: 10%, 10/100 updates [00:10<01:30, error 0.5]\n"
+        "layer 1: 30%, 30/100 updates [00:30<01:10, error 0.5]\n"
+        "layer 1: 70%, 70/100 updates [01:10<00:30, error 0.5]\n"
+        "layer 1: 100%, 100/100 updates [01:40<00:00, error 0.5]\n"
+    )

@@ -10,11 +10,12 @@ from functools import cache
 from importlib import import_module
 from importlib.util import find_spec
 from types import ModuleType
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import joblib
 import numpy as np
 from numpy.typing import DTypeLike
+from threadpoolctl import ThreadpoolController
 
 from harmonium._backends.numba.refusal import NotCompiledError, only_if_compiled
 from harmonium._backends.numpy import NumpyBackend
@@ -47,13 +48,13 @@ class Device:
             with nullcontext() if n_threads is None else blas_threads(n_threads):
                 yield NumpyBackend(dtype, trains=False)
         else:
-            yield _compiled_backend(n_threads or _share_of_cores())
+            yield _compiled_backend(n_threads or _default_threads())
 
     def convolution(self) -> AbstractContextManager["Convolution"]:
         if find_spec("torch") is None:
             raise ValueError("ConvolutionalRBM needs PyTorch: pip install 'harmonium[torch]'.")
         return _torch("convolution", "").convolution_on(
-            self.name, self.n_threads or _share_of_cores()
+            self.name, self.n_threads or _default_threads()
         )
 
     def without_compiling(self, job: Callable[["Device"], T]) -> T:
@@ -155,6 +156,17 @@ def _n_cores() -> int:
     return joblib.cpu_count()  # which, unlike Numba's count, heeds a container's CPU quota
 
 
-def _share_of_cores() -> int:
-    """torchrun's processes share them."""
-    return max(1, _n_cores() // int(os.environ.get("LOCAL_WORLD_SIZE", 1)))
+def _default_threads() -> int:
+    """torchrun's processes share the cores. OpenMP's limit holds, as it does for scikit-learn."""
+    limits = [_n_cores() // int(os.environ.get("LOCAL_WORLD_SIZE", 1))]
+    if (outermost := os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()).isdecimal():
+        limits.append(int(outermost) or limits[0])
+    # threadpoolctl sets every runtime, and PyTorch only its own.
+    limits.append(max((runtime.num_threads for runtime in _openmp_runtimes()), default=limits[0]))
+    return max(1, min(limits))
+
+
+@cache
+def _openmp_runtimes() -> list[Any]:
+    """scikit-learn has loaded one."""
+    return ThreadpoolController().select(user_api="openmp").lib_controllers

@@ -113,7 +113,8 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, WeightsMixin[Fitted
     device : {"cpu", "cuda", "cuda:N", "mps", "torch:cpu"}, default="cpu"
         All but the first need PyTorch. Results are NumPy arrays on any device.
     n_threads : int, optional
-        By default, all cores. On "cpu", it does not change the trained model.
+        By default, all cores, within any limit from ``OMP_NUM_THREADS`` or threadpoolctl. On "cpu",
+        it does not change the trained model.
     random_state : int, Generator or RandomState, optional
         Seeds training. Methods that draw take their own.
     verbose : int, default=0
