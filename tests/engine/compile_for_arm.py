@@ -41,7 +41,7 @@ def for_arm(function):
     return call
 
 
-compiling.compiled, platform.machine = for_arm, lambda: "arm64"
+compiling.compiled, compiling.cache_folder, platform.machine = for_arm, str, lambda: "arm64"
 from harmonium._backends.numba.everything import compile_all  # noqa: E402
 
 compile_all()
