@@ -2,7 +2,8 @@
 
 A *row addition* loads 64 weights of 16 bits, and adds them to a sum in registers. A step needs one
 for each unit that is on and each 64 units of the other layer: going down, going up, and for the
-gradient. The ceiling leaves out the draws, the update and all else.
+gradient. The ceiling leaves out the draws, the update and all else. Tables of sums need fewer
+additions where many units are on.
 """
 
 import cProfile
@@ -12,7 +13,7 @@ from unittest import mock
 import common
 import joblib
 import numpy as np
-from speed import MNIST_TURNS, SHAPES, race, ratio, settings, whole_batches
+from speed import SHAPES, race, ratio, settings, whole_batches
 
 from harmonium import RBM
 from harmonium._backends.numba import backend, layout, shorts, vector
@@ -59,7 +60,7 @@ def steps(folder):
         down = np.mean(model.history_["hidden_activity"]) * n_hidden * layout.n_words(X.shape[1])
         up = 2 * X[:1000].sum(axis=1).mean() * layout.n_words(n_hidden)  # data and chains
         n_additions, n_steps = batch_size * (down + 2 * up), n_iter * len(X) / batch_size
-        whole = np.median(race(lambda X=X, model=model: model.fit(X), n_turns=MNIST_TURNS))
+        whole = np.median(race(lambda X=X, model=model: model.fit(X)))
         micros = 1e6 * np.array([n_additions / rate * n_steps, whole, *time_in_kernels(model, X)])
         print(
             f"{n_hidden} hidden, batch {batch_size}: {n_additions:,.0f} additions;",

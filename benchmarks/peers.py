@@ -22,22 +22,35 @@ def batches(X, batch_size, n_epochs, device):
 
 
 @torch.no_grad()
-def eager(X, n_hidden, batch_size, k, n_epochs, device):
-    """Persistent contrastive divergence, as one would write it by hand."""
+def train(X, n_hidden, batch_size, k, n_epochs, device, rate_at=lambda _: RATE):
+    """Persistent contrastive divergence, by hand. Gives the weights and both biases.
+
+    It allocates nothing in its Gibbs steps, and takes the batch and the chains through one product.
+    """
     weights = 0.01 * torch.randn(X.shape[1], n_hidden, device=device)
-    visible_bias, hidden_bias = (torch.zeros(n, device=device) for n in weights.shape)
-    means, rate = torch.zeros(batch_size, n_hidden, device=device), RATE / batch_size
-    for batch in batches(X, batch_size, n_epochs, device):
-        for _ in range(k):
-            fantasies = (
-                torch.addmm(visible_bias, means.bernoulli(), weights.T).sigmoid().bernoulli()
-            )
-            means = torch.addmm(hidden_bias, fantasies, weights).sigmoid()
-        seen = torch.addmm(hidden_bias, batch, weights).sigmoid()
-        weights.addmm_(batch.T, seen, alpha=rate).addmm_(fantasies.T, means, alpha=-rate)
-        visible_bias.add_((batch - fantasies).sum(0), alpha=rate)
-        hidden_bias.add_((seen - means).sum(0), alpha=rate)
-    return float(weights.sum())  # waits for the device
+    visible_bias = torch.as_tensor(X[:10_000], device=device).mean(0).logit(1e-4)
+    hidden_bias = torch.zeros(n_hidden, device=device)
+    visible, means = (torch.zeros(2 * batch_size, n, device=device) for n in weights.shape)
+    chains, chain_means = visible[batch_size:], means[batch_size:]
+    chances, hidden = torch.empty_like(chains), torch.empty_like(chain_means)
+    signs = torch.tensor([1.0, -1.0], device=device).repeat_interleave(batch_size) / batch_size
+    for step, batch in enumerate(batches(X, batch_size, n_epochs, device)):
+        visible[:batch_size] = batch
+        for turn in range(k):
+            hidden.uniform_().lt_(chain_means)
+            torch.addmm(visible_bias, hidden, weights.T, out=chances).sigmoid_()
+            chains.uniform_().lt_(chances)
+            given, out = (chains, chain_means) if turn < k - 1 else (visible, means)
+            torch.addmm(hidden_bias, given, weights, out=out).sigmoid_()
+        rate = rate_at(step)
+        weights.addmm_(visible.T, means * signs[:, None], alpha=rate)
+        visible_bias.addmv_(visible.T, signs, alpha=rate)
+        hidden_bias.addmv_(means.T, signs, alpha=rate)
+    return weights, visible_bias, hidden_bias
+
+
+def eager(*arguments):
+    return float(train(*arguments)[0].sum())  # waits for the device
 
 
 def learnergy(X, n_hidden, batch_size, k, n_epochs, device):

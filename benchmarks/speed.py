@@ -1,7 +1,7 @@
 """Time the whole `fit` beside peers: plain SGD, float32, all cores.
 
-learnergy and rbms need `pip install torch learnergy rbms`, and Fashion-MNIST the Debian package
-dataset-fashion-mnist.
+`pytorch` and `to_target` need PyTorch, `libraries` also learnergy and rbms, and `fashion` the
+Debian package dataset-fashion-mnist.
 """
 
 import warnings
@@ -14,10 +14,11 @@ from scipy import sparse
 from sklearn.neural_network import BernoulliRBM
 
 from harmonium import RBM, read_data
+from harmonium._training.schedules import rate_factor
 
 SHAPES = [(500, 100, 4), (100, 128, 8), (500, 10, 2)]  # hidden units, batch size, epochs
 RATE, N_TURNS = 0.01, 3
-MNIST_TURNS = 5  # our fits last about a second, so one slow spell spoils a turn
+TARGET, TUNED_RATE = -115, 0.3  # held-out nats; the best of 0.1, 0.3 and 1 with a falling rate
 FASHION = Path("/usr/share/datasets/fashion-mnist/train-images-idx3-ubyte.gz")
 
 
@@ -59,7 +60,7 @@ def beside_scikit_learn(name, X, n_hidden, batch_size, n_iter, n_turns=N_TURNS):
 def mnist(folder, scores):
     digits, ratios = common.binarised(common.mnist(folder)), []
     for shape in SHAPES:
-        gain, (peer, *ours) = beside_scikit_learn("MNIST", digits, *shape, MNIST_TURNS)
+        gain, (peer, *ours) = beside_scikit_learn("MNIST", digits, *shape)
         ratios.append(gain)
         if scores:
             test = common.reference_test_set(folder)
@@ -75,13 +76,23 @@ def short(folder, scores):
     print(f"geometric mean: {np.exp(np.log(ratios).mean()):.1f}x")
 
 
+def pytorch(folder, scores):
+    import peers
+
+    beside_peers(folder, [peers.eager], SHAPES[:1])
+
+
 def libraries(folder, scores):
     import peers
 
-    digits, others = common.binarised(common.mnist(folder)), peers.installed()
-    for n_hidden, batch_size, _ in SHAPES:
+    beside_peers(folder, peers.installed(), SHAPES)
+
+
+def beside_peers(folder, others, shapes):
+    digits = common.binarised(common.mnist(folder))
+    for n_hidden, batch_size, _ in shapes:
         for k in 1, 25:
-            X = whole_batches(digits[: None if k == 1 else 200 * batch_size], batch_size)
+            X = whole_batches(digits[: None if k == 1 else 100 * batch_size], batch_size)
             model = RBM(n_hidden, centered=False, n_gibbs_steps=k, **settings(batch_size, 1))
             model.fit(X[:2000])
             runs = (partial(peer, X, n_hidden, batch_size, k, 1, "cpu") for peer in others)
@@ -92,6 +103,41 @@ def libraries(folder, scores):
             )
             shape = f"{n_hidden} hidden, batch {batch_size}, k = {k}"
             print(f"{shape}: ours {len(X) / np.median(ours):,.0f} rows/s", *cells, sep="; ")
+
+
+def to_target(folder, scores):
+    """Ours doubles its epochs until it gets there. The same recipe in PyTorch then runs as many."""
+    import peers
+
+    digits, held_out = np.split(common.binarised(common.mnist(folder)), [50_000])
+
+    def likelihood(model):
+        log_z = model.log_partition(n_temperatures=2000, random_state=0).value
+        return -model.free_energy(held_out).mean() - log_z
+
+    def reach(name, **params):
+        RBM(500, n_iter=1, **params).fit(digits[:500])  # compiles
+        for n_epochs in 1, 2, 4, 8:
+            model = RBM(500, n_iter=n_epochs, random_state=0, **params)
+            seconds, found = common.timed(model.fit, digits)[0], likelihood(model)
+            if found >= TARGET:
+                break
+        print(f"ours, {name}: {found:.1f} after {n_epochs} epochs, in {seconds:.1f} s")
+        return n_epochs
+
+    print(f"time to {TARGET} nats on held-out digits")
+    reach("its own recipe", algorithm="pcd")
+    plain = {"learning_rate": TUNED_RATE, "schedule": "linear", "batch_size": 100}
+    for k in 1, 25:
+        n_epochs = reach(f"plain PCD-{k}", n_gibbs_steps=k, centered=False, **plain)
+
+        def rate_at(step, n_epochs=n_epochs):
+            return TUNED_RATE * rate_factor("linear", step, n_epochs * len(digits) // 100)
+
+        seconds, arrays = common.timed(peers.train, digits, 500, 100, k, n_epochs, "cpu", rate_at)
+        weights, *biases = (x.numpy() for x in arrays)
+        model = RBM.from_parameters(weights.T, *biases)
+        print(f"PyTorch, plain PCD-{k}: {likelihood(model):.1f}, in {seconds:.1f} s")
 
 
 def fashion(folder, scores):
@@ -131,6 +177,17 @@ if __name__ == "__main__":
     warnings.filterwarnings("ignore", ".*independent columns")  # true of the random data
     common.run_cases(
         __doc__,
-        *(mnist, short, libraries, fashion, random_bits, wide, transform, more_rows),
+        *(
+            mnist,
+            short,
+            pytorch,
+            to_target,
+            libraries,
+            fashion,
+            random_bits,
+            wide,
+            transform,
+            more_rows,
+        ),
         scores="also give the likelihoods of the MNIST models",
     )

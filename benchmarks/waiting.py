@@ -8,7 +8,6 @@ import time
 import timeit
 import warnings
 from functools import partial
-from pathlib import Path
 
 import common
 import numpy as np
@@ -17,17 +16,6 @@ from speed import race, ratio
 
 from harmonium import RBM, DBNClassifier
 from harmonium._estimators.base import fitted_of
-
-RELEASE = "a5e5265"  # the first
-SAMPLING = """
-import sys, time, harmonium
-model = harmonium.load(sys.argv[1])
-harmonium.RBM.from_parameters(model.components_[:30, :30], [0] * 30, [0] * 30).sample()  # compiles
-for seed in range(2):
-    started = time.perf_counter()
-    model.sample(100, random_state=seed)
-    print(time.perf_counter() - started)
-"""
 
 
 def python(*arguments, **variables):
@@ -71,7 +59,8 @@ def transform(folder):
 
 def families(folder):
     """The second epoch of each fit: from the end of the first to its own."""
-    digits, families = common.mnist(folder), {"binary": {}, "ReLU hidden": {"hidden": "relu"}}
+    digits, families = common.mnist(folder), {"binary": {}, "spin hidden": {"hidden": "spin"}}
+    families["ReLU hidden"] = {"hidden": "relu"}
     families["Gaussian visible"] = {"visible": "gaussian"}
 
     def epoch(**params):
@@ -90,25 +79,6 @@ def families(folder):
     seconds = np.array([[epoch(**params) for params in families.values()] for _ in range(5)]).T
     for name, own in zip(families, seconds, strict=True):
         print(f"an epoch, {name}: {np.median(own):.2f} s, {ratio(own, seconds[0])}")
-
-
-def sample(folder):
-    """Beside the first release, which is taken from this repository's history."""
-    with tempfile.TemporaryDirectory() as scratch:
-        repository, model = Path(__file__).parent.parent, f"{scratch}/model"
-        archive = subprocess.check_output(["git", "archive", RELEASE, "src"], cwd=repository)
-        subprocess.run(["tar", "-xC", scratch], input=archive, check=True)
-        np.save(f"{scratch}/digits.npy", common.mnist(folder)[:10_000])
-        theirs = {"PYTHONPATH": f"{scratch}/src"}
-        training = "train", f"{scratch}/digits.npy", "-o", model, "--hidden", 64
-        python("-m", "harmonium", *training, **theirs)
-        turns = [
-            [python("-c", SAMPLING, model, **x).split() for x in (theirs, {})] for _ in range(3)
-        ]
-    release, ours = np.array(turns, float).transpose(1, 2, 0)
-    for name, before, now in zip(("first", "second"), release, ours, strict=True):
-        times = f"{np.median(now):.2f} s against the first release's {np.median(before):.1f} s"
-        print(f"the {name} sample(100): {times}, {ratio(before, now)}")
 
 
 def one_row(folder):
@@ -152,4 +122,4 @@ def busy(folder):
 
 if __name__ == "__main__":
     warnings.filterwarnings("ignore", module="harmonium|__main__|common|speed")
-    common.run_cases(__doc__, demo, transform, families, sample, one_row, busy)
+    common.run_cases(__doc__, demo, transform, families, one_row, busy)
