@@ -16,6 +16,7 @@ from harmonium._sampling.equilibrium import fill_rungs, sample_by_tempering
 from harmonium._sampling.population import sample_by_annealing
 from harmonium._sampling.rounded import RoundedLadder, temperature_ladder
 from harmonium._sampling.temperatures import TemperatureLadder
+from harmonium._sampling.trajectory import Trajectory, TrajectoryLadder
 from harmonium._units.layout import Layout
 
 from .test_kernels import SERIAL, THREADED
@@ -62,6 +63,16 @@ def coarse(grid):
 def test_ais_gives_the_z_of_the_exact_weights(grid, ladder):
     value, error, *_ = ais_log_partition(ladder, 32, 20_000, key=6)
     assert abs(value - grid.log_z) < Z_LIMIT * error < abs(value - grid.log_partition(coarse(grid)))
+
+
+def test_so_does_ais_along_a_trajectory(grid, monkeypatch):
+    machine, end = grid.on(Coarse()), grid.parameters
+    start = end._replace(weights=0 * end.weights, hidden_bias=0 * end.hidden_bias)
+    ladder = TrajectoryLadder(machine, Trajectory([start, end], np.ones(1), grid.v))
+    value, error, *_ = ais_log_partition(ladder, 10, 20_000, key=6)
+    assert abs(value - grid.log_z) < Z_LIMIT * error
+    monkeypatch.setattr(rounded, "_MOST_ERROR", 0)
+    assert ais_log_partition(ladder, 10, 20_000, key=6).std_error < error
 
 
 def test_reverse_ais_gives_a_distribution(grid, ladder):

@@ -23,15 +23,21 @@ def temperature_ladder(
     machine: Machine, base: np.ndarray, landmarks: States | None = None
 ) -> TemperatureLadder:
     """The quickest that suits the machine."""
-    layers = machine.visible, machine.hidden
-    if all(layer.layout.has_bits and layer.bias.ndim == 1 for layer in layers):
-        copy = machine.backend.rounded(machine.weights)
-        # An error is uniform within a unit, and a state's deviation is at most half of its span.
-        spans = np.prod([1 - layer.layout.off for layer in layers])
-        n_weights = machine.n_visible * machine.n_hidden
-        if copy and copy.unit * np.sqrt(n_weights / 12) * spans / 4 <= _MOST_ERROR:
-            return RoundedLadder(machine, copy, base, landmarks)
+    if copy := rounded_copy(machine):
+        return RoundedLadder(machine, copy, base, landmarks)
     return TemperatureLadder(machine, base, landmarks)
+
+
+def rounded_copy(machine: Machine, n_roundings: float = 1) -> RoundedCopy | None:
+    """If it is quicker, and so fine that a path could pass this many such copies."""
+    layers = machine.visible, machine.hidden
+    if not all(layer.layout.has_bits and layer.bias.ndim == 1 for layer in layers):
+        return None
+    copy = machine.backend.rounded(machine.weights)
+    # An error is uniform within a unit, and a state's deviation is at most half of its span.
+    spans = np.prod([1 - layer.layout.off for layer in layers])
+    error_in_units = np.sqrt(n_roundings * machine.n_visible * machine.n_hidden / 12) * spans / 4
+    return copy if copy and copy.unit * error_in_units <= _MOST_ERROR else None
 
 
 class RoundedLadder(TemperatureLadder):

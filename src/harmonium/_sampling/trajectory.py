@@ -5,6 +5,7 @@ ladder of temperatures they appear all at once, with weights that chains can no 
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ import numpy as np
 from harmonium._backends.protocol import Array, States
 from harmonium._common.keys import Key, fold
 from harmonium._machine import Machine, Parameters
+from harmonium._sampling.rounded import rounded_copy
 from harmonium._sampling.temperatures import Chains, TemperatureLadder
 
 _STEPS_A_JUMP, _LANDMARKS_A_JUMP = 8, 128
@@ -50,6 +52,9 @@ class TrajectoryLadder(TemperatureLadder):
     ) -> tuple[Array, Chains]:
         (old, new), step = rungs, first_step
         before, after, key = self._machine_at(old), self._machine_at(new), fold(key, step)
+        # As in `RoundedLadder`, only the ends must be exact. But here each rung rounds afresh.
+        if 0 < new < 1 and (copy := rounded_copy(after, 1 / abs(new - old))):
+            after = replace(after, weights=copy.weights)
         self._machines = {1.0: self.machine, new: after}
         field = after.hidden_field(chains.visible)
         gain = after.hidden.log_normalizer(field) - before.hidden.log_normalizer(chains.field)
@@ -63,7 +68,9 @@ class TrajectoryLadder(TemperatureLadder):
             hidden, _ = offer_jumps(
                 after, hidden, self._landmarks[turn % len(self._landmarks)], key
             )
-        return gain[None], self.chains_on(after.sample_v_from_h(hidden, fold(key, 1)), new)
+        # In two parts, as the fused half-step on rounded weights would share its noise.
+        visible = after.visible.draw(after.visible_field(hidden), fold(key, 1))
+        return gain[None], self.chains_on(visible, new)
 
     def _machine_at(self, rung: float) -> Machine:
         if rung not in self._machines:
