@@ -1,7 +1,6 @@
 """The Numba back end's side of the seam: it allocates results and picks kernels."""
 
-from functools import partial
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -20,6 +19,23 @@ from harmonium._backends.numba import (
     pointwise,
     project,
     rounded,
+)
+from harmonium._backends.numba.arguments import (
+    as_bits,
+    as_floats,
+    as_integers,
+    as_packed,
+    as_rows,
+    as_words,
+    by_layout,
+    known_bits,
+    listed,
+    or_empty,
+    read_only,
+    sides_of,
+    states_of,
+    stream,
+    streams,
 )
 from harmonium._backends.numba.short_lists import LONGEST_ROW
 from harmonium._backends.numpy import NumpyBackend
@@ -45,10 +61,8 @@ from harmonium._backends.protocol import (
 )
 from harmonium._common.keys import LANES, Key
 
-_NO_MATRIX = np.empty((0, 0, 0), np.float32)
 _NO_ROWS = np.empty((0, 0), np.float32)
 _NO_VECTOR = np.empty(0, np.float32)
-_NO_KEYS = np.empty(0, np.uint64)
 _NO_OFFSETS = _NO_VECTOR, _NO_VECTOR
 # Below these sizes, waking threads costs more than it saves.
 _THREADED_PRODUCT = 500_000  # rows x weights
@@ -100,9 +114,8 @@ class NumbaBackend(NumpyBackend):
         if np.prod(weights.shape) < _FEWEST_ROUNDED or max(weights.shape) > LONGEST_ROW:
             return None
         whole = rounded.Rounding(rounded.exact(weights.up))
-        return RoundedCopy(
-            Weights(*whole.both_ways(), weights.shape), 1 / whole.scale, self._anneal
-        )
+        copy = Weights(*whole.both_ways(), weights.shape)
+        return RoundedCopy(copy, 1 / whole.scale, self._anneal)
 
     def _anneal(
         self,
@@ -114,42 +127,40 @@ class NumbaBackend(NumpyBackend):
         with_gains: bool,
     ) -> tuple[Array, States, Array]:
         (visible, field), off = start, machine.offs[0]
-        given = _bits_of(visible, off), _floats(field)
+        given = known_bits(visible, off), as_floats(field)
         moved = tuple(map(np.empty_like, given)) if keys else given
         gains = np.empty(((len(betas) - 1) * with_gains, len(field)))
+        work = len(field) * machine.weights.up.size * (1 + len(keys))
         annealing.steps(
-            self._threads(
-                len(field) * machine.weights.up.size * (1 + len(keys)), _THREADED_PRODUCT
-            ),
+            self._threads(work, _THREADED_PRODUCT),
             given,
-            tuple(rounded.side(*side) for side in _sides_of(machine)),
-            _floats(base),
-            _floats(betas),
-            _rows_of(keys),
+            tuple(rounded.side(*side) for side in sides_of(machine)),
+            as_floats(base),
+            as_floats(betas),
+            streams(keys),
             gains,
             moved,
         )
-        return gains, _states_of(moved[0], off, len(base)) if keys else visible, moved[1]
+        return gains, states_of(moved[0], off, len(base)) if keys else visible, moved[1]
 
     def fuse(self, trained: FusedState) -> FusedSteps | None:
         if not isinstance(trained.weights.up, rounded.Rounded) or trained.groups is not None:
             return None
         whole, (of_weights, *of_biases) = trained.weights.up.whole, trained.moments
-        matrices = whole.tiles, _NO_MATRIX, *map(_or_empty, of_weights)
+        matrices = whole.tiles, *map(or_empty, (None, *of_weights))
         layers = tuple(
             (bias, offset, *(_NO_VECTOR if moment is None else moment for moment in moments))
             for bias, offset, moments in zip(
                 trained.biases, trained.offsets or _NO_OFFSETS, of_biases, strict=True
             )
         )
-
         pull, offs = 1 - trained.offset_decay, trained.offs
 
         def steps(persistent: States, updates: Updates) -> States:
             threads = self._threads(len(persistent) * whole.tiles.size, _THREADED_PRODUCT)
-            (data, weights, edges, *each), hidden = updates, _bits_of(persistent, offs[1])
+            (data, weights, edges, *each), hidden = updates, known_bits(persistent, offs[1])
             own = slice(edges[0], edges[-1])
-            rows, each = (_bits_of(data[own], offs[0]), weights[own]), [edges - edges[0], *each]
+            rows, each = (known_bits(data[own], offs[0]), weights[own]), [edges - edges[0], *each]
             while len(each[-1]):
                 copies = whole.up, whole.down, whole.peaks, whole.scale
                 state = matrices, copies, layers, pull, tuple(map(np.float32, offs)), hidden
@@ -157,8 +168,8 @@ class NumbaBackend(NumpyBackend):
                 each = [x[n_made:] for x in each]
                 if scale != whole.scale:
                     whole.round_at(scale)
-            persistent[:] = _states_of(hidden, offs[1], trained.weights.shape[1])
-            return _states_of(samples, offs[0], trained.weights.shape[0])
+            persistent[:] = states_of(hidden, offs[1], trained.weights.shape[1])
+            return states_of(samples, offs[0], trained.weights.shape[0])
 
         return steps
 
@@ -166,51 +177,51 @@ class NumbaBackend(NumpyBackend):
         if bias.ndim == 2:
             field = self.project(states, matrix, np.zeros(bias.shape[1], np.float32))
             return np.add(field, bias, out=field)
-        field, bias = np.empty((states.shape[0], len(bias)), np.float32), _floats(bias)
-        if (bits := _as_bits(states, matrix)) is not None:
+        field, bias = np.empty((states.shape[0], len(bias)), np.float32), as_floats(bias)
+        if (bits := as_bits(states, matrix)) is not None:
             self._run(bits[0], [(matrix, bias, bits[1], 0)], [], False, field)
             return field
         threads = self._threads(len(field) * matrix.size, _THREADED_PRODUCT)
         matrix = rounded.exact(matrix)
         if is_sparse(states):
             rows = states if states.has_sorted_indices else states.sorted_indices()
-            project.from_csr(threads, *_listed(rows), matrix, bias, field)
+            project.from_csr(threads, *listed(rows), matrix, bias, field)
         elif _is_crowded(states):
             is_rough = self._is_rough and matrix.size >= _FEWEST_ROUGH
             (dense.project_roughly if is_rough else dense.project)(
-                threads, _read_only(states), matrix, bias, field
+                threads, read_only(states), matrix, bias, field
             )
         else:
-            project.from_dense(threads, _read_only(states), matrix, bias, field)
+            project.from_dense(threads, read_only(states), matrix, bias, field)
         return field
 
     def project_at(self, hidden: Array, matrix: Matrix, cells: sparse.csr_array) -> Array:
         inputs = np.zeros(cells.nnz, np.float32)
         threads = self._threads(cells.nnz * hidden.shape[1], _THREADED_PRODUCT)
-        project.at_cells(threads, *_listed(cells)[:2], _read_only(hidden), matrix, inputs)
+        project.at_cells(threads, *listed(cells)[:2], read_only(hidden), matrix, inputs)
         return inputs
 
     def activate(
         self, states: States, matrix: Matrix, bias: Array, key: Key | None, with_means: bool
     ) -> tuple[Array | None, States | None]:
-        bits = _as_bits(states, matrix) if bias.ndim == 1 else None
+        bits = as_bits(states, matrix) if bias.ndim == 1 else None
         if bits is None or not _has_a_stream(matrix, key):
             return super().activate(states, matrix, bias, key, with_means)
         means = np.empty((len(states), len(bias)), np.float32) if with_means else _NO_ROWS
         keys = [] if key is None else [key]
-        drawn = self._run(bits[0], [(matrix, _floats(bias), bits[1], 0)], keys, True, means)
+        drawn = self._run(bits[0], [(matrix, as_floats(bias), bits[1], 0)], keys, True, means)
         return means if with_means else None, drawn if keys else None
 
     def alternate(self, states: States, machine: TwoValued, keys: list[Key]) -> States | None:
         weights, _, offs = machine
         if any(offs) and not isinstance(weights.up, rounded.Rounded):
             return None
-        bits = _as_bits(states, weights.up)
+        bits = as_bits(states, weights.up)
         if bits is None or bits[1] != offs[0] or not _has_a_stream(weights.up, keys[0]):
             return None
-        sides = _sides_of(machine)
+        sides = sides_of(machine)
         last = sides[1 - len(keys) % 2]
-        return _states_of(self._run(bits[0], sides, keys, True, _NO_ROWS), last[3], len(last[1]))
+        return states_of(self._run(bits[0], sides, keys, True, _NO_ROWS), last[3], len(last[1]))
 
     def _run(
         self, words: States, sides: list[tuple], keys: list[Key], are_means: bool, values: Array
@@ -222,43 +233,43 @@ class NumbaBackend(NumpyBackend):
             kernel, numbers = chains.run, np.array(keys, np.int64)
         else:
             own = [side[:2] for side in sides]
-            kernel, numbers = binary.run, _rows_of(keys)
+            kernel, numbers = binary.run, streams(keys)
         return kernel(threads, words, (own[0], own[-1]), numbers, are_means, values)
 
     def dot(self, states: States, vector: Array) -> Array:
         if layout.is_packed(states):
-            binary.dot(_words(states), _floats(vector), sums := np.empty(len(states)))
+            binary.dot(as_words(states), as_floats(vector), sums := np.empty(len(states)))
             return sums
         return super().dot(states, vector)
 
     def temper(
         self, field: Array, base: Array, beta: float | Array, *, may_overwrite: bool = False
     ) -> Array:
-        field = _floats(field)
+        field = as_floats(field)
         betas = np.full(max(len(field), np.size(beta)), beta, np.float32)
         is_reused = may_overwrite and len(field) == len(betas)
         tempered = field if is_reused else np.empty((len(betas), field.shape[1]), np.float32)
-        pointwise.temper(self._threads(tempered.size), field, _floats(base), betas, tempered)
+        pointwise.temper(self._threads(tempered.size), field, as_floats(base), betas, tempered)
         return tempered
 
     def sigmoid(self, field: Array) -> Array:
         means = np.empty(field.shape, np.float32)
-        pointwise.sigmoid(self._threads(field.size), _floats(field), means)
+        pointwise.sigmoid(self._threads(field.size), as_floats(field), means)
         return means
 
     def softplus_sum(self, field: Array) -> Array:
         sums = np.empty(len(field))
-        pointwise.softplus_sum(self._threads(field.size), _floats(field), sums)
+        pointwise.softplus_sum(self._threads(field.size), as_floats(field), sums)
         return sums
 
     def draw_from_field(self, field: Array, key: Key) -> States:
         words = np.empty((len(field), layout.n_words(field.shape[1])), np.uint64)
-        pointwise.draw_from_field(self._threads(field.size), _floats(field), _stream(key), words)
+        pointwise.draw_from_field(self._threads(field.size), as_floats(field), stream(key), words)
         return words
 
     def softmax(self, field: Array, edges: np.ndarray) -> tuple[Array, Array]:
         means, sums = np.empty(field.shape, np.float32), np.empty(len(field))
-        groups.softmax(self._threads(field.size), _floats(field), _whole(edges), means, sums)
+        groups.softmax(self._threads(field.size), as_floats(field), as_integers(edges), means, sums)
         return means, sums
 
     def draw_from_groups(self, means: Array, edges: np.ndarray, key: Key) -> States:
@@ -275,45 +286,44 @@ class NumbaBackend(NumpyBackend):
             return None
         words = np.empty((len(hidden), layout.n_words(weights.shape[0])), np.uint64)
         betas = np.full(len(hidden), field.beta, np.float32)
-        given = _floats(hidden), weights.up, (_floats(field.bias), _floats(field.base), betas)
+        given = as_floats(hidden), weights.up, (as_floats(field.bias), as_floats(field.base), betas)
         threads = self._threads(len(hidden) * weights.up.size, _THREADED_PRODUCT)
-        columns.draw_groups_given(threads, *given, _whole(edges), _stream(key), words)
+        columns.draw_groups_given(threads, *given, as_integers(edges), stream(key), words)
         return words
 
     def _draw_groups(self, values: Array, are_fields: bool, edges: np.ndarray, key: Key) -> States:
         words = np.empty((len(values), layout.n_words(values.shape[1])), np.uint64)
-        given = _floats(values), are_fields, _whole(edges), _stream(key)
+        given = as_floats(values), are_fields, as_integers(edges), stream(key)
         columns.draw_groups(self._threads(values.size), *given, words)
         return words
 
     def gaussian_draw(self, field: Array, spread: Array, key: Key) -> Array:
-        return self._by_unit(continuous.gaussian_draw, field, spread, _stream(key))
+        return self._by_unit(continuous.gaussian_draw, field, spread, stream(key))
 
     def rectified_mean(self, field: Array, spread: Array) -> Array:
         return self._by_unit(continuous.rectified_mean, field, spread)
 
     def rectified_draw(self, field: Array, spread: Array, key: Key) -> Array:
-        return self._by_unit(continuous.rectified_draw, field, spread, _stream(key))
+        return self._by_unit(continuous.rectified_draw, field, spread, stream(key))
 
     def rectified_log_mass(self, field: Array, spread: Array) -> Array:
         sums, threads = np.empty(len(field)), self._threads(field.size)
-        continuous.rectified_log_mass(threads, _floats(field), _as_rows(spread, field), sums)
+        continuous.rectified_log_mass(threads, as_floats(field), as_rows(spread, field), sums)
         return sums
 
     def rectified_pair(self, fields: tuple[Array, Array], spreads: tuple[Array, Array]) -> Sides:
-        field, floats = fields[0], tuple(map(_floats, fields))
+        field, floats = fields[0], tuple(map(as_floats, fields))
         share, above, below = np.empty((3, *field.shape), np.float32)
         sides = Sides(share, above, below, np.empty(len(field)))
-        rows = tuple(_as_rows(spread, field) for spread in spreads)
+        rows = tuple(as_rows(spread, field) for spread in spreads)
         continuous.rectified_pair(self._threads(field.size), floats, rows, tuple(sides))
         return sides
 
     def double_relu_draw(
         self, field: Array, shape: DoubleReluShape, keys: tuple[Key, Key]
     ) -> Array:
-        self._double_relu(
-            field, shape, keys, drawn := np.empty(field.shape, np.float32), np.empty(0)
-        )
+        drawn = np.empty(field.shape, np.float32)
+        self._double_relu(field, shape, keys, drawn, np.empty(0))
         return drawn
 
     def double_relu_log_mass(self, field: Array, shape: DoubleReluShape) -> Array:
@@ -321,25 +331,25 @@ class NumbaBackend(NumpyBackend):
         return sums
 
     def _double_relu(self, field: Array, shape: DoubleReluShape, keys: tuple, *out: Array) -> None:
-        rows = tuple(_as_rows(x, field) for x in np.broadcast_arrays(*shape))
-        given = _floats(field), rows, tuple(map(_stream, keys))
+        rows = tuple(as_rows(x, field) for x in np.broadcast_arrays(*shape))
+        given = as_floats(field), rows, tuple(map(stream, keys))
         continuous.double_relu(self._threads(field.size), *given, *out)
 
     def draw_mixed(self, field: Array, mix: Mix, precision: Array | None, keys: list[Key]) -> Array:
         drawn = np.empty(field.shape, np.float32)
-        precisions = _as_rows(np.ones(1) if precision is None else precision, field)
-        given = _floats(field), *map(_whole, mix), precisions, _rows_of(keys)
+        precisions = as_rows(np.ones(1) if precision is None else precision, field)
+        given = as_floats(field), *map(as_integers, mix), precisions, streams(keys)
         columns.draw_mixed(self._threads(LANES * len(field)), *given, drawn)
         return drawn
 
     def _by_unit(self, kernel: Any, field: Array, spread: Array, *key: Any) -> Array:
         result = np.empty(field.shape, np.float32)
-        kernel(self._threads(field.size), _floats(field), _as_rows(spread, field), *key, result)
+        kernel(self._threads(field.size), as_floats(field), as_rows(spread, field), *key, result)
         return result
 
     def uniforms(self, key: Key, n_rows: int, n_units: int) -> Array:
         values = np.empty((n_rows, n_units), np.float32)
-        pointwise.noise(self._threads(values.size), _stream(key), values)
+        pointwise.noise(self._threads(values.size), stream(key), values)
         return values
 
     def draw_from_rows(self, probabilities: States, rows: np.ndarray, key: Key) -> States:
@@ -347,12 +357,12 @@ class NumbaBackend(NumpyBackend):
         words = np.empty((len(rows), layout.n_words(n_units)), np.uint64)
         if is_sparse(probabilities):
             spread = np.zeros(words.shape[1] * LANES, np.float32)
-            pointwise.draw_from_csr(*_listed(probabilities[rows]), _stream(key), spread, words)
+            pointwise.draw_from_csr(*listed(probabilities[rows]), stream(key), spread, words)
             return words
         if probabilities.dtype != self.dtype or not probabilities.flags.c_contiguous:
             probabilities, rows = self.states(probabilities[rows]), np.arange(len(rows))
         threads = self._threads(len(rows) * n_units)
-        given = _read_only(probabilities), _whole(rows), _stream(key)
+        given = read_only(probabilities), as_integers(rows), stream(key)
         pointwise.draw_from_rows(threads, *given, words)
         return words
 
@@ -360,7 +370,7 @@ class NumbaBackend(NumpyBackend):
         if is_sparse(values):
             rows = np.arange(values.shape[0])
             return self.draw_from_rows(values, rows, 0) if (values.data == 1).all() else None
-        return _packed(values, 0.0)
+        return as_packed(values, 0.0)
 
     def update(
         self, parameter: Array, gradient: Array, moments: Moments, rule: UpdateRule
@@ -408,7 +418,7 @@ class NumbaBackend(NumpyBackend):
         (states, means, row_weights), up, down = phases, weights.up, weights.down
         whole, copies, off = None, None, 0.0
         if isinstance(up, rounded.Rounded):
-            bits = _as_bits(states, up) if len(means) <= LONGEST_ROW else None
+            bits = as_bits(states, up) if len(means) <= LONGEST_ROW else None
             whole, up, down = up.whole, up.whole.tiles, None
             if bits is not None and _are_even(row_weights):
                 (states, off), copies = bits, (whole.up, whole.down, whole.peaks, whole.scale)
@@ -419,14 +429,14 @@ class NumbaBackend(NumpyBackend):
         )
         ascend.ascend(
             self._threads(len(means) * up.size, _THREADED_PRODUCT),
-            (up, _or_empty(down), _or_empty(moments[0]), _or_empty(moments[1])),
+            (up, or_empty(down), or_empty(moments[0]), or_empty(moments[1])),
             copies,
             tuple(map(float, rule[:6])),
             rule.l1_squared * np.abs(up).sum(axis=1).ravel() if rule.l1_squared else _NO_VECTOR,
-            *_by_layout(states, np.float32(off)),
-            _floats(means),
-            _floats(row_weights),
-            tuple(map(_floats, offsets or _NO_OFFSETS)),
+            *by_layout(states, np.float32(off)),
+            as_floats(means),
+            as_floats(row_weights),
+            tuple(map(as_floats, offsets or _NO_OFFSETS)),
             tuple(sums),
             shifts,
         )
@@ -437,62 +447,9 @@ class NumbaBackend(NumpyBackend):
         return sums, PerLayer(*(x.sum(axis=0) for x in shifts))
 
 
-def _stream(key: Key) -> tuple[int, np.ndarray]:
-    """One type for both kinds of key, so that kernels compile once."""
-    return (0, _words(key)) if isinstance(key, np.ndarray) else (cast(int, key), _NO_KEYS)
-
-
-def _rows_of(keys: list[Key]) -> np.ndarray:
-    """See `functions.stream`. With no keys, there is one empty row."""
-    return np.array(keys, np.uint64).reshape(max(len(keys), 1), -1)
-
-
-def _sides_of(machine: TwoValued) -> list[tuple]:
-    """Up and then down: the matrix, the bias it adds to, and the `offs` before and after it."""
-    weights, (visible, hidden), offs = machine
-    return [(weights.up, _floats(hidden), *offs), (weights.down, _floats(visible), *offs[::-1])]
-
-
 def _has_a_stream(matrix: Matrix, key: Key | None) -> bool:
     """A tape cannot give each row a key of its own."""
     return not (isinstance(matrix, rounded.Rounded) and isinstance(key, np.ndarray))
-
-
-def _packed(values: np.ndarray, off: float) -> np.ndarray | None:
-    words = np.empty((len(values), layout.n_words(values.shape[1])), np.uint64)
-    return words if pointwise.pack(_read_only(values), off, words) else None
-
-
-def _as_bits(states: States, matrix: Matrix) -> tuple[np.ndarray, float] | None:
-    """Words, and the value of a unit that is off. Only rounded weights take spins as bits."""
-    if layout.is_packed(states):
-        return _words(states), 0.0
-    if is_sparse(states) or not isinstance(matrix, rounded.Rounded):
-        return None
-    words = _packed(states, -1.0)
-    return None if words is None else (words, -1.0)
-
-
-def _bits_of(states: States, off: float) -> np.ndarray:
-    """Of states that are known to be 1 or `off`."""
-    if layout.is_packed(states):
-        return _words(states)
-    words = _packed(states, float(off))
-    assert words is not None
-    return words
-
-
-def _states_of(words: np.ndarray, off: float, n_units: int) -> States:
-    return 2 * layout.unpack(words, n_units) - 1 if off else words
-
-
-def _as_rows(spread: Array, field: Array) -> np.ndarray:
-    """One row or one for each of the field's, of its width."""
-    if spread.shape == field.shape:
-        return _floats(spread)
-    rows = np.empty((len(spread) if spread.ndim == 2 else 1, field.shape[1]), np.float32)
-    rows[:] = spread
-    return rows
 
 
 def _are_even(row_weights: np.ndarray) -> bool:
@@ -505,45 +462,7 @@ def _suits_rounding(weights: np.ndarray) -> bool:
     return has_the_shape and max(weights.max(), -weights.min()) <= _LARGEST_ROUNDED
 
 
-def _or_empty(matrix: Matrix | None) -> Matrix:
-    return _NO_MATRIX if matrix is None else matrix
-
-
-def _listed(compressed: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """A CSR or CSC matrix's arrays, in the one set of types that kernels compile for."""
-    starts, places, values = compressed.indptr, compressed.indices, compressed.data
-    return starts.astype(np.int64), places.astype(np.uint32), values.astype(np.float32)
-
-
-def _by_layout(states: States, off: np.float32) -> tuple:
-    """The states as words and their `off`, as an array or listed by unit. The rest is None."""
-    if layout.is_packed(states):
-        return _words(states), off, None, None
-    if is_sparse(states):
-        return None, off, None, _listed(states.tocsc())
-    return None, off, _read_only(states), None
-
-
 def _is_crowded(states: np.ndarray) -> bool:
     """Whether the dense kernel, which is faster for each term, wins against skipping the zeros."""
     some = states[::16]
     return bool(np.count_nonzero(some != 0) > some.size / 3)
-
-
-def _as_compiled(dtype: type, array: Any) -> np.ndarray:
-    """Every array that a kernel reads comes through here, as kernels take no strides.
-
-    Numba would also compile again for each type, and for an array that cannot be written.
-    """
-    array = np.ascontiguousarray(array, dtype)
-    return array if array.flags.writeable else array.copy()
-
-
-_floats, _words, _whole = (partial(_as_compiled, x) for x in (np.float32, np.uint64, np.int64))
-
-
-def _read_only(rows: np.ndarray) -> np.ndarray:
-    """`_floats` for users' rows, which may be read-only and too large to copy."""
-    view = np.ascontiguousarray(rows, np.float32).view()
-    view.flags.writeable = False
-    return view
