@@ -25,6 +25,7 @@ _MOST_OF_ERASING_DECAY = 0.2
 _READABLE_SPARSITY, _SPARSITY_PRIOR = 0.1, 350
 _MOST_OF_ERASING_SPARSITY = 0.1
 _FEW_PATTERNS = 50
+_CHAIN_LIFETIME = 100  # updates
 FULL_RUN = UpdateBudget(90, 5000, 50_000)
 _BRIEF_RUN = UpdateBudget(30, 1000, 20_000)
 
@@ -124,6 +125,7 @@ def resolve_config(
         sparsity_target=sparsity and float(sparsity),
         batch_size=batch_size if streaming else min(batch_size, len(data)),
         jumps=not textbook,
+        chain_lifetime=0 if textbook or tempered else _CHAIN_LIFETIME,
     )
 
 

@@ -16,6 +16,7 @@ class TrainingConfig(OptimizerConfig):
     n_chains: int
     sparsity_target: float | None = None
     jumps: bool = False  # whether persistent chains are offered jumps between modes
+    chain_lifetime: int = 0  # the mean number of updates until one starts again at a row; 0 for never
 
     def reported(self) -> dict[str, object]:
         """What each "auto" became, by the names of the parameters of `RBM`."""
@@ -38,6 +39,7 @@ class TrainingConfig(OptimizerConfig):
             "centered": self.centered,
             "sparsity_target": self.sparsity_target,
             "jumps": self.jumps,
+            "chain_lifetime": self.chain_lifetime,
         }
 
     @classmethod
@@ -57,4 +59,5 @@ class TrainingConfig(OptimizerConfig):
             sparsity_target=record["sparsity_target"],
             batch_size=record["batch_size"],
             jumps=record["jumps"],
+            chain_lifetime=record.get("chain_lifetime", 0),
         )

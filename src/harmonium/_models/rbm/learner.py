@@ -132,7 +132,7 @@ class ContrastiveLearner:
         start = 0
         while start < len(block):
             negative.begin()
-            chains = negative.current(block[start].states, int(own_keys[start]))
+            chains = negative.current(block[start], int(own_keys[start]))
             stop = start + 1 + negative.begin_routine(len(block) - start - 1)
             own = edges[start : stop + 1], rules[start:stop], half_steps[start:stop]
             self.negative_states = fused(
@@ -185,7 +185,7 @@ class ContrastiveLearner:
             values = fill_quickly(machine, self._base, batch.states, fold(key, "gaps"))
             states = machine.visible.layout.binarize(backend, values, fold(key, "settle"))
             batch = batch._replace(states=states)
-        self.negative_states = self.negative_phase.draw(batch.states, fold(key, 0))
+        self.negative_states = self.negative_phase.draw(batch, fold(key, 0))
         visible = backend.stack([batch.states, self.negative_states])
         hidden, drawn = machine.mean_and_sample_h_from_v(visible, fold(key, 1))
         self.negative_phase.keep(drawn[n_data:])

@@ -6,13 +6,14 @@ Persistent chains are kept as hidden states, drawn from the field that the gradi
 import numpy as np
 
 from harmonium._backends.protocol import States
-from harmonium._common.keys import Key, fold, fold_each
+from harmonium._common.keys import Key, fold, fold_each, generator
 from harmonium._io.limits import check_memory
 from harmonium._machine import Machine
 from harmonium._models.rbm.config import TrainingConfig
 from harmonium._sampling.gibbs import gibbs
 from harmonium._sampling.temperatures import TemperatureLadder
 from harmonium._sampling.tempering import offered_pairs, respaced, swap
+from harmonium._training.batches import Batch
 from harmonium._training.monitor import Metrics
 from harmonium._training.optimizers import StateDict
 
@@ -36,7 +37,7 @@ class NegativePhase:
         """The arrays that a routine draw changes in place."""
         return [self.states]
 
-    def draw(self, data: States, key: Key) -> States:
+    def draw(self, data: Batch, key: Key) -> States:
         """Visible states from the model."""
         raise NotImplementedError
 
@@ -66,8 +67,8 @@ class _FromData(NegativePhase):
     def __init__(self, machine: Machine, config: TrainingConfig) -> None:
         self._machine, self._n_steps = machine, config.n_gibbs_steps
 
-    def draw(self, data: States, key: Key) -> States:
-        return gibbs(self._machine, data, self._n_steps, key)
+    def draw(self, data: Batch, key: Key) -> States:
+        return gibbs(self._machine, data.states, self._n_steps, key)
 
 
 class _Chains(NegativePhase):
@@ -106,12 +107,13 @@ class _Chains(NegativePhase):
         self._wait -= self._config.jumps
         return self.states is not None and self._wait > 0
 
-    def current(self, data: States, key: Key) -> States:
+    def current(self, data: Batch, key: Key) -> States:
         if self.states is None:
-            starts = data[np.arange(self._n_rows) % len(data)]
+            starts = data.states[np.arange(self._n_rows) % len(data.states)]
             self.states = self._machine.sample_h_from_v(starts, fold(key, "start"))
         if self._wait <= 0:
-            self._repeated_jump(data[:_MOST_LANDMARKS], [fold(key, "jump")])
+            self._restart_some(data, fold(key, "restart"))
+            self._repeated_jump(data.states[:_MOST_LANDMARKS], [fold(key, "jump")])
             if self._machine.backend.is_on_host:
                 self.review()
             self._wait = self._interval
@@ -121,6 +123,19 @@ class _Chains(NegativePhase):
         if self._config.jumps:
             self._interval = int(self._due_interval[0])
             self._wait = min(self._wait, self._interval)
+
+    def _restart_some(self, data: Batch, key: Key) -> None:
+        """A mode that has rows but no chains gets only the data's pull, and would grow without end.
+
+        A few chains that start again at rows put a limit on that.
+        """
+        if not self._config.chain_lifetime:
+            return
+        random, weights = generator(key), np.asarray(data.weights, np.float64)
+        chance = self._interval / self._config.chain_lifetime
+        if len(chains := np.flatnonzero(random.random(self._config.n_chains) < chance)):
+            rows = random.choice(len(weights), len(chains), p=weights / weights.sum())
+            self.states[chains] = self._machine.sample_h_from_v(data.states[rows], key)
 
     def _jump(self, landmarks: States, keys: list[Key]) -> tuple[()]:
         ladder = TemperatureLadder(self._machine, self._base, landmarks)
@@ -142,7 +157,7 @@ class _Chains(NegativePhase):
 class Persistent(_Chains):
     """Persistent contrastive divergence (Tieleman 2008)."""
 
-    def draw(self, data: States, key: Key) -> States:
+    def draw(self, data: Batch, key: Key) -> States:
         visible = self._machine.sample_v_from_h(self.current(data, key), fold(key, "down"))
         return gibbs(self._machine, visible, self._config.n_gibbs_steps - 1, key)
 
@@ -186,7 +201,7 @@ class _Tempered(_Chains):
     def changed(self) -> list[object]:
         return [self.states, self._swap_rates, self._parity]
 
-    def draw(self, data: States, key: Key) -> States:
+    def draw(self, data: Batch, key: Key) -> States:
         ladder, rungs = TemperatureLadder(self._machine, self._base), self._rungs
         hidden, n_chains = self.current(data, key), self._config.n_chains
         for step in range(self._config.n_gibbs_steps):
