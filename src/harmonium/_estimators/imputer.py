@@ -167,9 +167,8 @@ class RBMImputer(OneToOneFeatureMixin, TransformerMixin, Composite):
         if layout.continuous and layout.width <= MOST_UNITS:
             self._linear = JointGaussian.fit(examples.train, fold(run.key, "linear"))
         settings = replace(settings_of(self._template()), n_components=self.n_components)
-        fit_part(
-            brief(settings, len(examples.train)), examples, run.stage(0, run.start, run.publish)
-        )
+        stage = run.stage(0, run.start, run.publish)
+        fit_part(brief(settings, len(examples.train)), examples, stage, generates=True)
 
     def _current(self) -> FittedRBM:
         return fitted_of(self.layers_[0])

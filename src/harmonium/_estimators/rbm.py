@@ -674,7 +674,7 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, WeightsMixin[Fitted
         shares = np.array(list(counts.values())) / counts.total()
         return float(shares @ np.log(shares)) - self.score(X)
 
-    def diagnose(self, X: ArrayLike) -> Diagnosis:
+    def diagnose(self, X: ArrayLike, *, sample_weight: ArrayLike | None = None) -> Diagnosis:
         """Compare fresh samples with rows of data, and name any fault of the model.
 
         It is repeatable, and takes about as long as `sample` and two runs of AIS.
@@ -683,6 +683,8 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, WeightsMixin[Fitted
         ----------
         X : {array-like, sparse matrix} of shape (n_samples, n_features)
             At least 100 rows, of which up to 2,000 are used. Only training rows can show copying.
+        sample_weight : array-like of shape (n_samples,), optional
+            As in `fit`.
 
         Returns
         -------
@@ -705,7 +707,7 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, WeightsMixin[Fitted
         - Copying: samples are less than half as far from their nearest row as other rows are.
         - Reverse AIS is clearly more than 2 nats below AIS.
         """
-        data = Dataset(self._rows(X, strict=True))
+        data = weighted(self._rows(X, strict=True), sample_weight, SINGLE_PROCESS)
         return diagnose(self._fitted, self._settings(RBMSettings), data, self._device, FIXED_KEY)
 
     @property

@@ -29,7 +29,7 @@ def _with_later_keys(record: _Record) -> _Record:
     record = {"missing": [], "images": None, "unfinished": False} | record
     if run := record.get("run"):
         record = {"n_processes": 1} | record
-        record |= {"run": {"trials": []} | run, "unfinished": not run["finished"]}
+        record |= {"run": {"trials": [], "fallback": None} | run, "unfinished": not run["finished"]}
     if record["kind"] == "ConditionalRBM" and "fences" not in record:
         record["fences"] = _fences_around(record["encoding"]["support"]["bounds"])
     state = record.get("state", {})

@@ -31,6 +31,7 @@ class Progress:
     learner: StateDict = field(default_factory=dict)
     origin: str | None = None  # the digest of the weights at which a warm start began
     trials: list[tuple[str, tuple]] = field(default_factory=list)  # each candidate and its score
+    fallback: Record | None = None  # a whole model that this run is to replace
 
     def record(self) -> Record:
         return {
@@ -44,13 +45,21 @@ class Progress:
             "learner": self.learner,
             "origin": self.origin,
             "trials": self.trials,
+            "fallback": self.fallback,
         }
 
     @classmethod
     def from_record(cls, record: Record) -> Self:
         position = record["key"], record["stage"], record["step"], record["finished"]
         best = record["best_score"], record["best_epoch"], record["best"]
-        return cls(*position, *best, record["learner"], record["origin"], record["trials"])
+        return cls(
+            *position,
+            *best,
+            record["learner"],
+            record["origin"],
+            record["trials"],
+            record["fallback"],
+        )
 
 
 @dataclass

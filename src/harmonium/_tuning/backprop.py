@@ -38,7 +38,7 @@ _MOST_INPUT_DROPOUT = 0.2
 _RUN = UpdateBudget(90, 2000, 50_000)
 _PRIORS = 0.01, 0.1, 0.4, 1.6  # precisions of the weights' Gaussian prior; the first is the usual
 _N_FOLDS, _ENOUGH_HELD_OUT, _MOST_HELD_OUT = 4, 120, 2000
-_SETTLED_EPOCHS = 500  # beyond which a trial of a prior gains nothing
+_SETTLED_UPDATES = 2000  # beyond which a trial of a prior gains nothing
 _POOL_TRIALS = Budget(2, 600)
 
 
@@ -137,7 +137,7 @@ def _with_best_prior(
     budget = Budget.beside(
         _RUN.n_epochs("auto", len(data), batch_size) * n_batches,
         sum(link.weights.size for link in start.parameters.links),
-        _SETTLED_EPOCHS * n_batches,
+        _SETTLED_UPDATES,
     )
 
     def trial(prior: float) -> Score:

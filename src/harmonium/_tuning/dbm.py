@@ -42,7 +42,13 @@ def fit_dbm(settings: DeepSettings, examples: Examples, run: Run[Stack]) -> None
             lambda states: np.asarray(model.bound(states, 0)) - log_z,
         )
         rows = monitor.train, monitor.validation
-        yield from check_baseline(baseline, *rows, state.config, state.n_updates)
+        if problems := list(check_baseline(baseline, *rows, state.config, state.n_updates)):
+            yield from problems
+            return
+        comparison = rbm_checks.compare_roughly(
+            dbm.joint, examples.train, run, lambda units, _: units[:, dbm.layers.span(0)]
+        )
+        yield from rbm_checks.check_samples(comparison, state)
 
     train(replace(task, check=check), stage)
 

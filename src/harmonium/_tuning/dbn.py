@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import partial
 from typing import cast
 
 from harmonium._common.notices import warn
@@ -16,6 +17,7 @@ from harmonium._training.loop import train
 from harmonium._training.monitor import LossMonitor
 from harmonium._training.run import Run
 from harmonium._tuning.auto import UpdateBudget, resolve
+from harmonium._tuning import rbm_checks
 from harmonium._tuning.pretraining import DeepSettings, pretrain
 from harmonium._tuning.targets import check_against_constant
 
@@ -32,13 +34,18 @@ def fit_dbn(settings: DeepSettings, examples: Examples, run: Run[Stack]) -> None
     run.publish(start)
     if len(stack.rbms) > 1 and settings.n_iter != 0:
         stage = run.stage(len(stack.rbms), start, run.publish)
-        _fine_tune(settings, examples, pretrained, start, stage)
+        start = _fine_tune(settings, examples, pretrained, start, stage)
     elif len(stack.rbms) == 1 and (
         settings.n_iter not in ("auto", 0)
         or settings.learning_rate != "auto"
         or settings.early_stopping
     ):
         warn("One layer needs no wake-sleep, so its settings have no effect. Set those of rbm.")
+    if start.target is None:
+        to_rows = partial(start.generate, run.backend)
+        comparison = rbm_checks.compare_roughly(start.top, examples.train, run, to_rows)
+        for problem in rbm_checks.check_samples(comparison, start.top.trained):
+            run.warn(problem)
 
 
 def _fine_tune(
@@ -47,7 +54,7 @@ def _fine_tune(
     pretrained: FittedDBN,
     start: FittedDBN,
     run: Run[FittedDBN],
-) -> None:
+) -> FittedDBN:
     n_rows = len(examples.partly_labelled())
     config = _config(settings, start, n_rows)
     length = _LABELLED_RUN if start.target else _RUN
@@ -68,7 +75,7 @@ def _fine_tune(
             return check_against_constant(monitor, after, fitted.target, config, run.progress.step)
         return []
 
-    train(replace(task, check=check, early_stopping=settings.early_stopping), run)
+    return train(replace(task, check=check, early_stopping=settings.early_stopping), run)
 
 
 def _config(settings: DeepSettings, start: FittedDBN, n_rows: int) -> TrainingConfig:

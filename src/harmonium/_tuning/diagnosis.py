@@ -1,11 +1,11 @@
 """Comparing fresh samples of an RBM with rows of data."""
 
-import math
 from dataclasses import dataclass
 from textwrap import fill
 
 import numpy as np
 from scipy.spatial.distance import cdist
+from scipy.stats import multivariate_normal
 
 from harmonium._backends.device import Device
 from harmonium._backends.numpy import NumpyBackend
@@ -16,18 +16,19 @@ from harmonium._models.rbm.drawing import draw_units
 from harmonium._models.rbm.fitted import FittedRBM
 from harmonium._training.dataset import Dataset
 from harmonium._tuning import rbm_checks
+from harmonium._tuning.checks import likely_cause
 from harmonium._tuning.rbm_defaults import RBMSettings
 from harmonium._tuning.samples import (
     FEWEST_ROWS,
+    compare,
     has_enough_rows,
-    measure_coverage,
     shuffled_states,
 )
 from harmonium._units.layer import Layer
 
 _N_SAMPLES, _N_NEIGHBORS = 1000, 500
 _N_REVERSE_ROWS = 64
-_MOST_CORRELATED = 1000  # units
+_LARGEST_GAUSSIAN_LEAD, _LEAST_VARIANCE = 0.5, 1e-3  # nats; of a standardised column
 _COPYING = 0.5  # `neighbor_ratio`
 _LARGEST_REVERSE_GAP = 2.0  # nats, beyond two standard errors
 
@@ -42,6 +43,8 @@ class Diagnosis:
         Each names a fault and its fix. The list is empty for a sound model.
     gain : float
         The rows' mean log-likelihood less that under independent columns, in nats.
+    gain_over_gaussian : float or None
+        The same, where the Gaussian columns are one joint Gaussian; or None without them.
     mean_error : float
         The root mean square difference between the samples' and the rows' means. Gaussian columns
         are standardised.
@@ -51,8 +54,10 @@ class Diagnosis:
         Of each k-means cell in the rows' principal directions.
     total_variation : float
         Between those shares.
+    sampler_variation : float
+        The same between two independent runs of the sampler.
     lost_variance : float
-        The largest share of the correlation in a principal direction that Gibbs chains lose.
+        The share of the correlation in the rows' principal directions that samples lack.
     neighbor_ratio : float or None
         The mean distance from a sample to its nearest row, over that from another row. Near 0, the
         model copies. It is None if the rows are mostly repeats of each other.
@@ -66,11 +71,13 @@ class Diagnosis:
 
     problems: list[str]
     gain: float
+    gain_over_gaussian: float | None
     mean_error: float
     pair_correlation: float
     row_shares: list[float]
     sample_shares: list[float]
     total_variation: float
+    sampler_variation: float
     lost_variance: float
     neighbor_ratio: float | None
     n_erased: int
@@ -80,7 +87,7 @@ class Diagnosis:
     def __repr__(self) -> str:
         known = {name: x for name, x in vars(self).items() if name != "problems" and x is not None}
         lines = [
-            f"{name:18}" + " ".join(f"{x:.3g}" for x in np.ravel(value))
+            f"{name:19}" + " ".join(f"{x:.3g}" for x in np.ravel(value))
             for name, value in known.items()
         ]
         problems = [fill(f"Problem: {x}", 100, subsequent_indent="  ") for x in self.problems]
@@ -95,25 +102,34 @@ def diagnose(
             f"A diagnosis needs at least {FEWEST_ROWS} rows, of at most "
             f"{BLOCK_CELLS // FEWEST_ROWS:,} units. X has {len(data):,} of {data.rows.width:,}."
         )
-    samples, _ = draw_units(rbm, device, _N_SAMPLES, fold(key, "samples"))
-    log_z = scoring.log_partition(rbm, device)
+    # The second run has a ladder of its own, as runs that shared one would share its errors.
+    first, _ = draw_units(rbm, device, _N_SAMPLES, fold(key, 0))
+    second, _ = draw_units(rbm.with_another_ladder(), device, _N_SAMPLES, fold(key, 1))
+    log_z, (visible, hidden) = scoring.log_partition(rbm, device), rbm.layouts
     with device.backend() as backend:
         machine = rbm.on(backend)
         rows = shuffled_states(data, machine, key)
-        coverage, cells = measure_coverage(machine, rows, lambda: samples, key)
         scores = -np.asarray(machine.free_energy(backend.states(rows))) - log_z.value
         problems = list(rbm_checks.check_penalty(machine, rows, settings))
         n_erased = rbm_checks.count_erased(machine, rows)
-    problems += coverage.problems(rbm.training.config if rbm.training else None)
+    comparison = compare(rows, [first, second], visible, hidden.width, key)
+    problems += rbm_checks.check_samples(comparison, rbm.training, may_temper=True)
+    cause = rbm.training and likely_cause(rbm.training.config, rbm.training.n_updates)
 
-    columns = Layer.on(NumpyBackend(), rbm.layouts[0], data.base_field)
+    columns = Layer.on(NumpyBackend(), visible, data.base_field)
     gain = float(
         np.mean(scores + columns.self_energy(rows)) + columns.log_normalizer(columns.bias[None])[0]
     )
+    of_gaussian = _gain_of_one_gaussian(rows[:, visible.units_of("gaussian")])
     if gain <= 0:
+        fix = "If they are new to it, it has overfitted: raise weight_decay. Else raise n_iter."
         problems.append(
-            "On these rows the model is no better than independent columns. If it was trained on "
-            "others, it has overfitted: raise weight_decay. Otherwise raise n_iter."
+            f"On these rows the model is no better than independent columns. {cause or fix}"
+        )
+    elif of_gaussian is not None and gain < of_gaussian - _LARGEST_GAUSSIAN_LEAD:
+        problems.append(
+            f"One Gaussian fits these rows {of_gaussian - gain:.3g} nats better, as the model "
+            "cannot follow tightly correlated columns. Train on their principal components."
         )
     held_out_gap = rbm.history.get("free_energy_gap", [None])[-1]
     if held_out_gap is not None and held_out_gap > gain > 0:
@@ -121,7 +137,7 @@ def diagnose(
             f"Training rows score {held_out_gap:.3g} nats above validation rows, which is more "
             "than the model gains here. Raise weight_decay, or lower n_components."
         )
-    if (ratio := _neighbor_ratio(rows, samples)) is not None and ratio < _COPYING:
+    if (ratio := _neighbor_ratio(rows, first)) is not None and ratio < _COPYING:
         problems.append(
             f"Samples are near-copies of these rows, at {ratio:.0%} of the distance between rows. "
             "Raise weight_decay, or lower n_components."
@@ -133,31 +149,33 @@ def diagnose(
         if reverse_gap - 2 * gaps.std() / np.sqrt(len(gaps)) > _LARGEST_REVERSE_GAP:
             problems.append(
                 f"Reverse AIS is {reverse_gap:.1f} nats below AIS, so chains do not reach all "
-                "rows, and score is uncertain. Train with algorithm='ptt', or raise weight_decay."
+                "rows, and score is uncertain. "
+                + (cause or "Train with algorithm='ptt', or raise weight_decay.")
             )
 
-    row_shares, sample_shares = cells.shares(rows), cells.shares(samples)
     return Diagnosis(
         problems=problems,
         gain=gain,
-        mean_error=float(np.sqrt(np.square(samples.mean(axis=0) - rows.mean(axis=0)).mean())),
-        pair_correlation=_pair_correlation(rows, samples),
-        row_shares=row_shares.tolist(),
-        sample_shares=sample_shares.tolist(),
-        total_variation=float(np.abs(row_shares - sample_shares).sum() / 2),
-        lost_variance=coverage.lost_variance,
+        gain_over_gaussian=None if of_gaussian is None else gain - of_gaussian,
         neighbor_ratio=ratio,
         n_erased=n_erased,
         reverse_ais_gap=reverse_gap,
         held_out_gap=held_out_gap,
+        **comparison.figures,
     )
 
 
-def _pair_correlation(rows: np.ndarray, samples: np.ndarray) -> float:
-    units = slice(None, None, math.ceil(rows.shape[1] / _MOST_CORRELATED))
-    covariances = (np.atleast_2d(np.cov(x[:, units].T)) for x in (rows, samples))
-    pairs = np.array([x[np.triu_indices(len(x), 1)] for x in covariances])
-    return float(np.corrcoef(pairs)[0, 1]) if pairs.size and np.ptp(pairs, axis=1).all() else 0.0
+def _gain_of_one_gaussian(numbers: np.ndarray) -> float | None:
+    """Over independent ones, on every other row after a fit to the rest."""
+    if not 1 < numbers.shape[1] < len(numbers) / 4:
+        return None
+    kept, held_out = numbers[::2].astype(np.float64), numbers[1::2]
+    covariance = np.cov(kept.T) + _LEAST_VARIANCE * np.eye(kept.shape[1])
+    joint, apart = (
+        multivariate_normal(kept.mean(axis=0), x).logpdf(held_out).mean()
+        for x in (covariance, np.diag(covariance))
+    )
+    return float(joint - apart)
 
 
 def _neighbor_ratio(rows: np.ndarray, samples: np.ndarray) -> float | None:

@@ -2,22 +2,17 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
-from functools import partial
 from typing import cast
 
-import numpy as np
-
-from harmonium._common.keys import Key, fold
+from harmonium._common.keys import fold
 from harmonium._common.notices import warn
 from harmonium._machine import Parameters
 from harmonium._models.examples import Examples
 from harmonium._models.rbm.fitted import FittedRBM, TrainingState
 from harmonium._models.rbm.labelled import Objective
 from harmonium._models.rbm.monitor import LabelMonitor, RBMMonitor
-from harmonium._models.rbm.reservoir import trajectory_in
 from harmonium._models.rbm.training import labelled_task, rbm_task, starting_point
 from harmonium._sampling.population import sample_by_annealing
-from harmonium._sampling.rounded import temperature_ladder
 from harmonium._sampling.temperatures import TemperatureLadder
 from harmonium._sampling.trajectory import TrajectoryLadder
 from harmonium._training.dataset import Dataset
@@ -27,13 +22,18 @@ from harmonium._training.schedules import rate_factor
 from harmonium._tuning import rbm_checks
 from harmonium._tuning.auto import is_auto, resolve
 from harmonium._tuning.checks import FEW_UPDATES
-from harmonium._tuning.rbm_defaults import RBMSettings, planned, rate_scale, resolve_config
+from harmonium._tuning.rbm_defaults import (
+    RBMSettings,
+    lengthened,
+    planned,
+    rate_scale,
+    resolve_config,
+)
 from harmonium._tuning.rbm_search import choose_settings
-from harmonium._tuning.samples import has_enough_rows, measure_coverage, shuffled_states
+from harmonium._tuning.samples import Comparison, shuffled_states
 from harmonium._tuning.targets import check_against_constant
 from harmonium._units.layout import Layout
 
-_QUICK_POPULATION = 512, 200  # chains and rungs
 _ANNEALED_AGE = 60  # updates of a stream, for each update of a run that went to its end
 
 
@@ -45,24 +45,23 @@ def fit_rbm(
         _check_suits_trajectory_tempering(settings, layouts)
     # A checkpoint without an origin is that of a first fit, even if `warm_start` resumes it.
     is_resumed_first_fit = run.progress.origin is None and run.progress.step > 0
-    if run.start and not afresh and not is_resumed_first_fit:
-        _train_and_check(settings, _as_continued(settings, data, run), examples, run)
-        return
+    is_continued = run.start and not afresh and not is_resumed_first_fit
+    if is_continued:
+        chosen = _as_continued(settings, data, run)
+    elif run.start:
+        chosen = _as_resumed(settings, run.start)
+    else:
+        chosen = lengthened(choose_settings(settings, data, run), data)
 
-    chosen = _as_resumed(settings, run.start) if run.start else choose_settings(settings, data, run)
-    first = None
-    if run.progress.stage == 0:
-        may_retrain = _leaves_the_run_to_us(settings) and not all(x.continuous for x in layouts)
-        if not (first := _train_and_check(settings, chosen, examples, run, may_retrain)):
-            return
-    again = replace(settings, algorithm="ptt", n_components=chosen.n_components)
-    stage = run.stage(1, run.start if run.progress.stage == 1 else None, run.publish)
-    try:
-        _train_and_check(settings, again, examples, stage)
-    except KeyboardInterrupt:
-        if first and not stage.progress.finished:  # a whole model is worth more than half of one
-            run.publish(first)
-        raise
+    rbm, must_retrain = None, run.progress.stage == 1
+    if not must_retrain:
+        rbm, problems, comparison = _train_and_check(settings, chosen, examples, run)
+        may_retrain = run.progress.finished and not is_continued and _may_retrain(settings, layouts)
+        must_retrain = may_retrain and bool(comparison and comparison.fault)
+    if must_retrain or rbm is None:
+        rbm, problems, comparison = _retrain(settings, chosen, examples, run, rbm)
+    for problem in problems or rbm_checks.check_samples(comparison, rbm.trained, may_temper=True):
+        run.warn(problem)
 
 
 def fit_part(
@@ -72,15 +71,25 @@ def fit_part(
     *,
     objective: Objective | None = None,
     is_judged: bool = True,
+    generates: bool = False,
     title: str | None = None,
 ) -> FittedRBM:
     """An RBM within a larger model. With an `objective`, it has the label among its columns.
 
-    Unless it `is_judged`, it may be no better than a trivial model without a warning.
+    Unless it `is_judged`, it may be no better than a trivial model without a warning. If it
+    `generates` the larger model's samples, they are checked too.
     """
     if settings.algorithm == "ptt":
         raise ValueError("algorithm='ptt' trains an RBM on its own. Leave it out of rbm.")
-    return train(replace(_task(settings, examples, run, objective, is_judged), title=title), run)
+    task = _task(settings, examples, run, objective, is_judged)
+
+    def check(rbm: FittedRBM) -> Iterable[str]:
+        if (problems := list(task.check(rbm))) or not generates:
+            return problems
+        data = examples.labelled() if objective else examples.train
+        return rbm_checks.check_samples(rbm_checks.compare_roughly(rbm, data, run), rbm.trained)
+
+    return train(replace(task, check=check, title=title), run)
 
 
 def fit_chunk(settings: RBMSettings, chunk: Dataset, run: Run[FittedRBM]) -> FittedRBM:
@@ -149,63 +158,55 @@ def _task(
 
 
 def _train_and_check(
+    given: RBMSettings, chosen: RBMSettings, examples: Examples, run: Run[FittedRBM]
+) -> tuple[FittedRBM, list[str], Comparison | None]:
+    """Gives the problems in place of a warning, as training again may mend them."""
+    problems: list[str] = []
+    rbm = train(_task(chosen, examples, run), replace(run, warn=problems.append))
+    if given.is_textbook or rbm.trained.n_updates < FEW_UPDATES:
+        return rbm, problems, None
+    machine = rbm.on(run.backend)
+    rows = shuffled_states(examples.train, machine, fold(run.key, "erased"))
+    if erased := list(rbm_checks.check_penalty(machine, rows, given)):
+        return rbm, problems + erased, None
+    return rbm, problems, rbm_checks.compare_roughly(rbm, examples.train, run)
+
+
+def _retrain(
     given: RBMSettings,
     chosen: RBMSettings,
     examples: Examples,
     run: Run[FittedRBM],
-    may_retrain: bool = False,
-) -> FittedRBM | None:
-    """Gives the model if it is to be trained again, in which case nothing is reported."""
-    task, must_escalate = _task(chosen, examples, run), False
-
-    def check(rbm: FittedRBM) -> list[str]:
-        nonlocal must_escalate
-        problems, key = list(task.check(rbm)), fold(run.key, "coverage")
-        is_brief = rbm.trained.n_updates < FEW_UPDATES
-        if given.is_textbook or is_brief or not has_enough_rows(examples.train):
-            return problems
-        machine = rbm.on(run.backend)
-        rows = shuffled_states(examples.train, machine, key)
-        coverage, _ = measure_coverage(
-            machine, rows, partial(_quick_samples, rbm, run, rows, key), key
-        )
-        if given.is_sparse:  # which gives up diffuse directions on purpose
-            coverage = coverage._replace(lost_variance=0.0)
-        erased = list(rbm_checks.check_penalty(machine, rows, given))
-        is_ours_to_mend = may_retrain and run.progress.finished and not erased
-        must_escalate = run.group.broadcast(is_ours_to_mend and not coverage.is_sound)
-        return (
-            []
-            if must_escalate
-            else problems + erased or list(coverage.problems(rbm.trained.config))
-        )
-
-    rbm = train(replace(task, check=check), run)
-    return rbm if must_escalate else None
+    first: FittedRBM | None,
+) -> tuple[FittedRBM, list[str], Comparison | None]:
+    """By trajectory tempering. The first model stays if this is stopped."""
+    stage = run.stage(1, run.start if run.progress.stage == 1 else None, run.publish)
+    if stage.progress.fallback:
+        first = FittedRBM.from_record(stage.progress.fallback, examples.train.rows.layout)
+    stage.progress.fallback = first.record() if first else None
+    again = replace(given, algorithm="ptt", n_components=chosen.n_components)
+    if first and not STEER:
+        again = _with_prior(first.trained, again)
+    try:
+        return _train_and_check(given, again, examples, stage)
+    except KeyboardInterrupt:
+        if first and not stage.progress.finished:
+            run.publish(first)
+        raise
 
 
-def _quick_samples(rbm: FittedRBM, run: Run[FittedRBM], rows: np.ndarray, key: Key) -> np.ndarray:
-    machine = rbm.on(run.backend)
-    ladder: TemperatureLadder
-    if trajectory := trajectory_in(rbm.trained.learner, rbm.parameters):
-        ladder = TrajectoryLadder(machine, trajectory)
-    else:
-        landmarks = machine.visible.layout.pack(run.backend, rows[:256])
-        ladder = temperature_ladder(machine, rbm.trained.base(rbm.layouts[0]), landmarks)
-    states = sample_by_annealing(
-        ladder, _QUICK_POPULATION[0], *_QUICK_POPULATION, fold(key, "samples")
-    )
-    return np.asarray(machine.visible.dense(states))
+STEER = False
 
 
-def _leaves_the_run_to_us(settings: RBMSettings) -> bool:
+def _may_retrain(settings: RBMSettings, layouts: tuple[Layout, Layout]) -> bool:
     """A length or a rate that the user chose for one algorithm would not suit the other.
 
     Nor is a sparse model trained again, as whitened steps do not bring weights to zero.
     """
     own = "algorithm", "n_iter", "optimizer", "learning_rate", "momentum"
     is_ours = all(is_auto(getattr(settings, name)) for name in own)
-    return is_ours and settings.centered and not settings.is_sparse
+    has_discrete_side = not all(layout.continuous for layout in layouts)
+    return is_ours and has_discrete_side and settings.centered and not settings.is_sparse
 
 
 def _as_continued(settings: RBMSettings, data: Dataset, run: Run[FittedRBM]) -> RBMSettings:

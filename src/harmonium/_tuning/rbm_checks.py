@@ -6,24 +6,33 @@ import numpy as np
 
 from harmonium._backends.numpy import NumpyBackend
 from harmonium._backends.protocol import Backend
-from harmonium._common.keys import Key
+from harmonium._common.keys import Key, fold
 from harmonium._likelihood.ais import ais_log_partition
 from harmonium._likelihood.exact import enumeration_cost, exact_log_partition
 from harmonium._machine import Machine
 from harmonium._models.rbm.config import TrainingConfig
-from harmonium._models.rbm.fitted import FittedRBM
+from harmonium._models.rbm.fitted import FittedRBM, TrainingState
 from harmonium._models.rbm.monitor import RBMMonitor
 from harmonium._sampling.rounded import temperature_ladder
+from harmonium._sampling.population import sample_by_annealing
+from harmonium._sampling.temperatures import TemperatureLadder
 from harmonium._training.divergence import rate_too_high
 from harmonium._training.monitor import MonitoredRows
 from harmonium._tuning.auto import is_auto
 from harmonium._tuning.checks import Baseline, check_baseline, likely_cause
+from harmonium._training.dataset import Dataset
+from harmonium._training.divergence import rate_too_high
+from harmonium._training.monitor import MonitoredRows
+from harmonium._training.run import Run
+from harmonium._tuning.checks import FEW_UPDATES, Baseline, check_baseline, likely_cause
 from harmonium._tuning.rbm_defaults import RBMSettings
+from harmonium._tuning.samples import Comparison, compare, has_enough_rows, shuffled_states
 from harmonium._units.layer import Layer
 from harmonium._units.layout import Layout
 
 STUCK_MARGIN = 0.01  # a unit whose mean activity is this near 0 is dead, this near 1 saturated
 _MOST_STUCK = 0.5  # share of the hidden units
+_ROUGH_CHAINS, _ROUGH_RUNGS = 512, 200
 _HUGE_WEIGHT = 10.0  # root mean square; one such weight all but fixes a unit's state
 _LEAST_INPUT, _MOST_ERASED = 0.1, 0.75  # a standard deviation; a share of the hidden units
 
@@ -63,12 +72,52 @@ def check_likelihood(
         lambda states: -np.asarray(machine.free_energy(backend.states(states))) - log_z,
     )
     run = state.config, state.n_updates
-    found = list(check_baseline(baseline, monitor.train, monitor.validation, *run))
+    train: MonitoredRows = monitor.train
+    found = list(check_baseline(baseline, train, monitor.validation, *run))
     found = found if len(visible.sizes) > 1 else []  # one column is independent
-    if stuck := _stuck_units(machine, monitor.train, state.config):
+    if stuck := _stuck_units(machine, train, state.config):
         fix = f"Try a learning_rate below {state.config.learning_rate:g}, or centered=True."
         found = [" ".join([stuck, *(found or [likely_cause(*run) or fix])])]
     yield from found
+
+
+def compare_roughly(
+    rbm: FittedRBM,
+    data: Dataset,
+    run: Run,
+    to_rows: Callable[[np.ndarray, Key], np.ndarray] = lambda units, _: units,
+) -> Comparison | None:
+    """With samples that are cheap beside the run, where there is enough to go by.
+
+    `to_rows` turns the RBM's samples into those of a model that is built on it.
+    """
+    if rbm.trained.n_updates < FEW_UPDATES or not has_enough_rows(data):
+        return None
+    key, runs = fold(run.key, "samples"), []
+    with rbm.ladder(run.device) as ladder:
+        rows = shuffled_states(data, ladder.machine, key)
+        for own in fold(key, 0), fold(key, 1):
+            states = sample_by_annealing(ladder, _ROUGH_CHAINS, _ROUGH_CHAINS, _ROUGH_RUNGS, own)
+            runs.append(to_rows(np.asarray(ladder.machine.visible.dense(states)), own))
+    return run.group.broadcast(compare(rows, runs, data.rows.layout, rbm.layouts[1].width, key))
+
+
+def check_samples(
+    comparison: Comparison | None, state: TrainingState | None, *, may_temper: bool = False
+) -> Iterator[str]:
+    """The fault with its fix, which is "ptt" only if the user `may_temper`."""
+    if not (fault := comparison and comparison.fault):
+        return
+    config = state and state.config
+    if state and (cause := likely_cause(state.config, state.n_updates)):
+        fix = cause
+    elif not fault.is_of_modes:
+        fix = "Lower the penalties, or raise the number of hidden units."
+    elif may_temper and not (config and (config.algorithm == "ptt" or config.l1_squared)):
+        fix = "Train with algorithm='ptt'."
+    else:
+        fix = "Raise n_iter, or raise the penalty so that chains move more freely."
+    yield f"{fault.text} {fix}"
 
 
 def check_penalty(machine: Machine, rows: np.ndarray, settings: RBMSettings) -> Iterator[str]:

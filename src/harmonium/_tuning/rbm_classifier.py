@@ -38,4 +38,4 @@ def fit_classifier(
 
     start = run.start.rbm if run.start else start_from and with_label(start_from, examples)
     stage = run.stage(0, start, publish)
-    fit_part(settings, examples, stage, objective=terms)
+    fit_part(settings, examples, stage, objective=terms, generates=objective == "generative")

@@ -13,6 +13,7 @@ from harmonium._models.rbm.fitted import FittedRBM, TrainingState
 from harmonium._models.rbm.training import starting_point
 from harmonium._training.dataset import Dataset
 from harmonium._tuning.auto import Auto, UpdateBudget, is_auto, resolve
+from harmonium._tuning.search import affordable_updates
 from harmonium._units.layout import FAMILIES, Layout
 
 _BATCH_SIZE = 128
@@ -27,6 +28,7 @@ _MOST_OF_ERASING_SPARSITY = 0.1
 _FEW_PATTERNS = 50
 _CHAIN_LIFETIME = 100  # updates
 FULL_RUN = UpdateBudget(90, 5000, 50_000)
+_LONGER_WORK, _MOST_LONGER_EPOCHS = 1.5, 300
 _BRIEF_RUN = UpdateBudget(30, 1000, 20_000)
 
 
@@ -61,6 +63,12 @@ class RBMSettings:
         """The number of hidden units, unless trials choose another."""
         return int(resolve(self.n_components, 256))
 
+    def span(self, data: Dataset) -> int:
+        """Spins are twice as far apart as bits, so the same model has half the weights' size."""
+        return (1 + (self.hidden == "spin")) * (
+            1 + bool((data.rows.layout.families == "spin").all())
+        )
+
     @property
     def is_sparse(self) -> bool:
         """Whether the squared L1 penalty takes the place of the others that are "auto"."""
@@ -93,6 +101,7 @@ def resolve_config(
     batch_size = int(resolve(settings.batch_size, _BATCH_SIZE))
 
     rate = _RATES[optimizer] * rate_scale(optimizer, min(batch_size / _BATCH_SIZE, 1))
+    rate /= settings.span(data) ** (2 if optimizer == "sgd" else 1)
     if optimizer != "adam":
         rate *= 1 - momentum
     n_steps = 10 if settings.width * width <= _CHEAP_MODEL else 5
@@ -105,7 +114,7 @@ def resolve_config(
         rate *= 0.3 * min(1, 10 / feedback)
     n_steps = 1 if textbook or tempered else n_steps
     penalised = is_auto(settings.weight_decay) and not (textbook or settings.is_sparse)
-    decay = _weight_decay(data, n_observations) if penalised else 0.0
+    decay = _weight_decay(data, n_observations, settings.span(data)) if penalised else 0.0
     is_ours = settings.is_sparse and is_auto(settings.l1_squared)
     l1_squared = _l1_squared(data, n_observations) if is_ours else 0.0
     sparsity = resolve(settings.sparsity_target, None)
@@ -150,6 +159,17 @@ def _for_trajectory_tempering(settings: RBMSettings, data: Dataset) -> RBMSettin
     )
 
 
+def lengthened(settings: RBMSettings, data: Dataset) -> RBMSettings:
+    """For an RBM on its own. The likelihood goes on rising slowly, so a cheap one trains longer."""
+    if not is_auto(settings.n_iter) or settings.is_textbook or settings.algorithm in ("pt", "ptt"):
+        return settings
+    batch_size = resolve(settings.batch_size, _BATCH_SIZE)
+    usual = FULL_RUN.n_epochs("auto", len(data), batch_size)
+    n_updates = affordable_updates(data.rows.width * settings.width)
+    affordable = int(_LONGER_WORK * n_updates / math.ceil(len(data) / batch_size))
+    return replace(settings, n_iter=max(usual, min(affordable, 3 * usual, _MOST_LONGER_EPOCHS)))
+
+
 def brief(settings: RBMSettings, n_rows: int) -> RBMSettings:
     """With fewer epochs: features and imputations are good long before the likelihood is."""
     batch_size = resolve(settings.batch_size, _BATCH_SIZE)
@@ -161,8 +181,8 @@ def rate_scale(optimizer: str, batch_share: float) -> float:
     return batch_share if optimizer == "sgd" else math.sqrt(batch_share)
 
 
-def _weight_decay(data: Dataset, n_observations: float) -> float:
-    precision = _PRIOR_PRECISION * math.sqrt(data.rows.width)
+def _weight_decay(data: Dataset, n_observations: float, span: float) -> float:
+    precision = _PRIOR_PRECISION * math.sqrt(data.rows.width) * span**2
     erasing = _strongest_pattern(data)[0] / 4  # a Bernoulli unit's variance is 1/4
     decay = min(precision / n_observations, _MOST_OF_ERASING_DECAY * erasing)
     return float(f"{decay * _novelty(data):.2g}")

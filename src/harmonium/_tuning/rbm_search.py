@@ -80,7 +80,7 @@ def choose_settings(settings: RBMSettings, data: Dataset, run: Run[FittedRBM]) -
         if seeks_width:
             search.walk(_widened, (1 / STEP, STEP))
         if seeks_penalty and is_auto(settings.l1):
-            search.offer(search.best._replace(weight_decay=0.0, l1=_lasso_penalty(data)))
+            search.offer(search.best._replace(weight_decay=0.0, l1=_lasso_penalty(settings, data)))
         if seeks_penalty:
             search.walk(_penalised if is_auto(settings.l1) else _decayed)
     except KeyboardInterrupt:
@@ -105,10 +105,12 @@ def _penalised(best: _Candidate, factor: float) -> _Candidate:
     return _decayed(best, factor)._replace(l1=best.l1 * factor**0.5)
 
 
-def _lasso_penalty(data: Dataset) -> float:
+def _lasso_penalty(settings: RBMSettings, data: Dataset) -> float:
     """About half of the sampling error in a weight's gradient. It suits local structure."""
     variance = MonitoredRows(data, 500, 0).values.var(axis=0).mean()
-    return float(f"{0.4 * variance / math.sqrt(data.n_observations):.2g}")
+    if (data.rows.layout.families == "spin").all():
+        variance /= 4  # as bits
+    return float(f"{0.4 * variance * settings.span(data) / math.sqrt(data.n_observations):.2g}")
 
 
 def _score(rbm: FittedRBM, held_out: Dataset, run: Run[FittedRBM], key: Key) -> Score:

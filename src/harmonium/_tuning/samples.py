@@ -1,11 +1,12 @@
-"""Whether a model has all of the data's clusters, each at about its true share.
+"""The check of a generative model: do two fresh sets of its samples look like the rows?
 
-Both measures start Gibbs chains at rows of the data, and watch them in its principal directions.
+An error counts only as far as it goes beyond the noise of so few rows and samples.
 """
 
 import math
-from collections.abc import Callable, Iterator
-from typing import NamedTuple, Self
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy.spatial.distance import cdist
@@ -14,50 +15,163 @@ from harmonium._common.blocks import block_length
 from harmonium._common.keys import Key, fold, generator
 from harmonium._common.linalg import Subspace, blas_threads
 from harmonium._machine import Machine
-from harmonium._models.rbm.config import TrainingConfig
-from harmonium._sampling.gibbs import gibbs
 from harmonium._training.dataset import Dataset
 from harmonium._training.monitor import MonitoredRows
 from harmonium._units.layout import Layout
 
-# Above these there is a problem. Sound models of ten public sets have at most 0.5 and 0.31, and
-# models that have lost a cluster, collapsed or been erased by a penalty have about 1 or more.
-LARGEST_MISWEIGHT, LARGEST_LOST_VARIANCE = 0.6, 0.6
-FEWEST_ROWS = 100
-_MOST_ROWS, _N_CHAINS, _N_STEPS = 2000, 512, 300
+FEWEST_ROWS, _MOST_ROWS = 100, 2000
 _N_DIRECTIONS, _N_CELLS = 16, 8
+_MOST_CORRELATED = 1000  # units
 _UNITS_A_DIRECTION = 4  # a model is not blamed for directions that it has too few units for
-_RARE_CROSSING = 0.1  # as a share of the rate at which freely mixing chains would cross
+# What is tolerated beyond the noise.
+_MOST_VARIATION, _MOST_SAMPLER_VARIATION = 0.1, 0.25
+_MOST_MEAN_ERROR = 0.2  # standard deviations
+_MOST_LOST_CORRELATION, _MOST_LOST_VARIANCE = 0.35, 0.5
+_MOST_MISWEIGHT = 0.35  # of one cell, in 2 arcsin(√share): that of a lost cell with 3% of the rows
 
 
-class Coverage(NamedTuple):
-    # Of the variance in a principal direction that independent columns lack: the largest share
-    # that the chains lose.
-    lost_variance: float = 0.0
-    # The largest error in the share of an *island*: some cells that chains hardly enter or leave.
-    # It is a difference in `2 arcsin √share`, whose sampling error is the same for any share.
-    misweight: float = 0.0
-    island_shares: tuple[float, float] = (0.0, 0.0)  # that island's, in the data and in samples
+class Fault(NamedTuple):
+    severity: float  # the error beyond its noise, over what is tolerated
+    text: str
+    is_of_modes: bool  # their weights are wrong; otherwise the model is too weak
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """See `Diagnosis` for the figures."""
+
+    figures: dict[str, Any]
+    faults: list[Fault]  # one for each figure, whether it is tolerated or not
 
     @property
-    def is_sound(self) -> bool:
-        return self.lost_variance <= LARGEST_LOST_VARIANCE and self.misweight <= LARGEST_MISWEIGHT
+    def severity(self) -> float:
+        return max(fault.severity for fault in self.faults)
 
-    def problems(self, config: TrainingConfig | None) -> Iterator[str]:
-        has_tried = config is not None and config.algorithm == "ptt"
-        fix = "raise n_iter" if has_tried else "train with algorithm='ptt'"
-        if self.misweight > LARGEST_MISWEIGHT:
-            of_rows, of_samples = self.island_shares
-            yield (
-                f"A cluster that holds {of_rows:.0%} of the rows gets {of_samples:.0%} of the "
-                f"model's samples, so samples and likelihoods are wrong. To correct it, {fix}."
-            )
-        if self.lost_variance > LARGEST_LOST_VARIANCE:
-            yield (
-                f"The model loses {min(self.lost_variance, 1):.0%} of the data's correlation in a "
-                "principal direction: it uses too few hidden states. Lower the penalties, "
-                f"raise n_components, or {fix}."
-            )
+    @property
+    def fault(self) -> Fault | None:
+        """One fault brings the later ones with it, so only the first is named."""
+        return next((fault for fault in self.faults if fault.severity > 1), None)
+
+
+def has_enough_rows(data: Dataset) -> bool:
+    """Of very wide rows, too few are held at once."""
+    return min(len(data), block_length(data.rows.width)) >= FEWEST_ROWS
+
+
+def shuffled_states(data: Dataset, machine: Machine, key: Key) -> np.ndarray:
+    """Some of the rows, as whole dense states of equal weight. `machine` draws missing cells."""
+    sample = MonitoredRows(data.unweighted(_MOST_ROWS, key), _MOST_ROWS, key)
+    sample.fill(machine)
+    return sample.states[generator(key).permutation(len(sample.states))]
+
+
+def compare(
+    rows: np.ndarray, runs: list[np.ndarray], layout: Layout, n_hidden: int, key: Key
+) -> Comparison:
+    """`rows` are from `shuffled_states`, and `runs` are two independent sets of dense samples."""
+    samples = np.vstack(runs)
+    noise = math.sqrt(1 / len(rows) + 1 / len(samples))
+    with blas_threads(1):
+        # Directions that are found on other rows do not have their variance inflated by chance.
+        cells = Cells.of(rows[::2], fold(key, "cells"))
+        of_rows, of_samples, *of_runs = map(cells.shares, (rows, samples, *runs))
+        correlation, best_correlation = _pair_correlations(rows, samples, layout)
+        n_directions = math.ceil(n_hidden / _UNITS_A_DIRECTION)
+        lost = _lost_variance(rows[1::2], samples, cells.basis[:, :n_directions], layout)
+    variation, between = _distance(of_rows, of_samples), _distance(*of_runs)
+    mean_error = float(np.sqrt(np.square(samples.mean(axis=0) - rows.mean(axis=0)).mean()))
+    relative_error = mean_error / (float(np.sqrt(rows.var(axis=0).mean())) or 1)
+    spread = np.sqrt(of_rows * (1 - of_rows)).sum() / 2
+
+    def faults() -> Iterator[Fault]:
+        yield Fault(
+            (between - 2 * spread / math.sqrt(len(samples))) / _MOST_SAMPLER_VARIATION,
+            f"Two runs of the sampler put {between:.0%} of their samples in different clusters, "
+            "so samples and likelihoods cannot be trusted.",
+            is_of_modes=True,
+        )
+        misweights = 2 * np.arcsin(np.sqrt(of_rows)) - 2 * np.arcsin(np.sqrt(of_samples))
+        by_cell = (misweights.max() - 3 * noise) / _MOST_MISWEIGHT
+        in_all = (variation - max(spread * noise, between / 2)) / _MOST_VARIATION
+        # Cells that get under half of their share stand for one cluster.
+        neglected = (of_samples < of_rows / 2) | (misweights == misweights.max())
+        yield Fault(
+            max(by_cell, in_all),
+            f"A cluster that holds {of_rows[neglected].sum():.0%} of the rows gets "
+            f"{of_samples[neglected].sum():.0%} of the model's samples.",
+            is_of_modes=True,
+        )
+        yield Fault(
+            (relative_error - 2 * noise) / _MOST_MEAN_ERROR,
+            f"The samples' means are {relative_error:.2g} standard deviations from the rows'.",
+            is_of_modes=True,
+        )
+        yield Fault(
+            (lost - 4 * noise) / _MOST_LOST_VARIANCE,
+            f"Samples lack {min(lost, 1):.0%} of the rows' correlation in their principal "
+            "directions: the model uses too few hidden states.",
+            is_of_modes=False,
+        )
+        yield Fault(
+            (best_correlation - max(correlation, 0)) / _MOST_LOST_CORRELATION,
+            f"Pairs of columns vary otherwise in samples than in rows (a correlation of "
+            f"{correlation:.2f}, where {best_correlation:.2f} could be had).",
+            is_of_modes=False,
+        )
+
+    figures = {
+        "mean_error": mean_error,
+        "pair_correlation": correlation,
+        "row_shares": of_rows.tolist(),
+        "sample_shares": of_samples.tolist(),
+        "total_variation": variation,
+        "sampler_variation": between,
+        "lost_variance": lost,
+    }
+    return Comparison(figures, list(faults()))
+
+
+def _distance(shares: np.ndarray, others: np.ndarray) -> float:
+    return float(np.abs(shares - others).sum() / 2)
+
+
+def _pair_correlations(
+    rows: np.ndarray, samples: np.ndarray, layout: Layout
+) -> tuple[float, float]:
+    """Between the covariances in rows and in samples; and what a perfect model would get."""
+    step = math.ceil(len(layout.sizes) / max(1, _MOST_CORRELATED // layout.sizes.max()))
+    columns = np.arange(len(layout.sizes)).repeat(layout.sizes)
+    units = np.flatnonzero(columns % step == 0)[:_MOST_CORRELATED]
+    pairs = columns[units, None] < columns[units]
+
+    def covariances(values: np.ndarray) -> np.ndarray:
+        centred = values[:, units] - values[:, units].mean(axis=0)
+        return (centred.T @ centred)[pairs].astype(np.float64) / len(values)
+
+    even, odd, theirs = map(covariances, (rows[::2], rows[1::2], samples))
+    ours = (even + odd) / 2
+    if pairs.sum() < 2 or not (np.ptp(ours) and np.ptp(theirs)):
+        return 0.0, 0.0
+    # The variance of the rows' covariances is that of the true ones, and noise that falls as 1 / n.
+    noise = np.var(even - odd) / 4
+    signal = max(np.var(ours) - noise, 0)
+    best = signal / math.sqrt(np.var(ours) * (signal + noise * len(rows) / len(samples)))
+    # A few pairs can correlate in any way by chance.
+    return float(np.corrcoef(ours, theirs)[0, 1]), max(best - 3 / math.sqrt(pairs.sum()), 0)
+
+
+def _lost_variance(
+    rows: np.ndarray, samples: np.ndarray, basis: np.ndarray, layout: Layout
+) -> float:
+    """Of the variance in the strong directions that independent columns would lack."""
+    means, starts = rows.mean(axis=0), layout.edges[:-1]
+    # The units of one categorical column vary together even then.
+    independent = np.square(rows).mean(axis=0) @ basis**2
+    independent -= np.square(np.add.reduceat(means[:, None] * basis, starts)).sum(axis=0)
+    theirs, ours = ((x @ basis).var(axis=0) for x in (rows, samples))
+    strong = theirs > 2 * independent + 1e-6
+    shared = (theirs - independent)[strong].sum()
+    return max(float((theirs - ours)[strong].sum() / shared), 0.0) if shared else 0.0
 
 
 class Cells(NamedTuple):
@@ -68,9 +182,9 @@ class Cells(NamedTuple):
     centres: np.ndarray
 
     @classmethod
-    def of(cls, rows: np.ndarray, rank: int, key: Key) -> Self:
+    def of(cls, rows: np.ndarray, key: Key) -> Self:
         mean = rows.mean(axis=0)
-        basis = Subspace.of(rows - mean, rank, key).basis
+        basis = Subspace.of(rows - mean, _N_DIRECTIONS, key).basis
         tries = (_k_means((rows - mean) @ basis, fold(key, attempt)) for attempt in range(3))
         return cls(mean, basis, min(tries, key=lambda found: found[0])[1])
 
@@ -82,59 +196,6 @@ class Cells(NamedTuple):
 
     def shares(self, rows: np.ndarray) -> np.ndarray:
         return np.bincount(self.assign(rows), minlength=len(self.centres)) / len(rows)
-
-
-def has_enough_rows(data: Dataset) -> bool:
-    """Of very wide rows, too few are held at once."""
-    return min(len(data), block_length(data.rows.width)) >= FEWEST_ROWS
-
-
-def shuffled_states(data: Dataset, machine: Machine, key: Key) -> np.ndarray:
-    """Some of the rows, as whole dense states of equal weight."""
-    sample = MonitoredRows(data.unweighted(_MOST_ROWS, key), _MOST_ROWS, key)
-    sample.fill(machine)
-    return sample.states[generator(key).permutation(len(sample.states))]
-
-
-def measure_coverage(
-    machine: Machine, rows: np.ndarray, draw_samples: Callable[[], np.ndarray], key: Key
-) -> tuple[Coverage, Cells]:
-    """`rows` are from `shuffled_states`. Fresh samples are drawn only if there is an island."""
-    # Directions that are found on other rows do not have their variance inflated by chance.
-    finding, judged = rows[::2], rows[1::2]
-    starts = judged[np.arange(_N_CHAINS) % len(judged)]
-    moved = gibbs(machine, machine.visible.layout.pack(machine.backend, starts), _N_STEPS, key)
-    ends = np.asarray(machine.visible.dense(moved))
-    with blas_threads(1):
-        cells = Cells.of(finding, _N_DIRECTIONS, fold(key, "cells"))
-        before, after = (cells.project(x).var(axis=0) for x in (starts, ends))
-        independent = _variance_of_independent_columns(judged, cells.basis, machine.visible.layout)
-        strong = before > 2 * independent + 1e-6
-        strong[math.ceil(machine.n_hidden / _UNITS_A_DIRECTION) :] = False
-        lost = float(((before - after)[strong] / (before - independent)[strong]).max(initial=0))
-
-        n_cells = len(cells.centres)
-        unions = np.arange(1, 2 ** (n_cells - 1)) >> np.arange(n_cells)[:, None] & 1
-        shares = cells.shares(rows) @ unions
-        crossings = (unions[cells.assign(starts)] != unions[cells.assign(ends)]).mean(axis=0)
-        islands = crossings < _RARE_CROSSING * 2 * shares * (1 - shares)
-        if not islands.any():
-            return Coverage(lost), cells
-        both = np.array([shares, cells.shares(draw_samples()) @ unions])[:, islands].clip(0, 1)
-    errors = np.abs(np.diff(2 * np.arcsin(np.sqrt(both)), axis=0))[0]
-    ours, theirs = both[:, errors.argmax()].tolist()
-    # An island's complement is one too. Name the one that the model neglects.
-    named = (ours, theirs) if theirs < ours else (1 - ours, 1 - theirs)
-    return Coverage(lost, float(errors.max()), named), cells
-
-
-def _variance_of_independent_columns(
-    rows: np.ndarray, basis: np.ndarray, layout: Layout
-) -> np.ndarray:
-    """In each direction. The units of one categorical column still vary together."""
-    means, starts = rows.mean(axis=0), layout.edges[:-1]
-    squares = np.square(rows).mean(axis=0) @ basis**2
-    return squares - np.square(np.add.reduceat(means[:, None] * basis, starts)).sum(axis=0)
 
 
 def _k_means(points: np.ndarray, key: Key) -> tuple[float, np.ndarray]:

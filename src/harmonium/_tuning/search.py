@@ -16,9 +16,13 @@ C = TypeVar("C")
 STEP = 4.0  # the ratio between the values that are tried
 _CLEAR_LEAD = 1.5  # standard errors
 _PLANNED_TRIALS = 5
-# The search makes this share of the main fit's updates. A cheap fit gets more: as many as this work
-# pays for, where an update costs its number of weights plus the overhead.
-_SHARE, _LEAST_WORK, _OVERHEAD = 0.15, 1.5e9, 40_000
+_SHARE = 0.15  # of the main fit's updates, which the search gets however costly they are
+# The work that nobody minds waiting for. An update costs its number of weights plus the overhead.
+_AFFORDABLE_WORK, _OVERHEAD = 1.5e9, 40_000
+
+
+def affordable_updates(n_weights: int) -> float:
+    return _AFFORDABLE_WORK / (n_weights + _OVERHEAD)
 
 
 class Score(NamedTuple):
@@ -54,7 +58,7 @@ class Budget(NamedTuple):
 
         With more data or a larger model, the trials get shorter. They are never left out.
         """
-        total = max(_SHARE * n_updates, _LEAST_WORK / (n_weights + _OVERHEAD))
+        total = max(_SHARE * n_updates, affordable_updates(n_weights))
         each = max(1, int(min(longest, n_updates, total / _PLANNED_TRIALS)))
         return cls(max(int(total / each), _PLANNED_TRIALS), each)
 

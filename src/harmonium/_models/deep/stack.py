@@ -128,10 +128,13 @@ class FittedDBN(Stack):
     def sample(self, device: Device, n_samples: int, label: int | None, key: Key) -> np.ndarray:
         check_result(n_samples, self.visible.width)
         units = draw_of_class(self.top, device, label, n_samples, key)
-        width = [self.visible, *self.hidden][-2].width
         with device.backend() as backend:
-            rows = self.on(backend).generate(backend.array(units[:, :width]), fold(key, "down"))
-        return np.asarray(rows)
+            return self.generate(backend, units, key)
+
+    def generate(self, backend: Backend, units: np.ndarray, key: Key) -> np.ndarray:
+        """Rows, from dense states of the top RBM's visible units."""
+        below_top = backend.array(units[:, : [self.visible, *self.hidden][-2].width])
+        return np.asarray(self.on(backend).generate(below_top, fold(key, "down")))
 
     def record(self) -> Record:
         own = {"belief": self.parameters.record(), "log_partition": self.cache.record()}

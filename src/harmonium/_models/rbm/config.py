@@ -16,7 +16,7 @@ class TrainingConfig(OptimizerConfig):
     n_chains: int
     sparsity_target: float | None = None
     jumps: bool = False  # whether persistent chains are offered jumps between modes
-    chain_lifetime: int = 0  # the mean number of updates until one starts again at a row; 0 for never
+    chain_lifetime: int = 0  # mean updates until one starts again at a row; 0 for never
 
     def reported(self) -> dict[str, object]:
         """What each "auto" became, by the names of the parameters of `RBM`."""

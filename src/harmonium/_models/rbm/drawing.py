@@ -10,7 +10,7 @@ from harmonium._common.notices import warn
 from harmonium._common.progress import ProgressBar
 from harmonium._io.limits import check_result
 from harmonium._likelihood.exact import enumeration_cost, sample_exactly
-from harmonium._models.rbm.fitted import FIXED_KEY, FittedRBM, ModelCache
+from harmonium._models.rbm.fitted import FittedRBM, ModelCache
 from harmonium._sampling.equilibrium import (
     FilledRungs,
     count_cooling_steps,
@@ -63,7 +63,9 @@ def _filled_rungs(
     kept, name = rbm.cache.valid_for(rbm.parameters).rungs, (device.name, population)
     if name not in kept:
         with _bar(device, "cooling", count_cooling_steps()) as bar:
-            kept[name] = fill_rungs(ladder, population, fold(FIXED_KEY, "cool"), bar.advance)
+            kept[name] = fill_rungs(
+                ladder, population, fold(rbm.cache.cooling_key, "cool"), bar.advance
+            )
     return kept[name]
 
 

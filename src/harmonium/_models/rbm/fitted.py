@@ -78,6 +78,7 @@ class ModelCache:
     ais_size: tuple[int, int] | None = None  # of the kept estimate
     # What sampling has set up, which is neither saved nor pickled.
     rungs: dict[tuple[str, int], FilledRungs] = field(default_factory=dict)  # by device and size
+    cooling_key: int = FIXED_KEY
     of_conditionals: dict[bytes, "ModelCache"] = field(default_factory=dict)  # by the held cells
 
     def __getstate__(self) -> dict[str, object]:
@@ -184,6 +185,11 @@ class FittedRBM:
         # Along a trajectory each step is easy, but it takes many chains to weigh the modes.
         usual = (1000, 1024) if self.has_trajectory else (10_000, 128)
         return self.cache.valid_for(self.parameters).ais_size or usual
+
+    def with_another_ladder(self) -> "FittedRBM":
+        """The same model, whose samples owe nothing to the rungs that this one keeps."""
+        kept = self.cache.valid_for(self.parameters)
+        return replace(self, cache=ModelCache(kept.digest, kept.base, cooling_key=FIXED_KEY + 1))
 
     def given(self, held: np.ndarray) -> "FittedRBM":
         """The RBM of the units that are NaN in `held`. The others add to its hidden bias."""
