@@ -7,17 +7,22 @@ import warnings
 import matplotlib.pyplot as plt
 import numpy as np
 import pytest
-from samples import independent_score, quick, same_weights
+from samples import digits, independent_score, quick, same_weights
 from sklearn.exceptions import ConvergenceWarning
 
-from harmonium import RBM, plot
+from harmonium import DBM, DBN, RBM, RBMClassifier, RBMImputer, plot, read_data, sequences
+from sklearn.base import clone
+from sklearn.decomposition import PCA
+from harmonium._tuning import rbm_checks
+from harmonium._tuning.samples import compare
+from harmonium._units.layout import Layout
 from harmonium._cli import main
 from harmonium._estimators.base import fitted_of
 from harmonium._models.rbm import reservoir
 from harmonium._models.rbm.fitted import FittedRBM
 from harmonium._tuning import diagnosis
-from harmonium._tuning import rbm as automatic
 from harmonium._tuning.auto import UpdateBudget
+from harmonium._tuning import rbm as tuning
 
 PATTERNS = np.eye(4).repeat(10, axis=1)
 X = np.abs(PATTERNS.repeat(100, axis=0) - (np.random.default_rng(0).random((400, 40)) < 0.02))
@@ -55,9 +60,122 @@ def test_a_lost_cluster_is_named_by_the_library_the_command_and_the_picture(tmp_
     assert (len(rows), len(samples)) == (400, 1000)
 
 
-def test_a_collapse_to_few_hidden_states_is_named():
-    problems = by_hand([-80, -80, 0, 0, *[-99] * 8]).diagnose(X).problems
-    assert any("too few hidden states" in problem for problem in problems)
+def test_weights_say_which_shares_are_right():
+    model, weights = by_hand([np.log(9), 0, 0, 0]), np.where(np.arange(400) < 100, 9, 1)
+    assert "cluster" in model.diagnose(X).problems[0]
+    assert model.diagnose(X, sample_weight=weights).problems == []
+
+
+def bits(n_rows, seed, shares=(1, 1, 1, 1), shift=0.0, pairing=0.9):
+    """Four clusters in 40 columns, and 200 more columns that go in pairs."""
+    rng = np.random.default_rng(seed)
+    members = rng.choice(4, n_rows, p=np.divide(shares, sum(shares)))
+    pairs = (rng.random((n_rows, 100)) < 0.5 + shift).repeat(2, axis=1)
+    noise = rng.random((n_rows, 200)) < 0.5 + shift
+    pairs = np.where(rng.random((n_rows, 200)) < pairing, pairs, noise)
+    return np.hstack([PATTERNS[members], pairs]).astype(np.float32)
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "named"),
+    [
+        ({}, {}, None),
+        ({"shares": (4, 1, 1, 1)}, {"shares": (1, 4, 1, 1)}, "Two runs of the sampler"),
+        ({"shares": (4, 1, 1, 1)}, {"shares": (4, 1, 1, 1)}, "A cluster"),
+        ({"shift": 0.2}, {"shift": 0.2}, "means"),
+        ({"pairing": 0}, {"pairing": 0}, "Pairs of columns"),
+    ],
+)
+def test_each_figure_of_the_samples_can_raise_a_problem(first, second, named):
+    runs, layout = [bits(1000, 1, **first), bits(1000, 2, **second)], Layout.uniform("bernoulli", 240)
+    fault = compare(bits(2000, 0), runs, layout, 8, 0).fault
+    assert named in fault.text if named else fault is None
+
+
+def test_a_small_cluster_that_is_lost_is_named():
+    runs = [bits(1000, seed, (0, 1, 1, 1))[:, :40] for seed in (1, 2)]
+    rows = bits(2000, 0, (7, 31, 31, 31))[:, :40]
+    fault = compare(rows, runs, Layout.uniform("bernoulli", 40), 8, 0).fault
+    assert re.match("A cluster that holds [678]% of the rows gets 0%", fault.text)
+
+
+def test_samples_without_the_correlation_are_named():
+    rng = np.random.default_rng(0)
+    rows, *runs = (rng.normal(size=(2000, 30)).astype(np.float32) for _ in range(3))
+    rows += 0.5 * rng.normal(size=(2000, 1)).astype(np.float32)
+    found = compare(rows, runs, Layout.uniform("gaussian", 30), 8, 0)
+    assert found.figures["lost_variance"] == pytest.approx(1, abs=0.1)
+    assert any(x.severity > 1 and "too few hidden states" in x.text for x in found.faults)
+
+
+AUTO = {"learning_rate": "auto", "optimizer": "auto", "momentum": "auto"}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("n_rows", "flaw", "advice", "fix"),
+    [
+        (
+            1200,
+            {"algorithm": "cd", "learning_rate": 0.1, "momentum": 0.9},
+            "algorithm='pcd'",
+            {"algorithm": "pcd", **AUTO},
+        ),
+        (1200, {"optimizer": "rmsprop", "learning_rate": 5.0}, "too high", AUTO),
+        (1200, {"learning_rate": 1e-5}, "too low", AUTO),
+        (1200, {"learning_rate": 0.45, "batch_size": 4, "n_iter": 3}, "constant", AUTO),
+        (1200, {"n_iter": 1, "batch_size": 600}, "raise n_iter", {"n_iter": 200}),
+        (1200, {"weight_decay": 0.3}, "Lower weight_decay", {"weight_decay": "auto"}),
+        (1200, {"l1": 0.006}, "Lower the penalties", {"l1": "auto"}),
+        (40, {"weight_decay": 0.0, "n_iter": 800}, "raise weight_decay", {"weight_decay": 0.02}),
+    ],
+    ids=lambda x: x if isinstance(x, str) else "",
+)
+def test_following_the_advice_helps(n_rows, flaw, advice, fix):
+    train, test = digits()[:n_rows], digits()[1200:]
+    with warnings.catch_warnings(action="ignore"):
+        flawed = quick(14, **{"n_iter": 30, "batch_size": 40, **flaw}).fit(train)
+        mended = clone(flawed).set_params(**fix).fit(train)
+    assert advice in " ".join(flawed.diagnose(test).problems)
+    assert advice not in " ".join(mended.diagnose(test).problems)
+    assert mended.score(test) > flawed.score(test) + 0.5
+
+
+@pytest.mark.slow
+def test_a_model_that_one_gaussian_beats_is_named_and_principal_components_help():
+    rng = np.random.default_rng(0)
+    rows = rng.normal(size=(400, 1)) + 0.01 * rng.normal(size=(400, 4))
+    found = []
+    with warnings.catch_warnings(action="ignore"):
+        for values in rows, PCA().fit_transform(rows):  # a rotation, which keeps densities
+            model = quick(4).fit(values)
+            found.append((model.score(values), " ".join(model.diagnose(values).problems)))
+    (before, advice), (after, later_advice) = found
+    assert "principal components" in advice
+    assert "One Gaussian" not in later_advice
+    assert after > before + 1
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "model",
+    [
+        RBMImputer(8, n_iter=100),
+        RBMClassifier(8, objective="generative", n_iter=100),
+        DBN((8, 8), rbm=RBM(n_iter=100), n_wake_sleep_iter=1),
+        DBM((8, 8), rbm=RBM(n_iter=5), n_iter=100),
+    ],
+    ids=lambda model: type(model).__name__,
+)
+def test_the_samples_of_larger_models_are_checked_too(model, monkeypatch):
+    real = rbm_checks.compare
+
+    def without_a_cluster(rows, runs, *others):
+        return real(rows, [x[x[:, :10].sum(axis=1) < 5] for x in runs], *others)
+
+    monkeypatch.setattr(rbm_checks, "compare", without_a_cluster)
+    with pytest.warns(ConvergenceWarning, match="of the rows gets 0%.*Raise n_iter"):
+        model.set_params(random_state=0).fit(X, np.arange(400) // 100)
 
 
 def test_the_neighbor_ratio_tells_copies_from_new_rows():
@@ -90,7 +208,8 @@ def losing_a_cluster(monkeypatch):
         return after(start, snapshot)
 
     monkeypatch.setattr(FittedRBM, "after", spoilt)
-    monkeypatch.setattr(automatic, "choose_settings", lambda settings, *_: settings)
+    for name in "choose_settings", "lengthened":
+        monkeypatch.setattr(tuning, name, lambda settings, *_: settings)
     monkeypatch.setattr(
         UpdateBudget, "n_epochs", lambda _, n_iter, *more: 160 if n_iter == "auto" else n_iter
     )
@@ -111,10 +230,35 @@ def test_auto_turns_to_trajectory_tempering_and_resumes_there(losing_a_cluster, 
     assert same_weights(fit(checkpoint=tmp_path / "run"), model)
 
 
+@pytest.mark.slow
+def test_ctrl_c_in_the_retraining_leaves_the_first_model_also_after_a_resume(
+    losing_a_cluster, tmp_path
+):
+    def interrupt(model):
+        if model.algorithm_ == "ptt":
+            raise KeyboardInterrupt
+
+    for _ in range(2):
+        model = RBM(8, random_state=0)
+        with pytest.raises(KeyboardInterrupt):
+            model.fit(X, callback=interrupt, checkpoint=tmp_path / "run")
+        assert (model.algorithm_, model.n_iter_) == ("pcd", 160)
+
+
 @pytest.mark.parametrize("chosen", [{"algorithm": "pcd"}, {"n_iter": 100}], ids=str)
 def test_a_run_that_the_user_chose_is_kept_with_a_warning(losing_a_cluster, chosen):
     with pytest.warns(ConvergenceWarning, match="of the rows gets 0%.*algorithm='ptt'"):
         assert RBM(8, random_state=0, **chosen).fit(X).algorithm_ == "pcd"
+
+
+@pytest.mark.slow
+def test_a_sequence_family_gets_no_spurious_mode(data_folder):
+    """Without chains that start again at rows, one row of gaps lay 55 nats below every chain."""
+    family = read_data(data_folder / "proteins" / "rf00379.fasta.gz")
+    model = RBM(100, hidden="drelu", random_state=1)
+    model.fit(family, sample_weight=sequences.sequence_weights(family))
+    of_chains = model.free_energy(model.gibbs(family[:300], 50, random_state=0))
+    assert model.free_energy(family).min() > of_chains.min() - 25
 
 
 @pytest.mark.slow

@@ -22,6 +22,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 @pytest.fixture(autouse=True)
 def short_runs(monkeypatch):
     monkeypatch.setattr(rbm_defaults, "FULL_RUN", UpdateBudget(0, 240, 240))
+    monkeypatch.setattr(rbm_defaults, "_LONGER_WORK", 0)
     monkeypatch.setattr(rbm_search, "_AIS_SIZE", (50, 64))
 
 

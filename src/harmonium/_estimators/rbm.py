@@ -149,24 +149,30 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, WeightsMixin[Fitted
 
     - `optimizer`: RMSprop. `momentum`: 0, or 0.9 for Adam. `batch_size` and `n_chains`: 128.
     - `learning_rate`: 0.01, or 0.2 for SGD. It is less for batches below 128, and for continuous
-      hidden units.
+      hidden units. Spins get the rate and the penalties that give the same model as bits do.
     - `schedule`: 100 updates of warm-up, then linear to zero.
     - `n_gibbs_steps`: 10 up to 32,768 weights, and otherwise 5. With "pt", 1.
-    - `n_iter`: enough epochs for ``clip(90 * sqrt(rows), 5000, 50000)`` updates.
+    - `n_iter`: enough epochs for ``clip(90 * sqrt(rows), 5000, 50000)`` updates. A model with
+      few weights gets up to three times as many, within 300 epochs.
+    - A persistent chain starts again at a row about every 100 updates, so that no mode of the data
+      goes unchecked.
     - `weight_decay`: ``min(0.35 * sqrt(columns) / rows, eigenvalue / 20)``, where the eigenvalue is
       the largest of the covariance between different columns. It is less where a few patterns
       repeat.
     - With "drelu" and discrete columns: a rate of ``min(0.015, 0.6 / (sqrt(visible) +
-      sqrt(hidden)))``, 2 Gibbs steps and no trials. Weighted rows count at their effective number.
+      sqrt(hidden)))``, 2 Gibbs steps and no search. Weighted rows count at their effective number.
 
-    **Trials.** With ``n_iter="auto"``, 250 rows or more and at most ``2**21`` cells, short runs on
-    four fifths of the rows are scored on the rest. A setting changes only for a gain of one
-    standard error. The RBMs inside other models have no trials.
+    **The search.** With ``n_iter="auto"`` and 50 rows or more, short trials on four fifths of the
+    rows are scored on the rest. A setting changes only for a gain of 1.5 standard errors. Together
+    the trials make 15% of the fit's updates, or for a small model a few seconds' worth. The RBMs
+    inside other models have no search.
 
-    - `weight_decay` is divided by 4, or else multiplied, up to three times.
-    - From 2,000 rows, ``l1 = 0.4 * variance / sqrt(rows)`` is tried in its place.
-    - If half a trial's length is worse, the fit gets three times the epochs, within 300.
-    - ``n_components="auto"`` tries 256, then 64, 16 and 4, or else 1,024, on data of any size.
+    - ``l1 = 0.4 * variance / sqrt(rows)`` is tried in place of `weight_decay`.
+    - The better penalty is raised, or else lowered, for as long as that helps.
+    - ``n_components="auto"`` tries 256, then 64, 16 and 4, or else 1,024.
+
+    **More training** keeps the chosen penalty. With an "auto" rate, it takes steps that are the
+    smaller the longer the model has trained, so that a short run does not undo a long one.
 
     **Trajectory tempering** makes 2,000 to 6,000 whitened updates on batches of 256. For the first
     half, a tenth of the rows steers an "auto" weight decay. The model keeps 12 earlier ones to
@@ -677,7 +683,7 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, WeightsMixin[Fitted
     def diagnose(self, X: ArrayLike, *, sample_weight: ArrayLike | None = None) -> Diagnosis:
         """Compare fresh samples with rows of data, and name any fault of the model.
 
-        It is repeatable, and takes about as long as `sample` and two runs of AIS.
+        It is repeatable, and takes about as long as two runs each of `sample` and of AIS.
 
         Parameters
         ----------
@@ -693,16 +699,18 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, WeightsMixin[Fitted
 
         Notes
         -----
-        These are the problems. `fit` itself looks for the first four, but for the first three only
-        with 100 rows, 300 updates and at most 41,943 visible units, and not in the textbook recipe.
+        These are the problems. `fit` itself looks for the first six, with rougher samples. For the
+        first four it needs 100 rows, 300 updates, at most 41,943 visible units, and not the
+        textbook recipe. Each limit is on top of the noise of so few rows and samples.
 
-        - A cluster has the wrong share: k-means cells that Gibbs chains hardly leave hold another
-          share of 1,000 samples than of the rows. This finds clusters of about 9% or more. For a
-          smaller one, compare `row_shares` with `sample_shares`.
-        - Too few hidden states are used: chains lose over 60% of the correlation in a principal
-          direction. `fit` allows that to a model with `l1_squared`.
+        - Two runs of the sampler differ by a total variation of 0.25.
+        - The clusters' shares are off by a total variation of 0.1, or one of about 5% is lost.
+        - The means are off by 0.2 standard deviations.
+        - Samples lack half of the correlation in the principal directions, or `pair_correlation`
+          is 0.35 below what a perfect model would get.
         - A penalty that you chose has erased over three quarters of the hidden units.
         - The model is no better than independent columns.
+        - One Gaussian of the numbers is better by half a nat.
         - Overfitting: validation rows score below training rows by more than the model gains.
         - Copying: samples are less than half as far from their nearest row as other rows are.
         - Reverse AIS is clearly more than 2 nats below AIS.

@@ -22,6 +22,7 @@ from harmonium._tuning.rbm_defaults import RBMSettings, planned
 from harmonium._tuning.search import STEP, Budget, Score, Search
 
 _HELD_OUT_SHARE, _MOST_HELD_OUT = 0.2, 2000
+_FEWEST_HELD_OUT = 10  # with fewer, not even the noise of a lead is known
 # Under a fixed prior the weights settle in a fixed number of epochs, once they have had the updates
 # to grow.
 _SETTLED_UPDATES, _SETTLED_EPOCHS = 2000, 200
@@ -37,14 +38,15 @@ class _Candidate(NamedTuple):
 
 
 def choose_settings(settings: RBMSettings, data: Dataset, run: Run[FittedRBM]) -> RBMSettings:
-    seeks_width = is_auto(settings.n_components)
+    n_held_out = min(int(_HELD_OUT_SHARE * len(data)), _MOST_HELD_OUT)
+    seeks_width = is_auto(settings.n_components) and n_held_out > 0
     seeks_penalty = (
-        is_auto(settings.n_iter)
+        n_held_out >= _FEWEST_HELD_OUT
+        and is_auto(settings.n_iter)
         and is_auto(settings.weight_decay)
         and not (settings.is_textbook or settings.is_sparse)
     )
-    n_held_out = min(int(_HELD_OUT_SHARE * len(data)), _MOST_HELD_OUT)
-    if not (n_held_out and (seeks_width or seeks_penalty)):
+    if not (seeks_width or seeks_penalty):
         return settings
 
     key = fold(run.key, "trials")

@@ -7,6 +7,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from harmonium._cli import outputs, tasks, terminal
+from harmonium._cli.options import Weighting
 from harmonium._cli.options import (
     Columns,
     DataFile,
@@ -58,9 +59,9 @@ def score(
 
 
 @reads_data
-def diagnose(model_file: ModelFile, data: DataFile, read: Reader, as_json: Json = False) -> None:
+def diagnose(model_file: ModelFile, data: DataFile, read: Reader, as_json: Json = False, weighting: Weighting = True) -> None:
     """Compare an RBM's samples with the data, and name any problem."""
-    diagnosis = tasks.load(model_file).diagnose(data, read)
+    diagnosis = tasks.load(model_file).diagnose(data, read, weighting)
     if as_json:
         terminal.show_facts(asdict(diagnosis), as_json=True)
     else:

@@ -84,7 +84,7 @@ class Task(ABC, Generic[M]):
     ) -> None:
         raise self.cannot("draw rows")
 
-    def diagnose(self, data: Path, read: Reader) -> Diagnosis:
+    def diagnose(self, data: Path, read: Reader, weighting: bool) -> Diagnosis:
         raise self._refusal("has no diagnosis", "Give an RBM or an imputer.")
 
     def export(self, out: Path) -> None:

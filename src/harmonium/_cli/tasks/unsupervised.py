@@ -106,9 +106,10 @@ class RBMTask(FeatureTask["RBM | harmonium.RBMImputer"]):
     def impute(self, data: Path, read: Reader, out: Path | None) -> None:
         self._fill(self._generator.complete, data, read, out)
 
-    def diagnose(self, data: Path, read: Reader) -> Diagnosis:
+    def diagnose(self, data: Path, read: Reader, weighting: bool) -> Diagnosis:
         rows, _ = read_for(self.model, data, read)
-        return self._generator.diagnose(rows)
+        weights = self.row_weights(rows, quiet=True) if weighting else {}
+        return self._generator.diagnose(rows, **weights)
 
     @property
     def _generator(self) -> RBM:
