@@ -8,21 +8,20 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pytest
 from samples import digits, independent_score, quick, same_weights
+from sklearn.base import clone
+from sklearn.decomposition import PCA
 from sklearn.exceptions import ConvergenceWarning
 
 from harmonium import DBM, DBN, RBM, RBMClassifier, RBMImputer, plot, read_data, sequences
-from sklearn.base import clone
-from sklearn.decomposition import PCA
-from harmonium._tuning import rbm_checks
-from harmonium._tuning.samples import compare
-from harmonium._units.layout import Layout
 from harmonium._cli import main
 from harmonium._estimators.base import fitted_of
 from harmonium._models.rbm import reservoir
 from harmonium._models.rbm.fitted import FittedRBM
-from harmonium._tuning import diagnosis
-from harmonium._tuning.auto import UpdateBudget
+from harmonium._tuning import diagnosis, rbm_checks
 from harmonium._tuning import rbm as tuning
+from harmonium._tuning.auto import UpdateBudget
+from harmonium._tuning.samples import compare
+from harmonium._units.layout import Layout
 
 PATTERNS = np.eye(4).repeat(10, axis=1)
 X = np.abs(PATTERNS.repeat(100, axis=0) - (np.random.default_rng(0).random((400, 40)) < 0.02))
@@ -87,7 +86,10 @@ def bits(n_rows, seed, shares=(1, 1, 1, 1), shift=0.0, pairing=0.9):
     ],
 )
 def test_each_figure_of_the_samples_can_raise_a_problem(first, second, named):
-    runs, layout = [bits(1000, 1, **first), bits(1000, 2, **second)], Layout.uniform("bernoulli", 240)
+    runs, layout = (
+        [bits(1000, 1, **first), bits(1000, 2, **second)],
+        Layout.uniform("bernoulli", 240),
+    )
     fault = compare(bits(2000, 0), runs, layout, 8, 0).fault
     assert named in fault.text if named else fault is None
 

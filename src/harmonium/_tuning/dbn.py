@@ -16,8 +16,8 @@ from harmonium._training.divergence import rate_too_high
 from harmonium._training.loop import train
 from harmonium._training.monitor import LossMonitor
 from harmonium._training.run import Run
-from harmonium._tuning.auto import UpdateBudget, resolve
 from harmonium._tuning import rbm_checks
+from harmonium._tuning.auto import UpdateBudget, resolve
 from harmonium._tuning.pretraining import DeepSettings, pretrain
 from harmonium._tuning.targets import check_against_constant
 

@@ -12,9 +12,6 @@ from harmonium._models.rbm.fitted import FittedRBM, TrainingState
 from harmonium._models.rbm.labelled import Objective
 from harmonium._models.rbm.monitor import LabelMonitor, RBMMonitor
 from harmonium._models.rbm.training import labelled_task, rbm_task, starting_point
-from harmonium._sampling.population import sample_by_annealing
-from harmonium._sampling.temperatures import TemperatureLadder
-from harmonium._sampling.trajectory import TrajectoryLadder
 from harmonium._training.dataset import Dataset
 from harmonium._training.loop import Task, train
 from harmonium._training.run import Run

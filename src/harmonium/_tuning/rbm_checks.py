@@ -16,14 +16,11 @@ from harmonium._models.rbm.monitor import RBMMonitor
 from harmonium._sampling.rounded import temperature_ladder
 from harmonium._sampling.population import sample_by_annealing
 from harmonium._sampling.temperatures import TemperatureLadder
-from harmonium._training.divergence import rate_too_high
-from harmonium._training.monitor import MonitoredRows
-from harmonium._tuning.auto import is_auto
-from harmonium._tuning.checks import Baseline, check_baseline, likely_cause
 from harmonium._training.dataset import Dataset
 from harmonium._training.divergence import rate_too_high
 from harmonium._training.monitor import MonitoredRows
 from harmonium._training.run import Run
+from harmonium._tuning.auto import is_auto
 from harmonium._tuning.checks import FEW_UPDATES, Baseline, check_baseline, likely_cause
 from harmonium._tuning.rbm_defaults import RBMSettings
 from harmonium._tuning.samples import Comparison, compare, has_enough_rows, shuffled_states

@@ -7,7 +7,6 @@ from typing import Annotated
 from typer import Argument, Option
 
 from harmonium._cli import outputs, tasks, terminal
-from harmonium._cli.options import Weighting
 from harmonium._cli.options import (
     Columns,
     DataFile,
@@ -21,6 +20,7 @@ from harmonium._cli.options import (
     Target,
     Vocabulary,
     VocabularyFile,
+    Weighting,
     reads_data,
 )
 
@@ -59,7 +59,13 @@ def score(
 
 
 @reads_data
-def diagnose(model_file: ModelFile, data: DataFile, read: Reader, as_json: Json = False, weighting: Weighting = True) -> None:
+def diagnose(
+    model_file: ModelFile,
+    data: DataFile,
+    read: Reader,
+    as_json: Json = False,
+    weighting: Weighting = True,
+) -> None:
     """Compare an RBM's samples with the data, and name any problem."""
     diagnosis = tasks.load(model_file).diagnose(data, read, weighting)
     if as_json:
