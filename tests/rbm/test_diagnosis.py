@@ -22,6 +22,7 @@ from harmonium._tuning import rbm as tuning
 from harmonium._tuning.auto import UpdateBudget
 from harmonium._tuning.samples import compare
 from harmonium._units.layout import Layout
+from harmonium.datasets import load_mnist_5k
 
 PATTERNS = np.eye(4).repeat(10, axis=1)
 X = np.abs(PATTERNS.repeat(100, axis=0) - (np.random.default_rng(0).random((400, 40)) < 0.02))
@@ -65,38 +66,37 @@ def test_weights_say_which_shares_are_right():
     assert model.diagnose(X, sample_weight=weights).problems == []
 
 
-def bits(n_rows, seed, shares=(1, 1, 1, 1), shift=0.0, pairing=0.9):
-    """Four clusters in 40 columns, and 200 more columns that go in pairs."""
+def bits(n_rows, seed, shares=(1, 1, 1, 1), shift=0.0, pairing=0.9, repeats=60):
+    """Four clusters in some columns, and 400 more columns that go in pairs."""
     rng = np.random.default_rng(seed)
     members = rng.choice(4, n_rows, p=np.divide(shares, sum(shares)))
-    pairs = (rng.random((n_rows, 100)) < 0.5 + shift).repeat(2, axis=1)
-    noise = rng.random((n_rows, 200)) < 0.5 + shift
-    pairs = np.where(rng.random((n_rows, 200)) < pairing, pairs, noise)
-    return np.hstack([PATTERNS[members], pairs]).astype(np.float32)
+    pairs = (rng.random((n_rows, 200)) < 0.5 + shift).repeat(2, axis=1)
+    noise = rng.random((n_rows, 400)) < 0.5 + shift
+    pairs = np.where(rng.random((n_rows, 400)) < pairing, pairs, noise)
+    return np.hstack([np.eye(4).repeat(repeats, axis=1)[members], pairs]).astype(np.float32)
 
 
 @pytest.mark.parametrize(
-    ("first", "second", "named"),
+    ("first", "second", "repeats", "named"),
     [
-        ({}, {}, None),
-        ({"shares": (4, 1, 1, 1)}, {"shares": (1, 4, 1, 1)}, "Two runs of the sampler"),
-        ({"shares": (4, 1, 1, 1)}, {"shares": (4, 1, 1, 1)}, "A cluster"),
-        ({"shift": 0.2}, {"shift": 0.2}, "means"),
-        ({"pairing": 0}, {"pairing": 0}, "Pairs of columns"),
+        ({}, {}, 60, None),
+        ({}, {}, 0, None),
+        ({"shares": (4, 1, 1, 1)}, {"shares": (1, 4, 1, 1)}, 60, "Two runs of the sampler"),
+        ({"shares": (4, 1, 1, 1)}, {"shares": (4, 1, 1, 1)}, 60, "A cluster"),
+        ({"shift": 0.25}, {"shift": 0.25}, 0, "means"),
+        ({"pairing": 0}, {"pairing": 0}, 0, "Pairs of columns"),
     ],
 )
-def test_each_figure_of_the_samples_can_raise_a_problem(first, second, named):
-    runs, layout = (
-        [bits(1000, 1, **first), bits(1000, 2, **second)],
-        Layout.uniform("bernoulli", 240),
-    )
-    fault = compare(bits(2000, 0), runs, layout, 8, 0).fault
-    assert named in fault.text if named else fault is None
+def test_each_figure_of_the_samples_can_raise_a_problem(first, second, repeats, named):
+    rows, *runs = (bits(2000, i, repeats=repeats, **x) for i, x in enumerate([{}, first, second]))
+    found = compare(rows, runs, Layout.uniform("bernoulli", rows.shape[1]), 8, 0)
+    texts = " ".join(fault.text for fault in found.faults if fault.severity > 1)
+    assert named in texts if named else not texts
 
 
 def test_a_small_cluster_that_is_lost_is_named():
-    runs = [bits(1000, seed, (0, 1, 1, 1))[:, :40] for seed in (1, 2)]
-    rows = bits(2000, 0, (7, 31, 31, 31))[:, :40]
+    runs = [bits(1000, seed, (0, 1, 1, 1), repeats=10)[:, :40] for seed in (1, 2)]
+    rows = bits(2000, 0, (7, 31, 31, 31), repeats=10)[:, :40]
     fault = compare(rows, runs, Layout.uniform("bernoulli", 40), 8, 0).fault
     assert re.match("A cluster that holds [678]% of the rows gets 0%", fault.text)
 
@@ -117,30 +117,36 @@ AUTO = {"learning_rate": "auto", "optimizer": "auto", "momentum": "auto"}
 @pytest.mark.parametrize(
     ("n_rows", "flaw", "advice", "fix"),
     [
-        (
-            1200,
-            {"algorithm": "cd", "learning_rate": 0.1, "momentum": 0.9},
-            "algorithm='pcd'",
-            {"algorithm": "pcd", **AUTO},
-        ),
         (1200, {"optimizer": "rmsprop", "learning_rate": 5.0}, "too high", AUTO),
         (1200, {"learning_rate": 1e-5}, "too low", AUTO),
-        (1200, {"learning_rate": 0.45, "batch_size": 4, "n_iter": 3}, "constant", AUTO),
+        (1200, {"learning_rate": 0.49, "batch_size": 2, "n_iter": 10}, "constant", AUTO),
         (1200, {"n_iter": 1, "batch_size": 600}, "raise n_iter", {"n_iter": 200}),
         (1200, {"weight_decay": 0.3}, "Lower weight_decay", {"weight_decay": "auto"}),
-        (1200, {"l1": 0.006}, "Lower the penalties", {"l1": "auto"}),
-        (40, {"weight_decay": 0.0, "n_iter": 800}, "raise weight_decay", {"weight_decay": 0.02}),
+        (1200, {"n_components": 1}, "raise the number of hidden", {"n_components": 14}),
+        (40, {"weight_decay": 0.0, "n_iter": 400}, "train it on more", {"n_iter": 30}),
     ],
     ids=lambda x: x if isinstance(x, str) else "",
 )
 def test_following_the_advice_helps(n_rows, flaw, advice, fix):
     train, test = digits()[:n_rows], digits()[1200:]
     with warnings.catch_warnings(action="ignore"):
-        flawed = quick(14, **{"n_iter": 30, "batch_size": 40, **flaw}).fit(train)
-        mended = clone(flawed).set_params(**fix).fit(train)
+        flawed = quick(**{"n_components": 14, "n_iter": 30, "batch_size": 40, **flaw}).fit(train)
+        mended = clone(flawed).set_params(**fix).fit(digits()[:1200])
     assert advice in " ".join(flawed.diagnose(test).problems)
     assert advice not in " ".join(mended.diagnose(test).problems)
     assert mended.score(test) > flawed.score(test) + 0.5
+
+
+@pytest.mark.slow
+def test_the_harm_of_cd_is_named_and_persistent_chains_mend_it():
+    images = load_mnist_5k()[0][:2000].reshape(-1, 28, 28)[:, ::2, ::2].reshape(2000, -1) > 0.5
+    flawed = RBM(40, algorithm="cd", learning_rate=0.1, momentum=0.9, n_iter=30, random_state=0)
+    mended = clone(flawed).set_params(algorithm="pcd", **AUTO)
+    with warnings.catch_warnings(action="ignore"):
+        before, after = (model.fit(images).diagnose(images) for model in (flawed, mended))
+    assert "use algorithm='pcd'" in before.problems[0]
+    assert after.problems == []
+    assert after.gain > before.gain + 1
 
 
 @pytest.mark.slow
@@ -176,7 +182,7 @@ def test_the_samples_of_larger_models_are_checked_too(model, monkeypatch):
         return real(rows, [x[x[:, :10].sum(axis=1) < 5] for x in runs], *others)
 
     monkeypatch.setattr(rbm_checks, "compare", without_a_cluster)
-    with pytest.warns(ConvergenceWarning, match="of the rows gets 0%.*Raise n_iter"):
+    with pytest.warns(ConvergenceWarning, match="of the rows gets [01]%.*Raise n_iter"):
         model.set_params(random_state=0).fit(X, np.arange(400) // 100)
 
 

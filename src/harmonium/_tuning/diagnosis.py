@@ -13,7 +13,7 @@ from harmonium._common.blocks import BLOCK_CELLS
 from harmonium._common.keys import Key, fold
 from harmonium._models.rbm import scoring
 from harmonium._models.rbm.drawing import draw_units
-from harmonium._models.rbm.fitted import FittedRBM
+from harmonium._models.rbm.fitted import FittedRBM, TrainingState
 from harmonium._training.dataset import Dataset
 from harmonium._tuning import rbm_checks
 from harmonium._tuning.checks import likely_cause
@@ -29,6 +29,7 @@ from harmonium._units.layer import Layer
 _N_SAMPLES, _N_NEIGHBORS = 1000, 500
 _N_REVERSE_ROWS = 64
 _LARGEST_GAUSSIAN_LEAD, _LEAST_VARIANCE = 0.5, 1e-3  # nats; of a standardised column
+_UNLIKE = 9  # times the squared error that the means of so few rows have by chance
 _COPYING = 0.5  # `neighbor_ratio`
 _LARGEST_REVERSE_GAP = 2.0  # nats, beyond two standard errors
 
@@ -113,20 +114,21 @@ def diagnose(
         problems = list(rbm_checks.check_penalty(machine, rows, settings))
         n_erased = rbm_checks.count_erased(machine, rows)
     comparison = compare(rows, [first, second], visible, hidden.width, key)
-    problems += rbm_checks.check_samples(comparison, rbm.training, may_temper=True)
-    cause = rbm.training and likely_cause(rbm.training.config, rbm.training.n_updates)
+    cause = _cause(rbm.training, rows)
+    if not problems:
+        problems += rbm_checks.check_samples(comparison, rbm.training, may_temper=True, cause=cause)
 
     columns = Layer.on(NumpyBackend(), visible, data.base_field)
     gain = float(
         np.mean(scores + columns.self_energy(rows)) + columns.log_normalizer(columns.bias[None])[0]
     )
     of_gaussian = _gain_of_one_gaussian(rows[:, visible.units_of("gaussian")])
-    if gain <= 0:
+    if gain <= 0 and not problems:
         fix = "If they are new to it, it has overfitted: raise weight_decay. Else raise n_iter."
         problems.append(
             f"On these rows the model is no better than independent columns. {cause or fix}"
         )
-    elif of_gaussian is not None and gain < of_gaussian - _LARGEST_GAUSSIAN_LEAD:
+    if of_gaussian is not None and gain < of_gaussian - _LARGEST_GAUSSIAN_LEAD:
         problems.append(
             f"One Gaussian fits these rows {of_gaussian - gain:.3g} nats better, as the model "
             "cannot follow tightly correlated columns. Train on their principal components."
@@ -163,6 +165,16 @@ def diagnose(
         held_out_gap=held_out_gap,
         **comparison.figures,
     )
+
+
+def _cause(state: TrainingState | None, rows: np.ndarray) -> str | None:
+    """Of any misfit, if the settings or the training rows explain it."""
+    if state is None:
+        return None
+    difference = np.square(state.means - rows.mean(axis=0)).sum()
+    are_unlike = difference > _UNLIKE * rows.var(axis=0).sum() / len(rows)
+    unlike = "These rows differ from those it was trained on: train it on more that are like them."
+    return likely_cause(state.config, state.n_updates) or (unlike if are_unlike else None)
 
 
 def _gain_of_one_gaussian(numbers: np.ndarray) -> float | None:

@@ -100,21 +100,25 @@ def compare_roughly(
 
 
 def check_samples(
-    comparison: Comparison | None, state: TrainingState | None, *, may_temper: bool = False
+    comparison: Comparison | None,
+    state: TrainingState | None,
+    *,
+    may_temper: bool = False,
+    cause: str | None = None,
 ) -> Iterator[str]:
-    """The fault with its fix, which is "ptt" only if the user `may_temper`."""
+    """The fault, with the fix of its `cause` if that is known. "ptt" is for an RBM on its own."""
     if not (fault := comparison and comparison.fault):
         return
-    config = state and state.config
-    if state and (cause := likely_cause(state.config, state.n_updates)):
-        fix = cause
-    elif not fault.is_of_modes:
-        fix = "Lower the penalties, or raise the number of hidden units."
-    elif may_temper and not (config and (config.algorithm == "ptt" or config.l1_squared)):
-        fix = "Train with algorithm='ptt'."
+    if state:
+        cause = cause or likely_cause(state.config, state.n_updates)
+        may_temper &= state.config.algorithm != "ptt" and not state.config.l1_squared
+    if not fault.is_of_modes:
+        usual = "Lower the penalties, or raise the number of hidden units."
+    elif may_temper:
+        usual = "Train with algorithm='ptt'."
     else:
-        fix = "Raise n_iter, or raise the penalty so that chains move more freely."
-    yield f"{fault.text} {fix}"
+        usual = "Raise n_iter, or raise the penalty so that chains move more freely."
+    yield f"{fault.text} {cause or usual}"
 
 
 def check_penalty(machine: Machine, rows: np.ndarray, settings: RBMSettings) -> Iterator[str]:

@@ -83,6 +83,9 @@ def compare(
     relative_error = mean_error / (float(np.sqrt(rows.var(axis=0).mean())) or 1)
     spread = np.sqrt(of_rows * (1 - of_rows)).sum() / 2
 
+    # A model that is too weak blurs the clusters as well, but it keeps the means.
+    is_blurred = lost - 4 * noise > _MOST_LOST_VARIANCE / 2 and relative_error < 3 * noise
+
     def faults() -> Iterator[Fault]:
         yield Fault(
             (between - 2 * spread / math.sqrt(len(samples))) / _MOST_SAMPLER_VARIATION,
@@ -99,7 +102,7 @@ def compare(
             max(by_cell, in_all),
             f"A cluster that holds {of_rows[neglected].sum():.0%} of the rows gets "
             f"{of_samples[neglected].sum():.0%} of the model's samples.",
-            is_of_modes=True,
+            is_of_modes=not is_blurred,
         )
         yield Fault(
             (relative_error - 2 * noise) / _MOST_MEAN_ERROR,
