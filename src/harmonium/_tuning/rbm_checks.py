@@ -13,9 +13,8 @@ from harmonium._machine import Machine
 from harmonium._models.rbm.config import TrainingConfig
 from harmonium._models.rbm.fitted import FittedRBM, TrainingState
 from harmonium._models.rbm.monitor import RBMMonitor
-from harmonium._sampling.rounded import temperature_ladder
 from harmonium._sampling.population import sample_by_annealing
-from harmonium._sampling.temperatures import TemperatureLadder
+from harmonium._sampling.rounded import temperature_ladder
 from harmonium._training.dataset import Dataset
 from harmonium._training.divergence import rate_too_high
 from harmonium._training.monitor import MonitoredRows

@@ -82,7 +82,8 @@ def choose_settings(settings: RBMSettings, data: Dataset, run: Run[FittedRBM]) -
         if seeks_width:
             search.walk(_widened, (1 / STEP, STEP))
         if seeks_penalty and is_auto(settings.l1):
-            search.offer(search.best._replace(weight_decay=0.0, l1=_lasso_penalty(settings, data)))
+            sparse = search.best._replace(weight_decay=0.0, l1=_lasso_penalty(settings, data))
+            search.climb([sparse])
         if seeks_penalty:
             search.walk(_penalised if is_auto(settings.l1) else _decayed)
     except KeyboardInterrupt:
