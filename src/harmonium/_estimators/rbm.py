@@ -174,8 +174,8 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, WeightsMixin[Fitted
     **More training** keeps the chosen penalty. With an "auto" rate, it takes steps that are the
     smaller the longer the model has trained, so that a short run does not undo a long one.
 
-    **Trajectory tempering** makes 2,000 to 6,000 whitened updates on batches of 256. For the first
-    half, a tenth of the rows steers an "auto" weight decay. The model keeps 12 earlier ones to
+    **Trajectory tempering** makes 2,000 to 6,000 whitened updates on batches of 256, with the
+    penalty that the search chose. The model keeps 12 earlier ones to
     anneal along, so its file is about ten times the size of its weights. `optimizer`, `momentum`
     and `centered` have no effect. Its steps run on the CPU, and more processes do not speed them
     up.

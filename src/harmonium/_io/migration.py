@@ -35,6 +35,10 @@ def _with_later_keys(record: _Record) -> _Record:
     state = record.get("state", {})
     if "layers" in state:
         state["layers"] = list(map(_with_later_keys, state["layers"]))
+    for rbm in state, state.get("joint", {}):
+        if training := rbm.get("training"):
+            training.setdefault("n_annealed", 0)
+            training["config"] = {"l1_squared": 0.0, "chain_lifetime": 0} | training["config"]
     if state and record["kind"] == "RBMTopicModel":
         state.setdefault("word_scores", None)
     if old := state.get("predictor"):  # it may lack EASE, and say only who rated what

@@ -139,7 +139,7 @@ def _task(
         if settings.early_stopping and validation is None:
             data, validation = data.hold_out(fold(run.key, "hold out"))
         start = planned(settings, data, run.key, run.start)
-        task = rbm_task(start, data, validation, run, steers_decay=is_auto(settings.weight_decay))
+        task = rbm_task(start, data, validation, run)
 
     def check(rbm: FittedRBM) -> Iterable[str]:
         if (problems := list(rbm_checks.check_divergence(rbm))) or not is_judged:
@@ -182,17 +182,14 @@ def _retrain(
         first = FittedRBM.from_record(stage.progress.fallback, examples.train.rows.layout)
     stage.progress.fallback = first.record() if first else None
     again = replace(given, algorithm="ptt", n_components=chosen.n_components)
-    if first and not STEER:
-        again = _with_prior(first.trained, again)
+    if known := stage.start or first:
+        again = _with_prior(known.trained, again)
     try:
         return _train_and_check(given, again, examples, stage)
     except KeyboardInterrupt:
         if first and not stage.progress.finished:
             run.publish(first)
         raise
-
-
-STEER = False
 
 
 def _may_retrain(settings: RBMSettings, layouts: tuple[Layout, Layout]) -> bool:
@@ -237,8 +234,6 @@ def _with_prior(earlier: TrainingState, settings: RBMSettings, ratio: float = 1)
 def _as_resumed(settings: RBMSettings, start: FittedRBM) -> RBMSettings:
     """With what the search chose before the checkpoint was written."""
     settings, config = replace(settings, n_components=start.layouts[1].width), start.trained.config
-    if config.algorithm == "ptt":
-        return settings
     n_iter = start.trained.n_epochs or settings.n_iter
     return replace(settings, weight_decay=config.weight_decay, l1=config.l1, n_iter=n_iter)
 

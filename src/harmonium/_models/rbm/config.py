@@ -55,9 +55,9 @@ class TrainingConfig(OptimizerConfig):
             momentum=record["momentum"],
             weight_decay=record["weight_decay"],
             l1=record["l1"],
-            l1_squared=record.get("l1_squared", 0.0),
+            l1_squared=record["l1_squared"],
             sparsity_target=record["sparsity_target"],
             batch_size=record["batch_size"],
             jumps=record["jumps"],
-            chain_lifetime=record.get("chain_lifetime", 0),
+            chain_lifetime=record["chain_lifetime"],
         )

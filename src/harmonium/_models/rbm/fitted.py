@@ -65,7 +65,7 @@ class TrainingState:
         seen = record["key"], record["means"], record["n_observations"]
         config = TrainingConfig.from_record(record["config"])
         run = record["n_epochs"], record["n_updates"], record["learner"]
-        return cls(*seen, config, *run, record.get("n_annealed", 0))
+        return cls(*seen, config, *run, record["n_annealed"])
 
 
 @dataclass
@@ -170,9 +170,6 @@ class FittedRBM:
         """Once its learner has got so far."""
         n_updates = self.trained.n_updates + snapshot.n_updates
         state = replace(self.trained, n_updates=n_updates, learner=snapshot.learner)
-        if "weight_decay" in snapshot.learner:  # which held-out rows may have changed
-            decay = float(snapshot.learner["weight_decay"])
-            state = replace(state, config=replace(state.config, weight_decay=decay))
         return FittedRBM(self.layouts, snapshot.parameters, snapshot.history, state)
 
     @property

@@ -26,8 +26,6 @@ def rbm_task(
     data: Dataset,
     validation: Dataset | None,
     run: Run[FittedRBM],
-    *,
-    steers_decay: bool = False,
 ) -> Task[Parameters, FittedRBM]:
     config, n_epochs = start.trained.config, start.trained.n_epochs or 1
     batches, key = Batches(data, config.batch_size, run.backend), fold(run.key, "monitor")
@@ -36,7 +34,7 @@ def rbm_task(
         monitor = RBMMonitor(learner, data, validation, key)
         return Task(learner, monitor, batches, n_epochs, start.after)
     n_steps = n_epochs * batches.per_epoch
-    tempering = TrajectoryLearner(start, data, run, n_steps, steers_decay=steers_decay)
+    tempering = TrajectoryLearner(start, data, run, n_steps)
     monitor = LikelihoodMonitor(tempering, data, validation, key)
     return Task(tempering, monitor, batches, n_epochs, start.after, title="trajectory tempering")
 

@@ -12,7 +12,7 @@ samples follow, training goes back and takes shorter steps.
 import numpy as np
 
 from harmonium._backends.protocol import States
-from harmonium._common.keys import Key, fold, generator
+from harmonium._common.keys import Key, fold
 from harmonium._common.linalg import blas_threads
 from harmonium._machine import Machine, Parameters
 from harmonium._models.rbm.fitted import FittedRBM
@@ -35,35 +35,18 @@ _FEWEST_FREEZES = 16
 _LEAST_SHARE, _SHORTEST_STRIDE = 0.25, 1 / 16
 _LONGEST_JUMP_INTERVAL, _N_LANDMARKS = 64, 128
 _MOST_ROWS = 10_000  # whose means the frozen models match
-_FEWEST_HELD_OUT = 50
-_DECAY_CHANGE = 1.5  # at most, in one freeze
 
 
 class TrajectoryLearner:
-    """See `Learner`. Its `parameters` are those of the last frozen model.
+    """See `Learner`. Its `parameters` are those of the last frozen model."""
 
-    If it `steers_decay`, a tenth of the rows sets the decay for half of the run, and then joins in.
-    """
-
-    def __init__(
-        self,
-        start: FittedRBM,
-        data: Dataset,
-        run: Run[FittedRBM],
-        n_steps: int,
-        *,
-        steers_decay: bool,
-    ) -> None:
+    def __init__(self, start: FittedRBM, data: Dataset, run: Run[FittedRBM], n_steps: int) -> None:
         self.config, self.machine = start.trained.config, start.on(run.backend)
         self._data, self._base, self._key = data, data.base_field, fold(run.key, "ptt")
         self._step, self._n_steps = run.progress.step, n_steps
-        rows = MonitoredRows(
+        self._rows = rows = MonitoredRows(
             data.unweighted(_MOST_ROWS, self._key), _MOST_ROWS, fold(self._key, "rows")
         )
-        self._rows, distinct = rows, np.unique(rows.positions)
-        n_held_out = len(distinct) // 10
-        n_held_out *= steers_decay and n_held_out >= _FEWEST_HELD_OUT
-        self._held_out = generator(self._key).permutation(distinct)[:n_held_out]
         self._stride, self._frozen_at, self._jump_interval, self._next_jump = 1.0, 0, 1, 0
 
         is_untrained = not start.trained.n_updates and np.abs(start.parameters.weights).max() < 0.1
@@ -90,15 +73,14 @@ class TrajectoryLearner:
         is_due = self._step == self._n_steps or since * _FEWEST_FREEZES >= self._n_steps
         with blas_threads(1):
             rows = self._whole_batch(batch, key)
-            if len(rows):
-                states = self.machine.backend.stack([rows, self._negative_phase(rows, key)])
-                rate = min(2 * rate_factor, self._stride)
-                self._move_to(
-                    self._optimizer.step(self.machine, self._working, states, rate, self._step)
-                )
-                some, frozen = states[::4], self.reservoir.machine
-                change = np.asarray(self.machine.free_energy(some) - frozen.free_energy(some))
-                is_due |= change.std() > _FREEZE_AT * self._stride**0.5
+            states = self.machine.backend.stack([rows, self._negative_phase(rows, key)])
+            rate = min(2 * rate_factor, self._stride)
+            self._move_to(
+                self._optimizer.step(self.machine, self._working, states, rate, self._step)
+            )
+            some, frozen = states[::4], self.reservoir.machine
+            change = np.asarray(self.machine.free_energy(some) - frozen.free_energy(some))
+            is_due |= change.std() > _FREEZE_AT * self._stride**0.5
             if is_due:
                 self._freeze(fold(key, "freeze"))
 
@@ -140,19 +122,14 @@ class TrajectoryLearner:
         self._working, machine = _in_float32(parameters), self.machine
         self.machine = Machine.on(machine.backend, self._working, machine.layouts, to_train=True)
 
-    def _is_held_out(self, positions: np.ndarray) -> np.ndarray:
-        return np.isin(positions, self._held_out) & (2 * self._step <= self._n_steps)
-
     def _whole_batch(self, batch: Batch, key: Key) -> States:
         machine, layer, data = self.machine, self.machine.visible, self._data
         if data.weights is None:
-            own = np.asarray(layer.dense(batch.states)), batch.positions
-            values, positions = map(np.concatenate, zip(*data.group.all_gather(own), strict=True))
+            values = np.concatenate(data.group.all_gather(np.asarray(layer.dense(batch.states))))
         else:  # drawn by weight, as the trust region would cut short the step of a heavy row
             n_rows = self.config.batch_size
             positions = data.unweighted(n_rows, fold(key, "rows")).positions(np.arange(n_rows))
             values = data.read_sample(positions)
-        values = values[~self._is_held_out(positions)]
         values = np.asarray(fill_quickly(machine, self._base, values, fold(key, "missing")))
         return layer.layout.binarize(machine.backend, values, fold(key, "draw"))
 
@@ -173,44 +150,15 @@ class TrajectoryLearner:
         refuse_overflow(self._working.arrays(), self.config)
         sample, reservoir, optimizer = self._rows, self.reservoir, self._optimizer
         sample.fill(self.machine)
-        is_held_out = self._is_held_out(sample.positions)
-        seen, unseen = sample.states[~is_held_out], sample.states[is_held_out]
-
         least = _LEAST_SHARE if self._step and self._stride > _SHORTEST_STRIDE else 0.0
-        given = self._working, seen, (optimizer.visible, optimizer.hidden), key
+        given = self._working, sample.states, (optimizer.visible, optimizer.hidden), key
         has_followed = reservoir.freeze(*given, least_share=least, is_far=is_far)
         self._stride = min(self._stride * (1.1 if has_followed else 0.5), 1)
         self._move_to(reservoir.parameters)
         self._chains = reservoir.draw(_POOL * self.config.n_chains, fold(key, "chains"))
         self._frozen_at = self._step
 
-        if len(unseen) and self._step * _FEWEST_FREEZES >= self._n_steps:
-            wanted = _balancing_decay(reservoir, seen, unseen, fold(key, "decay"))
-            # While the samples can hardly follow, larger weights would make that harder still.
-            lowest = 1 / _DECAY_CHANGE if self._stride == 1 else 1
-            limits = optimizer.weight_decay * np.array([lowest, _DECAY_CHANGE])
-            optimizer.weight_decay = float(np.clip(wanted, *limits))
-
 
 def _in_float32(parameters: Parameters) -> Parameters:
     """A copy."""
     return parameters.from_vector(parameters.to_vector())
-
-
-def _balancing_decay(reservoir: Reservoir, seen: np.ndarray, unseen: np.ndarray, key: Key) -> float:
-    """The decay under which scaling all weights would neither help nor harm the unseen rows."""
-    machine = reservoir.machine
-
-    def coupling(states: States) -> float:
-        field = machine.hidden_field(states)
-        inputs = (field - machine.hidden.bias) * machine.hidden.mean(field)
-        return float(np.asarray(inputs.sum(axis=1)).mean())
-
-    def slope(rows: np.ndarray) -> float:
-        """Of their log-likelihood in the log of that scale, by contrastive divergence."""
-        states = machine.visible.layout.pack(
-            machine.backend, rows[np.arange(2000) * len(rows) // 2000]
-        )
-        return coupling(states) - coupling(gibbs(machine, states, 3, key))
-
-    return (slope(seen) - slope(unseen)) / float(np.square(reservoir.parameters.weights).sum())

@@ -30,7 +30,6 @@ class WhitenedOptimizer:
     """Steps are centred on the visible `means` and the hidden `activity`."""
 
     config: TrainingConfig
-    weight_decay: float
     means: np.ndarray
     visible: Subspace
     activity: np.ndarray
@@ -45,7 +44,6 @@ class WhitenedOptimizer:
         of_visible = means, Subspace.of(rows - means, _RANK, key)
         return cls(
             config,
-            config.weight_decay,
             *of_visible,
             activity,
             Subspace.of(hidden - activity, _RANK, key, 2),
@@ -75,7 +73,7 @@ class WhitenedOptimizer:
         pulls = signs[:, None] * h
         if config.sparsity_target is not None:
             pulls[:n_rows] += signs[:n_rows, None] * (config.sparsity_target - self.activity)
-        gradient = v.T @ pulls - self.weight_decay * old.weights
+        gradient = v.T @ pulls - config.weight_decay * old.weights
         if config.l1 or config.l1_squared:
             shrinkage = config.l1 + config.l1_squared * np.abs(old.weights).mean(axis=0)
             gradient -= shrinkage * np.sign(old.weights)
@@ -103,14 +101,13 @@ class WhitenedOptimizer:
 
     def state_dict(self) -> StateDict:
         return {
-            "weight_decay": np.array(self.weight_decay),
             "mean_hidden": self.activity,
             "hidden_basis": self.hidden.basis,
             "hidden_variances": self.hidden.variances,
         }
 
     def load_state_dict(self, state: StateDict) -> None:
-        self.weight_decay, self.activity = float(state["weight_decay"]), state["mean_hidden"]
+        self.activity = state["mean_hidden"]
         self.hidden = Subspace(state["hidden_basis"], state["hidden_variances"])
 
 
