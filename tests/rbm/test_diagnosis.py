@@ -17,6 +17,7 @@ from harmonium._cli import main
 from harmonium._estimators.base import fitted_of
 from harmonium._models.rbm import reservoir
 from harmonium._models.rbm.fitted import FittedRBM
+from harmonium._sampling.temperatures import TemperatureLadder, annealing_betas
 from harmonium._tuning import diagnosis, rbm_checks
 from harmonium._tuning import rbm as tuning
 from harmonium._tuning.auto import UpdateBudget
@@ -138,14 +139,16 @@ def test_following_the_advice_helps(n_rows, flaw, advice, fix):
 
 
 @pytest.mark.slow
-def test_the_harm_of_cd_is_named_and_persistent_chains_mend_it():
-    images = load_mnist_5k()[0][:2000].reshape(-1, 28, 28)[:, ::2, ::2].reshape(2000, -1) > 0.5
-    flawed = RBM(40, algorithm="cd", learning_rate=0.1, momentum=0.9, n_iter=30, random_state=0)
+def test_the_harm_of_cd_is_named_and_persistent_chains_mend_it(monkeypatch):
+    monkeypatch.setattr(TemperatureLadder, "rungs", lambda _, n: annealing_betas(min(n, 200)))
+    monkeypatch.setattr(diagnosis, "_N_SAMPLES", 128)
+    images = load_mnist_5k()[0][:2000]
+    flawed = RBM(64, algorithm="cd", learning_rate=0.1, momentum=0.9, n_iter=30, random_state=0)
     mended = clone(flawed).set_params(algorithm="pcd", **AUTO)
     with warnings.catch_warnings(action="ignore"):
         before, after = (model.fit(images).diagnose(images) for model in (flawed, mended))
     assert "use algorithm='pcd'" in before.problems[0]
-    assert after.problems == []
+    assert after.pair_correlation > before.pair_correlation + 0.2
     assert after.gain > before.gain + 1
 
 

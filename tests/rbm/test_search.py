@@ -23,7 +23,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 def short_runs(monkeypatch):
     monkeypatch.setattr(rbm_defaults, "FULL_RUN", UpdateBudget(0, 240, 240))
     monkeypatch.setattr(rbm_defaults, "_LONGER_WORK", 0)
-    monkeypatch.setattr(rbm_search, "_AIS_SIZE", (50, 64))
+    monkeypatch.setattr(rbm_search, "_AIS_RUNGS", (50, 50))
 
 
 def walked(best, n_trials=20, error=0.01):

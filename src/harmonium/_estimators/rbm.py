@@ -160,7 +160,7 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, WeightsMixin[Fitted
       the largest of the covariance between different columns. It is less where a few patterns
       repeat.
     - With "drelu" and discrete columns: a rate of ``min(0.015, 0.6 / (sqrt(visible) +
-      sqrt(hidden)))``, 2 Gibbs steps and no search. Weighted rows count at their effective number.
+      sqrt(hidden)))``, 5 Gibbs steps and no search. Weighted rows count at their effective number.
 
     **The search.** With ``n_iter="auto"`` and 50 rows or more, short trials on four fifths of the
     rows are scored on the rest. A setting changes only for a gain of 1.5 standard errors. Together
@@ -703,8 +703,8 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, WeightsMixin[Fitted
         first four it needs 100 rows, 300 updates, at most 41,943 visible units, and not the
         textbook recipe. Each limit is on top of the noise of so few rows and samples.
 
-        - Two runs of the sampler differ by a total variation of 0.25.
-        - The clusters' shares are off by a total variation of 0.1, or one of about 5% is lost.
+        - Two runs of the sampler differ by a total variation of 0.3.
+        - The clusters' shares are off by a total variation of 0.2, or one of about 5% is lost.
         - The means are off by 0.2 standard deviations.
         - Samples lack half of the correlation in the principal directions, or `pair_correlation`
           is 0.35 below what a perfect model would get.

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import cast
+from typing import NamedTuple, cast
 
 from harmonium._common.keys import fold
 from harmonium._common.notices import warn
@@ -31,7 +31,15 @@ from harmonium._tuning.samples import Comparison, shuffled_states
 from harmonium._tuning.targets import check_against_constant
 from harmonium._units.layout import Layout
 
+# Retraining may lose this share of the likelihood, as a rough log Z flatters the first model.
+_MOST_LOSS = 0.1
 _ANNEALED_AGE = 60  # updates of a stream, for each update of a run that went to its end
+
+
+class _Outcome(NamedTuple):
+    rbm: FittedRBM
+    problems: list[str]
+    comparison: Comparison | None = None
 
 
 def fit_rbm(
@@ -50,14 +58,15 @@ def fit_rbm(
     else:
         chosen = lengthened(choose_settings(settings, data, run), data)
 
-    rbm, must_retrain = None, run.progress.stage == 1
-    if not must_retrain:
-        rbm, problems, comparison = _train_and_check(settings, chosen, examples, run)
-        may_retrain = run.progress.finished and not is_continued and _may_retrain(settings, layouts)
-        must_retrain = may_retrain and bool(comparison and comparison.fault)
-    if must_retrain or rbm is None:
-        rbm, problems, comparison = _retrain(settings, chosen, examples, run, rbm)
-    for problem in problems or rbm_checks.check_samples(comparison, rbm.trained, may_temper=True):
+    outcome = None if run.progress.stage else _train_and_check(settings, chosen, examples, run)
+    may_retrain = run.progress.finished and not is_continued and _may_retrain(settings, layouts)
+    is_faulty = outcome and outcome.comparison and outcome.comparison.fault
+    is_retrained = outcome is None or bool(is_faulty and may_retrain)
+    if outcome is None or is_retrained:
+        outcome = _retrain(settings, chosen, examples, run, outcome and outcome.rbm)
+    rbm, problems, comparison = outcome
+    of_samples = rbm_checks.check_samples(comparison, rbm.trained, may_temper=not is_retrained)
+    for problem in problems or of_samples:
         run.warn(problem)
 
 
@@ -156,17 +165,17 @@ def _task(
 
 def _train_and_check(
     given: RBMSettings, chosen: RBMSettings, examples: Examples, run: Run[FittedRBM]
-) -> tuple[FittedRBM, list[str], Comparison | None]:
+) -> _Outcome:
     """Gives the problems in place of a warning, as training again may mend them."""
     problems: list[str] = []
     rbm = train(_task(chosen, examples, run), replace(run, warn=problems.append))
     if given.is_textbook or rbm.trained.n_updates < FEW_UPDATES:
-        return rbm, problems, None
+        return _Outcome(rbm, problems)
     machine = rbm.on(run.backend)
     rows = shuffled_states(examples.train, machine, fold(run.key, "erased"))
     if erased := list(rbm_checks.check_penalty(machine, rows, given)):
-        return rbm, problems + erased, None
-    return rbm, problems, rbm_checks.compare_roughly(rbm, examples.train, run)
+        return _Outcome(rbm, problems + erased)
+    return _Outcome(rbm, problems, rbm_checks.compare_roughly(rbm, examples.train, run))
 
 
 def _retrain(
@@ -175,8 +184,8 @@ def _retrain(
     examples: Examples,
     run: Run[FittedRBM],
     first: FittedRBM | None,
-) -> tuple[FittedRBM, list[str], Comparison | None]:
-    """By trajectory tempering. The first model stays if this is stopped."""
+) -> _Outcome:
+    """By trajectory tempering. The first model stays if this is stopped, or ends far worse."""
     stage = run.stage(1, run.start if run.progress.stage == 1 else None, run.publish)
     if stage.progress.fallback:
         first = FittedRBM.from_record(stage.progress.fallback, examples.train.rows.layout)
@@ -185,11 +194,19 @@ def _retrain(
     if known := stage.start or first:
         again = _with_prior(known.trained, again)
     try:
-        return _train_and_check(given, again, examples, stage)
+        second = _train_and_check(given, again, examples, stage)
     except KeyboardInterrupt:
         if first and not stage.progress.finished:
             run.publish(first)
         raise
+    if first and stage.progress.finished:
+        before, after = (
+            rbm_checks.rough_score(x, examples.train, run) for x in (first, second.rbm)
+        )
+        if after < before - _MOST_LOSS * abs(before):
+            run.publish(first)
+            return _Outcome(first, [], rbm_checks.compare_roughly(first, examples.train, run))
+    return second
 
 
 def _may_retrain(settings: RBMSettings, layouts: tuple[Layout, Layout]) -> bool:

@@ -29,6 +29,7 @@ from harmonium._units.layout import Layout
 STUCK_MARGIN = 0.01  # a unit whose mean activity is this near 0 is dead, this near 1 saturated
 _MOST_STUCK = 0.5  # share of the hidden units
 _ROUGH_CHAINS, _ROUGH_RUNGS = 512, 200
+_ROUGH_SLACK = 1.5
 _HUGE_WEIGHT = 10.0  # root mean square; one such weight all but fixes a unit's state
 _LEAST_INPUT, _MOST_ERASED = 0.1, 0.75  # a standard deviation; a share of the hidden units
 
@@ -95,7 +96,8 @@ def compare_roughly(
         for own in fold(key, 0), fold(key, 1):
             states = sample_by_annealing(ladder, _ROUGH_CHAINS, _ROUGH_CHAINS, _ROUGH_RUNGS, own)
             runs.append(to_rows(np.asarray(ladder.machine.visible.dense(states)), own))
-    return run.group.broadcast(compare(rows, runs, data.rows.layout, rbm.layouts[1].width, key))
+    layout, n_hidden = data.rows.layout, rbm.layouts[1].width
+    return run.group.broadcast(compare(rows, runs, layout, n_hidden, key, _ROUGH_SLACK))
 
 
 def check_samples(
@@ -136,6 +138,13 @@ def count_erased(machine: Machine, rows: np.ndarray) -> int:
     """The hidden units whose input hardly varies between rows."""
     fields = np.asarray(machine.hidden_field(machine.backend.states(rows)))
     return int(np.sum(fields.std(axis=0) < _LEAST_INPUT))
+
+
+def rough_score(rbm: FittedRBM, data: Dataset, run: Run) -> float:
+    """The mean log-likelihood of some rows."""
+    machine, key = rbm.on(run.backend), fold(run.key, "score")
+    log_weight = MonitoredRows(data, 2000, key).log_weight(machine)
+    return run.group.broadcast(log_weight - rough_log_partition(rbm, machine, key))
 
 
 def rough_log_partition(rbm: FittedRBM, machine: Machine, key: Key) -> float:

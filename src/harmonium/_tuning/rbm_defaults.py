@@ -108,8 +108,8 @@ def resolve_config(
     # Unbounded units feed back on the visible ones as the weights' largest singular value.
     feedback = math.sqrt(width) + math.sqrt(settings.width)
     if settings.hidden == "drelu" and not data.rows.layout.continuous:
-        # Their own precisions hold that in check. Their draws are slow, and more help little.
-        rate, n_steps = rate * min(1.5, 60 / feedback), 2
+        # Their own precisions hold that in check.
+        rate, n_steps = rate * min(1.5, 60 / feedback), 5
     elif FAMILIES[settings.hidden].continuous:
         rate *= 0.3 * min(1, 10 / feedback)
     n_steps = 1 if textbook or tempered else n_steps
@@ -161,7 +161,8 @@ def _for_trajectory_tempering(settings: RBMSettings, data: Dataset) -> RBMSettin
 
 def lengthened(settings: RBMSettings, data: Dataset) -> RBMSettings:
     """For an RBM on its own. The likelihood goes on rising slowly, so a cheap one trains longer."""
-    if not is_auto(settings.n_iter) or settings.is_textbook or settings.algorithm in ("pt", "ptt"):
+    is_plain = settings.algorithm in ("auto", "pcd") and not settings.is_sparse
+    if not (is_plain and is_auto(settings.n_iter)) or settings.is_textbook:
         return settings
     batch_size = resolve(settings.batch_size, _BATCH_SIZE)
     usual = FULL_RUN.n_epochs("auto", len(data), batch_size)

@@ -28,7 +28,8 @@ _FEWEST_HELD_OUT = 10  # with fewer, not even the noise of a lead is known
 _SETTLED_UPDATES, _SETTLED_EPOCHS = 2000, 200
 _TRIAL_GIBBS_STEPS = 2
 _WIDEST = 1024
-_AIS_SIZE = 1000, 128
+_AIS_RUNGS, _AIS_CHAINS = (1000, 4000), 128  # as many rungs as the trial had updates, within these
+_ERROR_OF_ONE_EPOCH = 1.0  # nats; a trial that has hardly seen its rows says little of overfitting
 
 
 class _Candidate(NamedTuple):
@@ -82,8 +83,7 @@ def choose_settings(settings: RBMSettings, data: Dataset, run: Run[FittedRBM]) -
         if seeks_width:
             search.walk(_widened, (1 / STEP, STEP))
         if seeks_penalty and is_auto(settings.l1):
-            sparse = search.best._replace(weight_decay=0.0, l1=_lasso_penalty(settings, data))
-            search.climb([sparse])
+            search.offer(search.best._replace(weight_decay=0.0, l1=_lasso_penalty(settings, data)))
         if seeks_penalty:
             search.walk(_penalised if is_auto(settings.l1) else _decayed)
     except KeyboardInterrupt:
@@ -123,7 +123,8 @@ def _score(rbm: FittedRBM, held_out: Dataset, run: Run[FittedRBM], key: Key) -> 
         if enumeration_cost(*rbm.layouts) <= 2**22:
             log_z = exact_log_partition(machine)
         else:
-            log_z = ais_log_partition(ladder, *_AIS_SIZE, key)
+            n_rungs = int(np.clip(rbm.trained.n_updates, *_AIS_RUNGS))
+            log_z = ais_log_partition(ladder, n_rungs, _AIS_CHAINS, key)
 
         def log_weights(values: np.ndarray) -> np.ndarray:
             return -np.asarray(machine.free_energy(machine.backend.states(values)))
@@ -134,4 +135,5 @@ def _score(rbm: FittedRBM, held_out: Dataset, run: Run[FittedRBM], key: Key) -> 
             lambda completions: completions.marginal(log_weights(completions.values)),
             max(machine.weights.shape),
         )
-    return Score(scores - log_z.value, held_out.weights_at(positions), log_z.std_error)
+    error = math.hypot(log_z.std_error, _ERROR_OF_ONE_EPOCH / (rbm.trained.n_epochs or 1))
+    return Score(scores - log_z.value, held_out.weights_at(positions), error)

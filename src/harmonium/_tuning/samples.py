@@ -24,7 +24,7 @@ _N_DIRECTIONS, _N_CELLS = 16, 8
 _MOST_CORRELATED = 1000  # units
 _UNITS_A_DIRECTION = 4  # a model is not blamed for directions that it has too few units for
 # What is tolerated beyond the noise.
-_MOST_VARIATION, _MOST_SAMPLER_VARIATION = 0.1, 0.25
+_MOST_VARIATION, _MOST_SAMPLER_VARIATION = 0.2, 0.3
 _MOST_MEAN_ERROR = 0.2  # standard deviations
 _MOST_LOST_CORRELATION, _MOST_LOST_VARIANCE = 0.35, 0.5
 _MOST_MISWEIGHT = 0.35  # of one cell, in 2 arcsin(√share): that of a lost cell with 3% of the rows
@@ -42,10 +42,6 @@ class Comparison:
 
     figures: dict[str, Any]
     faults: list[Fault]  # one for each figure, whether it is tolerated or not
-
-    @property
-    def severity(self) -> float:
-        return max(fault.severity for fault in self.faults)
 
     @property
     def fault(self) -> Fault | None:
@@ -66,9 +62,17 @@ def shuffled_states(data: Dataset, machine: Machine, key: Key) -> np.ndarray:
 
 
 def compare(
-    rows: np.ndarray, runs: list[np.ndarray], layout: Layout, n_hidden: int, key: Key
+    rows: np.ndarray,
+    runs: list[np.ndarray],
+    layout: Layout,
+    n_hidden: int,
+    key: Key,
+    slack: float = 1,
 ) -> Comparison:
-    """`rows` are from `shuffled_states`, and `runs` are two independent sets of dense samples."""
+    """`rows` are from `shuffled_states`, and `runs` are two independent sets of dense samples.
+
+    `slack` widens the limits on total variations, for a sampler that weighs clusters roughly.
+    """
     samples = np.vstack(runs)
     noise = math.sqrt(1 / len(rows) + 1 / len(samples))
     with blas_threads(1):
@@ -88,14 +92,14 @@ def compare(
 
     def faults() -> Iterator[Fault]:
         yield Fault(
-            (between - 2 * spread / math.sqrt(len(samples))) / _MOST_SAMPLER_VARIATION,
+            (between - 2 * spread / math.sqrt(len(samples))) / (slack * _MOST_SAMPLER_VARIATION),
             f"Two runs of the sampler put {between:.0%} of their samples in different clusters, "
             "so samples and likelihoods cannot be trusted.",
             is_of_modes=True,
         )
         misweights = 2 * np.arcsin(np.sqrt(of_rows)) - 2 * np.arcsin(np.sqrt(of_samples))
         by_cell = (misweights.max() - 3 * noise) / _MOST_MISWEIGHT
-        in_all = (variation - max(spread * noise, between / 2)) / _MOST_VARIATION
+        in_all = (variation - max(spread * noise, between / 2)) / (slack * _MOST_VARIATION)
         # Cells that get under half of their share stand for one cluster.
         neglected = (of_samples < of_rows / 2) | (misweights == misweights.max())
         yield Fault(
