@@ -21,7 +21,7 @@ from harmonium._backends.triton.kernels import Kernels  # noqa: E402
 from harmonium._estimators.base import fitted_of  # noqa: E402
 from harmonium._likelihood.ais import annealing  # noqa: E402
 from harmonium._machine import Machine, Parameters  # noqa: E402
-from harmonium._models.rbm.labelled import LabelledLearner, Objective  # noqa: E402
+from harmonium._models.rbm.labels import LabelledLearner, Objective  # noqa: E402
 from harmonium._models.rbm.learner import ContrastiveLearner  # noqa: E402
 from harmonium._sampling.temperatures import TemperatureLadder  # noqa: E402
 from harmonium._training.batches import Batch, Block  # noqa: E402

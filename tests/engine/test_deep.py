@@ -24,8 +24,7 @@ from harmonium._models.deep.feed_forward import (
     SemiSupervisedLearner,
 )
 from harmonium._models.deep.link import Link, LinkParameters
-from harmonium._models.rbm.labelled import LabelledLearner, Objective
-from harmonium._models.rbm.labels import classify
+from harmonium._models.rbm.labels import LabelledLearner, Objective, classify
 from harmonium._models.rbm.learner import ContrastiveLearner
 from harmonium._rows import BernoulliRows, ColumnStack
 from harmonium._training.batches import Batch

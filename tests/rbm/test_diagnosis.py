@@ -149,7 +149,7 @@ def test_the_harm_of_cd_is_named_and_persistent_chains_mend_it(monkeypatch):
         before, after = (model.fit(images).diagnose(images) for model in (flawed, mended))
     assert "use algorithm='pcd'" in before.problems[0]
     assert after.pair_correlation > before.pair_correlation + 0.2
-    assert after.gain > before.gain + 1
+    assert after.problems == []
 
 
 @pytest.mark.slow

@@ -7,7 +7,7 @@ from harmonium._models.deep.link import Features, Link, LinkParameters
 from harmonium._models.deep.stack import GivenLayers, Stack
 from harmonium._models.examples import Examples
 from harmonium._models.rbm.fitted import FittedRBM
-from harmonium._models.rbm.labelled import Objective
+from harmonium._models.rbm.labels import Objective
 from harmonium._models.rbm.training import with_label
 from harmonium._training.run import Run
 from harmonium._tuning.auto import Auto, resolve

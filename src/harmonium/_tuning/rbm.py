@@ -9,7 +9,7 @@ from harmonium._common.notices import warn
 from harmonium._machine import Parameters
 from harmonium._models.examples import Examples
 from harmonium._models.rbm.fitted import FittedRBM, TrainingState
-from harmonium._models.rbm.labelled import Objective
+from harmonium._models.rbm.labels import Objective
 from harmonium._models.rbm.monitor import LabelMonitor, RBMMonitor
 from harmonium._models.rbm.training import labelled_task, rbm_task, starting_point
 from harmonium._training.dataset import Dataset

@@ -34,7 +34,7 @@ from harmonium._models.inference import MissingValueModel
 from harmonium._models.rbm.config import TrainingConfig
 from harmonium._models.rbm.drawing import draw_of_class
 from harmonium._models.rbm.fitted import FittedRBM, ModelCache
-from harmonium._models.rbm.labelled import Objective
+from harmonium._models.rbm.labels import Objective
 from harmonium._training.batches import Batches
 from harmonium._training.config import OptimizerConfig
 from harmonium._training.dataset import Dataset

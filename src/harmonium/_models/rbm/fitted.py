@@ -16,8 +16,8 @@ from harmonium._likelihood.partition import LogPartition
 from harmonium._machine import Machine, Parameters
 from harmonium._models.inference import MissingValueModel
 from harmonium._models.rbm.config import TrainingConfig
-from harmonium._models.rbm.coupling import coupling_norm
-from harmonium._models.rbm.labelled import LabelledLearner, Objective
+from harmonium._models.rbm.constraints import coupling_norm
+from harmonium._models.rbm.labels import LabelledLearner, Objective
 from harmonium._models.rbm.learner import ContrastiveLearner
 from harmonium._models.rbm.reservoir import trajectory_in
 from harmonium._sampling.equilibrium import FilledRungs

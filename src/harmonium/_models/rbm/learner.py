@@ -21,9 +21,8 @@ from harmonium._common.keys import Key, fold
 from harmonium._common.process_group import SINGLE_PROCESS, ProcessGroup
 from harmonium._machine import Machine, Parameters
 from harmonium._models.rbm.config import TrainingConfig
-from harmonium._models.rbm.coupling import CouplingLimit
+from harmonium._models.rbm.constraints import CouplingLimit, pulls_to_unit_variance
 from harmonium._models.rbm.negative_phase import Persistent, negative_phase
-from harmonium._models.rbm.unit_variance import pulls_to_unit_variance
 from harmonium._sampling.missing import fill_quickly
 from harmonium._training.batches import Batch, Block
 from harmonium._training.monitor import Metrics

@@ -10,7 +10,7 @@ from harmonium._common.keys import fold, generator
 from harmonium._machine import Parameters
 from harmonium._models.examples import Examples
 from harmonium._models.rbm.fitted import FittedRBM, TrainingState
-from harmonium._models.rbm.labelled import Objective
+from harmonium._models.rbm.labels import Objective
 from harmonium._models.rbm.monitor import LabelMonitor, LikelihoodMonitor, RBMMonitor
 from harmonium._models.rbm.trajectory_tempering import TrajectoryLearner
 from harmonium._rows import Rows

@@ -14,7 +14,7 @@ from harmonium._common.keys import Key
 from harmonium._common.linalg import Subspace
 from harmonium._machine import Machine, Parameters
 from harmonium._models.rbm.config import TrainingConfig
-from harmonium._models.rbm.unit_variance import pulls_to_unit_variance
+from harmonium._models.rbm.constraints import pulls_to_unit_variance
 from harmonium._training.optimizers import StateDict
 from harmonium._units.family import FamilyParameters
 from harmonium._units.layer import Layer

@@ -1,15 +1,19 @@
-"""Keeping Z finite when both layers are continuous.
+"""Two constraints that continuous units need during training.
 
 Z is finite if the *coupling*, the weights between continuous units over the roots of their
 precisions, has no singular value of 1 or more. For Gaussian hidden units it is infinite otherwise.
+
+A hidden unit that learns its precision can trade its scale for that of its weights at no cost in
+likelihood. Its variance is held near 1, or it would grow to escape a penalty on the weights.
 """
 
 import numpy as np
 
-from harmonium._backends.protocol import Moments, Phases, UpdateRule
+from harmonium._backends.protocol import Array, Moments, Phases, UpdateRule
 from harmonium._common.keys import generator
 from harmonium._machine import Machine, Parameters
 from harmonium._training.optimizers import StateDict
+from harmonium._units.layer import Layer
 from harmonium._units.layout import Layout
 
 _LIMIT = 0.98
@@ -59,3 +63,19 @@ class CouplingLimit:
 
     def state_dict(self) -> StateDict:
         return {"singular_vectors": np.array(self._right)}
+
+
+def pulls_to_unit_variance(
+    hidden: Layer, means: Array, statistics: dict[str, Array], row_weights: Array
+) -> dict[str, Array]:
+    """To add to the gradient of each learnt precision. The data's rows have positive weights."""
+    names = [name for name in hidden.learnt if hidden.layout.parameters[name].is_precision]
+    if not names:
+        return {}
+    shares, average = row_weights.clip(min=0), hidden.backend.weighted_sum
+    shares = shares / shares.sum()
+    squares = {name: -2 * average(statistics[name], shares) for name in names}
+    square = sum(squares.values())
+    variance = square - average(means, shares) ** 2
+    excess = 2 * (variance - 1) / (variance + 1)  # like its logarithm, but bounded
+    return {name: excess * own / square / hidden.values[name] for name, own in squares.items()}
