@@ -37,8 +37,8 @@ class Race:
         printed = subprocess.check_output(command, env=os.environ | variables)
         return json.loads(printed.splitlines()[-1])
 
-    def compare(self, job, n_turns, **arguments):
-        sources, n_turns = (self.options.source, OURS), n_turns if self.options.share == 1 else 1
+    def compare(self, job, **arguments):
+        sources, n_turns = (self.options.source, OURS), self.options.turns
         turns = [[self.run(x, job, **arguments) for x in sources] for _ in range(n_turns)]
         for name in turns[0][0]:
             theirs, ours = ([turn[side][name] for turn in turns] for side in (0, 1))
@@ -73,9 +73,9 @@ def time_default_fit(folder, share):
     digits, test = common.mnist(folder), common.reference_test_set(folder)
     model = RBM(500, n_iter="auto" if share == 1 else 1, random_state=0)
     seconds = seconds_to_fit(model, digits[: int(60_000 * share)])
-    log_z = model.log_partition(n_temperatures=int(10_000 * share)).value
+    log_z, error, *_ = model.log_partition(n_temperatures=int(10_000 * share))
     likelihood = -model.free_energy(test).mean() - log_z
-    return {"the default fit": seconds, "test likelihood": f"{likelihood:.2f}"}
+    return {"the default fit": seconds, "test likelihood": f"{likelihood:.2f} ± {error:.2f}"}
 
 
 def time_score(folder, share):
@@ -114,15 +114,15 @@ def time_cold_demo(folder, share):
 def sequences(race):
     path = str(race.scratch / "family.rbm")
     race.run(race.options.source, time_sequence_fit, path=path)  # in a format that both can open
-    race.compare(time_sequences, 1, path=path)
+    race.compare(time_sequences, path=path)
 
 
 CASES = {
-    "training": lambda race: race.compare(time_training, 2),
-    "default_fit": lambda race: race.compare(time_default_fit, 1),
-    "score": lambda race: race.compare(time_score, 1),
+    "training": lambda race: race.compare(time_training),
+    "default_fit": lambda race: race.compare(time_default_fit),
+    "score": lambda race: race.compare(time_score),
     "sequences": sequences,
-    "demo": lambda race: race.compare(time_cold_demo, 1),
+    "demo": lambda race: race.compare(time_cold_demo),
 }
 
 
@@ -140,6 +140,7 @@ def main():
     command = common.parser(__doc__)
     command.add_argument("--source", type=Path, required=True, help="the other checkout's src")
     command.add_argument("--only", nargs="+", choices=CASES, default=CASES, help="some cases")
+    command.add_argument("--turns", type=int, default=1, help="how often to run each case")
     command.add_argument("--share", type=float, default=1, help="of the work, to try the script")
     options = command.parse_args()
     sys.stdout.reconfigure(line_buffering=True)

@@ -18,7 +18,7 @@ from harmonium._training.schedules import rate_factor
 
 SHAPES = [(500, 100, 4), (100, 128, 8), (500, 10, 2)]  # hidden units, batch size, epochs
 RATE, N_TURNS = 0.01, 3
-TARGET, TUNED_RATE = -115, 0.3  # held-out nats; the best of 0.1, 0.3 and 1 with a falling rate
+TARGET, TUNED_RATE = -120, 0.3  # held-out nats; the best of 0.1, 0.3 and 1 with a falling rate
 FASHION = Path("/usr/share/datasets/fashion-mnist/train-images-idx3-ubyte.gz")
 
 
@@ -92,7 +92,7 @@ def beside_peers(folder, others, shapes):
     digits = common.binarised(common.mnist(folder))
     for n_hidden, batch_size, _ in shapes:
         for k in 1, 25:
-            X = whole_batches(digits[: None if k == 1 else 100 * batch_size], batch_size)
+            X = whole_batches(digits[: None if k == 1 else 200 * batch_size], batch_size)
             model = RBM(n_hidden, centered=False, n_gibbs_steps=k, **settings(batch_size, 1))
             model.fit(X[:2000])
             runs = (partial(peer, X, n_hidden, batch_size, k, 1, "cpu") for peer in others)
