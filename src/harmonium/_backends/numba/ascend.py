@@ -166,6 +166,9 @@ def ascend(
             for row in range(len(words)):
                 total += v.by_bit(words[row, word], row_weights[row], off * row_weights[row])
             v.write(visible_sum, (word * LANES,), total)
+        if words is not None:  # noqa: SIM102, as Numba drops only a test that stands alone
+            if starts[word * LANES] == starts[(word + 1) * LANES] and not moves_without_gradient:
+                continue
         hidden_shift = v.splat(0.0)
         for lane in range(min(LANES, len(visible_sum) - word * LANES)):
             unit = uint64(word * LANES + lane)
@@ -184,6 +187,8 @@ def ascend(
                 entries = range(uint64(starts[unit]), uint64(starts[unit + uint64(1)]))
                 if not (len(entries) or moves_without_gradient):
                     continue
+                if not moves_without_gradient:  # the CPU cannot foresee which rows are skipped
+                    v.prefetch_to_write(up, (tile + 1, unit, 0))
                 if copies is None:
                     for entry in entries:
                         gradient += v.load(pulls, (rows_on[entry], 0))
