@@ -32,7 +32,7 @@ from harmonium._tuning.targets import check_against_constant
 from harmonium._units.layout import Layout
 
 # Retraining may lose this share of the likelihood, as a rough log Z flatters the first model.
-_MOST_LOSS = 0.1
+_MOST_LOSS = 0.02
 _ANNEALED_AGE = 60  # updates of a stream, for each update of a run that went to its end
 
 

@@ -28,8 +28,8 @@ from harmonium._units.layout import Layout
 
 STUCK_MARGIN = 0.01  # a unit whose mean activity is this near 0 is dead, this near 1 saturated
 _MOST_STUCK = 0.5  # share of the hidden units
-_ROUGH_CHAINS, _ROUGH_RUNGS = 512, 200
-_ROUGH_SLACK = 1.5
+_ROUGH_CHAINS, _ROUGH_SLACK = 512, 1.5
+_ROUGH_RUNGS = 200, 1200  # a fault may be that of a hasty sampler, so a slower one must confirm it
 _HUGE_WEIGHT = 10.0  # root mean square; one such weight all but fixes a unit's state
 _LEAST_INPUT, _MOST_ERASED = 0.1, 0.75  # a standard deviation; a share of the hidden units
 
@@ -90,14 +90,20 @@ def compare_roughly(
     """
     if rbm.trained.n_updates < FEW_UPDATES or not has_enough_rows(data):
         return None
-    key, runs = fold(run.key, "samples"), []
+    key, layout, n_hidden = fold(run.key, "samples"), data.rows.layout, rbm.layouts[1].width
     with rbm.ladder(run.device) as ladder:
         rows = shuffled_states(data, ladder.machine, key)
-        for own in fold(key, 0), fold(key, 1):
-            states = sample_by_annealing(ladder, _ROUGH_CHAINS, _ROUGH_CHAINS, _ROUGH_RUNGS, own)
-            runs.append(to_rows(np.asarray(ladder.machine.visible.dense(states)), own))
-    layout, n_hidden = data.rows.layout, rbm.layouts[1].width
-    return run.group.broadcast(compare(rows, runs, layout, n_hidden, key, _ROUGH_SLACK))
+
+        def draw(n_rungs: int, key: Key) -> np.ndarray:
+            states = sample_by_annealing(ladder, _ROUGH_CHAINS, _ROUGH_CHAINS, n_rungs, key)
+            return to_rows(np.asarray(ladder.machine.visible.dense(states)), key)
+
+        for n_rungs in _ROUGH_RUNGS:
+            runs = [draw(n_rungs, fold(key, n_rungs + number)) for number in range(2)]
+            found = run.group.broadcast(compare(rows, runs, layout, n_hidden, key, _ROUGH_SLACK))
+            if not found.fault:
+                break
+    return found
 
 
 def check_samples(
@@ -142,9 +148,11 @@ def count_erased(machine: Machine, rows: np.ndarray) -> int:
 
 def rough_score(rbm: FittedRBM, data: Dataset, run: Run) -> float:
     """The mean log-likelihood of some rows."""
-    machine, key = rbm.on(run.backend), fold(run.key, "score")
-    log_weight = MonitoredRows(data, 2000, key).log_weight(machine)
-    return run.group.broadcast(log_weight - rough_log_partition(rbm, machine, key))
+    key = fold(run.key, "score")
+    with rbm.ladder(run.device) as ladder:
+        log_z = ais_log_partition(ladder, _ROUGH_RUNGS[-1], 128, key).value
+        log_weight = MonitoredRows(data, 2000, key).log_weight(ladder.machine)
+    return run.group.broadcast(log_weight - log_z)
 
 
 def rough_log_partition(rbm: FittedRBM, machine: Machine, key: Key) -> float:

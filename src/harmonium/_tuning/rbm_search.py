@@ -28,7 +28,7 @@ _FEWEST_HELD_OUT = 10  # with fewer, not even the noise of a lead is known
 _SETTLED_UPDATES, _SETTLED_EPOCHS = 2000, 200
 _TRIAL_GIBBS_STEPS = 2
 _WIDEST = 1024
-_AIS_RUNGS, _AIS_CHAINS = (1000, 4000), 128  # as many rungs as the trial had updates, within these
+_AIS_RUNGS, _AIS_CHAINS = (500, 4000), 128  # as many rungs as the trial had updates, within these
 _ERROR_OF_ONE_EPOCH = 1.0  # nats; a trial that has hardly seen its rows says little of overfitting
 
 
@@ -64,7 +64,7 @@ def choose_settings(settings: RBMSettings, data: Dataset, run: Run[FittedRBM]) -
         max(_SETTLED_UPDATES, _SETTLED_EPOCHS * n_batches),
     )
     n_steps = min(config.n_gibbs_steps, _TRIAL_GIBBS_STEPS)
-    brief = replace(plain, n_gibbs_steps=n_steps, n_iter=math.ceil(budget.n_updates / n_batches))
+    brief = replace(plain, n_gibbs_steps=n_steps, n_iter=max(1, budget.n_updates // n_batches))
     models: list[FittedRBM] = []
 
     def keep_first(rbm: FittedRBM) -> None:

@@ -25,7 +25,7 @@ def demo(
 
     digits, _ = load_mnist_5k()
     originals = digits[: outputs.N_SHOWN]
-    model = harmonium.RBM(100, random_state=0, verbose=1)
+    model = harmonium.RBM(100, n_iter=160, random_state=0, verbose=1)  # no search, to be quick
     drawers: outputs.Drawers = {
         "originals.png": lambda: draw.images(originals),
         "reconstructions.png": lambda: draw.reconstructions(model, originals),
