@@ -17,7 +17,9 @@ from harmonium._cli import main
 from harmonium._estimators.base import fitted_of
 from harmonium._models.rbm import reservoir
 from harmonium._models.rbm.fitted import FittedRBM
+from harmonium._models.rbm.trajectory_tempering import TrajectoryLearner
 from harmonium._sampling.temperatures import TemperatureLadder, annealing_betas
+from harmonium._training.divergence import refuse_overflow
 from harmonium._tuning import diagnosis, rbm_checks
 from harmonium._tuning import rbm as tuning
 from harmonium._tuning.auto import UpdateBudget
@@ -254,6 +256,18 @@ def test_ctrl_c_in_the_retraining_leaves_the_first_model_also_after_a_resume(
         with pytest.raises(KeyboardInterrupt):
             model.fit(X, callback=interrupt, checkpoint=tmp_path / "run")
         assert (model.algorithm_, model.n_iter_) == ("pcd", 160)
+
+
+@pytest.mark.parametrize("cause", ["callback", "overflow"])
+def test_a_retraining_that_ends_early_leaves_the_first_model(losing_a_cluster, cause, monkeypatch):
+    def overflow(learner, *_):
+        refuse_overflow(np.array(np.inf), learner.config)
+
+    if cause == "overflow":
+        monkeypatch.setattr(TrajectoryLearner, "step", overflow)
+    with pytest.warns(ConvergenceWarning, match="of the rows gets 0%"):
+        model = RBM(8, random_state=0).fit(X, callback=lambda model: model.algorithm_ == "ptt")
+    assert (model.algorithm_, model.n_iter_) == ("pcd", 160)
 
 
 @pytest.mark.parametrize("chosen", [{"algorithm": "pcd"}, {"n_iter": 100}], ids=str)

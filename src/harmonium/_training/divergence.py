@@ -6,6 +6,10 @@ from harmonium._backends.protocol import Array
 from harmonium._training.config import OptimizerConfig
 
 
+class DivergenceError(ValueError):
+    """A run's numbers have overflowed."""
+
+
 def refuse_overflow(arrays: object, config: OptimizerConfig) -> None:
     """`arrays` may be nested in lists and dicts."""
     if isinstance(arrays, list | dict):
@@ -13,7 +17,7 @@ def refuse_overflow(arrays: object, config: OptimizerConfig) -> None:
             refuse_overflow(branch, config)
     # Squares of anything larger overflow float32.
     elif not float(abs(cast(Array, arrays)).max()) < 1e15:
-        raise ValueError(f"Training diverged: the weights overflowed. {rate_too_high(config)}")
+        raise DivergenceError(f"Training diverged: the weights overflowed. {rate_too_high(config)}")
 
 
 def rate_too_high(config: OptimizerConfig) -> str:

@@ -13,6 +13,7 @@ from harmonium._models.rbm.labels import Objective
 from harmonium._models.rbm.monitor import LabelMonitor, RBMMonitor
 from harmonium._models.rbm.training import labelled_task, rbm_task, starting_point
 from harmonium._training.dataset import Dataset
+from harmonium._training.divergence import DivergenceError
 from harmonium._training.loop import Task, train
 from harmonium._training.run import Run
 from harmonium._training.schedules import rate_factor
@@ -185,7 +186,7 @@ def _retrain(
     run: Run[FittedRBM],
     first: FittedRBM | None,
 ) -> _Outcome:
-    """By trajectory tempering. The first model stays if this is stopped, or ends far worse."""
+    """By trajectory tempering. The first model stays if this stops, diverges or ends far worse."""
     stage = run.stage(1, run.start if run.progress.stage == 1 else None, run.publish)
     if stage.progress.fallback:
         first = FittedRBM.from_record(stage.progress.fallback, examples.train.rows.layout)
@@ -199,14 +200,25 @@ def _retrain(
         if first and not stage.progress.finished:
             run.publish(first)
         raise
-    if first and stage.progress.finished:
-        before, after = (
-            rbm_checks.rough_score(x, examples.train, run) for x in (first, second.rbm)
-        )
-        if after < before - _MOST_LOSS * abs(before):
-            run.publish(first)
-            return _Outcome(first, [], rbm_checks.compare_roughly(first, examples.train, run))
+    except DivergenceError:
+        if first is None:
+            raise
+        return _restored(first, examples.train, run)
+    if first and (
+        not stage.progress.finished or _is_far_worse(second.rbm, first, examples.train, run)
+    ):
+        return _restored(first, examples.train, run)
     return second
+
+
+def _is_far_worse(second: FittedRBM, first: FittedRBM, data: Dataset, run: Run[FittedRBM]) -> bool:
+    before, after = (rbm_checks.rough_score(x, data, run) for x in (first, second))
+    return after < before - _MOST_LOSS * abs(before)
+
+
+def _restored(first: FittedRBM, data: Dataset, run: Run[FittedRBM]) -> _Outcome:
+    run.publish(first)
+    return _Outcome(first, [], rbm_checks.compare_roughly(first, data, run))
 
 
 def _may_retrain(settings: RBMSettings, layouts: tuple[Layout, Layout]) -> bool:
