@@ -69,6 +69,11 @@ def test_weights_say_which_shares_are_right():
     assert model.diagnose(X, sample_weight=weights).problems == []
 
 
+def test_equal_weights_do_not_make_a_few_rows_seem_many():
+    model = by_hand([0, 0, 0, 0])
+    assert model.diagnose(X[::3], sample_weight=0.5) == model.diagnose(X[::3])
+
+
 def bits(n_rows, seed, shares=(1, 1, 1, 1), shift=0.0, pairing=0.9, repeats=60):
     """Four clusters in some columns, and 400 more columns that go in pairs."""
     rng = np.random.default_rng(seed)

@@ -56,7 +56,8 @@ def has_enough_rows(data: Dataset) -> bool:
 
 def shuffled_states(data: Dataset, machine: Machine, key: Key) -> np.ndarray:
     """Some of the rows, as whole dense states of equal weight. `machine` draws missing cells."""
-    sample = MonitoredRows(data.unweighted(_MOST_ROWS, key), _MOST_ROWS, key)
+    n_rows = min(round(data.n_observations), _MOST_ROWS)  # further repeats would hide their noise
+    sample = MonitoredRows(data.unweighted(n_rows, key), n_rows, key)
     sample.fill(machine)
     return sample.states[generator(key).permutation(len(sample.states))]
 
