@@ -70,6 +70,19 @@ def test_the_budget_has_no_cliff_and_is_a_small_share_of_a_large_fit():
     assert np.prod(budgets[-1]) <= 0.15 * 20_000
 
 
+def test_a_trial_keeps_to_its_budget_where_an_epoch_is_longer(monkeypatch):
+    lengths = set()
+
+    def note_length(rbm, *_):
+        lengths.add(rbm.trained.n_updates)
+        return Score(np.zeros(40))
+
+    monkeypatch.setattr(rbm_search, "_score", note_length)
+    monkeypatch.setattr(Budget, "beside", lambda *_: Budget(5, 7))
+    RBM(4, algorithm="pcd", batch_size=10, random_state=0).fit(digits()[:300, 16:32])
+    assert lengths == {7}
+
+
 @pytest.mark.slow
 def test_a_formula_that_does_not_suit_the_data_is_overruled(monkeypatch):
     monkeypatch.setattr(rbm_defaults, "_PRIOR_PRECISION", 20.0)

@@ -63,6 +63,9 @@ def choose_settings(settings: RBMSettings, data: Dataset, run: Run[FittedRBM]) -
         data.rows.width * settings.width,
         max(_SETTLED_UPDATES, _SETTLED_EPOCHS * n_batches),
     )
+    if n_batches > budget.n_updates:  # one epoch of all the rows would overrun the budget
+        n_batches = budget.n_updates
+        kept = replace(kept, members=kept.pick(n_batches * config.batch_size, fold(key, "kept")))
     n_steps = min(config.n_gibbs_steps, _TRIAL_GIBBS_STEPS)
     brief = replace(plain, n_gibbs_steps=n_steps, n_iter=max(1, budget.n_updates // n_batches))
     models: list[FittedRBM] = []
