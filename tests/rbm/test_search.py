@@ -155,3 +155,10 @@ def test_more_training_keeps_the_penalty_and_the_likelihood(more):
     assert model.weight_decay_ == 0.00123
     assert not np.array_equal(model.components_, weights)
     assert model.score(test) > before - 0.02
+
+
+@pytest.mark.parametrize("given", [{"early_stopping": True}, {"l1": 0.0}], ids=str)
+def test_a_warm_start_keeps_the_penalty_beside_other_settings(given):
+    model = RBM(4, n_iter=2, weight_decay=0.00123, warm_start=True, random_state=0, **given)
+    model.fit(clusters()).set_params(weight_decay="auto").fit(clusters())
+    assert model.weight_decay_ == 0.00123

@@ -53,7 +53,7 @@ def fit_rbm(
     is_resumed_first_fit = run.progress.origin is None and run.progress.step > 0
     is_continued = run.start and not afresh and not is_resumed_first_fit
     if is_continued:
-        chosen = _as_continued(settings, data, run)
+        chosen = _as_continued(settings, _split(settings, examples, run)[0], run)
     elif run.start:
         chosen = _as_resumed(settings, run.start)
     else:
@@ -145,9 +145,7 @@ def _task(
         start = planned(settings, examples.partly_labelled(), run.key, run.start)
         task = labelled_task(start, examples, objective, run)
     else:
-        data, validation = examples.features(), examples.validation
-        if settings.early_stopping and validation is None:
-            data, validation = data.hold_out(fold(run.key, "hold out"))
+        data, validation = _split(settings, examples, run)
         start = planned(settings, data, run.key, run.start)
         task = rbm_task(start, data, validation, run)
 
@@ -162,6 +160,15 @@ def _task(
         return check_against_constant(monitor, rbm.on(run.backend), labels, config, n_updates)
 
     return replace(task, check=check, early_stopping=settings.early_stopping)
+
+
+def _split(
+    settings: RBMSettings, examples: Examples, run: Run[FittedRBM]
+) -> tuple[Dataset, Dataset | None]:
+    """The training rows, and any validation rows."""
+    if settings.early_stopping and examples.validation is None:
+        return examples.features().hold_out(fold(run.key, "hold out"))
+    return examples.features(), examples.validation
 
 
 def _train_and_check(
@@ -255,8 +262,10 @@ def _as_continued(settings: RBMSettings, data: Dataset, run: Run[FittedRBM]) -> 
 
 def _with_prior(earlier: TrainingState, settings: RBMSettings, ratio: float = 1) -> RBMSettings:
     """The same prior, for a data set that is smaller by this ratio."""
-    decay, l1 = earlier.config.weight_decay * ratio, earlier.config.l1 * ratio**0.5
-    is_ours = is_auto(settings.weight_decay) and is_auto(settings.l1) and not settings.is_textbook
+    decay = earlier.config.weight_decay * ratio
+    l1 = earlier.config.l1 * ratio**0.5 if is_auto(settings.l1) else settings.l1
+    is_ours = is_auto(settings.weight_decay) and not settings.is_textbook
+    is_ours &= is_auto(settings.l1) or decay > 0
     return replace(settings, weight_decay=decay, l1=l1) if is_ours and (decay or l1) else settings
 
 
