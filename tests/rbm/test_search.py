@@ -146,6 +146,16 @@ def test_ctrl_c_in_the_search_leaves_a_model(monkeypatch):
     assert stopped.score(X) < 0
 
 
+def test_with_warm_start_an_interrupted_search_still_resumes(monkeypatch, tmp_path):
+    X, score = digits()[:300, 16:32], Score(np.zeros(40))
+    scored = mock.Mock(side_effect=[score, KeyboardInterrupt, *[score] * 20])
+    monkeypatch.setattr(rbm_search, "_score", scored)
+    model, unbroken = (RBM(4, algorithm="pcd", warm_start=True, random_state=0) for _ in range(2))
+    with pytest.raises(KeyboardInterrupt):
+        model.fit(X, checkpoint=tmp_path / "run")
+    assert same_weights(model.fit(X, checkpoint=tmp_path / "run"), unbroken.fit(X))
+
+
 @pytest.mark.parametrize("more", ["fit", "partial_fit"])
 def test_more_training_keeps_the_penalty_and_the_likelihood(more):
     train, test = digits()[:1500], digits()[1500:]

@@ -49,6 +49,8 @@ def fit_rbm(
     data, layouts = examples.train, (examples.train.rows.layout, settings.hidden_layout)
     if settings.algorithm == "ptt":
         _check_suits_trajectory_tempering(settings, layouts)
+    if run.progress.trials and not (run.progress.step or run.progress.stage):
+        run = replace(run, start=None)  # `warm_start` must not take a trial's model for the start
     # A checkpoint without an origin is that of a first fit, even if `warm_start` resumes it.
     is_resumed_first_fit = run.progress.origin is None and run.progress.step > 0
     is_continued = run.start and not afresh and not is_resumed_first_fit
