@@ -23,7 +23,7 @@ from harmonium._training.divergence import refuse_overflow
 from harmonium._tuning import diagnosis, rbm_checks
 from harmonium._tuning import rbm as tuning
 from harmonium._tuning.auto import UpdateBudget
-from harmonium._tuning.samples import compare
+from harmonium._tuning.samples import Comparison, Fault, compare
 from harmonium._units.layout import Layout
 from harmonium.datasets import load_mnist_5k
 
@@ -207,6 +207,24 @@ def test_a_penalty_that_erases_most_units_brings_a_warning():
     with pytest.warns(ConvergenceWarning, match=r"erased \d+ of 12 hidden units. Lower l1=0.02"):
         model = quick(12, l1=0.02, n_iter=30).fit(X)
     assert any("erased" in problem for problem in model.diagnose(X).problems)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize(("hidden", "may_temper"), [("bernoulli", True), ("relu", False)])
+def test_tempering_is_advised_only_where_it_is_allowed(hidden, may_temper, monkeypatch):
+    lost = Comparison({}, [Fault(2, "A cluster is lost.", is_of_modes=True)])
+    monkeypatch.setattr(rbm_checks, "compare_roughly", lambda *_: lost)
+    model = RBM(4, visible="gaussian", hidden=hidden, n_iter=80, random_state=0)
+    with pytest.warns(ConvergenceWarning, match="A cluster is lost") as caught:
+        model.fit(X)
+    assert ("ptt" in str(caught[-1].message)) == may_temper
+
+
+def test_one_column_is_not_expected_to_beat_independent_columns():
+    model = RBM.from_parameters([[0.0]], [0.05], [0.0])
+    found = model.diagnose(np.arange(400)[:, None] % 2)
+    assert found.gain < 0
+    assert found.problems == []
 
 
 def test_too_few_rows_are_refused():

@@ -114,16 +114,18 @@ def diagnose(
         problems = list(rbm_checks.check_penalty(machine, rows, settings))
         n_erased = rbm_checks.count_erased(machine, rows)
     comparison = compare(rows, [first, second], visible, hidden.width, key)
-    cause = _cause(rbm.training, rows)
+    cause, may_temper = _cause(rbm.training, rows), rbm_checks.could_temper(rbm)
     if not problems:
-        problems += rbm_checks.check_samples(comparison, rbm.training, may_temper=True, cause=cause)
+        problems += rbm_checks.check_samples(
+            comparison, rbm.training, may_temper=may_temper, cause=cause
+        )
 
     columns = Layer.on(NumpyBackend(), visible, data.base_field)
     gain = float(
         np.mean(scores + columns.self_energy(rows)) + columns.log_normalizer(columns.bias[None])[0]
     )
     of_gaussian = _gain_of_one_gaussian(rows[:, visible.units_of("gaussian")])
-    if gain <= 0 and not problems:
+    if gain <= 0 and not problems and len(visible.sizes) > 1:  # one column is independent
         fix = "If they are new to it, it has overfitted: raise weight_decay. Else raise n_iter."
         problems.append(
             f"On these rows the model is no better than independent columns. {cause or fix}"
@@ -149,10 +151,10 @@ def diagnose(
         gaps = scores[:_N_REVERSE_ROWS] - scoring.reverse_ais(rbm, device, rows[:_N_REVERSE_ROWS])
         reverse_gap = float(gaps.mean())
         if reverse_gap - 2 * gaps.std() / np.sqrt(len(gaps)) > _LARGEST_REVERSE_GAP:
+            fix = "Train with algorithm='ptt', or raise" if may_temper else "Raise"
             problems.append(
                 f"Reverse AIS is {reverse_gap:.1f} nats below AIS, so chains do not reach all "
-                "rows, and score is uncertain. "
-                + (cause or "Train with algorithm='ptt', or raise weight_decay.")
+                "rows, and score is uncertain. " + (cause or f"{fix} weight_decay.")
             )
 
     return Diagnosis(

@@ -68,7 +68,8 @@ def fit_rbm(
     if outcome is None or is_retrained:
         outcome = _retrain(settings, chosen, examples, run, outcome and outcome.rbm)
     rbm, problems, comparison = outcome
-    of_samples = rbm_checks.check_samples(comparison, rbm.trained, may_temper=not is_retrained)
+    may_temper = not is_retrained and rbm_checks.could_temper(rbm)
+    of_samples = rbm_checks.check_samples(comparison, rbm.trained, may_temper=may_temper)
     for problem in problems or of_samples:
         run.warn(problem)
 

@@ -106,6 +106,13 @@ def compare_roughly(
     return found
 
 
+def could_temper(rbm: FittedRBM) -> bool:
+    """Whether "ptt" is open to this model, and has not been tried."""
+    config = rbm.training.config if rbm.training else None
+    is_ruled_out = config is not None and (config.algorithm == "ptt" or config.l1_squared > 0)
+    return not is_ruled_out and not all(layout.continuous for layout in rbm.layouts)
+
+
 def check_samples(
     comparison: Comparison | None,
     state: TrainingState | None,
@@ -118,7 +125,6 @@ def check_samples(
         return
     if state:
         cause = cause or likely_cause(state.config, state.n_updates)
-        may_temper &= state.config.algorithm != "ptt" and not state.config.l1_squared
     if not fault.is_of_modes:
         usual = "Lower the penalties, or raise the number of hidden units."
     elif may_temper:
