@@ -79,6 +79,12 @@ def test_arff_keeps_the_fractions_of_an_integer_column(read, head):
     }
 
 
+@pytest.mark.parametrize("gap", ["\t", " \t\t", "\t,\t"])
+def test_arff_may_have_tabs_between_its_cells(read, arff, gap):
+    table = read(arff(["real", "string"], f"1.5{gap}'a\tb'\t\n?{gap}c\n"))
+    assert table.fillna(0).to_dict("list") == {"a0": [1.5, 0], "a1": ["a\tb", "c"]}
+
+
 def test_a_date_in_arff_can_be_dropped(read, arff):
     assert read(arff(['date "yyyy-MM-dd"', "real"], "2020-01-31,4\n"), drop=0).a1.tolist() == [4]
 

@@ -23,6 +23,8 @@ _RESPELLINGS = {
     rf"^{_NAME}[ \t](date|string)\b.*": r"\1 string",
     rf"^{_NAME}\t*(\{{.*\}})[ \t]*(%.*)?$": r"\1 \3",
 }
+# Quoted text and commas are matched so that the tabs in and beside them stay.
+_TAB = re.compile(r"""('(?:\\.|[^'\\])*+'|"(?:\\.|[^"\\])*+"|\s*+,\s*)| *+\t\s*""")
 _DENSEST = 0.1  # share of cells stored, past which a table of mixed columns is better off dense
 
 
@@ -34,6 +36,8 @@ def read_arff(text: str, request: Request) -> Contents:
         head = re.sub(spelling, plain, head, flags=re.IGNORECASE | re.MULTILINE)
     is_sparse = not any(re.search(r"(?m)^[ \t]*[^\s{%]", rows) for rows in rest)
     with explained("ARFF file", "Correct it, or save the rows as CSV."):
+        if not is_sparse:
+            rest = ["\n".join(map(_with_commas, rows.split("\n"))) for rows in rest]
         lines = "@data".join([head, *rest]).split("\n")
         found = arff.load(lines, return_type=arff.LOD if is_sparse else arff.DENSE)
         kinds = dict(found["attributes"])
@@ -42,6 +46,11 @@ def read_arff(text: str, request: Request) -> Contents:
     if is_sparse and found["data"]:
         return _sparse_contents(found["data"], kinds, request)
     return frames.contents(table, request)
+
+
+def _with_commas(row: str) -> str:
+    """Weka also takes tabs between cells."""
+    return _TAB.sub(lambda x: x[1] or ",", row.strip()) if "\t" in row else row
 
 
 def _dtypes(kinds: dict[str, Any]) -> dict[str, Any]:
