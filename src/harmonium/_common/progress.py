@@ -98,6 +98,8 @@ class _Log:
         self._done, self._owes_a_line, self.note = done, not is_passing, ""
         self._started, self._gap = time.monotonic(), _SECONDS_BETWEEN_LINES[0]
         self._due = self._started + self._gap
+        if 0 < done < total:  # a resumed run says where it starts
+            self._write()
 
     def advance(self, n_done: int) -> None:
         self._done += n_done

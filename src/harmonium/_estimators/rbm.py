@@ -167,8 +167,8 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, WeightsMixin[Fitted
     the trials make 15% of the fit's updates, or for a small model a few seconds' worth. The RBMs
     inside other models have no search.
 
-    - ``l1 = 0.4 * variance / sqrt(rows)`` is tried in place of `weight_decay`.
-    - The better penalty is raised, or else lowered, for as long as that helps.
+    - `weight_decay` is multiplied by 4, or else divided, for as long as that helps.
+    - ``l1 = 0.4 * variance / sqrt(rows)`` is then tried in its place.
     - ``n_components="auto"`` tries 256, then 64, 16 and 4, or else 1,024.
 
     **More training** keeps the chosen penalty. With an "auto" rate, it takes steps that are the

@@ -32,8 +32,8 @@ from harmonium._tuning.samples import Comparison, shuffled_states
 from harmonium._tuning.targets import check_against_constant
 from harmonium._units.layout import Layout
 
-# Retraining may lose this share of the likelihood, as a rough log Z flatters the first model.
-_MOST_LOSS = 0.02
+# Retraining may lose this share of the gain, as a rough log Z flatters the first model.
+_MOST_LOSS = 0.05
 _ANNEALED_AGE = 60  # updates of a stream, for each update of a run that went to its end
 
 
@@ -196,7 +196,7 @@ def _retrain(
     run: Run[FittedRBM],
     first: FittedRBM | None,
 ) -> _Outcome:
-    """By trajectory tempering. The first model stays if this stops, diverges or ends far worse."""
+    """By trajectory tempering. The first model stays if this stops, fails or ends far worse."""
     stage = run.stage(1, run.start if run.progress.stage == 1 else None, run.publish)
     if stage.progress.fallback:
         first = FittedRBM.from_record(stage.progress.fallback, examples.train.rows.layout)
@@ -210,7 +210,7 @@ def _retrain(
         if first and not stage.progress.finished:
             run.publish(first)
         raise
-    except DivergenceError:
+    except (DivergenceError, MemoryError):
         if first is None:
             raise
         return _restored(first, examples.train, run)
@@ -222,7 +222,7 @@ def _retrain(
 
 
 def _is_far_worse(second: FittedRBM, first: FittedRBM, data: Dataset, run: Run[FittedRBM]) -> bool:
-    before, after = (rbm_checks.rough_score(x, data, run) for x in (first, second))
+    before, after = (rbm_checks.rough_gain(x, data, run) for x in (first, second))
     return after < before - _MOST_LOSS * abs(before)
 
 

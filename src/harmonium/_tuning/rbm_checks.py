@@ -62,12 +62,7 @@ def check_likelihood(
 ) -> Iterator[str]:
     """At most one problem."""
     machine, visible, state = rbm.on(backend), rbm.layouts[0], rbm.trained
-    log_z = rough_log_partition(rbm, machine, key)
-    baseline = independent_columns(
-        visible,
-        state.base(visible),
-        lambda states: -np.asarray(machine.free_energy(backend.states(states))) - log_z,
-    )
+    baseline = _beside_columns(rbm, machine, rough_log_partition(rbm, machine, key))
     run = state.config, state.n_updates
     train: MonitoredRows = monitor.train
     found = list(check_baseline(baseline, train, monitor.validation, *run))
@@ -152,13 +147,23 @@ def count_erased(machine: Machine, rows: np.ndarray) -> int:
     return int(np.sum(fields.std(axis=0) < _LEAST_INPUT))
 
 
-def rough_score(rbm: FittedRBM, data: Dataset, run: Run) -> float:
-    """The mean log-likelihood of some rows."""
+def rough_gain(rbm: FittedRBM, data: Dataset, run: Run) -> float:
+    """The mean log-likelihood of some rows, less that under independent columns."""
     key = fold(run.key, "score")
     with rbm.ladder(run.device) as ladder:
+        machine, rows = ladder.machine, MonitoredRows(data, 2000, key)
+        rows.fill(machine)
         log_z = ais_log_partition(ladder, _ROUGH_RUNGS[-1], 128, key).value
-        log_weight = MonitoredRows(data, 2000, key).log_weight(ladder.machine)
-    return run.group.broadcast(log_weight - log_z)
+        ours, theirs = _beside_columns(rbm, machine, log_z).scores(rows)
+    return run.group.broadcast(ours - theirs)
+
+
+def _beside_columns(rbm: FittedRBM, machine: Machine, log_z: float) -> Baseline[MonitoredRows]:
+    return independent_columns(
+        rbm.layouts[0],
+        rbm.trained.base(rbm.layouts[0]),
+        lambda states: -np.asarray(machine.free_energy(machine.backend.states(states))) - log_z,
+    )
 
 
 def rough_log_partition(rbm: FittedRBM, machine: Machine, key: Key) -> float:

@@ -85,10 +85,10 @@ def choose_settings(settings: RBMSettings, data: Dataset, run: Run[FittedRBM]) -
     try:
         if seeks_width:
             search.walk(_widened, (1 / STEP, STEP))
+        if seeks_penalty:
+            search.walk(lambda best, factor: best._replace(weight_decay=best.weight_decay * factor))
         if seeks_penalty and is_auto(settings.l1):
             search.offer(search.best._replace(weight_decay=0.0, l1=_lasso_penalty(settings, data)))
-        if seeks_penalty:
-            search.walk(_penalised if is_auto(settings.l1) else _decayed)
     except KeyboardInterrupt:
         if models:  # Ctrl-C leaves a usable model
             run.publish(models[0])
@@ -100,15 +100,6 @@ def choose_settings(settings: RBMSettings, data: Dataset, run: Run[FittedRBM]) -
 
 def _widened(best: _Candidate, factor: float) -> _Candidate:
     return best._replace(n_components=int(np.clip(best.n_components * factor, 1, _WIDEST)))
-
-
-def _decayed(best: _Candidate, factor: float) -> _Candidate:
-    return best._replace(weight_decay=best.weight_decay * factor)
-
-
-def _penalised(best: _Candidate, factor: float) -> _Candidate:
-    """An L1 penalty goes as the root of a Gaussian prior's precision."""
-    return _decayed(best, factor)._replace(l1=best.l1 * factor**0.5)
 
 
 def _lasso_penalty(settings: RBMSettings, data: Dataset) -> float:
