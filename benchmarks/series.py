@@ -1,19 +1,127 @@
-"""The conditional RBM with defaults, on chorales and on motion capture."""
+"""The conditional RBM with defaults, on dated series, music and motion capture.
 
+`peers` needs `pip install statsmodels`.
+"""
+
+import time
+import warnings
 from unittest import mock
 
 import common
 import numpy as np
+import pandas as pd
 from sklearn.linear_model import RidgeCV
 
-from harmonium import ConditionalRBM
+from harmonium import ConditionalRBM, read_data
 from harmonium._baselines.autoregression import Autoregression
+from harmonium._training.windows import Futures
+
+# The frames in a season, and in a forecast.
+_SETS = {
+    "airline": (12, 12),
+    "car_sales": (12, 12),
+    "temperatures": (365, 30),
+    "taxi_rides": (336, 336),
+    "pollution": (24, 24),
+}
+_N_ORIGINS = 8
 
 
-def fitted(X, lengths):
-    seconds, model = common.timed(ConditionalRBM(random_state=0).fit, X, lengths)
-    print(f"fit in {seconds:.0f} s: {model.n_lags_} lags, weight decay {model.weight_decay_:g}")
+def fitted(X, lengths=None, **params):
+    with warnings.catch_warnings(action="ignore"):
+        ConditionalRBM(2, n_iter=1, n_lags=1).fit(np.arange(50.0) ** 0.5)  # loads the kernels
+    started = time.process_time()
+    model = ConditionalRBM(random_state=0, n_threads=1, **params).fit(X, lengths)
+    print(
+        f"fit in {time.process_time() - started:.0f} CPU s: {len(model.lags_)} lags up to "
+        f"{model.n_lags_}, weight decay {model.weight_decay_:g}, noise {model.past_noise_:g}"
+    )
     return model
+
+
+class Backtest:
+    """A model learns the first three quarters of a file, and forecasts from origins in the rest."""
+
+    def __init__(self, folder, name, validate):
+        table = read_data(folder / "series" / f"{name}.csv")
+        self.table = table[: len(table) * 3 // 4] if validate else table
+        self.season, self.n_steps = _SETS[name]
+        first, last = len(self.table) * 3 // 4, len(self.table) - self.n_steps
+        self.origins = np.linspace(first, last, _N_ORIGINS).astype(int)
+        self.train, self.numbers = self.table[:first], self.table.select_dtypes("number")
+        self.truth = np.array([self.numbers[at : at + self.n_steps] for at in self.origins])
+
+    def over_origins(self, forecast):
+        return np.array([forecast(self.table[:at]) for at in self.origins], float)
+
+    def ratio(self, forecasts):
+        """Of its mean absolute error to seasonal-naive's, with the columns standardised."""
+        steps = np.arange(self.n_steps) % self.season - self.season
+        naive = self.numbers.ffill().to_numpy()[self.origins[:, None] + steps]
+        spreads = self.numbers[: len(self.train)].std().to_numpy()
+        ours, theirs = (np.nanmean(np.abs(x - self.truth) / spreads) for x in (forecasts, naive))
+        return ours / theirs
+
+
+def autoregression_alone(model, past, n_steps=1):
+    """Its Gaussian columns. The others keep their last value."""
+    windows, encoding = model._windows(model._arranged(past, None))
+    futures, linear = Futures(windows, np.array([len(windows) - 1])), model._fitted.autoregression
+    frames = windows.frames[-1:].repeat(n_steps, axis=0)
+    for frame in frames:
+        frame[linear.units] = linear.predict(futures.past(), len(frame))[0][0, linear.units]
+        futures.append(frame[None])
+    return encoding.decode(frames)[:, encoding.layout.families == "gaussian"]
+
+
+def dated_figures(test):
+    model, n_steps, columns = fitted(test.train), test.n_steps, test.numbers.columns
+    with warnings.catch_warnings(action="ignore"):  # of bounds, such as no rain below zero
+        both = test.over_origins(lambda X: model.forecast(X, n_steps)[columns])
+        alone = test.over_origins(lambda X: autoregression_alone(model, X, n_steps))
+        lows, highs = test.over_origins(
+            lambda X: [x[columns] for x in model.forecast_quantiles(X, n_steps, random_state=0)]
+        ).swapaxes(0, 1)
+    is_covered = (lows <= test.truth) & (test.truth <= highs)
+    return test.ratio(both), test.ratio(alone), is_covered[~np.isnan(test.truth)].mean()
+
+
+def dated(folder, validate):
+    """The files as they are, beside repeating the last season."""
+    line, found = "{}: {:.2f}; the autoregression alone {:.2f}; 80% intervals cover {:.0%}", []
+    for name in _SETS:
+        found.append(dated_figures(Backtest(folder, name, validate)))
+        print(line.format(name, *found[-1]))
+    print(line.format("all", *np.exp(np.log(found).mean(axis=0))[:2], np.mean(found, axis=0)[2]))
+
+
+def peers(folder, validate):
+    """On the one set with several columns, each of which they take alone."""
+    from statsmodels.tsa.api import SARIMAX, ETSModel
+
+    test = Backtest(folder, "pollution", validate)
+    models = {
+        "exponential smoothing": lambda y: ETSModel(
+            y, trend="add", damped_trend=True, seasonal="add", seasonal_periods=test.season
+        ),
+        "ARIMA(2,0,1)(1,0,0)": lambda y: SARIMAX(
+            y, order=(2, 0, 1), seasonal_order=(1, 0, 0, test.season), trend="c"
+        ),
+    }
+    for name, peer in models.items():
+        forecasts = np.empty_like(test.truth)
+        for at, (_, column) in enumerate(test.numbers.ffill().items()):
+            with warnings.catch_warnings(action="ignore"):
+                params = peer(column[: len(test.train)]).fit(disp=False).params
+                for own, origin in zip(forecasts, test.origins, strict=True):
+                    own[:, at] = peer(column[:origin]).smooth(params).forecast(test.n_steps)
+        print(f"{name}: {test.ratio(forecasts):.2f}")
+
+
+def speed(folder, validate):
+    """All of the taxi rides."""
+    for n_lags in "auto", 336:
+        fitted(pd.read_csv(folder / "series" / "taxi_rides.csv"), n_lags=n_lags)
 
 
 def chorales(folder, validate):
@@ -31,17 +139,19 @@ def chorales(folder, validate):
     print("a frame in {:.1f} ms, with {:.1f} notes; the data has {:.1f}".format(seconds, *notes))
 
 
-def no_autoregression(windows):
+def nottingham(folder, validate):
+    """On the first 1,000 frames."""
+    data, part = np.load(folder / "music" / "nottingham.npz"), "valid" if validate else "test"
+    model = fitted(data["train"], data["train_lengths"])
+    lengths = np.diff(np.unique(data[f"{part}_lengths"].cumsum().clip(max=1000)), prepend=0)
+    print(f"Nottingham: {model.score(data[part][:1000], lengths):.2f} nats a frame")
+
+
+def no_autoregression(windows, form):
     """Predicts each standardised column's mean, which leaves all the work to the RBM."""
-    units, n_fits = windows.frame_layout.units_of("gaussian"), windows.n_lags + 1
-    zeros = np.zeros((n_fits, len(units)))
-    return Autoregression(units, [zeros[:0]] * n_fits, zeros, zeros + 1)
-
-
-def autoregression_alone(model, pasts):
-    fitted, encoding = model._fitted, model._encoding
-    rows = np.concatenate([model._windows(past, None)[0].past_after() for past in pasts])
-    return encoding.decode(fitted.autoregression.predict(rows, encoding.layout.width)[0])
+    units = windows.frame_layout.units_of("gaussian")
+    zeros = np.zeros((1, len(units)))
+    return Autoregression(units, [zeros[:0]], zeros, zeros + 1)
 
 
 def motion(folder, validate):
@@ -64,7 +174,7 @@ def motion(folder, validate):
     ridge = RidgeCV(np.logspace(-3, 4, 15)).fit(inputs.reshape(len(inputs), -1), targets)
     guesses = {
         "both": np.concatenate(list(map(model.forecast, pasts))),
-        "autoregression alone": autoregression_alone(model, pasts),
+        "autoregression alone": np.concatenate([autoregression_alone(model, x) for x in pasts]),
         "RBM alone": np.concatenate(list(map(rbm.forecast, pasts))),
         "RidgeCV": ridge.predict(pasts[:, -model.n_lags_ :].reshape(len(pasts), -1)),
         "the last frame": pasts[:, -1],
@@ -75,5 +185,12 @@ def motion(folder, validate):
 
 if __name__ == "__main__":
     common.run_cases(
-        __doc__, chorales, motion, validate="score validation series: to choose settings"
+        __doc__,
+        dated,
+        peers,
+        speed,
+        chorales,
+        nottingham,
+        motion,
+        validate="score validation series: to choose settings",
     )

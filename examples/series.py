@@ -1,17 +1,18 @@
-"""Forecast two noisy waves, draw a continuation, and find a glitch."""
+"""Forecast daily sales with an interval, and find an unusual day."""
 
 import numpy as np
+import pandas as pd
 
 from harmonium import ConditionalRBM, plot
 
-time = np.arange(1200)
-X = np.column_stack([np.sin(time / 4), np.sin(time / 9) ** 3])
-X += np.random.default_rng(0).normal(0, 0.05, X.shape)
+days = pd.date_range("2023-01-02", periods=428)
+sales = 50 + np.arange(428) / 10 + 20 * (days.day_of_week > 4)
+X = pd.DataFrame({"sales": np.random.default_rng(0).normal(sales, 2)}, index=days)
 
-model = ConditionalRBM(32, random_state=0).fit(X[:1000])
-error = np.abs(model.forecast(X[:1000], 20) - X[1000:1020]).mean()
-print(f"With {model.n_lags_} lags, the next 20 frames are off by {error:.2f}; the noise is 0.05")
-plot.series(model, X, random_state=0).savefig("series.png")
+model = ConditionalRBM(32, random_state=0).fit(X[:400])
+error = (model.forecast(X[:400], 28) - X[400:]).abs().mean().item()
+print(f"The next four weeks are off by {error:.2f} a day; the noise alone gives 1.6")
+plot.series(model, X, 42, random_state=0).savefig("series.png")
 
-X[1100] += 0.5
-print("The least likely frame is", 1000 + model.score_samples(X[1000:]).argmin())
+X.loc["2024-02-14"] += 20
+print("The least likely day is", X.index[model.score_samples(X).argmin()].date())

@@ -262,8 +262,8 @@ def _(ran, out):
 @checks("python", "series", epochs=20)
 @checks("example", "series", epochs=20)
 def _(ran, out):
-    assert decimals(out)[0] < 0.15
-    assert out.split()[-1] == "1100"
+    assert decimals(out)[0] < 2.5
+    assert out.split()[-1] == "2024-02-14"
     assert_drawn("series.png")
 
 

@@ -32,9 +32,35 @@ def test_several_series_in_one_file(run, refused, tmp_path):
     run("plot m waves.csv -o pictures")
     assert (tmp_path / "pictures" / "series.png").exists()
     assert "lags" in run("info m").out
-    table.sample(frac=1, random_state=0).to_csv("mixed.csv", index=False)
-    assert "sort the file by series" in refused("score m mixed.csv")
+    in_turn = np.arange(240).reshape(2, 120).T.ravel()
+    table.iloc[in_turn].to_csv("mixed.csv", index=False)
+    assert_allclose(
+        pd.read_csv(io.StringIO(run("score m mixed.csv --each").out)).log_likelihood,
+        scores[in_turn],
+        rtol=1e-4,
+    )
     assert "--task series" in refused("train waves.csv --series site -o other")
+
+
+def test_a_dated_file_with_the_newest_row_first(run, refused):
+    days = pd.date_range("2021-01-01", periods=60).strftime("%d/%m/%Y")
+    y = 100 + np.arange(60) + np.random.default_rng(0).normal(0, 0.1, 60)
+    pd.DataFrame({"day": days, "year": range(1960, 2020), "y": y})[::-1].to_csv(
+        "s.csv", index=False
+    )
+    train = "train s.csv --task series --hidden 2 --epochs 2 --seed 0 --force -o m"
+    for flags, drop, labels in [
+        ("", "--drop year", {"day": "2021-03-02"}),
+        ("--time year", "--drop day", {"year": 2020}),
+        ("", "--drop day --drop year", {}),
+    ]:
+        run(f"{train} {flags} {drop}")
+        coming = pd.read_csv(io.StringIO(run(f"forecast m s.csv {drop}").out))
+        assert coming.iloc[0].to_dict() == labels | {"y": pytest.approx(160, abs=1)}
+    band = pd.read_csv(io.StringIO(run("forecast m s.csv --drop year --quantiles 0.1,0.9").out))
+    assert list(band) == ["day", "quantile", "y"]
+    assert 159 < band.y[0] < band.y[1] < 161
+    assert "such as 0.1,0.9" in refused("forecast m s.csv --quantiles low")
 
 
 def test_a_dbm_scores_draws_and_imputes(run, table):

@@ -14,6 +14,7 @@ from harmonium import ConditionalRBM
 from harmonium._common.process_group import SINGLE_PROCESS
 from harmonium._models.conditional.training import ConditionalLearner
 from harmonium._training.batches import Batch
+from harmonium._training.windows import Futures
 from harmonium._tuning import conditional as tuning
 from harmonium._tuning.auto import UpdateBudget
 
@@ -24,6 +25,10 @@ BRIEF = {"n_iter": 30, "batch_size": 30, "random_state": 0}
 @pytest.fixture(scope="module")
 def model():
     return ConditionalRBM(3, n_lags=2, learning_rate=0.03, **BRIEF).fit(X, LENGTHS)
+
+
+def windows(model, frames):
+    return model._windows(model._arranged(frames, None))[0]
 
 
 def past_of(frames):
@@ -47,7 +52,7 @@ def test_each_frame_has_its_exact_likelihood_and_features(model):
 
 
 def test_ais_and_its_reverse_give_the_exact_likelihoods(model, backend, monkeypatch):
-    fitted, rows = model._fitted, model._windows(X[:40], None)[0].read(slice(None))
+    fitted, rows = model._fitted, windows(model, X[:40]).read(slice(None))
     exact = fitted.log_likelihoods(backend, rows, (2, 1))
     monkeypatch.setattr("harmonium._models.conditional.model._MOST_STATES_ENUMERATED", 0)
     _, distinct = np.unique(rows[:, 4:], axis=0, return_index=True)  # a past fixes the draws
@@ -70,12 +75,28 @@ def test_a_step_follows_the_gradient(model, backend):
     assert_allclose(new.from_past - old.from_past, np.outer(past_of(X[:5]), exact[12:]), atol=error)
 
 
-def test_draws_and_forecasts_follow_the_model(model):
+def test_draws_and_forecasts_follow_the_model(model, backend):
     oracle = oracle_after(model, X[:7])
-    frames, _ = next(model._continuations(X[:7], 1, 4000, 0)[1])
+    futures = Futures(windows(model, X), np.array([6]), 4000)
+    frames, _ = next(model._fitted.continuations(backend, futures, 1, 1, 0))
     assert follows(frames, oracle.p_v)
     assert_allclose(model.forecast(X[:7])[0], oracle.p_v @ oracle.v, atol=Z_LIMIT * 0.5 / 16)
     assert_array_equal(*(model.sample(9, start=X[:3], random_state=1) for _ in range(2)))
+
+
+def test_missing_cells_are_summed_out_of_a_score(model):
+    oracle, gappy = oracle_after(model, X[:5]), X[:7].copy()
+    gappy[5, 1:3] = gappy[6] = np.nan
+    agrees = (oracle.v[:, [0, 3]] == X[5, [0, 3]]).all(axis=1)
+    assert_allclose(model.score_samples(gappy)[5:], [np.log(oracle.p_v @ agrees), 0], atol=0.05)
+
+
+def test_missing_bits_are_learnt_around_and_guessed():
+    gappy = np.where(np.random.default_rng(0).random(X.shape) < 0.2, np.nan, X)
+    model = ConditionalRBM(3, n_lags=2, learning_rate=0.03, **BRIEF).fit(gappy)
+    assert model.score(rounds(seed=1)) > -1.4  # without the past, the best is -2.1
+    past = np.vstack([np.eye(4), np.eye(4), np.full((2, 4), np.nan)])
+    assert model.forecast(past)[0].argmax() == 2
 
 
 def test_a_crowded_frame_joins_the_past_no_fuller_than_any_in_training(model):
@@ -130,7 +151,7 @@ def test_a_trend_goes_on_and_a_season_sets_the_lags():
 def test_trials_drop_noise_that_hides_a_curve(monkeypatch):
     monkeypatch.setattr(tuning, "_TRIAL_RUN", UpdateBudget(0, 800, 800))
     monkeypatch.setattr(tuning, "_RUN", UpdateBudget(0, 800, 800))
-    monkeypatch.setattr(tuning, "_MOST_STEPS", 0)
+    monkeypatch.setattr(tuning, "_MOST_TRIALS", 0)
     series = [0.3]
     for _ in range(600):
         series.append(3.9 * series[-1] * (1 - series[-1]))
@@ -158,7 +179,6 @@ def test_a_table_keeps_its_names_and_categories():
         ((X, X[:, 0]), "lengths must"),
         ((X.reshape(3, 100, 4),), "np.concatenate"),
         (([X[:5], X[5:]],), "np.concatenate"),
-        ((np.where(np.arange(300)[:, None] == 7, np.nan, X),), "row 7.*Interpolate"),
         ((X, [1] * 300), "none has a past"),
     ],
 )

@@ -155,6 +155,7 @@ class Sources:
     unlabeled: Path | None = None
     columns: str | None = None
     series: str | None = None
+    time: str | None = None
 
     @property
     def labels_of_data(self) -> Path | None:

@@ -96,8 +96,9 @@ def _check_sources(task: str, sources: Sources) -> None:
     is_supervised = task in ("classify", "regress")
     if sources.columns and task != "recommend":
         raise ValueError("--columns needs --task recommend. To leave a column out, use --drop.")
-    if sources.series and task != "series":
-        raise ValueError("--series needs --task series. Add that, or leave it out.")
+    if (sources.series or sources.time) and task != "series":
+        flag = "--series" if sources.series else "--time"
+        raise ValueError(f"{flag} needs --task series. Add that, or leave it out.")
     if targets and task == "recommend":
         raise ValueError("--target does not apply to ratings. To choose columns, use --columns.")
     if labels and not is_supervised:

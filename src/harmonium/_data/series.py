@@ -1,44 +1,21 @@
-"""Checking users' series, and the encoding that suits them."""
+"""The encoding that suits a series, and the bounds on its future."""
 
-from dataclasses import replace
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Self, cast
 
 import numpy as np
-import pandas as pd
 
+from harmonium._common.notices import literal, warn
 from harmonium._data.column_types import standardised
-from harmonium._data.containers import standard_form
 from harmonium._data.encoding import Encoding
 from harmonium._data.support import Support
-from harmonium._data.table import Table
+from harmonium._data.table import Table, listed
 from harmonium._data.validation import rows_to_infer
-from harmonium._training.windows import Windows
+from harmonium._training.windows import Lags, Windows
 
-_NO_MISSING = (
-    "A series can have no missing cell or unknown category. Interpolate it, or cut the series "
-    "there and give the parts' lengths."
-)
-
-
-def as_frames(X: Any) -> Any:
-    """A flat series is one column. A stack of series is refused, as it would pass for images."""
-    is_nested = isinstance(X, list | tuple) and len(X) and np.ndim(X[0]) > 1
-    if is_nested or getattr(X, "ndim", 0) > 2:
-        raise ValueError(
-            "X must have one frame a row. Join several series with np.concatenate, and give "
-            "their lengths. Flatten frames that are images."
-        )
-    X = standard_form(X)
-    if isinstance(X, pd.Series):
-        return X.to_frame()
-    return np.reshape(X, (-1, 1)) if np.ndim(X) == 1 else X
-
-
-def ages_in(table: Table, lengths: Any) -> np.ndarray:
-    """How many frames of its own series come before each."""
-    table.refuse_missing(_NO_MISSING)
-    counts = _checked(lengths, table.values.shape[0])
-    return np.arange(counts.sum()) - (counts.cumsum() - counts).repeat(counts)
+_ROOM = 2  # spans of the values seen
+_STEADY_FALL = -0.8  # a column's correlation with time
+_SLACK = 0.02  # standard deviations, by which a bound may move a result without a warning
 
 
 def series_encoding(encoding: Encoding, table: Table) -> Encoding:
@@ -54,32 +31,75 @@ def with_room_for(encoding: Encoding, table: Table) -> Encoding:
     """
     assert encoding.support is not None
     lows, highs = table.column_ranges()
-    room = 2 * (highs - lows)
+    room = _ROOM * (highs - lows)
     bounds = np.array([np.where(lows < 0, lows - room, (lows - room).clip(0)), highs + room])
     fences = np.full_like(bounds, np.inf) * [[-1], [1]]
     wider = replace(encoding.support, bounds=bounds, fences=fences)
     return replace(encoding, support=encoding.support | wider)
 
 
-def windows_of(table: Table, encoding: Encoding, ages: np.ndarray, n_lags: int = 0) -> Windows:
+def windows_of(table: Table, encoding: Encoding, ages: np.ndarray, lags: Lags = ()) -> Windows:
     rows = rows_to_infer(table, encoding, strict=True)
-    return Windows(rows.read_dense(slice(None), rows.dtype), encoding.layout, ages, n_lags)
+    return Windows.of(rows.read_dense(slice(None), rows.dtype), encoding.layout, ages, lags)
 
 
-def unit_limits(encoding: Encoding) -> np.ndarray:
-    """The least and greatest value of each unit, shape (2, units)."""
-    assert encoding.support is not None
-    limits = (encoding.support.bounds - encoding.shift) / encoding.scale
-    return limits.repeat(encoding.layout.sizes, axis=1)
+@dataclass(frozen=True)
+class Bounds:
+    """On the frames that follow one series. They widen with each step, so a trend can go on."""
+
+    encoding: Encoding
+    units: np.ndarray  # steps x 2 x Gaussian units
+
+    @classmethod
+    def after(cls, past: np.ndarray, encoding: Encoding, n_steps: int) -> Self:
+        """`past` is the series so far as the values of units, and may be empty."""
+        is_real = encoding.layout.families == "gaussian"
+        shift, scale = encoding.shift[is_real], encoding.scale[is_real]
+        lows, highs = cast(Support, encoding.support).bounds[:, is_real]
+        values = past[:, encoding.layout.units_of("gaussian")] * scale + shift
+        pace, has_floor = np.zeros(len(scale)), lows >= 0
+        if len(values) > 1:
+            pace = _ROOM * np.ptp(values, axis=0) / len(values)
+            has_floor = (lows >= 0) & ~_is_falling(values, scale)
+            lows = np.where(has_floor, lows, lows.clip(max=values.min(axis=0) - pace * len(values)))
+        growth = pace * np.arange(n_steps)[:, None]
+        lows = np.where(has_floor, (lows - growth).clip(0), lows - growth)
+        return cls(encoding, (np.stack([lows, highs + growth], axis=1) - shift) / scale)
+
+    @property
+    def farthest(self) -> float:
+        """Far outside them: where a path is held so that it cannot overflow."""
+        return 10 * float(np.abs(self.units).max(initial=1))
+
+    def clip(self, frames: np.ndarray) -> np.ndarray:
+        """Clip frames of shape (results, steps, units) in place. Gives which columns that moved."""
+        layout = self.encoding.layout
+        given = frames[..., layout.units_of("gaussian")]
+        frames[..., layout.units_of("gaussian")] = held = given.clip(*self.units.swapaxes(0, 1))
+        has_moved = np.zeros(len(layout.sizes), bool)
+        has_moved[layout.families == "gaussian"] = (np.abs(held - given) > _SLACK).any(axis=(0, 1))
+        return has_moved
 
 
-def _checked(lengths: Any, n_frames: int) -> np.ndarray:
-    given = np.asarray([n_frames] if lengths is None else standard_form(lengths))
-    are_counts = given.dtype.kind in "iuf" and given.ndim == 1 and (given == given // 1).all()
-    if not (are_counts and (given > 0).all() and given.sum() == n_frames):
-        raise ValueError(
-            "lengths must give the number of frames in each series: whole numbers above 0 that "
-            f"add up to the {n_frames} rows. For one series, leave it out. A Pipeline passes its y "
-            "as lengths, so call fit and transform outside one."
+def _is_falling(values: np.ndarray, scale: np.ndarray) -> np.ndarray:
+    """Whether each column heads for zero like a balance, and has not come to rest like a count."""
+    time = np.arange(len(values)) - (len(values) - 1) / 2
+    has_rested = (np.abs(values) < 1e-5 * scale).sum(axis=0) > 1
+    trend = (time[:, None] * values).mean(axis=0)
+    return (trend < _STEADY_FALL * time.std() * values.std(axis=0) - 1e-6 * scale) & ~has_rested
+
+
+def without_bounds(encoding: Encoding) -> Encoding:
+    """To decode what `Bounds` has clipped. Draws are still rounded to possible values."""
+    support = cast(Support, encoding.support)
+    free = Support.unlimited(len(encoding.families)).bounds
+    return replace(encoding, support=replace(support, bounds=free))
+
+
+def warn_of_bounds(has_moved: np.ndarray, names: list[str] | None) -> None:
+    if has_moved.any():
+        columns = listed(literal(names[at]) if names else str(at) for at in has_moved.nonzero()[0])
+        warn(
+            f"Some results in column {columns} were held at a bound: at 0 if the column has never "
+            "been negative, or else far beyond its values so far. The model alone would pass it."
         )
-    return given.astype(np.int64)

@@ -34,13 +34,14 @@ class Fences:
         fences = cls(free.bounds, free.fences, np.full(len(families), np.inf))
         series = np.cumsum(ages == 0)
         for at in np.flatnonzero(families == "gaussian"):
-            cells = frames[:, at].astype(np.float64)
+            is_seen = ~np.isnan(frames[:, at])
+            cells = frames[is_seen, at].astype(np.float64)
             tame, (low, high) = without_wild(*np.unique(cells, return_counts=True))
             low = max(low, _floor(tame))
             is_tame = (low <= cells) & (cells <= high)
             fences.usual[:, at] = cells[is_tame].min(), cells[is_tame].max()
             fences.values[:, at] = low, high
-            fences.steps[at] = _longest_step(cells[is_tame], series[is_tame])
+            fences.steps[at] = _longest_step(cells[is_tame], series[is_seen][is_tame])
         return fences
 
     def wild_cells(self, table: Table, ages: np.ndarray, outcome: str) -> np.ndarray:
@@ -50,9 +51,10 @@ class Fences:
         is_wild, series = np.zeros_like(is_far), np.cumsum(ages == 0)
         for at in np.flatnonzero(np.isfinite(self.values[1]) | np.isfinite(self.steps)).tolist():
             cells = frames[:, at].astype(np.float64)
+            is_seen = ~np.isnan(cells)
             if is_far[:, at].any():
-                is_wild[:, at] = self._in_wild_runs(cells, series, at)
-            rest = ~is_wild[:, at]
+                is_wild[is_seen, at] = self._in_wild_runs(cells[is_seen], series[is_seen], at)
+            rest = is_seen & ~is_wild[:, at]
             is_wild[rest, at] = _are_spikes(cells[rest], series[rest], self.steps[at])
         if is_wild.any():
             counts = is_wild.sum(axis=0)
@@ -105,6 +107,8 @@ def _floor(distinct: np.ndarray) -> float:
 def _longest_step(cells: np.ndarray, series: np.ndarray) -> float:
     """The steps' fence, or twice the largest jump that lasts, such as a sawtooth's fall."""
     steps = np.diff(cells)[np.diff(series) == 0]
+    if not len(steps):
+        return np.inf
     _, (_, fence) = without_wild(*np.unique(np.append(steps, -steps), return_counts=True))
     rest = ~_are_spikes(cells, series, fence)
     lasting = np.diff(cells[rest])[np.diff(series[rest]) == 0]
@@ -137,10 +141,12 @@ def interpolated(table: Table, fences: Fences, ages: np.ndarray) -> Table:
     # Series lie so far apart in this time that a cell at the end of one ignores the next.
     times = np.arange(len(frames)) + 1e3 * len(frames) * series
     for at in np.flatnonzero(is_wild.any(axis=0)):
-        wild, tame = is_wild[:, at], frames[~is_wild[:, at], at]
+        wild, is_tame = is_wild[:, at], ~is_wild[:, at] & ~np.isnan(frames[:, at])
+        tame = frames[is_tame, at]
         if not len(tame):
             raise ValueError(f"Column {table.label(at)} has only wild values. Check its units.")
         levels = np.unique(tame)
         borders = levels[1:] / 2 + levels[:-1] / 2
-        frames[wild, at] = levels[borders.searchsorted(np.interp(times[wild], times[~wild], tame))]
+        guesses = np.interp(times[wild], times[is_tame], tame)
+        frames[wild, at] = levels[borders.searchsorted(guesses)]
     return table.with_values(frames)

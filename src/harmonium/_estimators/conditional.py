@@ -1,26 +1,29 @@
 """The conditional RBM, for time series."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
-from sklearn.utils import Tags
 
 from harmonium._common.blocks import blocks, gather
 from harmonium._common.digests import digest_of_arrays
+from harmonium._common.keys import fold
+from harmonium._data.dates import Step
 from harmonium._data.encoding import Encoding
 from harmonium._data.series import (
-    ages_in,
-    as_frames,
+    Bounds,
     series_encoding,
-    unit_limits,
+    warn_of_bounds,
     windows_of,
     with_room_for,
+    without_bounds,
 )
+from harmonium._data.timeline import Calendar, Timeline, arrange
 from harmonium._data.validation import rows_to_learn
 from harmonium._data.wild_frames import Fences, interpolated
 from harmonium._estimators import constraints as allow
@@ -30,22 +33,23 @@ from harmonium._io.limits import check_result, check_weights
 from harmonium._io.model_file import Record
 from harmonium._models.conditional.model import FittedConditional
 from harmonium._models.rbm.fitted import FIXED_KEY
-from harmonium._training.windows import Windows, empty_past
+from harmonium._training.windows import Futures, Windows
 from harmonium._tuning.auto import resolve
 from harmonium._tuning.conditional import ConditionalSettings, fit_conditional
 
 _N_TEMPERATURES, _N_CHAINS = 1000, 4
 _N_PATHS = 256  # that a forecast averages
+_PATHS_BEYOND, _MOST_PATHS = 25, 4096  # the outermost quantile; in all
 
 
 @dataclass(repr=False, eq=False)
 class ConditionalRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ColumnEstimator[Any]):
     """An RBM of time series (Taylor, Hinton and Roweis 2006): earlier frames shift its biases.
 
-    Each row is a frame, in order of time, with no cell missing. Several series lie end to end, and
-    `lengths` says where they part. Each "auto" can be read after `fit` with a trailing underscore.
+    Each row is a frame. With dates, rows may come in any order; without, they must be in order of
+    time and evenly spaced. Each "auto" can be read after `fit` with a trailing underscore.
 
-    Gaussian columns are predicted by ridge regression on their past, and the RBM models what that
+    Gaussian columns are predicted by a seasonal autoregression, and the RBM models what that
     leaves. Binary and categorical columns are the RBM's alone.
 
     Parameters
@@ -53,9 +57,8 @@ class ConditionalRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ColumnEs
     n_components : int, default=256
         Number of hidden units.
     n_lags : int or "auto", default="auto"
-        How many earlier frames each frame sees. "auto" is the fewest, from 2 to 64, with which
-        ridge regression comes within a share of ``0.005 + 10 / frames`` of its least held-out
-        error; or 2, if that is clearly better in a trial run.
+        Each frame sees all of so many earlier ones. "auto" picks a sparse set, `lags_`, by the
+        autoregression's held-out forecasts of up to a season.
     visible, input_range
         As in `RBM`. Measurements from 0 to 1 count as Gaussian.
     n_iter : int or "auto", default="auto"
@@ -72,15 +75,31 @@ class ConditionalRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ColumnEs
     ----------
     components_ : ndarray of shape (n_components, n_units)
         A Gaussian unit sees what ridge regression on the past leaves of its column, standardised.
+    lags_ : list of int
+        The earlier frames that each one sees, such as 1, 2, 24, 25, 26. `n_lags_` is the greatest.
     past_noise_ : float
         The standard deviations of noise that training added to the past of Gaussian columns: 1,
-        or 0 if a trial run found that it cost over 0.05 nats a cell.
+        or 0 if a trial run then forecast clearly better.
     n_iter_ : int
     history_ : dict of str to list of float
         After each epoch, the "loss" of reconstructing a fixed sample of frames.
 
     Notes
     -----
+    **Times** come from the index, or from the one column of dates, which may be text. Their step
+    may be of months, days, working days or any fixed time. An absent time is a missing frame. A
+    repeated time is refused, as are uneven ones, and dates whose day could be their month.
+
+    **Several series** are told apart by `lengths`, by the other levels of a MultiIndex or, where
+    dates repeat, by the one column that makes them unique. They share one model and one scale.
+
+    **Missing cells** of a frame are drawn in training, and summed out of its score by AIS. In the
+    past of later frames they hold a prediction, whose error does not widen the quantiles.
+
+    **Bounds** keep results within twice the range of the values seen, and widen with each step. A
+    column that has never been negative stays so, unless it falls steadily and has not rested at 0.
+    A warning says when a bound acts.
+
     **Wild cells** get a warning. One is wild if it lies far beyond its column's training values,
     unless the series drifts there or stays for four different values. So is a spike of up to three
     frames that is about five times the largest ordinary step. `fit` interpolates them, and the
@@ -89,7 +108,7 @@ class ConditionalRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ColumnEs
 
     _allowed: ClassVar = {"n_lags": allow.AUTO | allow.whole(1)}
     _purpose: ClassVar = "frames"
-    _series_column = None  # the command's `--series`, for files that it reads later
+    _calendar = Calendar()
 
     n_components: int = 256
     _: KW_ONLY
@@ -121,7 +140,7 @@ class ConditionalRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ColumnEs
         ----------
         X : array-like of shape (n_frames, n_features)
         lengths : array-like of shape (n_series,), optional
-            The frames in each series. By default, `X` is one series.
+            The rows in each series, if several lie end to end.
         X_val, lengths_val : array-like, optional
             Series for `history_` and the check at the end. They are not trained on.
         callback, checkpoint
@@ -134,8 +153,11 @@ class ConditionalRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ColumnEs
         with self._fitting(X_val=X_val, callback=callback, checkpoint=checkpoint) as group:
             if X_val is None and lengths_val is not None:
                 raise ValueError("lengths_val was given without X_val. Give both, or neither.")
-            table = self._learn_columns(as_frames(X), self.visible, self.input_range, group)
-            ages = ages_in(table, lengths)
+            named = self.visible if isinstance(self.visible, Mapping) else ()
+            timeline = arrange(X, lengths, self._calendar._replace(step=None), named)
+            timeline.warn_of_absent_times()
+            self._calendar, ages = timeline.calendar, timeline.ages
+            table = self._learn_columns(timeline.frames, self.visible, self.input_range, group)
             self._fences = Fences.of(table, self._encoding.layout.families, ages)
             table = interpolated(table, self._fences, ages)
             self._set_encoding(series_encoding(self._encoding, table))
@@ -145,19 +167,21 @@ class ConditionalRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ColumnEs
             if not windows.ages.any():
                 raise ValueError("Each series has only 1 sample, so none has a past. Give more.")
             if X_val is not None:
-                table = self._read(as_frames(X_val), self._encoding.categories, "X_val", group)
-                ages = ages_in(table, lengths_val)
-                table = interpolated(table, self._fences, ages)
-                validation = windows_of(table, self._encoding, ages)
+                later = self._arranged(X_val, lengths_val)
+                table = self._read(later.frames, self._encoding.categories, "X_val", group)
+                table = interpolated(table, self._fences, later.ages)
+                validation = windows_of(table, self._encoding, later.ages)
 
             def digests() -> dict[str, str]:
                 return {
-                    name: digest_of_arrays(x.frames.astype(np.float32), x.ages) if x else ""
+                    name: digest_of_arrays(x.given.astype(np.float32), x.ages) if x else ""
                     for name, x in (("X", windows), ("X_val", validation))
                 }
 
+            seasons = tuple(step.seasons) if (step := self._calendar.step) else ()
+            settings = self._settings(ConditionalSettings, calendar_seasons=seasons)
             with self._run(group, callback, checkpoint, digests) as run:
-                fit_conditional(self._settings(ConditionalSettings), windows, validation, run)
+                fit_conditional(settings, windows, validation, run)
         return self
 
     def transform(self, X: ArrayLike, lengths: ArrayLike | None = None) -> np.ndarray:
@@ -172,8 +196,10 @@ class ConditionalRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ColumnEs
         -------
         ndarray of shape (n_frames, n_components)
         """
-        windows, _ = self._windows(X, lengths)
-        return self._map(windows, self._fitted.hidden_means, windows.frames.dtype)
+        timeline = self._arranged(X, lengths)
+        windows, _ = self._windows(timeline)
+        whole = replace(windows, given=windows.frames)
+        return self._map(whole, timeline.places, self._fitted.hidden_means, windows.frames.dtype)
 
     def fit_transform(
         self, X: ArrayLike, lengths: ArrayLike | None = None, **options: Any
@@ -201,10 +227,8 @@ class ConditionalRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ColumnEs
         ndarray of shape (n_frames,)
         """
         allow.check("n_temperatures", n_temperatures, allow.NONE | allow.whole(2))
-        windows, _ = self._windows(X, lengths, to_score=True)
-        score, size = self._fitted.log_likelihoods, (n_temperatures or _N_TEMPERATURES, _N_CHAINS)
-        scores = self._map(windows, lambda backend, rows: score(backend, rows, size), np.float32)
-        return scores - self._encoding.log_jacobians_at(windows.frames)
+        timeline = self._arranged(X, lengths)
+        return self._scores(timeline, timeline.places, n_temperatures or _N_TEMPERATURES)
 
     def score(self, X: ArrayLike, lengths: ArrayLike | None = None) -> float:
         """Give the mean of `score_samples`, the first frames of each series included.
@@ -223,25 +247,68 @@ class ConditionalRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ColumnEs
     def forecast(self, X: ArrayLike, n_steps: int = 1) -> Any:
         """Give the mean of each frame to come, over 256 repeatable draws of the future.
 
-        A binary column gets its probability, and a categorical one its likeliest category. So that
-        a run cannot explode, numbers stay within twice their range of those in `X` or in training.
-        A column that has never been negative stays so.
+        A binary column gets its probability, and a categorical one its likeliest category.
 
         Parameters
         ----------
         X : array-like of shape (n_frames, n_features)
-            One series so far.
+            The series so far: one, or several with their names.
         n_steps : int, default=1
 
         Returns
         -------
-        {ndarray, DataFrame} of shape (n_steps, n_features)
-            A DataFrame if the training columns had names.
+        {ndarray, DataFrame} of shape (n_series * n_steps, n_features)
+            A DataFrame if the columns have names or the rows have dates. The dates to come and the
+            names of series are its index.
         """
-        encoding, steps = self._continuations(X, n_steps, _N_PATHS, FIXED_KEY)
-        units = gather((x.mean(axis=0, dtype=float)[None] for _, x in steps), n_steps, float)
-        frames = encoding.for_user(units, names := feature_names(self))
-        return frames if names is None else pd.DataFrame(frames, columns=names)
+
+        def mean(_: np.ndarray, means: np.ndarray) -> np.ndarray:
+            return means.mean(axis=0, dtype=float, keepdims=True)
+
+        return self._futures(X, n_steps, _N_PATHS, FIXED_KEY, mean, drawn=False)[0]
+
+    def forecast_quantiles(
+        self,
+        X: ArrayLike,
+        n_steps: int = 1,
+        quantiles: Sequence[float] = (0.1, 0.9),
+        *,
+        random_state: Any = None,
+    ) -> Any:
+        """Give one forecast for each quantile, from 256 or more draws of the future.
+
+        Categories have no order, so such a column gets its likeliest in each.
+
+        Parameters
+        ----------
+        X, n_steps
+            As in `forecast`.
+        quantiles : sequence of float, default=(0.1, 0.9)
+            Between 0 and 1. The default bounds an interval of 80%.
+        random_state : int, Generator or RandomState, optional
+
+        Returns
+        -------
+        ndarray of shape (n_quantiles, n_steps, n_features), or list of DataFrame
+            Each is laid out as by `forecast`.
+        """
+        shares = np.atleast_1d(quantiles)
+        are_numbers = shares.dtype.kind == "f" and shares.ndim == 1 and len(shares)
+        if not (are_numbers and ((shares > 0) & (shares < 1)).all()):
+            raise ValueError(
+                f"quantiles must be numbers between 0 and 1, such as (0.1, 0.9), not {quantiles!r}."
+            )
+        grouped = self._fitted.layouts[0].units_of("categorical")
+        outermost = min(shares.min(), 1 - shares.max())
+        n_paths = int(np.clip(_PATHS_BEYOND / outermost, _N_PATHS, _MOST_PATHS))
+
+        def summary(frames: np.ndarray, means: np.ndarray) -> np.ndarray:
+            found = np.quantile(frames, shares, axis=0, method="inverted_cdf")
+            found[:, grouped] = means[:, grouped].mean(axis=0)
+            return found
+
+        each = self._futures(X, n_steps, n_paths, key_from(random_state), summary)
+        return each if isinstance(each[0], pd.DataFrame) else np.stack(each)
 
     def sample(
         self, n_steps: int = 1, *, start: ArrayLike | None = None, random_state: Any = None
@@ -258,48 +325,77 @@ class ConditionalRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ColumnEs
         Returns
         -------
         {ndarray, DataFrame} of shape (n_steps, n_features)
-            A DataFrame if the training columns had names.
+            Laid out as by `forecast`.
         """
-        encoding, steps = self._continuations(start, n_steps, 1, key_from(random_state))
-        units = gather((frames for frames, _ in steps), n_steps, np.float32)
-        return encoding.for_user(units, feature_names(self), drawn=True)
+        return self._futures(start, n_steps, 1, key_from(random_state), lambda x, _: x)[0]
 
-    def _continuations(
-        self, X: Any, n_steps: int, n_paths: int, key: int
-    ) -> tuple[Encoding, Iterator[tuple[np.ndarray, np.ndarray]]]:
+    def _futures(
+        self,
+        X: Any,
+        n_steps: int,
+        n_paths: int,
+        key: int,
+        summary: Callable[[np.ndarray, np.ndarray], np.ndarray],
+        *,
+        drawn: bool = True,
+    ) -> list[Any]:
+        """A table for each row that `summary` makes of a step's draws and their means."""
         allow.check("n_steps", n_steps, allow.whole(1))
-        fitted, encoding = self._fitted, self._encoding
-        check_result(n_steps, encoding.layout.width, bytes_a_cell=8)
-        if X is None:
-            past = empty_past(fitted.layouts[0].width, fitted.n_lags)
-        else:
-            windows, encoding = self._windows(X, None)
-            past = windows.past_after()
-        limits, pasts = unit_limits(encoding), past.repeat(n_paths, axis=0)
-        return encoding, fitted.continuations(self._device, pasts, limits, n_steps, key)
+        fitted, encoding, layout = self._fitted, self._encoding, self._encoding.layout
+        windows = Windows.of(np.zeros((0, layout.width)), layout, np.zeros(0, int), fitted.lags)
+        if timeline := X is not None and self._arranged(X, None):
+            windows, encoding = self._windows(timeline)
+        spans = timeline.spans if timeline else [slice(0, 0)]
+        check_result(len(spans) * n_steps, layout.width, bytes_a_cell=8)
+        parts, has_moved = [], np.zeros(self.n_features_in_, bool)
+        with self._device.backend() as backend:
+            for number, span in enumerate(spans):
+                bounds = Bounds.after(windows.frames[span], encoding, n_steps)
+                futures = Futures(windows, np.array([span.stop - 1]), n_paths)
+                own = fold(fold(key, "series"), number) if number and drawn else key
+                steps = fitted.continuations(backend, futures, bounds.farthest, n_steps, own)
+                parts.append(np.stack([summary(*step) for step in steps], axis=1, dtype=float))
+                has_moved |= bounds.clip(parts[-1])
+        warn_of_bounds(has_moved, names := feature_names(self))
+        index, decoder = (
+            timeline.index_after(n_steps) if timeline else None,
+            without_bounds(encoding),
+        )
+        tables = [decoder.for_user(x, names, drawn=drawn) for x in np.concatenate(parts, axis=1)]
+        if index is not None:
+            return [pd.DataFrame(x, columns=names).set_axis(index) for x in tables]
+        return [pd.DataFrame(x, columns=names) for x in tables] if names else tables
 
-    def _windows(self, X: Any, lengths: Any, *, to_score: bool = False) -> tuple[Windows, Encoding]:
-        """With wild cells predicted from their past; and an encoding with room for the others."""
-        table, fitted = self._table(as_frames(X)), self._fitted
-        ages = ages_in(table, lengths)
-        given = windows_of(table, self._encoding, ages, fitted.n_lags)
-        outcome = "are replaced by their predictions"
-        if to_score:
-            outcome = "get low scores, and later frames see their predictions instead"
-        is_wild = self._fences.wild_cells(table, ages, outcome)
-        if not is_wild.any():
-            return given, with_room_for(self._encoding, table)
-        tame = table.with_values(np.where(is_wild, np.nan, table.dense(slice(None))))
-        encoding = with_room_for(self._encoding, tame)
-        units = is_wild.repeat(encoding.layout.sizes, axis=1)
-        windows = fitted.autoregression.filled(given, units, unit_limits(encoding))
-        return replace(windows, scored=given.frames if to_score else None), encoding
+    def _arranged(self, X: Any, lengths: Any) -> Timeline:
+        return arrange(X, lengths, self._calendar, feature_names(self) or ())
 
-    def _map(self, windows: Windows, compute: Callable[..., np.ndarray], dtype: Any) -> np.ndarray:
+    def _windows(self, timeline: Timeline) -> tuple[Windows, Encoding]:
+        """With guesses for missing and wild cells; and an encoding with room for the others."""
+        table, ages, fitted = self._table(timeline.frames), timeline.ages, self._fitted
+        windows = tame = windows_of(table, self._encoding, ages, fitted.lags)
+        outcome = "are replaced by their predictions, though a score is of the cell as given"
+        if (is_wild := self._fences.wild_cells(table, ages, outcome)).any():
+            table = table.with_values(np.where(is_wild, np.nan, table.dense(slice(None))))
+            tame = windows_of(table, self._encoding, ages, fitted.lags)
+        if tame.has_missing:
+            with self._device.backend() as backend:
+                windows = replace(fitted.filled(backend, tame), given=windows.given)
+        return windows, with_room_for(self._encoding, table)
+
+    def _scores(self, timeline: Timeline, rows: Any, n_temperatures: int) -> np.ndarray:
+        windows, _ = self._windows(timeline)
+        score = partial(self._fitted.log_likelihoods, size=(n_temperatures, _N_CHAINS))
+        scores = self._map(windows, rows, score, np.float32)
+        return scores - self._encoding.log_jacobians_at(windows.given[rows])
+
+    def _map(
+        self, windows: Windows, rows: Any, compute: Callable[..., np.ndarray], dtype: Any
+    ) -> np.ndarray:
+        rows = np.arange(len(windows))[rows]
         with self._device.backend(dtype) as backend:
-            own = blocks(len(windows), windows.width + self._n_features_out)
-            parts = (compute(backend, windows.read(x, windows.frames.dtype)) for x in own)
-            return gather(parts, len(windows), windows.frames.dtype)
+            own = blocks(len(rows), windows.width + self._n_features_out)
+            parts = (compute(backend, windows.read(rows[x], windows.frames.dtype)) for x in own)
+            return gather(parts, len(rows), windows.frames.dtype)
 
     @property
     def components_(self) -> np.ndarray:
@@ -310,26 +406,32 @@ class ConditionalRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ColumnEs
         return self._stored.hidden[0].width
 
     def _header(self) -> Record:
-        own = {"series_column": self._series_column, "fences": self._fences.record()}
-        return super()._header() | own
+        own = dict(zip(("series_column", "time_column", "step"), self._calendar, strict=True))
+        return super()._header() | own | {"fences": self._fences.record()}
 
     def _set_header(self, record: Record) -> None:
         super()._set_header(record)
-        remember_series_column(self, record["series_column"])
+        step = record["step"] and Step(*record["step"])
+        self._calendar = Calendar(record["series_column"], record["time_column"], step)
         self._fences = Fences.from_record(record["fences"])
 
     def _set_state(self, state: Record) -> None:
         self._set_fitted(FittedConditional.from_record(state, self._encoding.layout))
 
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = False
-        return tags
+
+def calendar_of(model: ConditionalRBM) -> Calendar:
+    return model._calendar
 
 
-def series_column(model: ConditionalRBM) -> str | None:
-    return model._series_column
+def name_columns(model: ConditionalRBM, series: str | None, time: str | None) -> None:
+    """Before `fit`: the columns that hold each row's series and time."""
+    model._calendar = Calendar(series, time)
 
 
-def remember_series_column(model: ConditionalRBM, name: Any) -> None:
-    model._series_column = name
+def timeline_of(model: ConditionalRBM, X: Any, lengths: Any = None) -> Timeline:
+    return model._arranged(X, lengths)
+
+
+def score_of_first(model: ConditionalRBM, timeline: Timeline, n_rows: int) -> float:
+    rows = np.sort(np.arange(timeline.lengths.sum())[timeline.places])[:n_rows]
+    return float(model._scores(timeline, rows, _N_TEMPERATURES).mean(dtype=np.float64))

@@ -33,6 +33,10 @@ def _with_later_keys(record: _Record) -> _Record:
     if record["kind"] == "ConditionalRBM" and "fences" not in record:
         record["fences"] = _fences_around(record["encoding"]["support"]["bounds"])
     state = record.get("state", {})
+    if record["kind"] == "ConditionalRBM":
+        record = {"time_column": None, "step": None} | record
+        if resolved := state.get("resolved"):
+            resolved.setdefault("lags", list(range(1, resolved["n_lags"] + 1)))
     if "layers" in state:
         state["layers"] = list(map(_with_later_keys, state["layers"]))
     for rbm in state, state.get("joint", {}):

@@ -1,6 +1,7 @@
-"""Series laid end to end, read as each frame with the frames before it."""
+"""Series laid end to end, read as each frame with some of the frames before it."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -10,6 +11,8 @@ from harmonium._common.blocks import positions
 from harmonium._rows import FixedRows
 from harmonium._units.layout import Layout
 
+Lags = tuple[int, ...]  # rising
+
 
 @dataclass(frozen=True)
 class Windows(FixedRows):
@@ -18,11 +21,23 @@ class Windows(FixedRows):
     Before the start of a series the flag is 1 and the frame 0, so no row sees another series.
     """
 
-    frames: np.ndarray  # as the values of units
+    frames: np.ndarray  # as the values of units, with a guess in each missing cell
     frame_layout: Layout
     ages: np.ndarray  # how many frames of its own series come before each
-    n_lags: int
-    scored: np.ndarray | None = None  # in place of `frames`, but not in any past
+    lags: Lags
+    given: np.ndarray  # `frames` without the guesses: what is learnt and scored
+
+    @classmethod
+    def of(cls, given: np.ndarray, layout: Layout, ages: np.ndarray, lags: Lags = ()) -> "Windows":
+        """A missing cell's guess is the last value of its series, or else its column's mean."""
+        frames, is_missing = given, np.isnan(given)
+        if is_missing.any():
+            means = np.nansum(given, axis=0) / (~is_missing).sum(axis=0).clip(1)
+            is_source = ~is_missing | (ages == 0)[:, None]
+            sources = np.maximum.accumulate(is_source * np.arange(len(given))[:, None])
+            filled = np.where(is_missing, means.astype(given.dtype), given)
+            frames = np.take_along_axis(filled, sources, axis=0)
+        return cls(frames, layout, ages, lags, given)
 
     def __len__(self) -> int:
         return len(self.frames)
@@ -30,25 +45,71 @@ class Windows(FixedRows):
     @cached_property
     def layout(self) -> Layout:
         width = self.frame_layout.width
-        return Layout.uniform("gaussian", width + self.n_lags * (width + 1))
+        return Layout.uniform("gaussian", width + len(self.lags) * (width + 1))
+
+    @cached_property
+    def has_missing(self) -> bool:
+        return bool(np.isnan(self.given).any())
+
+    @cached_property
+    def seen(self) -> np.ndarray:
+        """The rows whose frame is not wholly missing."""
+        return np.flatnonzero(~np.isnan(self.given).all(axis=1))
+
+    def at_lags(self, lags: Lags) -> "Windows":
+        return replace(self, lags=lags)
+
+    def guessed(self, guess: Callable[[np.ndarray], np.ndarray]) -> "Windows":
+        """With better guesses, made in order of time. `guess` takes a row, and gives a frame.
+
+        Where that has NaN, the earlier guess stays.
+        """
+        if not self.has_missing:
+            return self
+        windows, is_missing = replace(self, frames=self.frames.copy()), np.isnan(self.given)
+        farthest = 3 + 3 * np.abs(self.given[~is_missing]).max(initial=0)  # in a long gap
+        for row in np.flatnonzero(is_missing.any(axis=1)):
+            frame = guess(windows.read(slice(row, row + 1)))[0].clip(-farthest, farthest)
+            np.copyto(windows.frames[row], frame, where=is_missing[row] & ~np.isnan(frame))
+        return windows
 
     def read(self, which: slice | np.ndarray, dtype: DTypeLike = np.float32) -> np.ndarray:
-        rows, lags = positions(which, len(self))[:, None], np.arange(1, self.n_lags + 1)
-        is_absent = (lags > self.ages[rows])[..., None]
-        past = np.concatenate([self.frames[(rows - lags).clip(0)] * ~is_absent, is_absent], axis=2)
-        frames = self.frames if self.scored is None else self.scored
-        return np.hstack([frames[rows[:, 0]], past.reshape(len(rows), -1)], dtype=dtype)
+        rows = positions(which, len(self))
+        past = self.looking_back(rows, np.array(self.lags, int)).reshape(len(rows), -1)
+        return np.hstack([self.given[rows], past], dtype=dtype)
 
-    def past_after(self) -> np.ndarray:
-        """The past of the frame that would follow the last, as one row."""
-        last = self.read(slice(len(self) - 1, None))
-        return shifted(*np.hsplit(last, [self.frame_layout.width]))
-
-
-def empty_past(width: int, n_lags: int) -> np.ndarray:
-    return np.tile(np.arange(width + 1) == width, (1, n_lags)).astype(np.float32)
+    def looking_back(self, rows: np.ndarray, lags: np.ndarray) -> np.ndarray:
+        """Shape (rows, lags, units and the flag)."""
+        is_absent = (lags > self.ages[rows, None])[..., None]
+        frames = self.frames[(rows[:, None] - lags).clip(0)]
+        return np.concatenate([frames * ~is_absent, is_absent], axis=2)
 
 
-def shifted(frames: np.ndarray, past: np.ndarray) -> np.ndarray:
-    """The past once these frames have joined it."""
-    return np.hstack([frames, 0 * frames[:, :1], past[:, : -frames.shape[1] - 1]])
+class Futures:
+    """Paths that go on from some rows. An origin is the last row that its paths know."""
+
+    def __init__(self, windows: Windows, origins: np.ndarray, n_paths: int = 1) -> None:
+        """Without any frame in `windows`, new series begin."""
+        self._windows, self._origins, self._n_paths = windows, origins, n_paths
+        self._lags = np.array(windows.lags)
+        self._drawn: dict[int, np.ndarray] = {}  # by step, for as long as a lag can reach it
+        self._step = 0
+
+    def past(self) -> np.ndarray:
+        """That of the next frame, as in a row of `Windows`. An origin's paths are neighbours."""
+        width, n_rows = self._windows.frame_layout.width, len(self._origins) * self._n_paths
+        past = np.zeros((n_rows, len(self._lags), width + 1), np.float32)
+        n_drawn = int(self._lags.searchsorted(self._step, "right"))
+        for at, lag in enumerate(self._windows.lags[:n_drawn]):
+            past[:, at, :width] = self._drawn[self._step - lag]
+        if len(self._windows):
+            known = self._windows.looking_back(self._origins, self._lags[n_drawn:] - self._step - 1)
+            past[:, n_drawn:] = known.repeat(self._n_paths, axis=0)
+        else:
+            past[:, n_drawn:, width] = 1
+        return past.reshape(n_rows, -1)
+
+    def append(self, frames: np.ndarray) -> None:
+        self._drawn[self._step] = frames
+        self._drawn.pop(self._step - self._windows.lags[-1], None)
+        self._step += 1

@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cache, partial
-from typing import cast
+from typing import NamedTuple, cast
 
 import numpy as np
 
-from harmonium._baselines.autoregression import ridge
+from harmonium._baselines.autoregression import Autoregression
 from harmonium._common.keys import fold, generator
 from harmonium._models.conditional.model import FittedConditional
 from harmonium._models.conditional.training import Hyperparameters, initial_model, training_task
@@ -16,25 +16,35 @@ from harmonium._training.dataset import Dataset
 from harmonium._training.loop import train
 from harmonium._training.monitor import Monitor
 from harmonium._training.run import Run
-from harmonium._training.windows import Windows
+from harmonium._training.windows import Futures, Windows
 from harmonium._tuning.auto import Auto, UpdateBudget, is_auto, resolve
 from harmonium._tuning.checks import Baseline, check_baseline
+from harmonium._tuning.lags import (
+    LEAST_ORDER,
+    Backtest,
+    Choice,
+    choose_lags,
+    find_seasons,
+    first_guesses,
+    horizon,
+)
+from harmonium._tuning.search import Score, Search
 from harmonium._units.layer import Layer
 
 _BATCH_SIZE, _RATE = 128, 0.01
 _RUN, _TRIAL_RUN = UpdateBudget(60, 2000, 30_000), UpdateBudget(15, 1000, 4000)
-_GIBBS_STEPS, _TRIAL_GIBBS_STEPS = 10, 5
+_GIBBS_STEPS, _NARROW_GIBBS_STEPS = 10, 4  # a trial makes half as many
+_NARROW = 16  # units of a frame, among which chains mix quickly
 _PRIOR_PRECISION = 3.0  # of the Gaussian prior on each weight, where the trials begin
-_STEP, _MOST_STEPS = 3, 4  # between the decays that are tried; in one direction
+_STEP, _MOST_TRIALS = 3, 5  # between the decays that are tried, and their number
 _FEWEST_FOR_TRIALS, _MOST_JUDGED = 100, 1000  # frames
 _QUICK_AIS = 100, 2  # rungs and chains
-_LEAST_GAIN, _CLEAR_GAIN = 0.01, 0.05  # nats a frame; nats a real cell
 _N_STRETCHES = 10  # that are held out
-
-_LAGS = 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64
-_MOST_INPUTS = 1024  # lags times columns, beyond the fewest lags
-# More lags must lower the squared error by a share of _LAG_GAIN + _LAG_SAMPLING_ERROR / frames.
-_LAG_GAIN, _LAG_SAMPLING_ERROR = 0.005, 10
+_N_ORIGINS, _N_PATHS, _MOST_STEPS = 24, 12, 24  # of the forecasts that judge a model
+_FARTHEST = 1e3  # standard deviations
+_LEAST_GAIN = 0.02  # as a share of the log-likelihood without a past
+_TOLERATED_LOSS = 0.1  # to a naive forecast, as a mean of so few paths is itself a little off
+_NEGLIGIBLE_ERROR = 0.05  # standard deviations
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,6 +59,13 @@ class ConditionalSettings:
     batch_size: int | Auto
     # On real columns, as in the paper. It keeps long runs stable, and curbs overfitting.
     past_noise: float = 1.0
+    calendar_seasons: tuple[int, ...] = ()  # in frames
+
+
+class _Candidate(NamedTuple):
+    choice: Choice
+    past_noise: float
+    weight_decay: float | Auto
 
 
 def fit_conditional(
@@ -57,18 +74,30 @@ def fit_conditional(
     validation: Windows | None,
     run: Run[FittedConditional],
 ) -> None:
-    start = run.start
-    if start:
+    seasons = find_seasons(windows, settings.calendar_seasons)
+    windows = first_guesses(windows, seasons)
+    decay: float | Auto
+    if start := run.start:
         decay, noise = (cast(float, start.resolved[x]) for x in ("weight_decay", "past_noise"))
-        settings = replace(settings, weight_decay=decay, past_noise=noise)
     else:
-        settings = _chosen(settings, windows, run)
-        start = _start(settings, windows, run)
-    data = Dataset(replace(windows, n_lags=start.n_lags), group=run.group)
-    held_out = replace(data, rows=replace(validation, n_lags=start.n_lags)) if validation else None
-    resolved = _resolved(settings, len(data), _RUN, _GIBBS_STEPS)
-    task = training_task(resolved, start, data, held_out, run)
-    train(replace(task, check=partial(_check, data, held_out, resolved.optimizer, run)), run)
+        start, (_, noise, decay) = _choose(settings, windows, seasons, run)
+    settings = replace(settings, weight_decay=decay, past_noise=noise)
+    data, held_out = _dataset(windows, start, run), validation and _dataset(validation, start, run)
+    resolved = _resolved(settings, len(data), _RUN, _n_gibbs_steps(start))
+    best_line = Autoregression.unrestricted(cast(Windows, data.rows))
+    task = training_task(resolved, start, best_line, data, held_out or None, run)
+    check = partial(_check, data, held_out or None, seasons, resolved.optimizer, run)
+    train(replace(task, check=check), run)
+
+
+def _dataset(windows: Windows, model: FittedConditional, run: Run[FittedConditional]) -> Dataset:
+    windows = model.autoregression.filled(windows.at_lags(model.lags))
+    members = windows.seen if len(windows.seen) < len(windows) else None
+    return Dataset(windows, members=members, group=run.group)
+
+
+def _n_gibbs_steps(model: FittedConditional) -> int:
+    return _NARROW_GIBBS_STEPS if model.layouts[0].width <= _NARROW else _GIBBS_STEPS
 
 
 def _resolved(
@@ -91,104 +120,153 @@ def _resolved(
     )
 
 
-def _start(
-    settings: ConditionalSettings, windows: Windows, run: Run[FittedConditional]
-) -> FittedConditional:
-    windows = replace(windows, n_lags=int(settings.n_lags))
-    return initial_model(windows, settings.n_components, run.key)
+def _choose(
+    given: ConditionalSettings, windows: Windows, seasons: list[int], run: Run[FittedConditional]
+) -> tuple[FittedConditional, _Candidate]:
+    """The untrained model, and its settings: first the lags, then the noise, then the decay."""
+    if is_auto(given.n_lags):
+        choice, guessed = choose_lags(windows, seasons, run)
+    else:
+        choice, guessed = Choice.dense(int(given.n_lags)), windows
 
+    @cache
+    def start(choice: Choice) -> tuple[FittedConditional, Dataset]:
+        own = guessed.at_lags(choice.lags)
+        if own.has_missing:
+            own = Autoregression.fit(own, choice.form).filled(own)
+        model = initial_model(
+            own, Autoregression.fit(own, choice.form), given.n_components, run.key
+        )
+        return model, _dataset(windows, model, run)
 
-def _chosen(
-    given: ConditionalSettings, windows: Windows, run: Run[FittedConditional]
-) -> ConditionalSettings:
-    """With the lags, the noise and the decay that predict held-out frames best."""
-    best = replace(given, n_lags=_choose_lags(windows)) if is_auto(given.n_lags) else given
+    best = _Candidate(choice, given.past_noise, given.weight_decay)
     is_left_to_us = is_auto(given.weight_decay) and is_auto(given.n_iter)
-    if not is_left_to_us or len(windows) < _FEWEST_FOR_TRIALS:
-        return best
-    best = replace(best, weight_decay=_PRIOR_PRECISION / len(windows))
-    score = cache(partial(_trial, windows=windows, run=run))
+    if not is_left_to_us or len(windows.seen) < _FEWEST_FOR_TRIALS:
+        return start(choice)[0], best
 
-    # Noise, or lags that only the autoregression needs, can hide a nonlinear dependence.
-    if n_real := len(windows.frame_layout.units_of("gaussian")):
-        clean = replace(best, past_noise=0.0)
-        sharpest = max(clean, replace(clean, n_lags=resolve(given.n_lags, _LAGS[0])), key=score)
-        best = sharpest if score(sharpest) > score(best) + _CLEAR_GAIN * n_real else best
-    first = best
-    for factor in _STEP, 1 / _STEP:
-        for _ in range(_MOST_STEPS):
-            scaled = replace(best, weight_decay=float(best.weight_decay) * factor)
-            if score(scaled) <= score(best) + _LEAST_GAIN:
-                break
-            best = scaled
-        if best is not first:
-            break
-    return replace(best, weight_decay=float(f"{best.weight_decay:.2g}"))
+    @cache
+    def best_line(choice: Choice) -> Autoregression:
+        return Autoregression.unrestricted(cast(Windows, start(choice)[1].rows))
 
+    @cache
+    def trained(candidate: _Candidate) -> tuple[FittedConditional, Dataset]:
+        """After a short run; and the stretches that were held out of it."""
+        (model, data), aside = start(candidate.choice), run.trial(fold(run.key, "trials"))
+        kept, held_out = _held_out_stretches(data)
+        own = replace(given, past_noise=candidate.past_noise, weight_decay=candidate.weight_decay)
+        brief = _resolved(own, len(kept), _TRIAL_RUN, _n_gibbs_steps(model) // 2)
+        title = f"trial of {len(model.lags)} lags, decay {candidate.weight_decay:.2g}"
+        task = training_task(brief, model, best_line(candidate.choice), kept, None, aside)
+        return train(replace(task, monitor=Monitor(), title=title), aside), held_out
 
-def _choose_lags(windows: Windows) -> int:
-    """The fewest with which ridge regression predicts held-out frames about as well as with any."""
-    width, variances = windows.frame_layout.width, windows.frames.var(axis=0, dtype=np.float64)
-    most = min(_MOST_INPUTS // width, np.median(windows.ages) / 2)
-    candidates = [n for n in _LAGS if n <= most]
-    if len(candidates) < 2 or not variances.any():
-        return _LAGS[0]
-    losses = np.array(
-        [
-            np.average(np.log(errors), weights=variances)
-            for n in candidates
-            for errors in ridge(replace(windows, n_lags=n), np.arange(width), candidates[-1])[2:]
-        ]
-    )
-    enough = losses.min() + _LAG_GAIN + _LAG_SAMPLING_ERROR / len(windows)
-    return candidates[int(np.argmax(losses < enough))]
+    best = best._replace(weight_decay=_PRIOR_PRECISION / len(windows.seen))
+    # Noise, or lags that only the autoregression needs, can hide a nonlinear dependence. But what
+    # sharpens the next frame may spoil a long run, so forecasts decide.
+    if len(windows.frame_layout.units_of("gaussian")):
+        sharpness = Search(best, lambda x: _backtest(*trained(x), seasons, run)[1], 3, run)
+        clean = best._replace(past_noise=0.0)
+        if is_auto(given.n_lags) and choice.lags[-1] <= _MOST_STEPS:
+            sharpness.offer(clean._replace(choice=Choice.dense(LEAST_ORDER)))
+        sharpness.offer(clean)
+        best = sharpness.best
 
+    def trial(decay: float) -> Score:
+        model, held_out = trained(best._replace(weight_decay=decay))
+        return Score(_quick_scores(model, _whole_rows(held_out, _MOST_JUDGED, run), run))
 
-def _trial(settings: ConditionalSettings, windows: Windows, run: Run[FittedConditional]) -> float:
-    """The mean log-likelihood of held-out stretches, after a short run on the others."""
-    start, aside = _start(settings, windows, run), run.trial(fold(run.key, "trials"))
-    data = Dataset(replace(windows, n_lags=start.n_lags), group=run.group)
-    kept, held_out = _held_out_stretches(data)
-    brief = _resolved(settings, len(kept), _TRIAL_RUN, _TRIAL_GIBBS_STEPS)
-    task = training_task(brief, start, kept, None, aside)
-    title = f"trial of {start.n_lags} lags, decay {settings.weight_decay:.2g}"
-    model = train(replace(task, monitor=Monitor(), title=title), aside)
-    rows = held_out.read_sample(held_out.pick(_MOST_JUDGED, aside.key))
-    return run.group.broadcast(_quick_score(model, rows, run))
+    search = Search(float(best.weight_decay), trial, _MOST_TRIALS, run)
+    search.walk(lambda decay, factor: decay * factor, (_STEP, 1 / _STEP))
+    return start(best.choice)[0], best._replace(weight_decay=float(f"{search.best:.2g}"))
 
 
 def _held_out_stretches(data: Dataset) -> tuple[Dataset, Dataset]:
     """Four fifths of the frames, and the rest. Single frames would be too like their neighbours."""
     is_held = np.arange(len(data)) * 5 * _N_STRETCHES // len(data) % 5 == 4
-    kept, held_out = (replace(data, members=np.flatnonzero(x)) for x in (~is_held, is_held))
-    return kept, held_out
+    kept, held_out = (data.positions(np.flatnonzero(x)) for x in (~is_held, is_held))
+    return replace(data, members=kept), replace(data, members=held_out)
 
 
-def _quick_score(model: FittedConditional, rows: np.ndarray, run: Run[FittedConditional]) -> float:
+def _whole_rows(data: Dataset, n_rows: int, run: Run[FittedConditional]) -> np.ndarray:
+    """Some rows, with guesses in their missing cells, as reverse AIS needs."""
+    windows = cast(Windows, data.rows)
+    positions = data.pick(n_rows, fold(run.key, "trials"))
+    return replace(data, rows=replace(windows, given=windows.frames)).read_sample(positions)
+
+
+def _quick_scores(
+    model: FittedConditional, rows: np.ndarray, run: Run[FittedConditional]
+) -> np.ndarray:
     """Short AIS alone would favour the sharpest model. Its reverse errs the other way."""
     score = partial(model.log_likelihoods, run.backend, rows, _QUICK_AIS)
-    return float(np.mean([score(), score(reverse=True)]))
+    return (score() + score(reverse=True)) / 2
+
+
+def _backtest(
+    model: FittedConditional, data: Dataset, seasons: list[int], run: Run[FittedConditional]
+) -> tuple[Backtest, Score]:
+    """Forecast some frames of `data`, from the later half of their series if that has any."""
+    windows, rows = cast(Windows, data.rows), data.positions(np.arange(len(data)))
+    rows = rows[windows.ages[rows] >= min(np.median(windows.ages), windows.ages[rows].max())]
+    n_steps = min(horizon(windows, seasons), _MOST_STEPS)
+    backtest = Backtest.of(windows, rows, _N_ORIGINS, n_steps)
+    futures, key = Futures(windows, backtest.origins, _N_PATHS), fold(run.key, "forecasts")
+    steps = model.continuations(run.backend, futures, _FARTHEST, n_steps, key)
+    means = [x.reshape(len(backtest.origins), _N_PATHS, -1).mean(axis=1) for _, x in steps]
+    return backtest, backtest.score(np.array(means))
 
 
 def _check(
     data: Dataset,
     validation: Dataset | None,
+    seasons: list[int],
     config: OptimizerConfig,
     run: Run[FittedConditional],
     model: FittedConditional,
 ) -> Iterator[str]:
+    """The first baseline that the model fails to beat."""
+    baselines = [_without_a_past(model, data, run)]
+    if len(model.autoregression.units):
+        baselines.append(_naive_forecasts(model, seasons, run))
+    for baseline in baselines:
+        for problem in check_baseline(baseline, data, validation, config, run.progress.step):
+            yield problem
+            return
+
+
+def _without_a_past(
+    model: FittedConditional, data: Dataset, run: Run[FittedConditional]
+) -> Baseline[Dataset]:
     visible, width = model.layouts[0], model.layouts[0].width
     columns = Layer.on(run.backend, visible, visible.base_field(data.means[:width], len(data)))
 
     def scores(frames: Dataset) -> tuple[float, float]:
-        rows = frames.read_sample(frames.pick(_MOST_JUDGED // 4, 0))
+        rows = _whole_rows(frames, _MOST_JUDGED // 4, run)
         field = run.backend.array(np.zeros((len(rows), 1))) + columns.bias
         plain = np.asarray(columns.log_probability(run.backend.states(rows[:, :width]), field))
         # A fixed shift could equal a whole number of seasons.
         with_other_pasts = np.hstack([rows[:, :width], generator(0).permutation(rows[:, width:])])
-        ours, theirs = (_quick_score(model, x, run) for x in (rows, with_other_pasts))
+        ours, theirs = (_quick_scores(model, x, run).mean() for x in (rows, with_other_pasts))
         return ours, max(plain.mean(), theirs)
 
     cause = "The frames may be noise. Check that the rows are in order of time."
-    baseline = Baseline("one that ignores their past", "nats a frame", scores, cause, 0.02)
-    return check_baseline(baseline, data, validation, config, run.progress.step)
+    return Baseline("one that ignores their past", "nats a frame", scores, cause, _LEAST_GAIN)
+
+
+def _naive_forecasts(
+    model: FittedConditional, seasons: list[int], run: Run[FittedConditional]
+) -> Baseline[Dataset]:
+    def scores(frames: Dataset) -> tuple[float, float]:
+        backtest, ours = _backtest(model, frames, seasons, run)
+        windows, steps = cast(Windows, frames.rows), np.arange(len(backtest.truth))[:, None]
+        reach = windows.ages[backtest.origins].min() + 1
+        repeats = (
+            windows.frames[backtest.origins + 1 - season + steps % season]
+            for season in (1, *seasons)
+            if season <= reach
+        )
+        theirs = max(backtest.score(forecasts).mean for forecasts in repeats)
+        return -ours.mean, max(-theirs, _NEGLIGIBLE_ERROR)
+
+    name, unit = "repeating the last frame or season", "standard deviations off"
+    cause = "Leave n_lags at 'auto'. If it is, such a forecast may be the best for these frames."
+    return Baseline(name, unit, scores, cause, -_TOLERATED_LOSS, higher_is_better=False)

@@ -96,12 +96,20 @@ def forecast(
     n_steps: Annotated[int, Option("-n", min=1, metavar="N", help="How many frames.")] = 1,
     out: TableFile = None,
     force: Force = False,
+    quantiles: Annotated[
+        str | None, Option(metavar="Q[,Q...]", help="Such as 0.1,0.9, in place of the mean.")
+    ] = None,
 ) -> None:
     """Give the frames that are expected to follow each series of a file."""
     from harmonium._cli.tasks.series import SeriesTask
 
     outputs.check_rows(out, [model_file, data], force, pictures=False)
-    tasks.load_as(SeriesTask, model_file, "forecast").forecast(data, read, n_steps, out)
+    try:
+        shares = None if quantiles is None else list(map(float, quantiles.split(",")))
+    except ValueError:
+        raise ValueError(f"--quantiles takes numbers such as 0.1,0.9, not {quantiles!r}.") from None
+    task = tasks.load_as(SeriesTask, model_file, "forecast")
+    task.forecast(Sources(data, read), n_steps, shares, out)
 
 
 def topics(

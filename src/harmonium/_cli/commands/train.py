@@ -106,6 +106,10 @@ def train(
             metavar="COLUMN", help="With --task series: the column that names each row's series."
         ),
     ] = None,
+    time: Annotated[
+        str | None,
+        Option(metavar="COLUMN", help="With --task series: the times. By default, any dates."),
+    ] = None,
 ) -> None:
     """Train a model on a data file, and save it.
 
@@ -122,7 +126,7 @@ def train(
         outputs.check_file(checkpoint, inputs, force=True)  # `fit` guards it
 
     sources = Sources(
-        data, read, target or [], labels or [], validation, unlabeled, columns, series
+        data, read, target or [], labels or [], validation, unlabeled, columns, series, time
     )
     model = settings.build(
         task,

@@ -2,7 +2,7 @@
 
     E(v, h | u) = U(v) + U(h) - v'Wh - u'Av - u'Bh
 
-`u` is the past frames, and `U` holds a layer's own biases. So each frame has its own Z.
+`u` is the frames at some lags, and `U` holds a layer's own biases. So each frame has its own Z.
 
 For a Gaussian column, `v` is the standardised residual of an autoregression on `u`. That is still a
 conditional RBM of the column, with other weights from the past.
@@ -15,7 +15,6 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy.special import logsumexp
 
-from harmonium._backends.device import Device
 from harmonium._backends.protocol import Array, Backend, States
 from harmonium._baselines.autoregression import Autoregression
 from harmonium._common.blocks import blocks
@@ -25,12 +24,14 @@ from harmonium._likelihood.ais import anneal
 from harmonium._machine import Machine, Parameters
 from harmonium._models.deep.link import Link, LinkParameters
 from harmonium._models.rbm.fitted import FIXED_KEY
+from harmonium._sampling.missing import MissingValueLadder, missing_value_betas
 from harmonium._sampling.temperatures import TemperatureLadder
 from harmonium._training.run import History, history_from, history_record
-from harmonium._training.windows import shifted
+from harmonium._training.windows import Futures, Lags, Windows
 from harmonium._units.layout import Layout
 
 _DRAWING_RUNGS = 50
+_MEAN_FIELD_STEPS = 5
 _MOST_STATES_ENUMERATED = 2**8
 
 
@@ -113,11 +114,22 @@ def annealed_log_partitions(
     return log_base - anneal(ladder, ladder.chains_at(start), rungs[::-1], keys)[0]
 
 
+def log_weights_of_seen(
+    machine: Machine, base: np.ndarray, frames: np.ndarray, n_rungs: int, keys: np.ndarray
+) -> np.ndarray:
+    """For each frame, one AIS chain's estimate of log Σ exp(-F) over its missing cells."""
+    ladder = MissingValueLadder(machine, base, frames)
+    chains = ladder.draw_base(len(keys), fold(keys, "base"))
+    gains, _ = anneal(ladder, chains, missing_value_betas(n_rungs), fold(keys, "gaps"))
+    return gains + np.asarray(ladder.log_base_partition())
+
+
 @dataclass(frozen=True)
 class FittedConditional:
     """Its methods take rows of `Windows`."""
 
     layouts: tuple[Layout, Layout]
+    lags: Lags
     autoregression: Autoregression
     base: np.ndarray  # the biases of independent columns, where annealing starts
     max_active: float  # the most Bernoulli units that were on in a training frame
@@ -133,10 +145,6 @@ class FittedConditional:
     def first_weights(self) -> np.ndarray:
         return self.parameters.rbm.weights
 
-    @property
-    def n_lags(self) -> int:
-        return len(self.parameters.from_past) // (self.layouts[0].width + 1)
-
     def on(self, backend: Backend) -> ConditionalMachine:
         return ConditionalMachine.on(backend, self.parameters, self.layouts)
 
@@ -144,7 +152,25 @@ class FittedConditional:
         """The frames as the RBM sees them, their past, and the log of the scale between the two."""
         frames, past = np.hsplit(rows, [self.layouts[0].width])
         centres, scales = self.autoregression.predict(past, frames.shape[1])
-        return (frames - centres) / scales, past, np.log(scales).sum(axis=1)
+        return (frames - centres) / scales, past, (np.log(scales) * ~np.isnan(frames)).sum(axis=1)
+
+    def filled(self, backend: Backend, windows: Windows) -> Windows:
+        """A missing cell's guess is the autoregression's if it is Gaussian, or else the RBM's."""
+        model, width = self.on(backend), self.layouts[0].width
+        is_real = np.isin(np.arange(width), self.autoregression.units)
+
+        def guess(row: np.ndarray) -> np.ndarray:
+            centres, scales = self.autoregression.predict(row[:, width:], width)
+            if not (is_free := np.isnan(row[:, :width]) & ~is_real).any():
+                return centres
+            machine = model.given(row[:, width:])
+            frame = np.nan_to_num((row[:, :width] - centres) / scales)
+            for _ in range(_MEAN_FIELD_STEPS):
+                means = np.asarray(machine.reconstruct(backend.array(frame)))
+                frame = np.where(is_free, means, frame)
+            return centres + frame
+
+        return windows.guessed(guess)
 
     def hidden_means(self, backend: Backend, rows: np.ndarray) -> np.ndarray:
         frames, past, _ = self.split(rows)
@@ -153,13 +179,16 @@ class FittedConditional:
     def log_likelihoods(
         self, backend: Backend, rows: np.ndarray, size: tuple[int, int], *, reverse: bool = False
     ) -> np.ndarray:
-        """Exact if a layer is tiny, or else by AIS or its reverse. `size` is rungs and chains."""
+        """Exact if a layer is tiny, or else by AIS. `size` is rungs and chains.
+
+        The `reverse` of AIS needs whole frames.
+        """
         model, (n_rungs, n_chains), scores = self.on(backend), size, []
         # Short blocks keep the chains in cache.
         for block in blocks(len(rows), 32 * n_chains * max(self.first_weights.shape)):
             frames, past, log_scales = self.split(rows[block])
             machine = model.given(past)
-            log_weights = -np.asarray(machine.free_energy(backend.states(frames))) - log_scales
+            log_weights = self._log_weights(model, frames, past, size) - log_scales
             if min(layout.n_states for layout in self.layouts) <= _MOST_STATES_ENUMERATED:
                 scores.append(log_weights - exact_log_partitions(machine))
                 continue
@@ -171,20 +200,38 @@ class FittedConditional:
             # AIS is unbiased for Z, and its reverse for 1 / Z.
             log_z = sign * logsumexp(sign * each.reshape(n_chains, -1), axis=0, b=1 / n_chains)
             scores.append(log_weights - log_z)
-        return np.concatenate(scores)
+        is_empty = np.isnan(rows[:, : self.layouts[0].width]).all(axis=1)
+        return np.where(is_empty, 0, np.concatenate(scores))
+
+    def _log_weights(
+        self, model: ConditionalMachine, frames: np.ndarray, past: np.ndarray, size: tuple[int, int]
+    ) -> np.ndarray:
+        """Minus the free energy, with missing cells summed out."""
+        backend, (n_rungs, n_chains) = model.machine.backend, size
+        energies = model.given(past).free_energy(backend.states(np.nan_to_num(frames)))
+        log_weights = -np.asarray(energies)
+        if len(rows := np.flatnonzero(np.isnan(frames).any(axis=1))):
+            own = row_keys(FIXED_KEY, past[rows].astype(np.float32))
+            keys = np.concatenate([fold(own, chain) for chain in range(n_chains)])
+            tiled = np.tile(rows, n_chains)
+            each = log_weights_of_seen(
+                model.given(past[tiled]), self.base, frames[tiled], n_rungs, keys
+            )
+            log_weights[rows] = logsumexp(each.reshape(n_chains, -1), axis=0, b=1 / n_chains)
+        return log_weights
 
     def continuations(
-        self, device: Device, past: np.ndarray, limits: np.ndarray, n_steps: int, key: Key
+        self, backend: Backend, futures: Futures, farthest: float, n_steps: int, key: Key
     ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """For each step, a frame drawn for each row of `past`, and its means."""
-        with device.backend() as backend:
-            model = self.on(backend)
-            for step in range(n_steps):
-                centres, scales = self.autoregression.predict(past, self.layouts[0].width)
-                drawn = draw_frames(model.given(past), self.base, fold(key, step))
-                frames, means = ((centres + scales * x).clip(*limits, dtype=x.dtype) for x in drawn)
-                past = shifted(self._limit_active(frames), past)
-                yield frames, means
+        """For each step, a frame drawn for each path, and its means."""
+        model = self.on(backend)
+        for step in range(n_steps):
+            past = futures.past()
+            centres, scales = self.autoregression.predict(past, self.layouts[0].width)
+            drawn = draw_frames(model.given(past), self.base, fold(key, step))
+            frames, means = ((centres + scales * x).clip(-farthest, farthest) for x in drawn)
+            futures.append(self._limit_active(frames))
+            yield frames, means
 
     def _limit_active(self, frames: np.ndarray) -> np.ndarray:
         """Limits the bits on to the training maximum. Otherwise dense frames feed back and grow."""
@@ -208,6 +255,7 @@ class FittedConditional:
         parameters = ConditionalParameters.from_record(record["parameters"])
         return cls(
             (visible, Layout.uniform("bernoulli", len(parameters.rbm.hidden_bias))),
+            tuple(record["resolved"]["lags"]),
             Autoregression.from_record(record["linear"]),
             record["base"],
             record["most_on"],

@@ -21,6 +21,7 @@ from harmonium._models.conditional.model import (
 from harmonium._models.deep.link import LinkOptimizer
 from harmonium._rows import DerivedRows, FixedRows
 from harmonium._sampling.gibbs import gibbs
+from harmonium._sampling.missing import fill_quickly
 from harmonium._training.batches import Batch, Batches
 from harmonium._training.config import OptimizerConfig
 from harmonium._training.dataset import Dataset
@@ -53,8 +54,13 @@ class ConditionalLearner:
         past_noise: np.ndarray,
         state: StateDict,
         group: ProcessGroup,
+        base: np.ndarray | None = None,
     ) -> None:
-        """`past_noise` is the standard deviation of what is added to each unit of the past."""
+        """`past_noise` is the standard deviation of what is added to each unit of the past.
+
+        If frames have missing cells, these are drawn by annealing from the biases `base`.
+        """
+        self._base = base
         self.model, self.config, self._n_gibbs_steps = model, config, n_gibbs_steps
         backend, link = model.machine.backend, model.biases
         self._noise = backend.array(12**0.5 * past_noise) if past_noise.any() else None
@@ -68,6 +74,9 @@ class ConditionalLearner:
         if self._noise is not None:
             past += self._noise * (backend.uniforms(fold(key, "noise"), *past.shape) - 0.5)
         machine, frames = self.model.given(past), backend.array(batch.states[:, :width])
+        if self._base is not None and len(rows := backend.rows_where(np.isnan(frames).any(axis=1))):
+            own = self.model.given(past[rows])
+            frames[rows] = fill_quickly(own, self._base, frames[rows], fold(key, "gaps"))
         visible = machine.visible
         data = visible.layout.binarize(backend, frames, fold(key, "settle"))
         negative = gibbs(machine, data, self._n_gibbs_steps, key)
@@ -97,8 +106,10 @@ class ConditionalLearner:
         return self._optimizer.state_dict() | {"means": np.array(self._means)}
 
 
-def initial_model(windows: Windows, n_hidden: int, key: Key) -> FittedConditional:
-    """Ridge regression for the Gaussian columns, and base rates for the others."""
+def initial_model(
+    windows: Windows, autoregression: Autoregression, n_hidden: int, key: Key
+) -> FittedConditional:
+    """The autoregression for the Gaussian columns, and base rates for the others."""
     visible = windows.frame_layout
     shape = visible.width, n_hidden
     weights = 0.01 * generator(fold(key, "weights")).standard_normal(shape, np.float32)
@@ -112,27 +123,37 @@ def initial_model(windows: Windows, n_hidden: int, key: Key) -> FittedConditiona
     layouts = visible, Layout.uniform("bernoulli", shape[1])
     max_active = float(windows.frames[:, visible.units_of("bernoulli")].sum(axis=1).max())
     parameters = ConditionalParameters(rbm, from_past)
-    return FittedConditional(layouts, Autoregression.fit(windows), base, max_active, parameters, {})
+    return FittedConditional(
+        layouts, windows.lags, autoregression, base, max_active, parameters, {}
+    )
 
 
 def training_task(
     settings: Hyperparameters,
     start: FittedConditional,
+    best_line: Autoregression,
     data: Dataset,
     validation: Dataset | None,
     run: Run[FittedConditional],
 ) -> Task[ConditionalParameters, FittedConditional]:
-    config = settings.optimizer
+    """The RBM learns what `best_line`, on all its lags, leaves of the next frame.
+
+    From the model's own residuals it would learn the drift and the pull to a mean that the
+    autoregression was chosen to lack.
+    """
+    config, teacher = settings.optimizer, replace(start, autoregression=best_line)
     model = ConditionalMachine.on(run.backend, start.parameters, start.layouts, to_train=True)
     is_real = np.isin(np.arange(start.layouts[0].width + 1), start.autoregression.units)
-    noise = settings.past_noise * np.tile(is_real, start.n_lags)
+    noise = settings.past_noise * np.tile(is_real, len(start.lags))
+    base = start.base if data.rows.has_missing else None
     learner = ConditionalLearner(
-        model, config, settings.n_gibbs_steps, noise, run.progress.learner, run.group
+        model, config, settings.n_gibbs_steps, noise, run.progress.learner, run.group, base
     )
-    data = replace(data, rows=_Residuals(data.rows, start))
-    validation = validation and replace(validation, rows=_Residuals(validation.rows, start))
+    data = replace(data, rows=_Residuals(data.rows, teacher))
+    validation = validation and replace(validation, rows=_Residuals(validation.rows, teacher))
     monitor = LossMonitor(model, _metrics, data, validation, config, fold(run.key, "monitor"))
-    resolved = {"n_lags": start.n_lags, "past_noise": settings.past_noise, **config.resolved()}
+    resolved = {"lags": list(start.lags), "n_lags": start.lags[-1], **config.resolved()}
+    resolved["past_noise"] = settings.past_noise
 
     def result(snapshot: Snapshot[ConditionalParameters]) -> FittedConditional:
         parameters, history, *_ = snapshot
@@ -147,6 +168,10 @@ class _Residuals(DerivedRows, FixedRows):
     """Windows, with the frames as the RBM sees them."""
 
     model: FittedConditional
+
+    @property
+    def has_missing(self) -> bool:
+        return self.source.has_missing
 
     def read(self, which: slice | np.ndarray, dtype: DTypeLike = np.float32) -> np.ndarray:
         return np.hstack(self.model.split(self.source.read(which, dtype))[:2])
