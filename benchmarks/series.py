@@ -24,7 +24,7 @@ _SETS = {
     "taxi_rides": (336, 336),
     "pollution": (24, 24),
 }
-_N_ORIGINS = 8
+_N_ORIGINS = 6
 
 
 def fitted(X, lengths=None, **params):

@@ -79,7 +79,7 @@ class ConditionalRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ColumnEs
         The earlier frames that each one sees, such as 1, 2, 24, 25, 26. `n_lags_` is the greatest.
     past_noise_ : float
         The standard deviations of noise that training added to the past of Gaussian columns: 1,
-        or 0 if a trial run then forecast clearly better.
+        or 0 if a trial run was then clearly sharper, and forecast as well.
     n_iter_ : int
     history_ : dict of str to list of float
         After each epoch, the "loss" of reconstructing a fixed sample of frames.

@@ -38,6 +38,8 @@ _NARROW = 16  # units of a frame, among which chains mix quickly
 _PRIOR_PRECISION = 3.0  # of the Gaussian prior on each weight, where the trials begin
 _STEP, _MOST_TRIALS = 3, 5  # between the decays that are tried, and their number
 _FEWEST_FOR_TRIALS, _MOST_JUDGED = 100, 1000  # frames
+_FRAME_ERROR, _CELL_ERROR = 0.005, 0.025  # nats, of a trial: for a frame; for a Gaussian cell
+_SPOILT = 1.03  # times the error of a forecast
 _QUICK_AIS = 100, 2  # rungs and chains
 _N_STRETCHES = 10  # that are held out
 _N_ORIGINS, _N_PATHS, _MOST_STEPS = 24, 12, 24  # of the forecasts that judge a model
@@ -159,20 +161,31 @@ def _choose(
         task = training_task(brief, model, best_line(candidate.choice), kept, None, aside)
         return train(replace(task, monitor=Monitor(), title=title), aside), held_out
 
+    @cache
+    def likelihood(candidate: _Candidate) -> np.ndarray:
+        """The mean alone, as a few wild estimates by AIS would make every lead look unclear."""
+        model, held_out = trained(candidate)
+        return _quick_scores(model, _whole_rows(held_out, _MOST_JUDGED, run), run).mean(
+            keepdims=True
+        )
+
+    def forecast_error(candidate: _Candidate) -> float:
+        return run.group.broadcast(-_backtest(*trained(candidate), seasons, run)[1].mean)
+
     best = best._replace(weight_decay=_PRIOR_PRECISION / len(windows.seen))
-    # Noise, or lags that only the autoregression needs, can hide a nonlinear dependence. But what
-    # sharpens the next frame may spoil a long run, so forecasts decide.
-    if len(windows.frame_layout.units_of("gaussian")):
-        sharpness = Search(best, lambda x: _backtest(*trained(x), seasons, run)[1], 3, run)
+    # Noise, or lags that only the autoregression needs, can hide a nonlinear dependence.
+    if n_real := len(windows.frame_layout.units_of("gaussian")):
+        sharper = Search(best, lambda x: Score(likelihood(x), error=_CELL_ERROR * n_real), 3, run)
         clean = best._replace(past_noise=0.0)
         if is_auto(given.n_lags) and choice.lags[-1] <= _MOST_STEPS:
-            sharpness.offer(clean._replace(choice=Choice.dense(LEAST_ORDER)))
-        sharpness.offer(clean)
-        best = sharpness.best
+            sharper.offer(clean._replace(choice=Choice.dense(LEAST_ORDER)))
+        sharper.offer(clean)
+        # What sharpens the next frame may spoil a long run.
+        if sharper.best != best and forecast_error(sharper.best) < _SPOILT * forecast_error(best):
+            best = sharper.best
 
     def trial(decay: float) -> Score:
-        model, held_out = trained(best._replace(weight_decay=decay))
-        return Score(_quick_scores(model, _whole_rows(held_out, _MOST_JUDGED, run), run))
+        return Score(likelihood(best._replace(weight_decay=decay)), error=_FRAME_ERROR)
 
     search = Search(float(best.weight_decay), trial, _MOST_TRIALS, run)
     search.walk(lambda decay, factor: decay * factor, (_STEP, 1 / _STEP))
