@@ -38,7 +38,8 @@ _NARROW = 16  # units of a frame, among which chains mix quickly
 _PRIOR_PRECISION = 3.0  # of the Gaussian prior on each weight, where the trials begin
 _STEP, _MOST_TRIALS = 3, 5  # between the decays that are tried, and their number
 _FEWEST_FOR_TRIALS, _MOST_JUDGED = 100, 1000  # frames
-_FRAME_ERROR, _CELL_ERROR = 0.005, 0.025  # nats, of a trial: for a frame; for a Gaussian cell
+# In nats for each Gaussian cell: the luck of a trial, and a larger doubt about leaving out noise.
+_TRIAL_ERROR, _CELL_ERROR = 0.005, 0.025
 _SPOILT = 1.03  # times the error of a forecast
 _QUICK_AIS = 100, 2  # rungs and chains
 _N_STRETCHES = 10  # that are held out
@@ -163,7 +164,7 @@ def _choose(
 
     @cache
     def likelihood(candidate: _Candidate) -> np.ndarray:
-        """The mean alone, as a few wild estimates by AIS would make every lead look unclear."""
+        """The mean alone, as a trial's luck in training is shared by all rows."""
         model, held_out = trained(candidate)
         return _quick_scores(model, _whole_rows(held_out, _MOST_JUDGED, run), run).mean(
             keepdims=True
@@ -185,7 +186,9 @@ def _choose(
             best = sharper.best
 
     def trial(decay: float) -> Score:
-        return Score(likelihood(best._replace(weight_decay=decay)), error=_FRAME_ERROR)
+        return Score(
+            likelihood(best._replace(weight_decay=decay)), error=_TRIAL_ERROR * max(n_real, 1)
+        )
 
     search = Search(float(best.weight_decay), trial, _MOST_TRIALS, run)
     search.walk(lambda decay, factor: decay * factor, (_STEP, 1 / _STEP))
