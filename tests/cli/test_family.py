@@ -43,7 +43,7 @@ def test_several_series_in_one_file(run, refused, tmp_path):
 
 
 def test_a_dated_file_with_the_newest_row_first(run, refused):
-    days = pd.date_range("2021-01-01", periods=60).strftime("%d/%m/%Y")
+    days = pd.date_range("2021-01-01", periods=60).strftime("%d.%m.%Y")
     y = 100 + np.arange(60) + np.random.default_rng(0).normal(0, 0.1, 60)
     pd.DataFrame({"day": days, "year": range(1960, 2020), "y": y})[::-1].to_csv(
         "s.csv", index=False

@@ -88,13 +88,16 @@ class Autoregression:
 
     @classmethod
     def unrestricted(cls, windows: Windows) -> Self:
-        """With a free weight for each lag of `windows`: the best line for the next frame."""
+        """With a free weight for each lag of `windows`: the best line for the next frame.
+
+        Its scales are those of its own residuals, which are smaller than held-out errors.
+        """
         units, fits = windows.frame_layout.units_of("gaussian"), []
         frames, width = windows.frames.astype(np.float64), windows.frame_layout.width
         most = len(windows.lags) if len(units) else 0
         for lags in (windows.lags[:n] for n in sorted({min(n, most) for n in (*ORDERS, most)})):
             rows = _rows_of_age(windows, max(lags, default=0), np.inf)
-            weights, intercepts, variances = _ridge(frames, rows, lags, units, has_intercept=True)
+            weights, intercepts, variances = _ridge(frames, rows, lags, units, True, held_out=False)
             flags = np.arange(1, len(lags) + 1) * width
             variances = variances / _shares_seen(windows, rows, units)
             fits.append(Regression(np.insert(weights, flags, 0, axis=0), intercepts, variances))
@@ -178,7 +181,13 @@ def _shares_seen(windows: Windows, rows: np.ndarray, units: np.ndarray) -> np.nd
 
 
 def _ridge(
-    frames: np.ndarray, rows: np.ndarray, lags: Lags, units: np.ndarray, has_intercept: bool
+    frames: np.ndarray,
+    rows: np.ndarray,
+    lags: Lags,
+    units: np.ndarray,
+    has_intercept: bool,
+    *,
+    held_out: bool = True,
 ) -> Regression:
     """Each unit gets the penalty of its least held-out error."""
     n_inputs, n_units = len(lags) * frames.shape[1], len(units)
@@ -192,8 +201,11 @@ def _ridge(
             for at, residuals in enumerate(_solutions(total - own, n_inputs, has_intercept)):
                 errors[at] += (own @ residuals * residuals).sum(axis=0) / len(rows)
         solutions = _solutions(total, n_inputs, has_intercept)
-    best = np.take_along_axis(solutions, errors.argmin(axis=0)[None, None], axis=0)[0]
-    return Regression(-best[1 : 1 + n_inputs], -best[0], errors.min(axis=0).clip(_LEAST_VARIANCE))
+        best = np.take_along_axis(solutions, errors.argmin(axis=0)[None, None], axis=0)[0]
+        variances = (
+            errors.min(axis=0) if held_out else (total @ best * best).sum(axis=0) / len(rows)
+        )
+    return Regression(-best[1 : 1 + n_inputs], -best[0], variances.clip(_LEAST_VARIANCE))
 
 
 def _moments(frames: np.ndarray, rows: np.ndarray, lags: Lags, units: np.ndarray) -> np.ndarray:

@@ -17,6 +17,7 @@ from harmonium._io.limits import MOST_CATEGORIES
 # $1,200 or 12 kg, but not A1, nor a range such as 18-25 or <=50K.
 _QUANTITY = re.compile(r"[^\w<>≤≥]*\d[\d\s.,'\u2019]*(?P<unit>[^\d)]*)\)?")
 _DIGIT_GROUPS = re.compile(r"[-+]?\d+([\s.,']\d+)+")
+_DOTTED_DATE = re.compile(r"\d\d?\.\d\d?\.\d\d(\d\d)?|\d{4}\.\d\d?\.\d\d?")
 _MAYBE_MISSING = ("none", "-", "--", ".", "\N{EN DASH}", "\N{EM DASH}")
 _SPREADSHEET_ERROR = re.compile(r"#(DIV/0|VALUE|REF|NUM|NULL)!|#NAME\?")
 
@@ -110,6 +111,7 @@ class Interpreter:
         numbers = [cell for cell in filled if not is_text(cell) and not is_boolean(cell)]
         units = {match and match["unit"] for match in map(_QUANTITY.fullmatch, words)}
         are_quantities = len(units) == 1 and None not in units
+        are_quantities &= not all(map(_DOTTED_DATE.fullmatch, words))
         if 0 < len(numbers) < len(words) and not are_quantities:
             raise self.error(numbers[0], "is a number in a column of text. Correct it")
         for cell in words if numbers or are_quantities else filter(_SPREADSHEET_ERROR.match, words):
