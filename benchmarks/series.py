@@ -1,7 +1,4 @@
-"""The conditional RBM with defaults, on dated series, music and motion capture.
-
-`peers` needs `pip install statsmodels`.
-"""
+"""The conditional RBM with defaults, on dated series, music and motion capture."""
 
 import time
 import warnings
@@ -95,29 +92,6 @@ def dated(folder, validate):
     print(line.format("all", *np.exp(np.log(found).mean(axis=0))[:2], np.mean(found, axis=0)[2]))
 
 
-def peers(folder, validate):
-    """On the one set with several columns, each of which they take alone."""
-    from statsmodels.tsa.api import SARIMAX, ETSModel
-
-    test = Backtest(folder, "pollution", validate)
-    models = {
-        "exponential smoothing": lambda y: ETSModel(
-            y, trend="add", damped_trend=True, seasonal="add", seasonal_periods=test.season
-        ),
-        "ARIMA(2,0,1)(1,0,0)": lambda y: SARIMAX(
-            y, order=(2, 0, 1), seasonal_order=(1, 0, 0, test.season), trend="c"
-        ),
-    }
-    for name, peer in models.items():
-        forecasts = np.empty_like(test.truth)
-        for at, (_, column) in enumerate(test.numbers.ffill().items()):
-            with warnings.catch_warnings(action="ignore"):
-                params = peer(column[: len(test.train)]).fit(disp=False).params
-                for own, origin in zip(forecasts, test.origins, strict=True):
-                    own[:, at] = peer(column[:origin]).smooth(params).forecast(test.n_steps)
-        print(f"{name}: {test.ratio(forecasts):.2f}")
-
-
 def speed(folder, validate):
     """All of the taxi rides."""
     for n_lags in "auto", 336:
@@ -187,7 +161,6 @@ if __name__ == "__main__":
     common.run_cases(
         __doc__,
         dated,
-        peers,
         speed,
         chorales,
         nottingham,
