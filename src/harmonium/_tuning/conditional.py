@@ -128,7 +128,7 @@ def _choose(
 ) -> tuple[FittedConditional, _Candidate]:
     """The untrained model, and its settings: first the lags, then the noise, then the decay."""
     if is_auto(given.n_lags):
-        choice, guessed = choose_lags(windows, seasons, run)
+        choice, guessed = choose_lags(windows, seasons, given.calendar_seasons, run)
     else:
         choice, guessed = Choice.dense(int(given.n_lags)), windows
 

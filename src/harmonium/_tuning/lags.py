@@ -109,7 +109,9 @@ class Choice(NamedTuple):
         return cls(Form.plain(order), Form.plain(order).lags)
 
 
-def choose_lags(windows: Windows, seasons: list[int], run: Run) -> tuple[Choice, Windows]:
+def choose_lags(
+    windows: Windows, seasons: list[int], calendar: tuple[int, ...], run: Run
+) -> tuple[Choice, Windows]:
     """Also gives the windows with better guesses in their missing cells."""
     order, layout = _choose_order(windows, run), windows.frame_layout
     if not (n_real := len(layout.units_of("gaussian"))):
@@ -118,7 +120,7 @@ def choose_lags(windows: Windows, seasons: list[int], run: Run) -> tuple[Choice,
     if windows.has_missing:
         form, lags = Choice.dense(order)
         windows = Autoregression.fit(windows.at_lags(lags), form).filled(windows.at_lags(lags))
-    form = _choose_form(windows, order, seasons, run)
+    form = _choose_form(windows, order, seasons, calendar, run)
     # The other columns have no forecasts in that search, so they keep the lags of the first.
     latest = range(1, 1 + (order if n_real < layout.width else LEAST_ORDER))
     return Choice(form, tuple(sorted({*form.lags, *latest}))), windows
@@ -151,11 +153,13 @@ def _choose_season(windows: Windows, order: int, seasons: list[int], run: Run) -
     return search.best
 
 
-def _choose_form(windows: Windows, order: int, seasons: list[int], run: Run) -> Form:
+def _choose_form(
+    windows: Windows, order: int, seasons: list[int], calendar: tuple[int, ...], run: Run
+) -> Form:
     """Forms that carry the latest level forward compete on equal terms.
 
     One that adds a drift, or returns to a mean, fails badly when the series changes its course. So
-    it needs a clear lead.
+    it needs a clear lead. So does a season that the calendar lacks, which is often chance.
     """
     least_age = max(1, int(np.median(windows.ages)))
     rows = windows.seen[windows.ages[windows.seen] >= least_age]
@@ -180,7 +184,8 @@ def _choose_form(windows: Windows, order: int, seasons: list[int], run: Run) -> 
     for season in seasons:
         n_seasons = int(np.clip(least_age * 3 // 4 // season, 1, _USUAL_SEASONS))
         smoothed = Form(LEAST_ORDER, season, n_seasons, fading=_FADING)
-        offer(smoothed, Form(0, season), Form(LEAST_ORDER, season), clearly=False)
+        is_odd = bool(calendar) and season not in calendar
+        offer(smoothed, Form(0, season), Form(LEAST_ORDER, season), clearly=is_odd)
     if (season := search.best.season) > 1:
         vary("blur", [season // 96, season // 48, season // 24])
         vary("fading", [0.7, 1.0])
