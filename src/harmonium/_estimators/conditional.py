@@ -78,8 +78,9 @@ class ConditionalRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ColumnEs
     lags_ : list of int
         The earlier frames that each one sees, such as 1, 2, 24, 25, 26. `n_lags_` is the greatest.
     past_noise_ : float
-        The standard deviations of noise that training added to the past of Gaussian columns: 1,
-        or 0 if a trial run was then clearly sharper, and forecast as well.
+        The standard deviations of noise that training added to the past of Gaussian columns. It
+        is 1, or infinite if the autoregression takes differences or seasons: the RBM then ignores
+        that past. It is 0 if a trial run was then clearly sharper, and forecast as well.
     n_iter_ : int
     history_ : dict of str to list of float
         After each epoch, the "loss" of reconstructing a fixed sample of frames.

@@ -142,7 +142,11 @@ def _choose(
         )
         return model, _dataset(windows, model, run)
 
-    best = _Candidate(choice, given.past_noise, given.weight_decay)
+    n_real = len(windows.frame_layout.units_of("gaussian"))
+    # Where the level drifts, the past leaves what training saw. And a shift in each frame's mean,
+    # however slight, adds up over a forecast. So the RBM must earn its sight of such a past.
+    noise = np.inf if choice.form.season and n_real else given.past_noise
+    best = _Candidate(choice, noise, given.weight_decay)
     is_left_to_us = is_auto(given.weight_decay) and is_auto(given.n_iter)
     if not is_left_to_us or len(windows.seen) < _FEWEST_FOR_TRIALS:
         return start(choice)[0], best
@@ -175,7 +179,7 @@ def _choose(
 
     best = best._replace(weight_decay=_PRIOR_PRECISION / len(windows.seen))
     # Noise, or lags that only the autoregression needs, can hide a nonlinear dependence.
-    if n_real := len(windows.frame_layout.units_of("gaussian")):
+    if n_real:
         sharper = Search(best, lambda x: Score(likelihood(x), error=_CELL_ERROR * n_real), 3, run)
         clean = best._replace(past_noise=0.0)
         if is_auto(given.n_lags) and choice.lags[-1] <= _MOST_STEPS:
@@ -184,6 +188,11 @@ def _choose(
         # What sharpens the next frame may spoil a long run.
         if sharper.best != best and forecast_error(sharper.best) < _SPOILT * forecast_error(best):
             best = sharper.best
+    elif choice.form.season:  # which helped a line, but gives the RBM more to learn
+        first = best._replace(choice=Choice.dense(choice.form.order))
+        seasonal = Search(first, lambda x: Score(likelihood(x), error=_TRIAL_ERROR), 2, run)
+        seasonal.offer(best)
+        best = seasonal.best
 
     def trial(decay: float) -> Score:
         return Score(

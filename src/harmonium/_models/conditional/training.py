@@ -58,11 +58,16 @@ class ConditionalLearner:
     ) -> None:
         """`past_noise` is the standard deviation of what is added to each unit of the past.
 
+        A unit with infinite noise is unseen, so its weights learn nothing.
+
         If frames have missing cells, these are drawn by annealing from the biases `base`.
         """
         self._base = base
         self.model, self.config, self._n_gibbs_steps = model, config, n_gibbs_steps
         backend, link = model.machine.backend, model.biases
+        is_seen = np.isfinite(past_noise)
+        self._is_seen = None if is_seen.all() else backend.array(is_seen.astype(np.float32))
+        past_noise = np.where(is_seen, past_noise, 0)
         self._noise = backend.array(12**0.5 * past_noise) if past_noise.any() else None
         self._optimizer = LinkOptimizer(backend, config, state, group)
         self._means = backend.array(state.get("means", link.layer.mean(link.layer.bias[None])[0]))
@@ -71,6 +76,8 @@ class ConditionalLearner:
         optimizer, backend = self._optimizer, self.model.machine.backend
         width = self.model.machine.n_visible
         past, shares = backend.array(batch.states[:, width:]), backend.array(batch.weights)
+        if self._is_seen is not None:
+            past *= self._is_seen
         if self._noise is not None:
             past += self._noise * (backend.uniforms(fold(key, "noise"), *past.shape) - 0.5)
         machine, frames = self.model.given(past), backend.array(batch.states[:, :width])
@@ -142,9 +149,11 @@ def training_task(
     autoregression was chosen to lack.
     """
     config, teacher = settings.optimizer, replace(start, autoregression=best_line)
-    model = ConditionalMachine.on(run.backend, start.parameters, start.layouts, to_train=True)
     is_real = np.isin(np.arange(start.layouts[0].width + 1), start.autoregression.units)
-    noise = settings.past_noise * np.tile(is_real, len(start.lags))
+    noise = np.where(np.tile(is_real, len(start.lags)), settings.past_noise, 0)
+    from_past = start.parameters.from_past * np.isfinite(noise)[:, None]
+    parameters = start.parameters._replace(from_past=from_past)
+    model = ConditionalMachine.on(run.backend, parameters, start.layouts, to_train=True)
     base = start.base if data.rows.has_missing else None
     learner = ConditionalLearner(
         model, config, settings.n_gibbs_steps, noise, run.progress.learner, run.group, base
