@@ -121,7 +121,7 @@ def nottingham(folder, validate):
     print(f"Nottingham: {model.score(data[part][:1000], lengths):.2f} nats a frame")
 
 
-def no_autoregression(windows, form):
+def no_autoregression(windows, form=None):
     """Predicts each standardised column's mean, which leaves all the work to the RBM."""
     units = windows.frame_layout.units_of("gaussian")
     zeros = np.zeros((1, len(units)))
@@ -136,7 +136,7 @@ def motion(folder, validate):
         train, test = [x for at, x in enumerate(train) if at % 8 != 3], train[3::8]
     data = np.concatenate(train), list(map(len, train))
     model = fitted(*data)
-    with mock.patch.object(Autoregression, "fit", no_autoregression):
+    with mock.patch.multiple(Autoregression, fit=no_autoregression, unrestricted=no_autoregression):
         rbm = fitted(*data)
 
     def windows(series, n_lags):

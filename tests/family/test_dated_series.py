@@ -140,6 +140,7 @@ def test_quantiles_widen_like_those_of_a_random_walk():
     # The width from 256 draws has a standard error of 6%.
     assert_allclose((high - low)[[0, 15]], 2 * 1.2816 * np.array([1, 4]), rtol=0.25)
     assert ((low < walk[-1]) & (walk[-1] < high)).all()
+    assert_allclose(model.forecast(walk + 9, 16), model.forecast(walk, 16) + 9, atol=1e-3)
     with pytest.raises(ValueError, match="between 0 and 1"):
         model.forecast_quantiles(walk, 1, [10, 90])
 
