@@ -32,8 +32,8 @@ from harmonium._tuning.samples import Comparison, shuffled_states
 from harmonium._tuning.targets import check_against_constant
 from harmonium._units.layout import Layout
 
-# Retraining may lose this share of the gain, as a rough log Z flatters the first model.
-_MOST_LOSS = 0.05
+# Retraining may lose this share of the gain on training rows, as the first model overfits more.
+_MOST_LOSS = 0.1
 _ANNEALED_AGE = 60  # updates of a stream, for each update of a run that went to its end
 
 

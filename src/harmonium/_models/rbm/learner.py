@@ -31,6 +31,7 @@ from harmonium._training.optimizers import Optimizer, StateDict, gather_state, o
 _ACTIVITY_DECAY = 0.99
 _SPARSITY_DECAY = 0.9  # shorter, as a penalty on a stale activity oscillates
 _SPARSITY_COST = 5.0
+_UPDATES_A_SCAN = 32  # on average
 _MOST_FUSED = 4096  # rows or chains; with more, Python's share of the time is nothing
 _MOST_LOPSIDED = 15  # rows to a chain, or chains to a row; beyond it, rounding loses the lighter
 
@@ -80,7 +81,11 @@ class ContrastiveLearner:
         if self._fused and all(self._suits_fusing(block.rows.is_plain, n) for n in sizes):
             self._fused_steps(self._fused, block, rate_factors, keys)
             return
+        # Jumps fail with continuous hidden units, and one rare row can then grow a dominant mode.
+        scans = self.config.chain_lifetime and self.machine.hidden.layout.continuous
         for index, key in enumerate(keys.tolist()):
+            if scans and key % _UPDATES_A_SCAN == 0:
+                self.negative_phase.visit_deepest(block.rows, fold(key, "deepest"))
             if self._fused and len(sizes) > 1:  # so that no result depends on the block's length
                 self.step(block[index], rate_factors[index], key)
             else:

@@ -20,7 +20,8 @@ from harmonium._training.optimizers import StateDict
 _RESPACE_EVERY = 100  # turns
 _SWAP_RATE_MEMORY = 0.95
 _JUMP_INTERVALS = (2, 64)  # updates
-_MOST_LANDMARKS = 256
+_MOST_LANDMARKS, _MOST_SCANNED = 256, 4096  # rows
+_DEEP = 2.0  # standard deviations of the chains' free energy
 
 
 class NegativePhase:
@@ -32,6 +33,9 @@ class NegativePhase:
 
     def review(self) -> None:
         """Between blocks of updates: read from the device what steers those to come."""
+
+    def visit_deepest(self, data: Batch, key: Key) -> None:
+        """Start a chain at the likeliest row, if that is far likelier than every chain."""
 
     def changed(self) -> list[object]:
         """The arrays that a routine draw changes in place."""
@@ -160,6 +164,18 @@ class Persistent(_Chains):
     def draw(self, data: Batch, key: Key) -> States:
         visible = self._machine.sample_v_from_h(self.current(data, key), fold(key, "down"))
         return gibbs(self._machine, visible, self._config.n_gibbs_steps - 1, key)
+
+    def visit_deepest(self, data: Batch, key: Key) -> None:
+        machine, rows = self._machine, data.states[:_MOST_SCANNED]
+        if data.has_missing:
+            rows = rows[np.flatnonzero(~np.isnan(np.asarray(rows)).any(axis=1))]
+        if self.states is None or not len(rows):
+            return
+        of_rows = np.asarray(machine.free_energy(rows))
+        of_chains = np.asarray(machine.free_energy(machine.sample_v_from_h(self.states, key)))
+        if of_rows.min() < of_chains.min() - _DEEP * of_chains.std():
+            chain = generator(key).integers(self._n_rows, size=1)
+            self.states[chain] = machine.sample_h_from_v(rows[of_rows.argmin(keepdims=True)], key)
 
     def begin_routine(self, most: int) -> int:
         """Start as many updates as come before the next jump, up to `most`. Gives their number."""
