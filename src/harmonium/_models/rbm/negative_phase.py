@@ -175,7 +175,7 @@ class Persistent(_Chains):
         of_chains = np.asarray(machine.free_energy(machine.sample_v_from_h(self.states, key)))
         if of_rows.min() < of_chains.min() - _DEEP * of_chains.std():
             chain = generator(key).integers(self._n_rows, size=1)
-            self.states[chain] = machine.sample_h_from_v(rows[of_rows.argmin(keepdims=True)], key)
+            self.states[chain] = machine.sample_h_from_v(rows[of_rows.argsort()[:1]], key)
 
     def begin_routine(self, most: int) -> int:
         """Start as many updates as come before the next jump, up to `most`. Gives their number."""
