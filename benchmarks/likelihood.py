@@ -6,10 +6,8 @@ import common
 import numpy as np
 from sklearn.neural_network import BernoulliRBM
 
-import harmonium
 from harmonium import RBM
 
-DENSITY_SETS = ["nltcs", "plants", "mushrooms", "dna", "nips"]
 LONG_RUN = {"n_gibbs_steps": 15, "n_iter": 200, "weight_decay": 5e-5}
 N_REVERSE_ROWS = 500
 
@@ -49,18 +47,5 @@ def long(folder):
     common.print_reverse_gap(model, test, N_REVERSE_ROWS)
 
 
-def density(folder):
-    """The binary density sets with 128 hidden units."""
-    for name in DENSITY_SETS:
-        train, test = (
-            harmonium.read_data(folder / "density" / f"{name}.{part}.data.gz").astype(np.float32)
-            for part in ("train", "test")
-        )
-        seconds, model = common.timed(RBM(128, random_state=0).fit, train)
-        error = model.log_partition().std_error
-        print(f"{name}: {model.score(test):.2f} (log Z ± {error:.2f}) in {seconds:.0f} s")
-        print("problems:", model.diagnose(train).problems)
-
-
 if __name__ == "__main__":
-    common.run_cases(__doc__, small, default, rounding, long, density)
+    common.run_cases(__doc__, small, default, rounding, long)

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.spatial.distance import cdist
 from scipy.stats import spearmanr
+from scoreboard_peers import Coding, pair_correlation, sample_errors
 
 from harmonium import RBM, read_data, sequences
 
@@ -70,6 +71,18 @@ def tem1(folder):
         print(f"TEM-1, {name}: rho {rho:.3f} on {np.isfinite(effects).sum():,} mutants")
 
 
+def rna(folder):
+    """2,000 samples beside the weighted rows, for three seeds."""
+    alignment = family(folder, "rf00379.fasta.gz")
+    coding = Coding(alignment)
+    for seed in range(3):
+        model, weights = fitted(alignment, random_state=seed)
+        rows, samples = map(coding.units, (alignment, model.sample(2000, random_state=seed)))
+        error = sample_errors(rows, weights, samples)[0]
+        pairs = pair_correlation(coding, rows, weights, samples)
+        print(f"rf00379: letters' shares within {error:.3f}, pair covariances at r = {pairs:.3f}")
+
+
 def penalties(folder):
     """The likelihood of held-out sequences that no training sequence is 80% like."""
     for name in "kunitz.fasta.gz", "tem1.a2m.gz", "WW_domain_MSA.fasta":
@@ -99,4 +112,4 @@ def weighting(folder):
 
 
 if __name__ == "__main__":
-    common.run_cases(__doc__, kunitz, tem1, weighting, penalties)
+    common.run_cases(__doc__, kunitz, tem1, rna, weighting, penalties)
