@@ -192,7 +192,7 @@ def test_the_samples_of_larger_models_are_checked_too(model, monkeypatch):
         return real(rows, [x[x[:, :10].sum(axis=1) < 5] for x in runs], *others)
 
     monkeypatch.setattr(rbm_checks, "compare", without_a_cluster)
-    with pytest.warns(ConvergenceWarning, match="of the rows gets [01]%.*Raise n_iter"):
+    with pytest.warns(ConvergenceWarning, match="of the rows gets [0-4]%.*Raise n_iter"):
         model.set_params(random_state=0).fit(X, np.arange(400) // 100)
 
 

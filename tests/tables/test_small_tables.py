@@ -82,7 +82,7 @@ def test_an_interrupted_search_repeats_no_trial(monkeypatch, tmp_path, pretrain)
 @pytest.mark.parametrize("n_rows", [2, 19, 20_000])
 def test_a_table_of_any_length_gets_trials_that_are_short_beside_the_fit(monkeypatch, n_rows):
     monkeypatch.setattr(backprop, "_RUN", UpdateBudget(0, 20, 20))
-    monkeypatch.setattr("harmonium._tuning.search._LEAST_WORK", 0)
+    monkeypatch.setattr("harmonium._tuning.search._AFFORDABLE_WORK", 0)
     train, lengths = backprop.train, []
 
     def counting(task, run):

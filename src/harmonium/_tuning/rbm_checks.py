@@ -122,6 +122,7 @@ def check_samples(
         cause = cause or likely_cause(state.config, state.n_updates)
     if not fault.is_of_modes:
         usual = "Lower the penalties, or raise the number of hidden units."
+        usual += " Failing that, train with algorithm='ptt'." * may_temper
     elif may_temper:
         usual = "Train with algorithm='ptt'."
     else:

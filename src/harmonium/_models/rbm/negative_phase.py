@@ -171,11 +171,14 @@ class Persistent(_Chains):
             rows = rows[np.flatnonzero(~np.isnan(np.asarray(rows)).any(axis=1))]
         if self.states is None or not len(rows):
             return
-        of_rows = np.asarray(machine.free_energy(rows))
-        of_chains = np.asarray(machine.free_energy(machine.sample_v_from_h(self.states, key)))
-        if of_rows.min() < of_chains.min() - _DEEP * of_chains.std():
-            chain = generator(key).integers(self._n_rows, size=1)
-            self.states[chain] = machine.sample_h_from_v(rows[of_rows.argsort()[:1]], key)
+        of_rows = -machine.free_energy(rows)[None]
+        of_chains = -machine.free_energy(machine.sample_v_from_h(self.states, key))
+        spread = np.sqrt(((of_chains - of_chains.mean()) ** 2).mean())
+        # Chosen by `where`, so that the host need not wait for a device.
+        is_deep = of_rows.max(axis=1) > of_chains.max() + _DEEP * spread
+        chain = generator(key).integers(self._n_rows, size=1)
+        started = machine.sample_h_from_v(rows[of_rows.argmax(axis=1)], key)
+        self.states[chain] = np.where(is_deep[:, None], started, self.states[chain])
 
     def begin_routine(self, most: int) -> int:
         """Start as many updates as come before the next jump, up to `most`. Gives their number."""
