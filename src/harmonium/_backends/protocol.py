@@ -129,6 +129,13 @@ class Phases(NamedTuple):
     row_weights: Array
 
 
+class Sites(NamedTuple):
+    """Dense states of units that are coupled to each other, with the field that they exert."""
+
+    states: Array
+    lateral: Array  # `states @ couplings`
+
+
 class FusedState(NamedTuple):
     """What an update of an RBM changes in place."""
 
@@ -192,6 +199,18 @@ class Shortcuts(Protocol):
         self, field: Array, mix: Mix, precision: Array | None, keys: list[Key]
     ) -> Array | None:
         """Dense states, with a key for each of `MIXABLE`. `precision` is for Gaussian units."""
+        return None
+
+    def sweep_sites(
+        self,
+        sites: Sites,
+        couplings: Weights,
+        columns: tuple[np.ndarray, np.ndarray],
+        outside: Array,
+        beta: float | Array,
+        keys: list[Key],
+    ) -> Sites | None:
+        """See `Couplings.sweep`. `columns` has their edges, and each unit's span."""
         return None
 
 

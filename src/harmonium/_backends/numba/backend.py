@@ -38,6 +38,7 @@ from harmonium._backends.numba.arguments import (
     streams,
 )
 from harmonium._backends.numba.short_lists import LONGEST_ROW
+from harmonium._backends.numba.sites import sweeps
 from harmonium._backends.numpy import NumpyBackend
 from harmonium._backends.protocol import (
     Array,
@@ -51,6 +52,7 @@ from harmonium._backends.protocol import (
     Phases,
     RoundedCopy,
     Sides,
+    Sites,
     States,
     Tempered,
     TwoValued,
@@ -341,6 +343,24 @@ class NumbaBackend(NumpyBackend):
         given = as_floats(field), *map(as_integers, mix), precisions, streams(keys)
         columns.draw_mixed(self._threads(LANES * len(field)), *given, drawn)
         return drawn
+
+    def sweep_sites(
+        self,
+        sites: Sites,
+        couplings: Weights,
+        columns: tuple[np.ndarray, np.ndarray],
+        outside: Array,
+        beta: float | Array,
+        keys: list[Key],
+    ) -> Sites:
+        moved = Sites(*map(self.array, sites))
+        (n_rows, width), (edges, spans) = moved.states.shape, columns
+        threads = self._threads(len(keys) * n_rows * width)
+        fields = as_floats(outside).reshape(-1, width), np.full(n_rows, beta, np.float32)
+        given = couplings.up, as_integers(edges), as_floats(spans), *fields, streams(keys)
+        if keys:
+            sweeps(threads, *given, *moved)
+        return moved
 
     def _by_unit(self, kernel: Any, field: Array, spread: Array, *key: Any) -> Array:
         result = np.empty(field.shape, np.float32)

@@ -13,6 +13,7 @@ from harmonium._backends.protocol import (
     Moments,
     PerLayer,
     Phases,
+    Sites,
     Tempered,
     TwoValued,
     UpdateRule,
@@ -56,6 +57,7 @@ def compile_all() -> str:
     backend.rough().project(field, exact.up, vector)
     backend.project_at(field, exact.up, cells)
     backend.draw_categories_given(field, exact, Tempered(vector, vector, 1.0), edges, 0)
+    backend.sweep_sites(Sites(field, field), exact, (edges, 0 * vector), vector, 1.0, [0])
     copy = backend.rounded(exact)
     assert copy is not None
     copy.anneal(TwoValued(rounded, biases, (0, 0)), vector, (bits, field), field[:2], [], True)
