@@ -13,7 +13,7 @@ from scipy import sparse
 
 from harmonium._common.notices import literal
 from harmonium._data.encoding import Encoding
-from harmonium._data.non_features import refuse_doubtful_text, warn_of_numbered_ids
+from harmonium._data.non_features import refuse_doubtful_text, warn_of_codes, warn_of_numbered_ids
 from harmonium._data.support import Support
 from harmonium._data.survey import survey
 from harmonium._data.table import Categories, Table, as_frame
@@ -24,15 +24,16 @@ from harmonium._tuning.auto import is_auto
 UNIT_RANGE, PIXEL_RANGE = (0.0, 1.0), (0.0, 255.0)
 _ENOUGH_ROWS = 10_000  # to learn an encoding from
 _GLANCED_ROWS = 500
-_FEWEST_PIXELS = 9
-_NARROW = 0.05  # a standard deviation in [0, 1], at which on-off units barely tell rows apart
+# A table could pass for a smaller image, unless its range is exactly that of 8-bit pixels.
+_FEWEST_PIXELS, _FEWEST_8_BIT_PIXELS = 64, 9
+_FEWEST_FAINT_FEATURES = 16
 
 
 Visible: TypeAlias = str | Mapping[Any, str]
 InputRange: TypeAlias = Sequence[float] | str
-# What a model is for, which sways "auto": a likelihood, features, or the values of missing cells
-# or of a series' frames. Frames are left unstandardised, as a series finds its own wild cells.
-Purpose: TypeAlias = Literal["likelihood", "features", "cells", "frames"]
+# A model of "cells" or "frames" must give back single values, so each column gets its own family.
+# Frames are left unstandardised, as a series finds its own wild cells.
+Purpose: TypeAlias = Literal["rows", "cells", "frames"]
 # Gives the table of the training rows, and that of all rows to learn the encoding from.
 TableReader = Callable[[Any, Categories], tuple[Table, Table]]
 
@@ -52,7 +53,9 @@ def learn_encoding(
     table, seen = read(X, {})
     encoding = _of_one_family(seen, visible, input_range, purpose)
     is_free = visible == "auto" and not sparse.issparse(X)
-    if purpose in ("cells", "frames") and is_free and encoding.layout.continuous:
+    if is_free and encoding.layout.continuous and purpose != "frames":
+        warn_of_codes(seen.sample(_GLANCED_ROWS))
+    if purpose != "rows" and is_free and encoding.layout.continuous:
         # Some may be bits.
         return _learn_by_column(as_frame(X), visible, input_range, read, purpose)
     encoding = encoding if purpose == "frames" else standardised(encoding, seen)
@@ -135,20 +138,34 @@ def widened(encoding: Encoding, table: Table) -> Encoding:
 
 def _are_intensities(table: Table, top: float, purpose: Purpose) -> bool:
     """Whether values from 0 to `top` are like pixels or probabilities, and not measurements."""
-    if top == 1 and purpose == "likelihood":  # which Gaussian units would turn into a density
+    seen = np.ma.masked_invalid(table.sample(_GLANCED_ROWS).astype(float) / top)
+    spans = np.ma.ptp(seen, axis=0).filled(0)
+    grey_shares = ((seen > 0) & (seen < 1)).mean(axis=0).filled(0) * (spans > 0)
+    if not grey_shares.any():
         return True
-    seen = np.ma.masked_invalid(table.sample(_GLANCED_ROWS) / top)
-    spans = (seen.max(axis=0) - seen.min(axis=0)).filled(0)
-    grey_shares = ((seen > 0) & (seen < 1)).mean(axis=0).filled(0)
-    # That one cell is 255 says little. An image has many pixels, most from dark to light.
-    is_image = len(spans) >= _FEWEST_PIXELS and np.sum(spans > 0.5) >= 2 / 3 * np.sum(spans > 0)
-    if top != 1 and grey_shares.any() and not is_image:
-        return False
-    is_grey = (grey_shares > 0.5) & (spans > 0)
-    # A drawn bit tells little of a grey value.
-    if purpose in ("cells", "frames") and is_grey.mean() > 0.5:
-        return False
-    return purpose == "likelihood" or not (is_grey & (seen.std(axis=0).filled(1) < _NARROW)).any()
+    if purpose != "rows" and np.mean(grey_shares > 0.5) > 0.5:
+        return False  # a drawn bit would say little of the value that is wanted
+    go_from_dark_to_light = np.sum(spans > 0.5) >= 2 / 3 * np.sum(spans > 0)
+    if top != 1:
+        return len(spans) >= _FEWEST_8_BIT_PIXELS and go_from_dark_to_light
+    is_ink = grey_shares.mean() < 0.5
+    is_photograph = go_from_dark_to_light and len(np.unique(seen.compressed())) <= 256
+    is_image = len(spans) >= _FEWEST_PIXELS and (is_ink or is_photograph)
+    return is_image or _are_probabilities(seen[:, grey_shares > 0])
+
+
+def _are_probabilities(grey: np.ma.MaskedArray) -> bool:
+    """Whether bits drawn with these chances would still tell the rows apart.
+
+    A column's contrast is its share of such a bit's variance: 1 for bits, and 1/3 if uniform.
+    """
+    means, cells = grey.mean(axis=0), grey.compressed()
+    contrasts = (grey.var(axis=0) / (means * (1 - means))).filled(1)
+    # Measurements are rounded, or scaled to start at 0. A model's probabilities are neither.
+    if not cells.all() or np.abs(cells - cells.round(5)).max() < 1e-7:
+        return bool(np.median(contrasts) > 0.6)
+    add_up_to_a_bit = len(contrasts) >= _FEWEST_FAINT_FEATURES and contrasts.sum() > 1
+    return bool(add_up_to_a_bit or np.median(contrasts) > 0.4)
 
 
 def _are_spins(table: Table) -> bool:

@@ -1,4 +1,4 @@
-"""Naming the columns that are unlikely to be features: IDs, free text and dates."""
+"""Naming the columns that are not what they seem: IDs, free text, dates and codes."""
 
 import re
 from typing import Any
@@ -11,6 +11,7 @@ from harmonium._common.notices import literal, warn
 _FEW_CATEGORIES = 20  # never refused as IDs
 _FEWEST_NAMES = 4
 _ROWS_CHECKED = 1000
+_FEWEST_SITES, _ALPHABET_SIZES = 10, range(4, 28)
 _DATE = re.compile(
     r"""\s*( \d{4}[-/.]\d\d?([-/.]\d\d?)?
            | \d\d?[-/. ](\d\d?|[a-z]{3,9})[-/. ]\d\d(\d\d)?
@@ -66,3 +67,24 @@ def warn_of_numbered_ids(frame: pd.DataFrame, asked: list[str]) -> None:
                 f"Column {name} holds whole numbers that never repeat, like an ID. Leave it "
                 f"out (--drop). If it is a measurement, set visible={{{name}: 'gaussian'}}."
             )
+
+
+def warn_of_codes(rows: np.ndarray) -> None:
+    """Whole numbers that stand for letters, as in an alignment.
+
+    Next to a common amount lie other common amounts. The order of codes is as good as random.
+    """
+    codes = np.unique(rows[~np.isnan(rows)])
+    if rows.shape[1] < _FEWEST_SITES or len(codes) not in _ALPHABET_SIZES or (codes % 1).any():
+        return
+    # The root of a count has a variance of 1/4 by chance. What all columns share says nothing.
+    roots = np.sqrt([np.sum(rows == code, axis=0) for code in codes])
+    roots -= roots.mean(axis=1, keepdims=True)
+    spread = roots.var(axis=0, ddof=1).mean()
+    # Von Neumann's ratio is 1 in a random order, and far less for a smooth histogram.
+    if spread > 1 and np.mean(np.diff(roots, axis=0) ** 2) / (2 * spread) > 0.8:
+        warn(
+            f"All columns hold whole numbers from {codes[0]:g} to {codes[-1]:g} whose order seems "
+            "to mean nothing, like the letters of an alignment. If they are codes, set "
+            "visible='categorical' (--set visible=categorical). If not, set visible='gaussian'."
+        )

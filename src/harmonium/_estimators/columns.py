@@ -37,7 +37,7 @@ T = TypeVar("T", bound=FittedOnColumns)
 
 
 class ColumnEstimator(Estimator[T]):
-    _purpose: ClassVar[Purpose] = "likelihood"
+    _purpose: ClassVar[Purpose] = "rows"
     _missing_markers: Sequence[str] = ()  # the command's `--missing`, for files that it reads later
     _image_format: ImageFormat | None = None  # if the rows were images
 

@@ -12,7 +12,6 @@ from sklearn.base import clone
 
 from harmonium._common.keys import fold
 from harmonium._common.notices import warn
-from harmonium._data.column_types import Purpose
 from harmonium._data.encoding import Encoding
 from harmonium._data.validation import rows_to_learn, weighted
 from harmonium._estimators import constraints as allow
@@ -41,7 +40,6 @@ class Composite(ColumnEstimator[Any]):
     The imputer and `RBMClassifier` have one RBM and no such parameter. They override `_template`.
     """
 
-    _purpose: ClassVar[Purpose] = "features"
     _size_parameter: ClassVar = "hidden_layer_sizes"
     rbm: RBM | None
 

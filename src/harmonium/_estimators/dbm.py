@@ -58,7 +58,6 @@ class DBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Composite):
         Of joint training.
     """
 
-    _purpose: ClassVar = "likelihood"
     early_stopping: ClassVar = False  # no cheap measure follows its likelihood
 
     hidden_layer_sizes: Sequence[int] = (256, 256)

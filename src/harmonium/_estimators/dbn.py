@@ -56,7 +56,6 @@ class DBN(Unsupervised):
     """
 
     _allowed: ClassVar = {"n_wake_sleep_iter": allow.AUTO | allow.whole(0)}
-    _purpose: ClassVar = "likelihood"
 
     hidden_layer_sizes: Sequence[int] = (256, 256)
     _: KW_ONLY

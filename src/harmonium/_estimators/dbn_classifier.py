@@ -96,9 +96,7 @@ class DBNClassifier(Classifier, Deep):
     that if it makes clearly more errors in cross-validation. They count towards each column's
     scale, but a category that only they hold counts as missing.
 
-    A table with a nearly constant column in [0, 1], whose standard deviation is under 0.05, is read
-    as Gaussian. Missing cells are drawn from the first RBM, or with ``pretrain=False`` from their
-    column alone.
+    Missing cells are drawn from the first RBM, or with ``pretrain=False`` from their column alone.
     """
 
     _allowed: ClassVar = {

@@ -61,7 +61,7 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, WeightsMixin[Fitted
         Number of hidden units. "auto" chooses among powers of 4 by trial runs.
     visible : {"auto", "bernoulli", "spin", "gaussian", "categorical"} or dict, default="auto"
         Family of the visible units, or a dict from some columns to theirs. "auto" is Bernoulli for
-        values from 0 to 1 and for pixels, spin for -1 and +1, categorical for text, and otherwise
+        bits, pixels and probabilities, spin for -1 and +1, categorical for text, and otherwise
         Gaussian. A Bernoulli value between off and on is the probability that the unit is on.
     hidden : {"bernoulli", "spin", "gaussian", "relu", "drelu"}, default="bernoulli"
         Family of the hidden units. Each double-ReLU unit ("drelu") learns the shape of its own
@@ -179,6 +179,10 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, WeightsMixin[Fitted
     anneal along, so its file is about ten times the size of its weights. `optimizer`, `momentum`
     and `centered` have no effect. Its steps run on the CPU, and more processes do not speed them
     up.
+
+    **Values from 0 to 1** are measurements, and so Gaussian, unless they lie mostly near the ends,
+    or are an image of 64 pixels or more, or look like a model's features: 16 or more columns that
+    are never 0, are not rounded, and together vary as much as one bit.
 
     **Pixels** are recognised as only 0 and 255, or as whole numbers from exactly 0 to 255 in 9 or
     more columns, most of which span half of that. A table of numbers gets one family for all
