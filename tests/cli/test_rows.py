@@ -99,3 +99,10 @@ def test_a_bad_row_in_a_late_block_is_found_before_any_output(model, refused, sm
     rows[4321, 5] = np.inf
     np.save("rows.npy", rows)
     assert "row 4321, column 'body mass'" in refused("transform named rows.npy")
+
+
+def test_a_temperature_reaches_the_draws(run, refused, model):
+    run("sample plain -n 30 --temperature 0.3 --seed 0 -o cold.npy")
+    assert np.array_equal(np.load("cold.npy"), model.sample(30, temperature=0.3, random_state=0))
+    assert "above 0" in refused("sample plain -n 3 --temperature 0")
+    assert "above 0" in refused("sample plain -n 4 --temperature 0 -o cold.png")

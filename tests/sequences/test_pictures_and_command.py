@@ -125,3 +125,13 @@ def test_the_commands_draw(run):
     run("plot model -o .")
     for name in "contacts", "mutations", "logos":
         assert plt.imread(f"{name}.png")[..., :3].std() > 0.05
+
+
+def test_a_contact_map_takes_the_separation_and_the_number_of_pairs():
+    scores = np.zeros((6, 6))
+    scores[[0, 1, 0], [1, 3, 5]] = 3, 2, 1
+    for separation, expected in (1, {(1, 2), (2, 4)}), (2, {(2, 4), (1, 6)}):
+        dots = plot.contacts(scores + scores.T, separation=separation, n_pairs=2).collections[0]
+        assert {tuple(sorted(pair)) for pair in dots.get_offsets().tolist()} == expected
+    with pytest.raises(ValueError, match="n_pairs"):
+        plot.contacts(scores, n_pairs=0)

@@ -1,12 +1,13 @@
 """Checking that users' values suit their units, and their row weights."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 
 from harmonium._common.blocks import blocks
-from harmonium._common.notices import warn
+from harmonium._common.notices import literal, warn
 from harmonium._common.process_group import ProcessGroup
 from harmonium._data.column_types import PIXEL_RANGE, UNIT_RANGE
 from harmonium._data.containers import standard_form
@@ -61,6 +62,26 @@ def hidden_rows(H: Any, layout: Layout) -> Rows:
         advice = f"Hidden units take values from {low} to {high}."
         table.refuse(lambda h: (h < low - ROUNDING) | (h > high + ROUNDING), advice)
     return Encoding.plain(layout).rows(table)
+
+
+def held_hidden(hidden: Any, layout: Layout) -> np.ndarray:
+    """From a dict of some hidden units' values, a row that is NaN where a unit is free."""
+    held, (low, high) = np.full(layout.width, np.nan), layout.blocks[0].family.support
+    if not isinstance(hidden, Mapping | None):
+        raise ValueError("hidden must be a dict from units to their values, such as {0: 1.0}.")
+    for unit, value in (hidden or {}).items():
+        if not (isinstance(unit, Integral) and 0 <= int(unit) < layout.width):
+            raise ValueError(
+                f"hidden names the unit {literal(unit)}. Give one from 0 to {layout.width - 1}."
+            )
+        is_number = isinstance(value, Real | np.bool_) and np.isfinite(float(value))
+        if not (is_number and low <= value <= high):
+            raise ValueError(
+                f"hidden holds unit {unit} at {literal(value)}. Give a finite number from {low} "
+                f"to {high}."
+            )
+        held[int(unit)] = value
+    return held
 
 
 def _outside(table: Table, encoding: Encoding) -> str | None:

@@ -1,9 +1,10 @@
 """The restricted Boltzmann machine."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
+from itertools import pairwise
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -14,11 +15,12 @@ from harmonium._common.blocks import gather
 from harmonium._common.keys import fold
 from harmonium._common.notices import literal
 from harmonium._common.process_group import SINGLE_PROCESS, ProcessGroup
-from harmonium._data.column_types import resolve_range, widened
+from harmonium._data.column_types import widened
 from harmonium._data.encoding import Encoding
 from harmonium._data.filling import completed, one_row
 from harmonium._data.validation import (
     finite_floats,
+    held_hidden,
     hidden_rows,
     rows_to_infer,
     rows_to_learn,
@@ -27,17 +29,24 @@ from harmonium._data.validation import (
 )
 from harmonium._estimators import constraints as allow
 from harmonium._estimators.base import FilePath, feature_names, key_from
-from harmonium._estimators.columns import WeightsMixin
+from harmonium._estimators.columns import WeightsMixin, remember_images
+from harmonium._estimators.parameters import (
+    checked_arrays,
+    encoding_from,
+    exported,
+    family_parameters,
+)
 from harmonium._export.network import ForwardPass
-from harmonium._io.limits import check_weights
+from harmonium._io.limits import check_memory, check_weights
 from harmonium._io.model_file import Record
+from harmonium._io.pixels import ImageFormat
 from harmonium._likelihood.partition import LogPartition
 from harmonium._likelihood.pseudo import pseudo_log_likelihood
 from harmonium._machine import Machine, Parameters
 from harmonium._models.deep.link import LinkParameters
 from harmonium._models.examples import Examples
 from harmonium._models.rbm import scoring
-from harmonium._models.rbm.drawing import draw_given, draw_units
+from harmonium._models.rbm.drawing import draw_at_temperature, with_hidden_held
 from harmonium._models.rbm.fitted import FIXED_KEY, FittedRBM
 from harmonium._rows import Rows
 from harmonium._sampling.gibbs import gibbs
@@ -243,46 +252,110 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, WeightsMixin[Fitted
         components: ArrayLike,
         intercept_visible: ArrayLike,
         intercept_hidden: ArrayLike,
+        *,
+        visible: str | Sequence[str] = "auto",
+        categories: Any = None,
+        visible_parameters: Mapping[str, ArrayLike] | None = None,
+        hidden_parameters: Mapping[str, ArrayLike] | None = None,
+        feature_names: Sequence[str] | None = None,
+        coding: Mapping[str, Any] | None = None,
+        base_intercept: ArrayLike | None = None,
         **params: Any,
     ) -> Self:
-        """Make a fitted Bernoulli model from copies of the given arrays.
+        """Make a fitted model from copies of arrays, such as those of `to_parameters`.
 
         Parameters
         ----------
-        components : array-like of shape (n_components, n_features)
-        intercept_visible : array-like of shape (n_features,)
+        components : array-like of shape (n_components, n_units)
+            Or (n_components, n_sites, n_letters), if `intercept_visible` is (n_sites, n_letters).
+        intercept_visible : array-like of shape (n_units,)
         intercept_hidden : array-like of shape (n_components,)
+        visible : str or list of str, default="auto"
+            The family of all columns, or of each. "auto" is Bernoulli, but for `categories`.
+        categories : str or list, optional
+            One alphabet for all columns, such as "ACGU-", or for each column a list or None.
+        visible_parameters, hidden_parameters : dict of str to array-like, optional
+            The families' own parameters, with a value for each unit. See the notes.
+        feature_names : list of str, optional
+        coding : dict, optional
+            A column's unit sees ``(value - shift) / scale``. Give "shift" and "scale" for each
+            column. `to_parameters` adds any warp, bounds and types.
+        base_intercept : array-like of shape (n_units,), optional
+            The biases of the independent units from which annealing starts. By default, estimated.
         **params
-            Other parameters of `RBM`. With ``warm_start=True``, `fit` goes on from the arrays.
+            Other parameters of `RBM`, such as `hidden`. With ``warm_start=True``, `fit` goes on
+            from the arrays.
 
         Returns
         -------
         RBM
+
+        Notes
+        -----
+        ``E(v, h) = U(v) + U(h) - h @ components @ v``. Each unit `x` adds ``-intercept * x`` to
+        `U`, and by its family:
+
+        - "bernoulli" (0 or 1), "spin" (-1 or +1) and "categorical" (one-hot): nothing more.
+        - Visible "gaussian": ``precision * x**2 / 2``. By default, "precision" is 1.
+        - Hidden "gaussian", and "relu", which is never negative: ``x**2 / 2``. For a precision
+          other than 1, divide the unit's weights and intercept by its root.
+        - "drelu": ``kink * abs(x) + precision * x**2 / 2``, with "precision_above" where `x` is
+          positive, and else "precision_below". By default, "kink" is 0 and both precisions are 1.
+
+        Tubiana, Cocco and Monasson (2019) write the double ReLU as ``gamma * x**2 / 2 + theta * x``
+        on each side of zero. Their `gamma_plus` and `gamma_minus` are the two precisions,
+        ``kink = (theta_plus - theta_minus) / 2``, and ``intercept = -(theta_plus + theta_minus) /
+        2``.
         """
-        weights, visible, hidden = (
-            finite_floats(values, name)
-            for values, name in (
-                (components, "components"),
-                (intercept_visible, "intercept_visible"),
-                (intercept_hidden, "intercept_hidden"),
-            )
-        )
-        if weights.shape != (hidden.size, visible.size) or not weights.size:
-            raise ValueError(
-                f"components must have shape (hidden, visible), which the intercepts make "
-                f"{(hidden.size, visible.size)}, not {weights.shape}. Is it transposed?"
-            )
-        model = cls(**{"n_components": hidden.size, **params})
+        arrays = checked_arrays(components, intercept_visible, intercept_hidden)
+        n_units, n_hidden = arrays.weights.shape
+        model = cls(**{"n_components": n_hidden, **params})
         settings_of(model)
-        if model.n_components not in (hidden.size, "auto"):
-            raise ValueError(f"The arrays have {hidden.size} hidden units. Leave n_components out.")
-        if model.visible not in ("auto", "bernoulli") or model.hidden != "bernoulli":
-            raise ValueError("from_parameters makes Bernoulli units. Leave visible and hidden out.")
-        encoding = Encoding.bernoulli(visible.size, *resolve_range(None, model.input_range))
-        layouts = encoding.layout, Layout.uniform("bernoulli", hidden.size)
-        parameters = Parameters(weights.T, visible.ravel(), hidden.ravel())
-        make_fitted(model, encoding, None, FittedRBM(layouts, parameters))
+        if model.n_components not in (n_hidden, "auto"):
+            raise ValueError(f"The arrays have {n_hidden} hidden units. Leave n_components out.")
+        if isinstance(coding, Mapping) and "images" in coding:
+            shape, *depth = (coding := dict(coding)).pop("images")
+            remember_images(model, ImageFormat(tuple(shape), *depth))
+        encoding = encoding_from(n_units, visible, categories, coding, model.input_range)
+        names, width = (
+            None if feature_names is None else list(feature_names),
+            len(encoding.families),
+        )
+        if names is not None and not len(names) == len(set(map(str, names))) == width:
+            raise ValueError(f"feature_names must be {width} different names, one for each column.")
+        below, above = layouts = encoding.layout, Layout.uniform(model.hidden, n_hidden)
+        arrays = arrays._replace(
+            of_visible=family_parameters(visible_parameters, below, "visible_parameters"),
+            of_hidden=family_parameters(
+                hidden_parameters, above, "hidden_parameters", scales=False
+            ),
+        )
+        fitted = FittedRBM(layouts, arrays)
+        if base_intercept is not None:
+            if (base := finite_floats(base_intercept, "base_intercept")).shape != (n_units,):
+                raise ValueError(f"base_intercept must have shape {(n_units,)}, or be left out.")
+            fitted.cache.valid_for(arrays).base = base
+        make_fitted(model, encoding, names and list(map(str, names)), fitted)
+        if not (isinstance(visible, str) and visible == "auto" and categories is None):
+            model.visible = model.visible_
         return model
+
+    def to_parameters(self) -> dict[str, Any]:
+        """Give copies of the model's numbers, as the arguments of `from_parameters`.
+
+        They make the same distribution, in the same units and labels. The state of training and
+        any estimate of log Z are left out: `save` keeps those.
+
+        Returns
+        -------
+        dict
+            Of NumPy arrays, text and numbers, some of them in lists and dicts.
+        """
+        self._check_is_fitted()
+        result = exported(self._fitted, self._encoding)
+        if self._image_format:
+            result["coding"]["images"] = list(self._image_format)
+        return result | {"feature_names": feature_names(self)}
 
     def fit(
         self,
@@ -486,6 +559,8 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, WeightsMixin[Fitted
         n_samples: int = 1,
         *,
         given: Any = None,
+        hidden: Mapping[int, float] | None = None,
+        temperature: float = 1.0,
         method: str = "auto",
         return_swap_rates: bool = False,
         random_state: Any = None,
@@ -497,6 +572,11 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, WeightsMixin[Fitted
         n_samples : int, default=1
         given : array-like of shape (n_features,) or dict, optional
             Cells that every sample shares: one row with NaN where free, or some columns' values.
+        hidden : dict, optional
+            Hidden units to hold at fixed values, such as ``{3: 1.0}``.
+        temperature : float, default=1.0
+            Rows come from ``p(v) ** (1 / temperature)``, normalised, where `p` is conditional on
+            `given` and `hidden`. Below 1, likely rows gain.
         method : {"auto", "pt"}, default="auto"
             "pt" is parallel tempering. "auto" draws exactly if a layer is small, or else along the
             trajectory of a model trained by "ptt", or else uses "pt".
@@ -517,18 +597,27 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, WeightsMixin[Fitted
         in memory, also for its last 16 values of `given`, so later calls are quicker. They share
         its errors, so one large call weighs the modes better than many small ones. A swap rate
         below 0.05 brings a warning.
+
+        At another `temperature`, draws are exact if the visible states are few. Otherwise at least
+        512 ordinary draws are annealed to it, by resampling and Metropolis-Hastings steps.
         """
         allow.check("n_samples", n_samples, allow.whole(1))
         allow.check("method", method, allow.one_of("auto", "pt"))
+        allow.check("temperature", temperature, allow.POSITIVE)
         self._check_is_fitted()
-        key, encoding = key_from(random_state), self._encoding
-        if given is None:
-            units, rates = draw_units(self._fitted, self._device, n_samples, key, method)
-            samples = self._for_user(units, drawn=True)
-        else:
+        key, encoding, rbm = key_from(random_state), self._encoding, self._fitted
+        rbm = with_hidden_held(rbm, held_hidden(hidden, rbm.layouts[1]))
+        held = np.full(encoding.layout.width, np.nan, np.float32)
+        if given is not None:
             row = self._table(one_row(given, feature_names(self), self.n_features_in_), "given")
             held = rows_to_infer(row, encoding).read_dense(slice(1), np.float64)[0]
-            units, rates = draw_given(self._fitted, self._device, held, n_samples, key, method)
+        jacobians = encoding.log_jacobians_at if encoding.warp else None
+        units, rates = draw_at_temperature(
+            rbm, self._device, held, n_samples, key, method, temperature, jacobians
+        )
+        if given is None:
+            samples = self._for_user(units, drawn=True)
+        else:
             cells = row.dense(slice(1))  # as they were given, without the rounding of a round trip
             values = np.where(np.isnan(cells), encoding.decode(units, drawn=True), cells)
             samples = encoding.labelled(values, feature_names(self), drawn=True)
@@ -684,6 +773,39 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, WeightsMixin[Fitted
         shares = np.array(list(counts.values())) / counts.total()
         return float(shares @ np.log(shares)) - self.score(X)
 
+    def couplings(self, X: ArrayLike, *, sample_weight: ArrayLike | None = None) -> np.ndarray:
+        """Give the pair couplings `J` around these rows, as in ``log p(v) = v'Jv / 2 + a'v + ...``.
+
+        It is ``sum(W[i] * W[j] * mean(Var(h | v)))`` over the hidden units: exact for Gaussian
+        ones, and for others the second-order term.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The model's columns must be discrete.
+        sample_weight : array-like of shape (n_samples,), optional
+
+        Returns
+        -------
+        ndarray of shape (n_units, n_units)
+            In the order of `visible_names_`, and in the data's own coding, such as -1 and +1. It is
+            symmetric, and zero within a column. Over a column's categories, it sums to zero.
+        """
+        self._check_is_fitted()
+        layout = self._encoding.layout
+        if layout.continuous:
+            raise ValueError(
+                "Couplings need discrete columns, and this model has Gaussian ones. Leave those "
+                "out, or mark them in visible as 'categorical'."
+            )
+        work = f"A table of couplings between {layout.width:,} units"
+        check_memory(8 * layout.width**2, work, "Fit a model of fewer columns.")
+        factors = coupling_factors(self, weighted_rows(self, X, sample_weight))
+        result = factors.T @ factors
+        for start, stop in pairwise(layout.edges):
+            result[start:stop, start:stop] = 0
+        return result
+
     def diagnose(self, X: ArrayLike, *, sample_weight: ArrayLike | None = None) -> Diagnosis:
         """Compare fresh samples with rows of data, and name any fault of the model.
 
@@ -805,14 +927,19 @@ def weighted_rows(rbm: RBM, X: Any, sample_weight: ArrayLike | None) -> Dataset:
     return weighted(rbm._rows(X), sample_weight, SINGLE_PROCESS)
 
 
-def mean_hidden_variances(rbm: RBM, data: Dataset) -> np.ndarray:
-    """Each hidden unit's variance given a row, averaged over the rows."""
+def coupling_factors(rbm: RBM, data: Dataset) -> np.ndarray:
+    """Hidden x visible units. The coupling of two units is the dot product of their columns."""
 
     def variances(machine: Machine, visible: Any) -> Any:
         field = machine.hidden_field(visible)
         return machine.hidden.variance(field, machine.hidden.mean(field))
 
-    return np.average(rbm._inference.map(data.rows, variances), axis=0, weights=data.weights)
+    spreads = np.average(rbm._inference.map(data.rows, variances), 0, data.weights) ** 0.5
+    layout, weights = rbm._encoding.layout, rbm.components_.astype(np.float64)
+    # One category is always on, so shifting all of a column's weights only shifts a hidden bias.
+    means = np.add.reduceat(weights, layout.edges[:-1], axis=1) / layout.sizes
+    weights -= (means * (layout.families == "categorical")).repeat(layout.sizes, axis=1)
+    return weights * spreads[:, None] / rbm._encoding.scale.repeat(layout.sizes)
 
 
 def make_fitted(rbm: RBM, encoding: Encoding, names: list[str] | None, fitted: FittedRBM) -> None:

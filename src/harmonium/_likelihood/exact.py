@@ -26,10 +26,11 @@ def exact_log_partition(machine: Machine) -> LogPartition:
     return LogPartition(float(logsumexp(totals)), 0.0, "exact", np.inf)
 
 
-def sample_exactly(machine: Machine, n_samples: int, key: Key) -> States:
-    """Independent draws of the visible layer."""
-    oriented = _smaller_first(machine)
-    probabilities = softmax(np.concatenate(list(_log_marginals(oriented))))
+def sample_exactly(machine: Machine, n_samples: int, key: Key, beta: float = 1.0) -> States:
+    """Independent draws from `p(v)**beta`. Unless `beta` is 1, it lists the visible states."""
+    oriented = _smaller_first(machine) if beta == 1 else machine
+    scores = np.concatenate(list(_log_marginals(oriented)))
+    probabilities = softmax(beta * (scores - scores.max()))
     codes = generator(key).choice(len(probabilities), n_samples, p=probabilities)
     parts = []
     for block in blocks(n_samples, oriented.n_hidden):

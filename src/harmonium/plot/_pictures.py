@@ -147,6 +147,7 @@ def samples(
     n_samples: int = 64,
     *,
     label: Any = None,
+    temperature: float | None = None,
     image_shape: tuple[int, ...] | None = None,
     random_state: Any = None,
     ax: Axes | None = None,
@@ -161,6 +162,8 @@ def samples(
         How many samples. At most 500 are drawn.
     label : optional
         The class that a classifier draws from.
+    temperature : float, optional
+        As in `RBM.sample`.
     image_shape : (height, width), optional
         As in `images`.
     random_state : int, optional
@@ -176,6 +179,7 @@ def samples(
     check_count("n_samples", n_samples)
     n_shown = min(n_samples, rows_that_fit(model.n_features_in_))
     chosen = {} if label is None else {"label": label}
+    chosen |= {} if temperature is None else {"temperature": temperature}
     rows = as_numbers(model.sample(n_shown, random_state=random_state, **chosen))
     return draw_rows(
         [rows],

@@ -12,7 +12,7 @@ from matplotlib.ticker import MaxNLocator
 
 from harmonium._estimators.rbm import RBM
 from harmonium._io.libraries import optional
-from harmonium.plot._inputs import as_numbers
+from harmonium.plot._inputs import as_numbers, check_count
 from harmonium.sequences._couplings import NEAREST_CONTACT, ranked_pairs
 from harmonium.sequences._sites import GAP, centred_weights, letters_of, of_sequences
 
@@ -46,7 +46,7 @@ def logos(model: RBM, units: int | Iterable[int] | None = None) -> Figure:
         With amino acids coloured by their chemistry. It needs the extra ``harmonium[logos]``.
     """
     rbm = of_sequences(model)
-    weights, letters = centred_weights(rbm, np.nanmedian), list(map(str, letters_of(rbm)))
+    weights, letters = centred_weights(rbm), list(map(str, letters_of(rbm)))
     strongest = np.argsort(-weights.var(axis=2).sum(axis=1))[:_N_STRONGEST]
     chosen = (
         strongest
@@ -88,15 +88,26 @@ def _draw_logo(logomaker: Any, ax: Axes, weights: np.ndarray, letters: list[str]
     ax.spines[["top", "right"]].set_visible(False)
 
 
-def contacts(scores: Any, truth: Any = None, *, ax: Axes | None = None) -> Axes:
-    """Draw a contact map of the best pairs at least 5 sites apart: as many as there are sites.
+def contacts(
+    scores: Any,
+    truth: Any = None,
+    *,
+    separation: int = NEAREST_CONTACT,
+    n_pairs: int | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw a contact map of the best pairs.
 
     Parameters
     ----------
     scores : array-like of shape (n_sites, n_sites)
-        From `sequences.contact_scores`. A higher score has a larger dot.
+        From `sequences.contact_scores` or `RBM.couplings`. A higher score has a larger dot.
     truth : array-like of bool, of the same shape, optional
         The known contacts. They are shaded, and each pair is marked as right or wrong.
+    separation : int, default=5
+        How many sites apart a pair must at least be. For spins or neurons, give 1.
+    n_pairs : int, optional
+        By default, as many as there are sites.
     ax : Axes, optional
 
     Returns
@@ -109,7 +120,10 @@ def contacts(scores: Any, truth: Any = None, *, ax: Axes | None = None) -> Axes:
     if truth is not None and (np.shape(truth) != scores.shape or not np.isin(truth, (0, 1)).all()):
         raise ValueError(f"truth must be True or False for each pair, in the shape {scores.shape}.")
     n_sites = len(scores)
-    pairs = ranked_pairs(scores, NEAREST_CONTACT)[:n_sites]
+    n_pairs = n_sites if n_pairs is None else n_pairs
+    check_count("separation", separation)
+    check_count("n_pairs", n_pairs)
+    pairs = ranked_pairs(scores, separation)[:n_pairs]
     heights = scores[*pairs.T].clip(0)
     areas = (0.25 + 0.75 * heights / (heights.max(initial=0) or 1)) * max(300 / n_sites, 4) ** 2
     ax = ax or plt.subplots(figsize=(6, 6.3), layout="constrained")[1]

@@ -6,12 +6,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from harmonium._common.blocks import blocks
-from harmonium._estimators.rbm import RBM, mean_hidden_variances, weighted_rows
+from harmonium._estimators.rbm import RBM, coupling_factors, weighted_rows
 from harmonium._training.dataset import Dataset
 from harmonium.sequences._sites import (
     GAP,
     by_site,
-    centred_weights,
     in_letters_of,
     letters_of,
     of_sequences,
@@ -23,8 +22,7 @@ NEAREST_CONTACT = 5  # sites apart; nearer ones touch in any fold
 def couplings(model: RBM, alignment: Any, *, sample_weight: ArrayLike | None = None) -> np.ndarray:
     """Give what each pair of letters at two sites adds to a sequence's log-likelihood.
 
-    It is ``sum(W[i, a] * W[j, b] * mean(Var(h | v)))`` over the hidden units: exact for Gaussian
-    ones, and for others the second-order term around the alignment's sequences.
+    These are the values of `RBM.couplings`, by site and letter.
 
     Parameters
     ----------
@@ -93,7 +91,7 @@ def ranked_pairs(scores: np.ndarray, separation: int) -> np.ndarray:
 
 def _factors(rbm: RBM, data: Dataset) -> np.ndarray:
     """Hidden units x sites x letters. A coupling is the dot product of two of its columns."""
-    return centred_weights(rbm) * np.sqrt(mean_hidden_variances(rbm, data))[:, None, None]
+    return np.nan_to_num(by_site(rbm, coupling_factors(rbm, data)))
 
 
 def _letter_shares(rbm: RBM, data: Dataset) -> np.ndarray:

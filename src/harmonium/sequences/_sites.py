@@ -1,6 +1,5 @@
 """Alignments and their models, as sites x letters."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -70,11 +69,11 @@ def by_site(rbm: RBM, values: np.ndarray) -> np.ndarray:
     return result
 
 
-def centred_weights(rbm: RBM, centre: Callable[..., np.ndarray] = np.nanmean) -> np.ndarray:
+def centred_weights(rbm: RBM) -> np.ndarray:
     """Hidden units x sites x letters, with 0 for a letter that a site lacks.
 
     Each site has exactly one letter, so shifting all its weights only shifts a unit's bias. The
-    mean gives the zero-sum gauge, and the median keeps sparse weights sparse.
+    median keeps sparse weights sparse.
     """
     weights = by_site(rbm, rbm.components_)
-    return np.nan_to_num(weights - centre(weights, axis=2, keepdims=True))
+    return np.nan_to_num(weights - np.nanmedian(weights, axis=2, keepdims=True))

@@ -135,10 +135,13 @@ def sample(
     label: Annotated[
         str | None, Option(metavar="CLASS", help="The class that a classifier draws from.")
     ] = None,
+    temperature: Annotated[
+        float | None, Option(metavar="T", help="Below 1, an RBM favours its likeliest rows.")
+    ] = None,
     seed: Seed = None,
     shape: Shape = None,
     force: Force = False,
 ) -> None:
     """Draw new rows from a model."""
     outputs.check_rows(out, [model_file], force)
-    tasks.load(model_file).sample(n_samples, label, seed, out, shape)
+    tasks.load(model_file).sample(n_samples, label, temperature, seed, out, shape)

@@ -24,6 +24,7 @@ _ONLY_FOR = {
     "label": "a classifier",
     "labels": "a classifier or a regressor",
     "method": "an RBM",
+    "temperature": "an RBM",
     "vocabulary": "a topic model",
 }
 
@@ -80,7 +81,13 @@ class Task(ABC, Generic[M]):
         raise self.cannot("impute", "Train one with --task impute.")
 
     def sample(
-        self, n: int, label: str | None, seed: int | None, out: Path | None, shape: ImageShape
+        self,
+        n: int,
+        label: str | None,
+        temperature: float | None,
+        seed: int | None,
+        out: Path | None,
+        shape: ImageShape,
     ) -> None:
         raise self.cannot("draw rows")
 

@@ -68,13 +68,20 @@ class TableTask(Task[C]):
         return {**self._metric(rows, y, method), "rows": rows.shape[0]}
 
     def sample(
-        self, n: int, label: str | None, seed: int | None, out: Path | None, shape: ImageShape
+        self,
+        n: int,
+        label: str | None,
+        temperature: float | None,
+        seed: int | None,
+        out: Path | None,
+        shape: ImageShape,
     ) -> None:
         if not hasattr(self._generator, "sample"):
             raise self._cannot_sample()
-        self.check_flags(label=label is not None)
+        self.check_flags(label=label is not None, temperature=temperature is not None)
         model = self._generator.set_params(verbose=1)
         options = {"random_state": seed} | ({} if label is None else {"label": self._class(label)})
+        options |= {} if temperature is None else {"temperature": temperature}
         if outputs.is_picture(out):
             outputs.save_picture(self._draw_samples(n, shape, options), out)
         else:

@@ -1,10 +1,12 @@
 """Choosing how to draw from an RBM."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
 from harmonium._backends.device import Device
+from harmonium._common.blocks import blocks
 from harmonium._common.keys import Key, fold
 from harmonium._common.notices import warn
 from harmonium._common.progress import ProgressBar
@@ -20,12 +22,14 @@ from harmonium._sampling.equilibrium import (
     sample_by_tempering,
 )
 from harmonium._sampling.population import sample_by_annealing
+from harmonium._sampling.powers import N_STEPS, PowerSampler
 from harmonium._sampling.temperatures import TemperatureLadder
 
 _MOST_TERMS_TO_SAMPLE_EXACTLY = 2**30
 _LEAST_SWAP_RATE = 0.05
 _MOST_CONDITIONALS = 16
 _POPULATION = 2048, 600  # chains, and rungs of a trajectory
+_LEAST_POWER_POPULATION = 512
 
 
 def draw_units(
@@ -86,13 +90,58 @@ def draw_given(
     return units, rates
 
 
+def draw_at_temperature(
+    rbm: FittedRBM,
+    device: Device,
+    held: np.ndarray,
+    n_samples: int,
+    key: Key,
+    method: str,
+    temperature: float,
+    log_jacobians: Callable[[np.ndarray], np.ndarray] | None = None,
+) -> tuple[np.ndarray, np.ndarray]:
+    """`draw_given`, from `p(v)**(1 / temperature)`. See `PowerSampler` for `log_jacobians`."""
+    free, (visible, hidden) = np.isnan(held), rbm.layouts
+    if temperature == 1 or not free.any():
+        return draw_given(rbm, device, held, n_samples, key, method)
+    check_result(n_samples, len(held))
+    columns, beta = np.flatnonzero(free[visible.edges[:-1]]), 1 / max(float(temperature), 1e-30)
+    cost = visible.take(columns).n_states * hidden.width
+    if method == "auto" and cost <= _MOST_TERMS_TO_SAMPLE_EXACTLY / 16:
+        units = np.tile(held, (n_samples, 1))
+        with device.backend() as backend:
+            machine = rbm.given(held).on(backend)
+            drawn = sample_exactly(machine, n_samples, key, beta)
+            units[:, free] = np.asarray(machine.visible.dense(drawn))
+        return units, np.empty(0)
+    population = max(n_samples, _LEAST_POWER_POPULATION)
+    units, rates = draw_given(rbm, device, held, population, key, method)
+    n_parts = min(len(list(blocks(population, hidden.width))), population // 4096) or 1
+    with device.backend() as backend, _bar(device, "annealing", N_STEPS * n_parts) as bar:
+        sampler = PowerSampler(rbm.on(backend), columns, log_jacobians)
+        for n, part in enumerate(np.array_split(units, n_parts)):
+            part[:] = sampler.sample(part, beta, fold(fold(key, "power"), n), bar.advance)
+    return units[:n_samples], rates
+
+
+def with_hidden_held(rbm: FittedRBM, held: np.ndarray) -> FittedRBM:
+    """`FittedRBM.holding`, with its cache."""
+    if np.isnan(held).all():
+        return rbm
+    return replace(rbm.holding(held), cache=_cache_for(rbm, b"hidden" + held.tobytes()))
+
+
 def _conditional(rbm: FittedRBM, held: np.ndarray) -> FittedRBM:
-    """With the cache that it had last time, if that was lately."""
-    kept, name = rbm.cache.valid_for(rbm.parameters).of_conditionals, held.tobytes()
+    return replace(rbm.given(held), cache=_cache_for(rbm, held.tobytes()))
+
+
+def _cache_for(rbm: FittedRBM, name: bytes) -> ModelCache:
+    """The one that a conditional had last time, if that was lately."""
+    kept = rbm.cache.valid_for(rbm.parameters).of_conditionals
     kept[name] = cache = kept.pop(name, None) or ModelCache()
     if len(kept) > _MOST_CONDITIONALS:
         del kept[next(iter(kept))]
-    return replace(rbm.given(held), cache=cache)
+    return cache
 
 
 def draw_of_class(

@@ -213,6 +213,28 @@ class FittedRBM:
         state = state and replace(state, means=state.means[free])
         return FittedRBM((visible, hidden), part(self.parameters), training=state)
 
+    def holding(self, held: np.ndarray) -> "FittedRBM":
+        """The RBM of the hidden units that are NaN in `held`. Others add to its visible bias."""
+        free, (visible, hidden), state = np.isnan(held), self.layouts, self.training
+        # A layer cannot be empty, so one unit may have to stay, without its weights.
+        kept = np.flatnonzero(free) if free.any() else np.array([0])
+
+        def part(whole: Parameters) -> Parameters:
+            return whole._replace(
+                weights=whole.weights[:, kept] * free[kept],
+                visible_bias=whole.visible_bias + whole.weights[:, ~free] @ held[~free],
+                hidden_bias=whole.hidden_bias[kept],
+                of_hidden={name: x[kept] for name, x in whole.of_hidden.items()},
+            )
+
+        if state and "chains" in state.learner:
+            own = {"chains": state.learner["chains"][:, kept]}
+            state = replace(state, learner=state.learner | own)
+        if state and (whole := trajectory_in(state.learner, self.parameters)):
+            own = {"trajectory": np.array([part(x).to_vector() for x in whole.models[:-1]])}
+            state = replace(state, learner=state.learner | own)
+        return FittedRBM((visible, hidden.take(kept)), part(self.parameters), training=state)
+
     def base_field(self, device: Device) -> np.ndarray:
         """Where annealing starts. A model in which chains would run away is refused."""
         if (norm := coupling_norm(self.parameters, self.layouts)) >= 1:

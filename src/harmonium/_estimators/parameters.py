@@ -1,0 +1,146 @@
+"""An RBM as plain arrays and lists, which other packages can read and write.
+
+It follows the records of the model file, so whatever a model stores goes out and comes back.
+"""
+
+from collections.abc import Mapping
+from copy import deepcopy
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from harmonium._common.notices import literal
+from harmonium._data.column_types import InputRange, resolve_range
+from harmonium._data.encoding import Encoding
+from harmonium._data.validation import finite_floats
+from harmonium._estimators import constraints as allow
+from harmonium._machine import Parameters
+from harmonium._models.rbm.fitted import FittedRBM
+from harmonium._units.layout import Layout
+
+
+def exported(fitted: FittedRBM, encoding: Encoding) -> dict[str, Any]:
+    """Copies of the numbers, under the names that `RBM.from_parameters` takes."""
+    own, coding = fitted.parameters, encoding.record()
+    families, categories = coding.pop("families"), dict(coding.pop("categories"))
+    base = fitted.training and fitted.training.base(fitted.layouts[0])
+    return deepcopy(
+        {
+            "components": own.weights.T,
+            "intercept_visible": own.visible_bias,
+            "intercept_hidden": own.hidden_bias,
+            "visible": families[0] if len(set(families)) == 1 else families,
+            "hidden": fitted.layouts[1].family,
+            "visible_parameters": dict(own.of_visible),
+            "hidden_parameters": dict(own.of_hidden),
+            "categories": list(map(categories.get, range(len(families)))) if categories else None,
+            "coding": coding,
+            "base_intercept": fitted.cache.valid_for(own).base if base is None else base,
+        }
+    )
+
+
+def checked_arrays(components: Any, intercept_visible: Any, intercept_hidden: Any) -> Parameters:
+    weights = finite_floats(components, "components")
+    visible = finite_floats(intercept_visible, "intercept_visible").ravel()
+    hidden = finite_floats(intercept_hidden, "intercept_hidden").ravel()
+    if weights.ndim == 3 and weights.shape[1:] == np.shape(intercept_visible):  # sites x letters
+        weights = weights.reshape(len(weights), -1)
+    if weights.shape != (hidden.size, visible.size) or not weights.size:
+        raise ValueError(
+            f"components must have shape (hidden, visible), which the intercepts make "
+            f"{(hidden.size, visible.size)}, not {weights.shape}. Is it transposed?"
+        )
+    return Parameters(weights.T, visible, hidden)
+
+
+def family_parameters(given: Any, layout: Layout, name: str, **which: bool) -> dict[str, Any]:
+    """Those that are left out take their initial values. `which` is for `initial_parameters`."""
+    values = layout.initial_parameters(**which)
+    if not isinstance(given := {} if given is None else given, Mapping) or set(given) - set(values):
+        raise ValueError(f"For these units, {name} is a dict with keys among {list(values)}.")
+    for key, own in given.items():
+        initial, values[key] = values[key], finite_floats(own, f"{name}[{key!r}]")
+        if values[key].shape != initial.shape:
+            raise ValueError(
+                f"{name}[{key!r}] must have shape {initial.shape}, not {values[key].shape}."
+            )
+        if layout.parameters[key].limits and (values[key][initial > 0] <= 0).any():
+            raise ValueError(f"{name}[{key!r}] must be above 0.")
+    return values
+
+
+def encoding_from(
+    n_units: int, visible: Any, categories: Any, coding: Any, input_range: InputRange
+) -> Encoding:
+    labels = _labels_by_column(categories, n_units)
+    if isinstance(visible, str):
+        visible = [visible] * len(labels)
+    if isinstance(visible, Mapping) or np.shape(visible) != (len(labels),):
+        raise ValueError(f"visible must be a family, or a list of one for {len(labels)} columns.")
+    families = []
+    for column, (family, own) in enumerate(zip(visible, labels, strict=True)):
+        allow.check("visible", family, allow.FAMILY)
+        families.append(str(family).replace("auto", "categorical" if own else "bernoulli"))
+        if (families[-1] == "categorical") != bool(own):
+            raise ValueError(
+                f"Column {column} is {families[-1]}, and has the categories {literal(own)}. Give "
+                "categories for the categorical columns, and None for the others."
+            )
+    (low, high), is_bit = resolve_range(None, input_range), np.equal(families, "bernoulli")
+    plain = Encoding(
+        families,
+        np.where(is_bit, low, 0.0),
+        np.where(is_bit, high - low, 1.0),
+        {column: own for column, own in enumerate(labels) if own},
+    )
+    return plain if coding is None else _coded(plain, coding)
+
+
+def _labels_by_column(categories: Any, n_units: int) -> list[list[Any] | None]:
+    if categories is None:
+        return [None] * n_units
+    if isinstance(categories, Mapping) or not np.iterable(categories) or not len(categories):
+        raise ValueError("categories must be one alphabet, or a list or None for each column.")
+    if all(map(np.isscalar, categories)):
+        categories = [list(categories)] * max(n_units // len(categories), 1)
+    labels = [None if own is None else pd.Index(list(own)).tolist() for own in categories]
+    if any(own is not None and not 0 < len(own) == len(set(own)) for own in labels):
+        raise ValueError("A column's categories are empty or repeated. Name each one once.")
+    if (width := sum(len(own or [0]) for own in labels)) != n_units:
+        raise ValueError(
+            f"These categories make {width} visible units, but the arrays have {n_units}. Give a "
+            "unit for each category, column after column."
+        )
+    return labels
+
+
+def _coded(plain: Encoding, coding: Any) -> Encoding:
+    width, fix = len(plain.families), "Give shift and scale, or what to_parameters gave."
+    try:
+        given = _with_arrays(deepcopy(dict(coding)))
+        encoding = Encoding.from_record(plain.record() | given)
+        if unknown := given.keys() - encoding.record().keys():
+            raise KeyError(*unknown)
+        is_whole = encoding.shift.shape == encoding.scale.shape == (width,)
+        if not (
+            is_whole
+            and (encoding.scale > 0).all()
+            and np.isfinite(encoding.shift + encoding.scale).all()
+        ):
+            raise ValueError("each column needs a shift, and a scale above 0")
+        encoding.decode(encoding.encode(np.zeros((1, width)), float), drawn=True)
+    except (AttributeError, LookupError, TypeError, ValueError) as error:
+        raise ValueError(f"coding does not fit {width} columns ({error}). {fix}") from error
+    return encoding
+
+
+def _with_arrays(part: Any) -> Any:
+    """Lists of numbers, as JSON would hold them, become arrays again."""
+    if isinstance(part, Mapping):
+        return {name: _with_arrays(x) for name, x in part.items()}
+    is_numbers = isinstance(part, list) and all(
+        isinstance(x, int | float) for x in np.array(part, dtype=object).flat
+    )
+    return np.array(part) if is_numbers else part

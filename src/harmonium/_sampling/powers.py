@@ -1,0 +1,122 @@
+"""Draws from a power of the marginal: `p(v)**beta`, for any positive `beta`.
+
+Scaling the weights would temper `p(v, h)`, whose marginal is another distribution. For a whole
+`beta`, the power is the marginal of a machine with `beta` copies of the hidden layer (Tubiana,
+Cocco and Monasson 2019). Here the hidden means stand in for what is left of `beta` after a few
+copies, and a Metropolis-Hastings test makes that exact.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import numpy as np
+from scipy.special import softmax
+
+from harmonium._backends.protocol import Array
+from harmonium._common.keys import Key, fold, generator
+from harmonium._machine import Machine, Parameters
+from harmonium._sampling.population import resample
+
+N_STEPS = 100  # that `sample` reports
+_LAST_SWEEPS = 30
+_SWEEPS_A_STAGE, _MOST_STAGES_A_STEP = 2, 8
+_MOST_COPIES = 8
+_BETAS = 1e-6, 1e6  # float32 can tell nothing beyond them from its limit
+_LONGEST_STAGE = 0.05  # in log(beta)
+_WIDEST_GAINS = 0.5  # nats; their spread in a stage, which keeps 80% of the population
+_ACCEPTANCE = 0.4, 0.8
+
+
+@dataclass
+class PowerSampler:
+    """Population annealing from beta 1. Only the `free` columns change.
+
+    The density is that of decoded rows, and `log_jacobians` gives each row's part in decoding.
+    """
+
+    machine: Machine
+    free: np.ndarray
+    log_jacobians: Callable[[np.ndarray], np.ndarray] | None = None
+    _n_groups: int = field(default=1, init=False)  # of columns; smaller ones are accepted more
+
+    def sample(
+        self, starts: np.ndarray, beta: float, key: Key, report: Callable[[int], object] = int
+    ) -> np.ndarray:
+        """A draw for each of `starts`, which are dense draws at beta 1."""
+        states, goal = self.machine.backend.array(starts), np.log(np.clip(beta, *_BETAS))
+        n_steps = N_STEPS - _LAST_SWEEPS
+        done, stage = 0.0, 0  # done: the share of the way, in log(beta)
+        while done < 1:
+            old, own = np.exp(done * goal), fold(key, stage)
+            energies = np.asarray(self.machine.free_energy(self._packed(states)), np.float64)
+            energies = energies + self._jacobians(states)
+            length = min(_LONGEST_STAGE, _WIDEST_GAINS / (old * energies.std() + 1e-9))
+            share = max(length / (abs(goal) + 1e-9), 1 / (n_steps * _MOST_STAGES_A_STEP))
+            before, done, stage = done, min(done + share, 1), stage + 1
+            new = float(np.exp(done * goal))
+            states = states[resample(softmax((old - new) * energies), len(starts), own)]
+            for sweep in range(_SWEEPS_A_STAGE):
+                states = self.sweep(states, new, fold(own, sweep))
+            report(int(done * n_steps) - int(before * n_steps))
+        for sweep in range(_LAST_SWEEPS):  # they part the chains that resampling has copied
+            states = self.sweep(states, new, fold(fold(key, "part"), sweep))
+            report(1)
+        return np.asarray(states)[generator(fold(key, "order")).permutation(len(starts))]
+
+    def sweep(self, states: Array, beta: float, key: Key) -> Array:
+        """Draw the copies of the hidden layer, then offer each group of columns new values."""
+        machine, backend, hidden = self.machine, self.machine.backend, self.machine.hidden
+        states, n_copies = backend.array(states), min(round(beta), _MOST_COPIES)
+        inputs, rest = machine.hidden_field(self._packed(states)), beta - n_copies
+        copies = sum(hidden.dense(hidden.draw(inputs, fold(key, n))) for n in range(n_copies))
+        means, log_mass = hidden.mean(inputs), hidden.log_normalizer(inputs)
+        columns = generator(fold(key, "groups")).permutation(self.free)
+        thresholds = np.log(backend.uniforms(fold(key, "test"), self._n_groups, len(states)))
+        rate = 0.0
+        for group, some in enumerate(np.array_split(columns, self._n_groups)):
+            part, units = self._part(np.sort(some), beta)
+            layer, old = part.visible, states.take(units, -1)
+            forth = part.visible_field(copies + rest * means)
+            new = layer.dense(layer.draw(forth, fold(fold(key, "offer"), group)))
+            new_inputs = backend.project(new - old, part.weights.up, inputs)
+            new_means, new_mass = hidden.mean(new_inputs), hidden.log_normalizer(new_inputs)
+            back = part.visible_field(copies + rest * new_means)
+            # The target is -beta U(v) + v'W copies + rest * log_mass, and the offers cancel U.
+            fixed = part.visible_field(copies + 0 * means)
+            gain = (old * (back - fixed) - new * (forth - fixed)).sum(axis=1, dtype=np.float64)
+            gain += rest * (new_mass - log_mass)
+            gain += layer.log_normalizer(forth) - layer.log_normalizer(back)
+            if self.log_jacobians:
+                moved = backend.array(states)
+                moved[:, units] = new
+                gain += (1 - beta) * backend.array(self._jacobians(moved) - self._jacobians(states))
+            is_taken = thresholds[group] < gain
+            states[:, units] = np.where(is_taken[:, None], new, old)
+            inputs = np.where(is_taken[:, None], new_inputs, inputs)
+            means = np.where(is_taken[:, None], new_means, means)
+            log_mass = np.where(is_taken, new_mass, log_mass)
+            rate += np.asarray(is_taken).mean() / self._n_groups
+        if rate < _ACCEPTANCE[0]:
+            self._n_groups = min(2 * self._n_groups, len(columns))
+        elif rate > _ACCEPTANCE[1]:
+            self._n_groups = max(self._n_groups // 2, 1)
+        return states
+
+    def _part(self, columns: np.ndarray, beta: float) -> tuple[Machine, np.ndarray]:
+        """The machine of some columns, with their own energy times `beta`; and their units."""
+        layer, (visible, hidden) = self.machine.visible, self.machine.layouts
+        units = np.flatnonzero(np.isin(range(len(visible.sizes)), columns).repeat(visible.sizes))
+        layout = visible.take(columns)
+        own = Parameters(
+            np.asarray(self.machine.backend.copy_of(self.machine.weights))[units],
+            beta * np.asarray(layer.bias)[units],
+            np.zeros(hidden.width),
+            {name: beta * np.asarray(layer.values[name])[units] for name in layout.parameters},
+        )
+        return Machine.on(self.machine.backend, own, (layout, hidden)), units
+
+    def _packed(self, states: Array) -> Array:
+        return self.machine.backend.states(states)
+
+    def _jacobians(self, states: Array) -> np.ndarray:
+        return self.log_jacobians(np.asarray(states)) if self.log_jacobians else np.zeros(1)
