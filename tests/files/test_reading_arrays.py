@@ -97,12 +97,6 @@ def test_sparse_indices_out_of_range_are_refused(tmp_path):
         read_data(tmp_path / "bad.npz")
 
 
-def test_an_ordinary_archive_is_explained(tmp_path):
-    np.savez(tmp_path / "arrays.npz", X=ROWS)
-    with pytest.raises(ValueError, match=r"not a sparse matrix.*numpy\.save"):
-        read_data(tmp_path / "arrays.npz")
-
-
 def test_real_mnist(data_folder):
     images = read_data(data_folder / "mnist" / "t10k-images-idx3-ubyte.gz")
     labels = read_data(data_folder / "mnist" / "t10k-labels-idx1-ubyte.gz")

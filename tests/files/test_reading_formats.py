@@ -65,9 +65,9 @@ def test_matlabs_one_matrix_is_chosen_with_a_warning(read):
         assert_array_equal(read(matlab(y=[[1], [2]], X=MATRIX)), MATRIX)
 
 
-@pytest.mark.parametrize("variables", [{"train": MATRIX, "b": MATRIX}, {"train": np.ones([2] * 3)}])
-def test_other_matlab_files_list_their_variables(refusal, variables):
-    assert "'train' (2, " in refusal(matlab(**variables))
+def test_other_matlab_files_list_their_variables(refusal):
+    assert "'train' (2, " in refusal(matlab(train=MATRIX, b=MATRIX))
+    assert "shape (2, 2, 2)" in refusal(matlab(train=np.ones([2] * 3)))
 
 
 @pytest.mark.parametrize(
@@ -135,6 +135,8 @@ def test_further_sheets_get_a_warning(read):
     ("content", "module", "extra"),
     [
         (b"PAR1\x15", "pyarrow", "parquet"),
+        (b"\x89HDF", "h5py", "hdf5"),
+        (b"MATLAB 7.3", "h5py", "hdf5"),
         (ARFF, "arff", "arff"),
         ("# STOCKHOLM 1.0\n", "Bio.AlignIO", "alignments"),
     ],
@@ -154,8 +156,8 @@ def test_a_missing_library_is_named_by_its_extra(refusal, monkeypatch, content, 
         (bz2.compress(b"1,2\n"), "bzip2"),
         (lzma.compress(b"1,2\n"), "xz"),
         (pickle.dumps([[1, 2]]), "pickle"),
-        (b"\x89HDF\r\n\x1a\n", "HDF5"),
-        (b"MATLAB 7.3 MAT-file", "a MATLAB 7.3 file. That format is not read. Save it again with"),
+        (b"\x89HDF\r\n\x1a\n", "HDF5 file is cut short"),
+        (b"CDF\x01", "NetCDF"),
         (" 2 12\none  MKWLEAMKWLEA\ntwo  MKW-EAMKWLEA\n", "PHYLIP"),
         (b"\x6c\x1b\x01\xff", "PLINK"),
         ("# Created by Octave\n# name: a\n1 2\n# name: b\n3 4\n", "Octave"),

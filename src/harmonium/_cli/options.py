@@ -124,6 +124,10 @@ class Reader:
         Option(metavar="TEXT", help="Another spelling of a missing cell, as -999. Repeatable."),
     ] = None
     encoding: Encoding = None
+    variable: Annotated[
+        str | None,
+        Option(metavar="NAME", help="The array of an HDF5, MATLAB or .npz file, or a sheet."),
+    ] = None
 
     def __call__(self, path: Path, targets: Sequence[str] = (), required: bool = True) -> Any:
         """The features, and the targets or None."""

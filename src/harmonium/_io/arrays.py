@@ -1,4 +1,4 @@
-"""Files that hold one array: .npy, sparse .npz, IDX, MATLAB, Matrix Market and LIBSVM."""
+"""Files of arrays: .npy, .npz, HDF5, IDX, MATLAB, Matrix Market and LIBSVM."""
 
 import gzip
 import io
@@ -13,29 +13,33 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from harmonium._io.hdf5 import read_hdf5
 from harmonium._io.libraries import explained
-from harmonium._io.limits import check_columns, check_result, check_unpacked
+from harmonium._io.limits import check_columns, check_declared, check_result, check_unpacked
 from harmonium._io.matlab import read_matlab
 from harmonium._io.matrix_market import read_matrix_market
 from harmonium._io.opening import Stream
 from harmonium._io.request import Contents, Request
+from harmonium._io.variables import Array, Variable, other_than_numbers, read_variable
 
 Matrix: TypeAlias = np.ndarray | sparse.csr_array
 _IDX_TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
-_NOT_NUMBERS = {"c": "complex numbers", "V": "records with named fields"}
-_NOT_NUMBERS |= dict.fromkeys("SU", "text") | dict.fromkeys("Mm", "dates or times")
 
 
 def read_array(stream: Stream, text: bytes, kind: str, request: Request) -> Matrix:
     if kind == "MATLAB":
-        array = read_matlab(stream, request.labels_for)
+        array = read_matlab(stream, request)
+    elif kind == "HDF5":
+        array = read_hdf5(stream, request)
+    elif kind == "npz":
+        array = _read_npz(stream, request)
     elif kind == "LIBSVM":
         array = _read_libsvm(text, request)
     elif kind == "IDX":
         array = _read_idx(stream)
     elif kind == "Matrix Market":
         array = read_matrix_market(text)
-    elif kind == "npz":
+    elif kind == "sparse npz":
         with zipfile.ZipFile(stream) as archive:
             _check_npy_headers(map(archive.open, archive.namelist()), stream)
         with explained("archive"):
@@ -47,6 +51,7 @@ def read_array(stream: Stream, text: bytes, kind: str, request: Request) -> Matr
             array = np.load(stream) if is_zipped else np.load(stream.name, mmap_mode="r")
     if not sparse.issparse(array):
         return array
+    check_columns(math.prod(array.shape[1:]))
     check_unpacked(8 * array.shape[0])  # CSR spends an index on a row, even an empty one.
     with explained("sparse matrix"):
         if hasattr(array, "check_format"):  # Compiled code trusts the indices.
@@ -54,20 +59,37 @@ def read_array(stream: Stream, text: bytes, kind: str, request: Request) -> Matr
         return sparse.csr_array(array)
 
 
-def _check_npy_headers(members: Iterable[IO[bytes] | Stream], stream: Stream) -> None:
-    """NumPy sets aside whatever memory a header asks for. This leaves `stream` at its start."""
+def _read_npz(stream: Stream, request: Request) -> np.ndarray:
+    archive = zipfile.ZipFile(stream)
+
+    def variable(member: str) -> Variable:
+        with explained("archive"):
+            shape, dtype = _npy_header(archive.open(member))
+
+        def load() -> np.ndarray:
+            check_declared(shape, dtype.itemsize)
+            with explained("archive"):
+                return np.lib.format.read_array(archive.open(member), allow_pickle=False)
+
+        return other_than_numbers(dtype) or Array(shape, load)
+
+    return read_variable({x.removesuffix(".npy"): variable(x) for x in archive.namelist()}, request)
+
+
+def _npy_header(member: IO[bytes] | Stream) -> tuple[tuple[int, ...], np.dtype]:
     npy = np.lib.format
     readers = {1: npy.read_array_header_1_0, 2: npy.read_array_header_2_0}
+    shape, _, dtype = readers[npy.read_magic(member)[0]](member)
+    return shape, dtype
+
+
+def _check_npy_headers(members: Iterable[IO[bytes] | Stream], stream: Stream) -> None:
+    """NumPy sets aside whatever memory a header asks for. This leaves `stream` at its start."""
     with explained("array"):
-        headers = [readers[npy.read_magic(member)[0]](member) for member in members]
-    for shape, _, dtype in headers:
-        _check_size(shape, dtype)
+        headers = list(map(_npy_header, members))
+    for shape, dtype in headers:
+        check_declared(shape, dtype.itemsize)
     stream.seek(0)
-
-
-def _check_size(shape: tuple[int, ...], dtype: np.dtype) -> None:
-    check_columns(math.prod(shape[1:]))
-    check_unpacked(math.prod(shape) * dtype.itemsize)
 
 
 def _read_idx(stream: Stream) -> np.ndarray:
@@ -75,7 +97,7 @@ def _read_idx(stream: Stream) -> np.ndarray:
         type_code, n_axes = struct.unpack("2xBB", stream.read(4))
         shape = struct.unpack(f">{n_axes}I", stream.read(4 * n_axes))
         dtype = np.dtype(_IDX_TYPES[type_code])
-    _check_size(shape, dtype)
+    check_declared(shape, dtype.itemsize)
     with explained("IDX file"):  # One byte more shows a tail, without reading it.
         values = np.frombuffer(stream.read(math.prod(shape) * dtype.itemsize + 1), dtype)
         return values.reshape(shape).astype(dtype.newbyteorder("="))
@@ -101,8 +123,7 @@ def _read_libsvm(text: bytes, request: Request) -> sparse.csr_array:
 
 def contents(array: Matrix, request: Request) -> Contents:
     """Flatten each sample to a row, and set columns apart."""
-    if array.dtype.kind not in "biuf":
-        held = _NOT_NUMBERS.get(array.dtype.kind, "Python objects")
+    if held := other_than_numbers(array.dtype):
         raise ValueError(f"the array holds {held}. Save it as real numbers, or as a CSV table.")
     if array.ndim == 0 or 0 in array.shape:
         raise ValueError(f"there are no rows of data: the array has shape {array.shape}.")

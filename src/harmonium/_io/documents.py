@@ -9,6 +9,7 @@ from harmonium._io.arrays import Matrix
 from harmonium._io.formats import identified
 from harmonium._io.opening import as_utf8, opened
 from harmonium._io.reading import read_data
+from harmonium._io.variables import check_variable
 
 
 def read_documents(path: str | os.PathLike[str], encoding: str | None = None) -> list[str]:
@@ -17,7 +18,9 @@ def read_documents(path: str | os.PathLike[str], encoding: str | None = None) ->
         return _lines(as_utf8(stream, encoding))
 
 
-def read_corpus(path: str | os.PathLike[str], encoding: str | None = None) -> list[str] | Matrix:
+def read_corpus(
+    path: str | os.PathLike[str], encoding: str | None = None, variable: str | None = None
+) -> list[str] | Matrix:
     """`read_documents`, unless the file holds an array. LIBSVM's labels are left out."""
     with opened(path) as stream:
         kind, text = identified(stream, encoding)
@@ -26,9 +29,12 @@ def read_corpus(path: str | os.PathLike[str], encoding: str | None = None) -> li
                 f"its format is {kind}. Give text with one document a line, or word counts as "
                 ".npz, .npy, Matrix Market or LIBSVM."
             )
-        if kind not in ("npy", "npz", "MATLAB", "Matrix Market", "LIBSVM"):
+        check_variable(variable, kind)
+        if kind not in ("npy", "npz", "sparse npz", "HDF5", "MATLAB", "Matrix Market", "LIBSVM"):
             return _lines(text)
-    return read_data(path, drop=0 if kind == "LIBSVM" else None, encoding=encoding)
+    return read_data(
+        path, drop=0 if kind == "LIBSVM" else None, encoding=encoding, variable=variable
+    )
 
 
 @cache

@@ -7,12 +7,13 @@ from harmonium._io.libraries import explained
 from harmonium._io.limits import check_unpacked
 from harmonium._io.opening import Stream, as_utf8
 
-_ZIPPED = {"npz": "format.npy", "xlsx": "xl/workbook.xml"}
+_ZIPPED = {"sparse npz": "format.npy", "xlsx": "xl/workbook.xml"}
 _BINARY = {
     "npy": rb"\x93NUMPY",
     "IDX": rb"\0\0[\x08-\x0e]",
+    "HDF5": rb"\x89HDF",
     "Parquet": rb"PAR1\x15",
-    "MATLAB": rb"MATLAB 5\.|(?s:[\0-\x34]\0{3}.{8}[\0\1]\0{3}.\0{3}[A-Za-z])",  # or of -v4
+    "MATLAB": rb"MATLAB [57]\.|(?s:[\0-\x34]\0{3}.{8}[\0\1]\0{3}.\0{3}[A-Za-z])",  # or of -v4
 }
 _TITLE = r"(?:.*+\n){0,10}?\s*+"
 _TEXT = {
@@ -34,20 +35,18 @@ _AS_ARRAY = "Save the array with numpy.save."
 _AS_FASTA = "Save aligned sequences as FASTA."
 # How a file starts, what it is then, and what to do.
 _REFUSED = [
-    (rb"PK\x03\x04.{26}[^/]*?\.npy", "a NumPy archive, and not a sparse matrix", _AS_ARRAY),
     (rb"PK\x03\x04.*opendocument", "an OpenDocument file", _AS_TABLE),
     (rb"PK\x03\x04.{26}(\[Content_Types|_rels/)", "an Office file other than .xlsx", _AS_TABLE),
     (rb"PK\x03\x04", "a zip archive", _UNPACK),
     (rb"BZh\d1AY|\xfd7zXZ|\x28\xb5\x2f\xfd", "a bzip2, xz or Zstandard archive", _UNPACK),
     (rb".{257}ustar[\0 ]|7z\xbc\xaf|Rar!\x1a", "a tar, 7-Zip or RAR archive", _UNPACK),
     (rb"\xd0\xcf\x11\xe0", "an old Excel file (.xls), or one with a password", _AS_TABLE),
-    (rb"MATLAB 7\.3", "a MATLAB 7.3 file", "Save it again with save('data.mat', 'X', '-v7')."),
     (
         rb"# Created by Octave.*(# type: (sparse|\w* ?struct|cell)|# ndims|# name:.*# name:)",
         "Octave's text, and not one plain matrix",
         "Save it again with save -v7.",
     ),
-    (rb"\x89HDF|CDF[\x01\x02]", "an HDF5 or NetCDF file", _AS_ARRAY),
+    (rb"CDF[\x01\x02]", "a NetCDF file", _AS_ARRAY),
     (rb"\x89PNG|\xff\xd8\xff|GIF8[79]a|II\*\0|MM\0\*", "one image", "Give a folder of images."),
     (rb"%PDF-", "a PDF file", _AS_TABLE),
     (rb"SQLite format 3\0", "an SQLite database", _AS_TABLE),
@@ -84,6 +83,8 @@ def identified(stream: Stream, encoding: str | None) -> tuple[str, bytes]:
         stream.seek(0)
         if kind := next((name for name in _ZIPPED if _ZIPPED[name] in sizes), None):
             return kind, b""
+        if all(name.endswith(".npy") for name in sizes):
+            return "npz", b""
     for signature, name, fix in _REFUSED:
         if re.match(signature, start, re.DOTALL):
             raise ValueError(f"it is {name}. That format is not read. {fix}")

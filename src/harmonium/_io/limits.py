@@ -1,5 +1,6 @@
 """Sizes past which work is refused before any memory is taken: fixed ones, and the machine's."""
 
+import math
 from functools import cache
 
 import psutil
@@ -53,6 +54,13 @@ def check_unpacked(n_bytes: int) -> None:
             f"it unpacks to more than the limit of {MOST_UNPACKED_BYTES:,} bytes. Split it, or "
             "keep the rows in an uncompressed text or .npy file, which may have any size."
         )
+
+
+def check_declared(shape: tuple[int, ...], bytes_a_cell: int) -> None:
+    """For an array that a file's header announces, however little the file holds."""
+    check_columns(math.prod(shape[1:]))
+    check_unpacked(n_bytes := math.prod(shape) * bytes_a_cell)
+    check_memory(n_bytes, "The array", "Split it, or save it as .npy, which is read in blocks.")
 
 
 @cache

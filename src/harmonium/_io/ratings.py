@@ -20,6 +20,7 @@ from harmonium._io.header import cells_at, find_body, refuse_names_in_comment, u
 from harmonium._io.opening import Stream, opened
 from harmonium._io.rating_columns import Triples, find_columns, is_known_name, without_type
 from harmonium._io.request import Column, Request, position_of
+from harmonium._io.variables import check_variable
 from harmonium._io.workbook import read_sheet
 
 _MOST_TITLE_ROWS = 6
@@ -37,17 +38,18 @@ def read_ratings(
     separator: str = "auto",
     decimal: str = "auto",
     encoding: str | None = None,
+    variable: str | None = None,
     columns: Sequence[Column] | None = None,
     known: Sequence[str] = (),
     n_roles: int = 3,
 ) -> Triples:
     """In the file's order.
 
-    The first four options are as in `read_data`, and the separator may be "::".
+    The first five options are as in `read_data`, and the separator may be "::".
     `columns` gives the names or positions of the users, the items and perhaps the ratings. `known`
     and `n_roles` are as in `find_columns`.
     """
-    request = Request((), header, separator.replace("::", ":"), decimal, encoding=encoding)
+    request = Request((), header, separator.replace("::", ":"), decimal, (), (), encoding, variable)
     if columns is not None and len(columns) not in (2, 3):
         raise ValueError(f"--columns takes two or three columns, not {len(columns)}. {_FIX}.")
     with opened(path) as stream:
@@ -77,8 +79,9 @@ def read_ratings(
 
 def _as_delimited(stream: Stream, request: Request, separator: str) -> Delimited:
     kind, text = identified(stream, request.encoding)
+    check_variable(request.variable, kind)
     if kind == "xlsx":
-        return read_sheet(stream)
+        return read_sheet(stream, request.variable)
     if kind == "Parquet":
         return Delimited.of_cells(frames.read_parquet(stream), header=True)
     if kind != "table":

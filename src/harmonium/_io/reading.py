@@ -18,6 +18,7 @@ from harmonium._io.images import holds_rows, read_images
 from harmonium._io.opening import named_in_errors, opened
 from harmonium._io.request import Contents, Request
 from harmonium._io.text import read_table
+from harmonium._io.variables import check_variable
 from harmonium._io.workbook import read_sheet
 
 
@@ -31,11 +32,12 @@ def read_data(
     categorical: str | int | Iterable[str | int] | None = None,
     missing: str | float | Iterable[str | float] | None = None,
     encoding: str | None = None,
+    variable: str | None = None,
 ) -> np.ndarray | pd.DataFrame | sparse.csr_array:
     """Read a data file, one sample a row, as the command line does.
 
     The file may be a table (CSV, TSV, white space, xlsx, Parquet or ARFF), an alignment (FASTA,
-    A3M, Stockholm or Clustal) or an array (``.npy``, sparse ``.npz``, IDX, MATLAB, Matrix Market or
+    A3M, Stockholm or Clustal) or an array (``.npy``, ``.npz``, HDF5, IDX, MATLAB, Matrix Market or
     LIBSVM), gzipped or not. Its content tells which, not its name.
 
     Parameters
@@ -61,6 +63,9 @@ def read_data(
         ``NA`` and the other usual spellings are categories in a column of text.
     encoding : str, optional
         The encoding of a text file, such as ``"cp1252"`` or ``"utf-16"``. The default is UTF-8.
+    variable : str, optional
+        The array of an HDF5, MATLAB or ``.npz`` file, such as ``"group/spikes"`` or
+        ``"struct.field"``; or a workbook's sheet. By default, the only matrix or the largest sheet.
 
     Returns
     -------
@@ -107,14 +112,18 @@ def read_data(
       as $5, thousands separators, an open quotation mark, a repeated name. A last row that may hold
       totals brings a warning.
 
-    **Workbooks.** The largest visible sheet is read, with a warning if there are others. Merged
+    **Workbooks.** Taking the largest visible sheet brings a warning if there are others. Merged
     cells all take their range's value, and a cell with an error is missing. A formula that was
     never calculated stops reading, unless its column is dropped.
 
-    **Other files.** A MATLAB file, up to -v7, must hold one matrix, which may be in a struct.
+    **HDF5** and MATLAB 7.3 arrays are loaded whole. The sparse matrices of MATLAB and AnnData stay
+    sparse. Links, data stored in other files, compression plug-ins, NetCDF and the tables of pandas
+    are refused.
+
+    **Other files.** A MATLAB array must have two axes.
     LIBSVM's indices count from 1 unless there is a 0. Sparse ARFF gives a sparse matrix if the
     columns that are kept hold numbers or {0,1}, and otherwise a DataFrame, whose columns of numbers
-    are sparse if under a tenth of the cells are stored. JSON, HDF5, .xls, pickles and archives are
+    are sparse if under a tenth of the cells are stored. JSON, .xls, pickles and archives are
     refused. Dropping a middle column of an .npy file loads it into memory.
 
     **Alignments** get the columns site1, site2 and so on, with the whole alphabet as categories and
@@ -131,7 +140,8 @@ def read_data(
     is any other file, with a warning.
     """
     drop, categorical, texts = _listed(drop), _listed(categorical), list(map(str, _listed(missing)))
-    return _read(path, Request(drop, header, separator, decimal, categorical, texts, encoding)).rows
+    request = Request(drop, header, separator, decimal, categorical, texts, encoding, variable)
+    return _read(path, request).rows
 
 
 def read_file(path: str | os.PathLike[str], **fields: Any) -> Contents:
@@ -142,13 +152,15 @@ def read_file(path: str | os.PathLike[str], **fields: Any) -> Contents:
 def _read(path: str | os.PathLike[str], request: Request) -> Contents:
     if holds_rows(Path(path), request):
         with named_in_errors(path):
+            check_variable(request.variable, "images")
             return read_images(Path(path), request)
     with opened(path) as stream:
         kind, text = identified(stream, request.encoding)
+        check_variable(request.variable, kind)
         if kind == "table":
             return read_table(Delimited(text, request.separator, request.decimal), request)
         if kind == "xlsx":
-            return read_table(read_sheet(stream), request)
+            return read_table(read_sheet(stream, request.variable), request)
         if kind == "Parquet":
             return frames.contents(frames.read_parquet(stream), request)
         if kind == "ARFF":

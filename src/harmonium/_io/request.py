@@ -55,6 +55,7 @@ class Request:
     categorical: Sequence[Column] = ()
     missing: Sequence[str] = ()
     encoding: str | None = None
+    variable: str | None = None
     targets: Targets = field(default_factory=Targets)
     known: Known = field(default_factory=Known)
     whole: bool = False
@@ -69,6 +70,8 @@ class Request:
                 "separator (--separator) must be 'auto', 'tab', 'space' or one character such as "
                 f"';', not {self.separator!r}."
             )
+        if not isinstance(self.variable, str | None):
+            raise ValueError(f"variable must be a name, as text, not {self.variable!r}.")
         if (mark := self.decimal) not in ("auto", ".", ","):
             raise ValueError(f"decimal (--decimal) must be 'auto', '.' or ',', not {mark!r}.")
 

@@ -13,18 +13,21 @@ from harmonium._io.cells import shown
 from harmonium._io.delimited import Delimited, Fault
 from harmonium._io.libraries import explained, optional
 from harmonium._io.opening import Stream
+from harmonium._io.variables import named
 
 _WORKBOOK = "xl/workbook.xml"
 _ASKS_FOR_CALCULATION = re.compile(rb'fullCalcOnLoad="(1|true)"')
 
 
-def read_sheet(stream: Stream) -> Delimited:
-    """The largest sheet. Each cell of a merged range has the range's value."""
+def read_sheet(stream: Stream, wanted: str | None = None) -> Delimited:
+    """The sheet of that name, or else the largest. Each cell of a merged range has its value."""
     optional("openpyxl", "excel")
     with explained("workbook"):
-        sheets = pd.read_excel(stream, None, header=None, dtype=object, na_filter=False)
         archive = zipfile.ZipFile(stream)
         paths, hidden = _sheets_in(archive)
+    only = None if wanted is None else [named(wanted, list(paths), "sheet")]
+    with explained("workbook"):
+        sheets = pd.read_excel(stream, only, header=None, dtype=object, na_filter=False)
         # Not a cover, a page of notes or a hidden list of choices.
         visible = [name for name in sheets if name not in hidden and not sheets[name].empty]
         name = max(visible or sheets, key=lambda name: sheets[name].size)
@@ -32,7 +35,7 @@ def read_sheet(stream: Stream) -> Delimited:
         merged, formulas = _merged_and_uncalculated(archive.read(paths[name]), is_stale)
     if len(visible) > 1:
         problem = f"Only the largest sheet, {shown(name)}, was read"
-        warnings.warn(f"{problem}. To read another, save it by itself.", stacklevel=2)
+        warnings.warn(f"{problem}. Choose one with variable (--variable).", stacklevel=2)
 
     cells, faults = _with_formulas(sheets[name], formulas)
     faults += _unmerge(cells, merged)

@@ -15,7 +15,7 @@ from harmonium._estimators.base import fitted_of
 from harmonium._estimators.recommender import ids_of, top_for_new_user, top_for_user, user_number
 from harmonium._io.ratings import Triples, read_ratings
 
-_READING_FLAGS = ("header", "separator", "decimal", "encoding")
+_READING_FLAGS = ("header", "separator", "decimal", "encoding", "variable")
 
 
 class RatingsTask(Task[RBMRecommender]):

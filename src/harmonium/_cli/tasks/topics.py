@@ -104,9 +104,9 @@ class TopicsTask(Task[RBMTopicModel]):
 
 def _read(path: Path, read: Reader) -> Any:
     for name, value in vars(read).items():
-        if name != "encoding" and value != getattr(Reader, name):
+        if name not in ("encoding", "variable") and value != getattr(Reader, name):
             raise ValueError(f"--{name} does not apply to documents. Leave it out.")
-    return read_corpus(path, read.encoding)
+    return read_corpus(path, read.encoding, read.variable)
 
 
 def _learn_words(lines: list[str], path: Path) -> tuple[Any, Any]:
