@@ -3,9 +3,11 @@
 Persistent chains are kept as hidden states, drawn from the field that the gradient needed anyway.
 """
 
+import math
+
 import numpy as np
 
-from harmonium._backends.protocol import States
+from harmonium._backends.protocol import Array, States
 from harmonium._common.keys import Key, fold, fold_each, generator
 from harmonium._io.limits import check_memory
 from harmonium._machine import Machine
@@ -19,7 +21,7 @@ from harmonium._training.optimizers import StateDict
 
 _RESPACE_EVERY = 100  # turns
 _SWAP_RATE_MEMORY = 0.95
-_JUMP_INTERVALS = (2, 64)  # updates
+_JUMP_INTERVALS = (2, 16)  # updates
 _MOST_LANDMARKS, _MOST_SCANNED = 256, 4096  # rows
 _DEEP = 2.0  # standard deviations of the chains' free energy
 
@@ -95,6 +97,7 @@ class _Chains(NegativePhase):
         n_bytes = n_rows * (machine.n_visible + 4 * machine.n_hidden)  # states, and hidden means
         check_memory(n_bytes, f"Running {n_rows:,} chains", "Lower n_chains.")
         self._machine, self._config, self._base, self._n_rows = machine, config, base, n_rows
+        self._lifetime = config.chain_lifetime or math.inf
         self._interval, self._wait = state.get(
             "jump_timer", np.array([_JUMP_INTERVALS[0]] * 2)
         ).tolist()
@@ -116,8 +119,8 @@ class _Chains(NegativePhase):
             starts = data.states[np.arange(self._n_rows) % len(data.states)]
             self.states = self._machine.sample_h_from_v(starts, fold(key, "start"))
         if self._wait <= 0:
-            self._restart_some(data, fold(key, "restart"))
-            self._repeated_jump(data.states[:_MOST_LANDMARKS], [fold(key, "jump")])
+            is_old = self._machine.backend.array(self._restart_some(data, fold(key, "restart")))
+            self._repeated_jump(data.states[:_MOST_LANDMARKS], is_old, [fold(key, "jump")])
             if self._machine.backend.is_on_host:
                 self.review()
             self._wait = self._interval
@@ -128,24 +131,27 @@ class _Chains(NegativePhase):
             self._interval = int(self._due_interval[0])
             self._wait = min(self._wait, self._interval)
 
-    def _restart_some(self, data: Batch, key: Key) -> None:
-        """A mode that has rows but no chains gets only the data's pull, and would grow without end.
+    def _restart_some(self, data: Batch, key: Key) -> np.ndarray:
+        """Gives 1 for each chain that goes on, and 0 for the others.
 
-        A few chains that start again at rows put a limit on that.
+        A mode that has rows but no chains gets only the data's pull, and would grow without end.
+        A few chains that start again at rows put a limit on that. The jump that follows moves them
+        on to likelier rows, so a mode that is too heavy gets more than its share.
         """
-        if not self._config.chain_lifetime:
-            return
         random, weights = generator(key), np.asarray(data.weights, np.float64)
-        chance = self._interval / self._config.chain_lifetime
-        if len(chains := np.flatnonzero(random.random(self._config.n_chains) < chance)):
+        is_old = random.random(self._config.n_chains) * self._lifetime >= self._interval
+        if len(chains := np.flatnonzero(~is_old)):
             rows = random.choice(len(weights), len(chains), p=weights / weights.sum())
             self.states[chains] = self._machine.sample_h_from_v(data.states[rows], key)
+        return is_old.astype(np.float32)
 
-    def _jump(self, landmarks: States, keys: list[Key]) -> tuple[()]:
+    def _jump(self, landmarks: States, is_old: Array, keys: list[Key]) -> tuple[()]:
         ladder = TemperatureLadder(self._machine, self._base, landmarks)
         self.states[:], moved = ladder.jump_coldest(self.states, self._config.n_chains, keys[0])
         longer = np.minimum(2 * self._due_interval, _JUMP_INTERVALS[1])
-        self._due_interval[:] = np.where(moved.any(), _JUMP_INTERVALS[0], longer)
+        # A chain that starts at a landmark leaves it readily, which says nothing of the others.
+        is_taken = (moved * is_old).sum() > 0
+        self._due_interval[:] = np.where(is_taken, _JUMP_INTERVALS[0], longer)
         return ()
 
     def state_dict(self) -> StateDict:
