@@ -32,7 +32,14 @@ def served(model, rows, tmp_path):
     model.save_onnx(path := tmp_path / "model.onnx")
     onnx.checker.check_model(path, full_check=True)
     onnxruntime = pytest.importorskip("onnxruntime")
-    return onnxruntime.InferenceSession(path).run(None, {"X": np.array(rows, np.float32)})[0]
+    session = onnxruntime.InferenceSession(path)
+    notes = {name: json.loads(x) for name, x in session.get_modelmeta().custom_metadata_map.items()}
+    if "text_columns" not in notes:
+        return session.run(None, {"X": np.array(rows, np.float32)})[0]
+    inputs = {"text": rows[notes["text_columns"]].fillna("").astype(str).to_numpy(object)}
+    if notes["columns"]:
+        inputs["X"] = rows[notes["columns"]].to_numpy(np.float32)
+    return session.run(None, inputs)[0]
 
 
 def fields(model, rows):
@@ -102,10 +109,37 @@ def test_so_it_does_for_each_family_over_a_wide_range_of_fields(hidden, tmp_path
     assert_allclose(served(model, pixels, tmp_path), model.predict_proba(pixels), atol=1e-4, rtol=0)
 
 
+@pytest.mark.filterwarnings("ignore:.*has not seen")
+@pytest.mark.parametrize("kind", ["rbm", "drelu", *DEEP])
+def test_text_is_taken_and_missing_categories_are_summed_over(kind, tmp_path):
+    rows = table(150).assign(town=np.where(Y == "a", "Köln", "Ayr"), zone=np.arange(150) % 4 * 5)
+    rows = rows.astype({"zone": "category", "grams": np.float32, "metres": np.float32})
+    rbms = {"rbm": quick(), "drelu": quick(hidden="drelu")}
+    model = rbms[kind] if kind in rbms else quick_deep(kind)
+    model.fit(rows, rows.metres * 100 if kind == "regressor" else Y)
+    new = rows[:20].astype({"zone": float})
+    new.loc[[0, 3, 4], "home"], new.loc[[1, 3, 4], "town"] = "moon", None
+    new.loc[[2, 4], "zone"] = np.nan, 7
+    expected = answers(model, new).reshape(len(new), -1)
+    assert_allclose(served(model, new, tmp_path), expected, atol=1e-4, rtol=0)
+    assert_allclose(served(model, new[4:5], tmp_path), expected[4:5], atol=1e-4, rtol=0)
+
+
+def test_a_table_of_text_alone_is_summed_over_up_to_256_combinations(tmp_path):
+    letters = np.random.default_rng(0).choice([*"ACGU"], (50, 80))
+    rows = pd.DataFrame(letters).add_prefix("site").assign(code=2**40 + np.arange(50) % 2)
+    model = quick(visible="categorical").fit(rows)
+    rows.iloc[0, :4] = rows.iloc[1, :5] = rows.iloc[2, :80] = None
+    result = served(model, rows[:5], tmp_path)
+    assert_allclose(result[[0, 3, 4]], model.transform(rows.iloc[[0, 3, 4]]), atol=1e-4)
+    assert np.isnan(result[1:3]).all()
+    assert served(model, rows[:0], tmp_path).shape == (0, 6)
+
+
 def test_a_row_that_the_graph_cannot_answer_gives_nan(tmp_path):
     model = quick_deep("backprop").fit(rows := numeric_table(), Y)
     rows = rows[:3].astype(float)
-    rows.loc[0, "grams"], rows.loc[1, "home"] = np.nan, 3
+    rows.loc[0, "grams"], rows.loc[1, ["home", "swims"]] = np.nan, np.nan
     assert np.isnan(served(model, rows, tmp_path)).tolist() == [[True] * 3] * 2 + [[False] * 3]
     notes = {x.key: json.loads(x.value) for x in onnx.load(tmp_path / "model.onnx").metadata_props}
     assert notes == {"columns": list(rows), "classes": ["a", "m", "z"]}
@@ -113,8 +147,8 @@ def test_a_row_that_the_graph_cannot_answer_gives_nan(tmp_path):
 
 def test_columns_that_float32_cannot_hold_are_refused(tmp_path):
     rows, path = table(), tmp_path / "model.onnx"
-    with pytest.raises(ValueError, match="categories of 'home' are not"):
-        quick(n_iter=1).fit(rows).save_onnx(path)
+    with pytest.raises(ValueError, match=r"categories of 'home'.*spelt alike"):
+        quick(n_iter=1).fit(rows.assign(home=[1, "1"] * 150)).save_onnx(path)
     with pytest.raises(ValueError, match="values of 'grams' apart"):
         quick(n_iter=1).fit(rows[["grams", "metres"]] + [1.7e9, 0]).save_onnx(path)
     assert not path.exists()

@@ -20,6 +20,13 @@ N = 3000
 FARTHEST = np.sqrt(np.log(2 / 1e-5) / (2 * N / 3))
 
 
+@pytest.fixture(autouse=True)
+def short_ladders(monkeypatch):
+    """Models this small need no more."""
+    monkeypatch.setattr("harmonium._sampling.equilibrium._COOLING_STEPS", 51)
+    monkeypatch.setattr("harmonium._models.rbm.drawing._POPULATION", (2048, 50))
+
+
 def tempered(chances, temperature):
     return softmax(np.log(chances) / temperature)
 

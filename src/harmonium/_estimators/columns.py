@@ -196,8 +196,10 @@ class WeightsMixin(ColumnEstimator[T]):
     def save_onnx(self, path: FilePath) -> None:
         """Write `predict_proba`, `predict` or `transform`, whichever comes first, as an ONNX graph.
 
-        Its input is a float32 array of the columns in the user's units, so categories must be
-        numbers. A row with a missing cell or an unknown category gives NaN. It needs the extra
+        Its input "X" is a float32 array of the columns, in the user's units. Columns of text go
+        into a second input, "text", as do whole-number categories that float32 cannot tell apart.
+        A missing or unknown category is summed over, as in Python. A row gives NaN if those have
+        over 256 combinations, or if another cell is missing. It needs the extra
         ``harmonium[onnx]``.
 
         Parameters
@@ -206,7 +208,9 @@ class WeightsMixin(ColumnEstimator[T]):
         """
         self._check_is_fitted()
         classes = {"classes": self.classes_.tolist()} if hasattr(self, "classes_") else {}
-        self._forward_pass().save_onnx(path, self._encoding, self._column_names(), classes)
+        encoding = self._encoding
+        source = self._fitted.missing_value_model(self._device) if encoding.categories else None
+        self._forward_pass().save_onnx(path, encoding, self._column_names(), classes, source)
 
     def _forward_pass(self) -> ForwardPass:
         raise NotImplementedError

@@ -599,7 +599,8 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, WeightsMixin[Fitted
         below 0.05 brings a warning.
 
         At another `temperature`, draws are exact if the visible states are few. Otherwise at least
-        512 ordinary draws are annealed to it, by resampling and Metropolis-Hastings steps.
+        512 ordinary draws are annealed to it, by resampling and Metropolis-Hastings steps. Above
+        1 that takes longer, and a large model's draws may stay a little too likely.
         """
         allow.check("n_samples", n_samples, allow.whole(1))
         allow.check("method", method, allow.one_of("auto", "pt"))

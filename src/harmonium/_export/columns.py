@@ -14,17 +14,15 @@ _COARSEST = 0.01  # step between float32 numbers, as a share of a column's scale
 
 class Encoded(NamedTuple):
     units: str
-    is_unanswerable: str  # for each row: whether a cell is missing, or of an unknown category
+    is_unanswerable: str  # for each row: whether a cell other than a category is missing
 
 
 def refuse_unfit_columns(encoding: Encoding, names: list[str]) -> None:
-    """The graph's input is one array of float32."""
-    is_unfit = {at: not _fit_float32(labels) for at, labels in encoding.categories.items()}
-    if text := [repr(names[at]) for at, unfit in is_unfit.items() if unfit]:
+    texts = _text_columns(encoding)
+    if alike := [repr(names[at]) for at, words in texts.items() if len(set(words)) < len(words)]:
         raise ValueError(
-            f"An ONNX graph takes float32 numbers, which the categories of {listed(text)} are not. "
-            "Replace them with small whole numbers, name those columns in visible as "
-            "'categorical', and train again."
+            f"An ONNX graph takes the categories of {listed(alike)} as text, and some are then "
+            "spelt alike. Convert them with astype(str), and train again."
         )
     typical = encoding.warp.undo(encoding.shift.astype(np.float64))
     steps = np.abs(typical) * np.finfo(np.float32).eps
@@ -36,6 +34,18 @@ def refuse_unfit_columns(encoding: Encoding, names: list[str]) -> None:
         )
 
 
+def input_names(encoding: Encoding, names: list[str]) -> dict[str, list[str]]:
+    """For the metadata: the columns of each input."""
+    texts = _text_columns(encoding)
+    numbers = {"columns": [name for at, name in enumerate(names) if at not in texts]}
+    return numbers | ({"text_columns": [names[at] for at in texts]} if texts else {})
+
+
+def _text_columns(encoding: Encoding) -> dict[int, list[str]]:
+    by_column = sorted(encoding.categories.items())
+    return {at: list(map(str, labels)) for at, labels in by_column if not _fit_float32(labels)}
+
+
 def _fit_float32(labels: list[object]) -> bool:
     if any(isinstance(label, str) for label in labels):
         return False
@@ -43,7 +53,8 @@ def _fit_float32(labels: list[object]) -> bool:
 
 
 def encoded(graph: Graph, encoding: Encoding) -> Encoded:
-    values, layout = graph.input, encoding.layout
+    layout, texts = encoding.layout, _text_columns(encoding)
+    values = given = _as_numbers(graph, texts, len(layout.sizes))
     if encoding.support and layout.continuous:
         values = _clipped_to(graph, values, encoding.support)
     if encoding.warp:
@@ -51,17 +62,30 @@ def encoded(graph: Graph, encoding: Encoding) -> Encoded:
     if encoding.shift.any() or (encoding.scale != 1).any():
         values = graph("Div", _less(graph, values, encoding.shift), encoding.scale)
     units = _between(graph, values, encoding.unit_ranges.clip(-FARTHEST, FARTHEST))
-    faults = _row_sums(graph, graph.as_numbers(graph("IsNaN", graph.input)))
+    is_missing = graph("And", graph("IsNaN", given), layout.families != "categorical")
     if encoding.categories:
         columns = np.arange(len(layout.sizes)).repeat(layout.sizes).tolist()
-        labels = [encoding.categories.get(at, [np.nan]) for at in range(len(layout.sizes))]
-        matches = graph("Equal", graph("Gather", graph.input, columns, axis=1), np.hstack(labels))
+        codes = encoding.categories | {at: list(range(len(words))) for at, words in texts.items()}
+        labels = [codes.get(at, [np.nan]) for at in range(len(layout.sizes))]
+        matches = graph("Equal", graph("Gather", given, columns, axis=1), np.hstack(labels))
         one_hot = graph.as_numbers(matches)
         is_grouped = (layout.families == "categorical")[columns]
         units = graph("Where", is_grouped, one_hot, graph("Gather", units, columns, axis=1))
-        n_unknown = graph("Sub", len(encoding.categories), _row_sums(graph, one_hot))
-        faults = graph("Add", faults, n_unknown)
-    return Encoded(units, graph("Greater", faults, 0))
+    n_missing = graph("ReduceSum", graph.as_numbers(is_missing), [1])
+    return Encoded(units, graph("Greater", n_missing, 0))
+
+
+def _as_numbers(graph: Graph, texts: dict[int, list[str]], width: int) -> str:
+    """The inputs as one table, with each text as its position among its column's categories."""
+    numbers = [at for at in range(width) if at not in texts]
+    parts = [graph.input("X", len(numbers))] if numbers else []
+    if not texts:
+        return parts[0]
+    text = graph.input("text", len(texts), is_text=True)
+    for at, words in enumerate(texts.values()):
+        parts.append(graph.positions(graph("Gather", text, [at], axis=1), words))
+    order = np.argsort([*numbers, *texts]).tolist()
+    return graph("Gather", graph("Concat", *parts, axis=1), order, axis=1)
 
 
 def _clipped_to(graph: Graph, values: str, support: Support) -> str:
@@ -88,7 +112,3 @@ def _less(graph: Graph, values: str, shift: np.ndarray) -> str:
 
 def _between(graph: Graph, values: str, limits: np.ndarray) -> str:
     return graph("Min", graph("Max", values, limits[0]), limits[1])
-
-
-def _row_sums(graph: Graph, values: str) -> str:
-    return graph("ReduceSum", values, [1])

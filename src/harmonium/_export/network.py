@@ -8,11 +8,14 @@ from typing import Literal, Self
 import numpy as np
 
 from harmonium._data.encoding import Encoding
-from harmonium._export.columns import encoded, refuse_unfit_columns
+from harmonium._export.columns import encoded, input_names, refuse_unfit_columns
+from harmonium._export.completions import completed
 from harmonium._export.graph import Graph
 from harmonium._export.units import Formulas, formulas_of
+from harmonium._likelihood.completions import MOST_LISTED
 from harmonium._machine import Parameters
 from harmonium._models.deep.link import LinkParameters
+from harmonium._models.inference import MissingValueModel
 from harmonium._units.layout import Layout
 
 _OUTPUT_NAMES = {
@@ -48,13 +51,23 @@ class ForwardPass:
         encoding: Encoding,
         names: list[str],
         metadata: Mapping[str, object],
+        source: MissingValueModel | None,
     ) -> None:
+        """Missing categories follow `source`, which a model without categories does not need."""
         refuse_unfit_columns(encoding, names)
         graph = Graph()
         units, is_unanswerable = encoded(graph, encoding)
-        result = graph("Where", is_unanswerable, np.nan, self._answer(graph, units))
-        widths = len(names), len(self.links[-1].bias)
-        graph.save(path, result, _OUTPUT_NAMES[self.answer], widths, {"columns": names, **metadata})
+        width = len(self.links[-1].bias)
+        if source:
+            ways = completed(graph, units, encoding.layout, source)
+            answer = ways.mean(graph, self._answer(graph, ways.units), width)
+            are_too_many = graph("Greater", ways.counts, MOST_LISTED)
+            is_unanswerable = graph("Or", is_unanswerable, are_too_many)
+        else:
+            answer = self._answer(graph, units)
+        result = graph("Where", is_unanswerable, np.nan, answer)
+        notes = {**input_names(encoding, names), **metadata}
+        graph.save(path, result, _OUTPUT_NAMES[self.answer], width, notes)
 
     def _answer(self, graph: Graph, units: str) -> str:
         field = graph("Gemm", units, *self.links[0][:2])

@@ -17,7 +17,7 @@ from harmonium._machine import Machine
 from harmonium._sampling.missing import MissingValueLadder, missing_value_betas, padded
 from harmonium._units.layout import FAMILIES
 
-_MOST_LISTED = 256
+MOST_LISTED = 256
 _N_CHAINS = 16
 # Few temperatures give good means, but leave the log of the chains' mean weight too low.
 TEMPERATURES_FOR_MEANS, TEMPERATURES_FOR_LIKELIHOODS = 30, 300
@@ -86,7 +86,7 @@ class Completer:
         radices = np.where(np.isnan(values[:, layout.edges[:-1]]), layout.n_values, 1)
         with np.errstate(over="ignore"):
             counts = radices.prod(axis=1)
-        counts[counts > _MOST_LISTED] = 0
+        counts[counts > MOST_LISTED] = 0
         for count in np.unique(counts).astype(int).tolist():
             alike = np.flatnonzero(counts == count)
             for block in blocks(len(alike), 4 * widest * (count or _N_CHAINS * _N_KEPT)):

@@ -18,12 +18,13 @@ from harmonium._machine import Machine, Parameters
 from harmonium._sampling.population import resample
 
 N_STEPS = 100  # that `sample` reports
-_LAST_SWEEPS = 30
+_LAST_ROUNDS = 30, 30, 60, 120, 240  # sweeps; another follows until the energies settle
 _SWEEPS_A_STAGE, _MOST_STAGES_A_STEP = 2, 8
 _MOST_COPIES = 8
 _BETAS = 1e-6, 1e6  # float32 can tell nothing beyond them from its limit
 _LONGEST_STAGE = 0.05  # in log(beta)
-_WIDEST_GAINS = 0.5  # nats; their spread in a stage, which keeps 80% of the population
+_WIDEST_GAINS = 0.25  # nats; the spread of the chains' log-weights in a stage
+_FORGOTTEN = 0.8  # one less the correlation of a chain's energies before and after a round
 _ACCEPTANCE = 0.4, 0.8
 
 
@@ -44,12 +45,11 @@ class PowerSampler:
     ) -> np.ndarray:
         """A draw for each of `starts`, which are dense draws at beta 1."""
         states, goal = self.machine.backend.array(starts), np.log(np.clip(beta, *_BETAS))
-        n_steps = N_STEPS - _LAST_SWEEPS
+        n_steps = N_STEPS - _LAST_ROUNDS[0]
         done, stage = 0.0, 0  # done: the share of the way, in log(beta)
         while done < 1:
             old, own = np.exp(done * goal), fold(key, stage)
-            energies = np.asarray(self.machine.free_energy(self._packed(states)), np.float64)
-            energies = energies + self._jacobians(states)
+            energies = self._energies(states)
             length = min(_LONGEST_STAGE, _WIDEST_GAINS / (old * energies.std() + 1e-9))
             share = max(length / (abs(goal) + 1e-9), 1 / (n_steps * _MOST_STAGES_A_STEP))
             before, done, stage = done, min(done + share, 1), stage + 1
@@ -58,16 +58,14 @@ class PowerSampler:
             for sweep in range(_SWEEPS_A_STAGE):
                 states = self.sweep(states, new, fold(own, sweep))
             report(int(done * n_steps) - int(before * n_steps))
-        for sweep in range(_LAST_SWEEPS):  # they part the chains that resampling has copied
-            states = self.sweep(states, new, fold(fold(key, "part"), sweep))
-            report(1)
+        states = self._settled(states, new, fold(key, "settle"), report)
         return np.asarray(states)[generator(fold(key, "order")).permutation(len(starts))]
 
     def sweep(self, states: Array, beta: float, key: Key) -> Array:
         """Draw the copies of the hidden layer, then offer each group of columns new values."""
         machine, backend, hidden = self.machine, self.machine.backend, self.machine.hidden
         states, n_copies = backend.array(states), min(round(beta), _MOST_COPIES)
-        inputs, rest = machine.hidden_field(self._packed(states)), beta - n_copies
+        inputs, rest = machine.hidden_field(backend.states(states)), beta - n_copies
         copies = sum(hidden.dense(hidden.draw(inputs, fold(key, n))) for n in range(n_copies))
         means, log_mass = hidden.mean(inputs), hidden.log_normalizer(inputs)
         columns = generator(fold(key, "groups")).permutation(self.free)
@@ -102,6 +100,28 @@ class PowerSampler:
             self._n_groups = max(self._n_groups // 2, 1)
         return states
 
+    def _settled(
+        self, states: Array, beta: float, key: Key, report: Callable[[int], object]
+    ) -> Array:
+        """Part the chains that resampling has copied, and let those that lag behind catch up."""
+        energies = self._energies(states)
+        for turn, n_sweeps in enumerate(_LAST_ROUNDS):
+            for sweep in range(n_sweeps):
+                states = self.sweep(states, beta, fold(fold(key, turn), sweep))
+                report(int(turn == 0))
+            before, energies = energies, self._energies(states)
+            changes = energies - before
+            drifts = abs(changes.mean()) > 2 * changes.std() / np.sqrt(len(changes))
+            # Resampling cannot supply the unlikely states of a hotter model. Chains must find them.
+            remembers = beta < 1 and changes.var() < _FORGOTTEN * (before.var() + energies.var())
+            if not (drifts or remembers):
+                break
+        return states
+
+    def _energies(self, states: Array) -> np.ndarray:
+        energies = self.machine.free_energy(self.machine.backend.states(states))
+        return np.asarray(energies, np.float64) + self._jacobians(states)
+
     def _part(self, columns: np.ndarray, beta: float) -> tuple[Machine, np.ndarray]:
         """The machine of some columns, with their own energy times `beta`; and their units."""
         layer, (visible, hidden) = self.machine.visible, self.machine.layouts
@@ -114,9 +134,6 @@ class PowerSampler:
             {name: beta * np.asarray(layer.values[name])[units] for name in layout.parameters},
         )
         return Machine.on(self.machine.backend, own, (layout, hidden)), units
-
-    def _packed(self, states: Array) -> Array:
-        return self.machine.backend.states(states)
 
     def _jacobians(self, states: Array) -> np.ndarray:
         return self.log_jacobians(np.asarray(states)) if self.log_jacobians else np.zeros(1)
