@@ -142,19 +142,24 @@ def test_bad_options_are_named(options, message):
     ("options", "values"),
     [({}, (0, 1)), ({"visible": "spin"}, (-1, 1)), ({"input_range": (1, 5)}, (1, 5))],
 )
-@pytest.mark.parametrize(
-    ("hidden", "scale", "error"), [("gaussian", 1, 1e-9), ("spin", 0.05, 0.05)]
-)
-def test_couplings_are_the_pair_terms_of_the_likelihood(options, values, hidden, scale, error):
-    weights, *biases = ORACLE.parameters
-    model = RBM.from_parameters(scale * weights.T, *biases, hidden=hidden, **options)
+@pytest.mark.parametrize("hidden", ["bernoulli", "gaussian", "drelu"])
+def test_couplings_are_the_pair_terms_of_the_likelihood(options, values, hidden):
+    model = from_oracle(ORACLE, hidden=hidden, **options)
     states, (i, j) = np.array(list(product(values, repeat=5)), float), np.triu_indices(5, 1)
     terms = np.c_[states[:, i] * states[:, j], states, np.ones(32)]
     expected = np.zeros((5, 5))
     expected[i, j] = np.linalg.lstsq(terms, -model.free_energy(states))[0][:10]
-    assert_allclose(
-        model.couplings(states), expected + expected.T, atol=error * abs(expected).max()
-    )
+    assert_allclose(model.couplings(states), expected + expected.T, atol=1e-6)
+
+
+def test_couplings_of_many_weak_weights_from_many_rows_with_missing_cells():
+    rng = np.random.default_rng(0)
+    model = RBM.from_parameters(rng.normal(0, 0.05, (2, 40)), np.zeros(40), [1, -1])
+    rows = (rng.random((1200, 40)) < 0.5).astype(float)
+    chances = model.transform(rows)
+    expected = model.components_.T * np.mean(chances * (1 - chances), axis=0) @ model.components_
+    rows[:50, 3] = np.nan
+    assert_allclose(model.couplings(rows), expected * (1 - np.eye(40)), rtol=0.02, atol=2e-5)
 
 
 def test_couplings_of_categories_beside_a_bit():

@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
-from itertools import pairwise
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -46,6 +45,7 @@ from harmonium._machine import Machine, Parameters
 from harmonium._models.deep.link import LinkParameters
 from harmonium._models.examples import Examples
 from harmonium._models.rbm import scoring
+from harmonium._models.rbm.couplings import couplings, factors
 from harmonium._models.rbm.drawing import draw_at_temperature, with_hidden_held
 from harmonium._models.rbm.fitted import FIXED_KEY, FittedRBM
 from harmonium._rows import Rows
@@ -777,8 +777,9 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, WeightsMixin[Fitted
     def couplings(self, X: ArrayLike, *, sample_weight: ArrayLike | None = None) -> np.ndarray:
         """Give the pair couplings `J` around these rows, as in ``log p(v) = v'Jv / 2 + a'v + ...``.
 
-        It is ``sum(W[i] * W[j] * mean(Var(h | v)))`` over the hidden units: exact for Gaussian
-        ones, and for others the second-order term.
+        Each hidden unit adds ``W[i] * W[j] * mean(Var(h | v))``: the second-order term, which is
+        exact for a Gaussian unit. Among its 32 largest weights to bits or spins, it adds instead
+        the exact joint effect of two flips, averaged over up to 1,000 rows.
 
         Parameters
         ----------
@@ -800,12 +801,10 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, WeightsMixin[Fitted
                 "out, or mark them in visible as 'categorical'."
             )
         work = f"A table of couplings between {layout.width:,} units"
-        check_memory(8 * layout.width**2, work, "Fit a model of fewer columns.")
-        factors = coupling_factors(self, weighted_rows(self, X, sample_weight))
-        result = factors.T @ factors
-        for start, stop in pairwise(layout.edges):
-            result[start:stop, start:stop] = 0
-        return result
+        check_memory(16 * layout.width**2, work, "Fit a model of fewer columns.")
+        result = couplings(self._fitted, self._device, weighted_rows(self, X, sample_weight))
+        scales = self._encoding.scale.repeat(layout.sizes)
+        return np.divide(result, np.outer(scales, scales), out=result)
 
     def diagnose(self, X: ArrayLike, *, sample_weight: ArrayLike | None = None) -> Diagnosis:
         """Compare fresh samples with rows of data, and name any fault of the model.
@@ -929,18 +928,7 @@ def weighted_rows(rbm: RBM, X: Any, sample_weight: ArrayLike | None) -> Dataset:
 
 
 def coupling_factors(rbm: RBM, data: Dataset) -> np.ndarray:
-    """Hidden x visible units. The coupling of two units is the dot product of their columns."""
-
-    def variances(machine: Machine, visible: Any) -> Any:
-        field = machine.hidden_field(visible)
-        return machine.hidden.variance(field, machine.hidden.mean(field))
-
-    spreads = np.average(rbm._inference.map(data.rows, variances), 0, data.weights) ** 0.5
-    layout, weights = rbm._encoding.layout, rbm.components_.astype(np.float64)
-    # One category is always on, so shifting all of a column's weights only shifts a hidden bias.
-    means = np.add.reduceat(weights, layout.edges[:-1], axis=1) / layout.sizes
-    weights -= (means * (layout.families == "categorical")).repeat(layout.sizes, axis=1)
-    return weights * spreads[:, None] / rbm._encoding.scale.repeat(layout.sizes)
+    return factors(rbm._fitted, rbm._device, data)
 
 
 def make_fitted(rbm: RBM, encoding: Encoding, names: list[str] | None, fitted: FittedRBM) -> None:
