@@ -101,7 +101,7 @@ def encoding_from(
 def _labels_by_column(categories: Any, n_units: int) -> list[list[Any] | None]:
     if categories is None:
         return [None] * n_units
-    if isinstance(categories, Mapping) or not np.iterable(categories) or not len(categories):
+    if isinstance(categories, Mapping) or not hasattr(categories, "__len__") or not len(categories):
         raise ValueError("categories must be one alphabet, or a list or None for each column.")
     if all(map(np.isscalar, categories)):
         categories = [list(categories)] * max(n_units // len(categories), 1)

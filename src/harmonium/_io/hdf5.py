@@ -107,6 +107,7 @@ def _sparse(attributes: Any, parts: dict[str, Variable]) -> Variable:
     arrays = {name: x for name, x in parts.items() if isinstance(x, Array)}
     if len(arrays) < len(parts):
         return "sparse, with parts that are not plain numbers"
+    shape: tuple[int, ...]
     if "MATLAB_sparse" in attributes:
         shape = int(attributes["MATLAB_sparse"]), arrays["jc"].shape[0] - 1
         kind, names = sparse.csc_array, ("data", "ir", "jc")
