@@ -20,7 +20,7 @@ from harmonium._backends.numba import vector as v
 from harmonium._backends.numba.binary import FEWEST_ROWS_A_PART, share_of, untransposed
 from harmonium._backends.numba.compiling import inlined, inner
 from harmonium._backends.numba.layout import room_for
-from harmonium._backends.numba.threads import Led, spread
+from harmonium._backends.numba.threads import Led, share, spread
 from harmonium._common.keys import GOLDEN_64, LANES
 
 _ROWS_A_VECTOR = 32  # of the tape, beyond the two vectors that it always has
@@ -120,14 +120,36 @@ def room_for_sums(sides: Any, n_rows: int, n_half_steps: int) -> Any:
 
 
 @inner
-def walk(team: np.ndarray, words: np.ndarray, sides: Any, kept: Any, keys: np.ndarray) -> Any:
-    """A half-step for each key, through each of two sides in turn."""
+def _walk(
+    part: Any, team: np.ndarray, words: np.ndarray, sides: Any, kept: Any, keys: Any, ends: Any
+) -> None:
+    """One part's rows, with the help of `team`. The other rows of its arrays hold rubbish."""
     unwanted, seen, before = native.empty((0, 0), np.float32), words[:0], words[:0]
     for turn in range(len(keys)):
-        own, side = kept[turn % 2], sides[turn % 2]
-        drawn = half_step(team, words, seen, own, side, keys[turn], False, unwanted, len(words))
-        seen, before, words = before, words, drawn
-    return words
+        side = sides[turn % 2]
+        drawn = native.empty((len(side[0]), len(words)), np.uint64)
+        given = words, seen, kept[turn % 2], side, keys[turn], False, unwanted, drawn
+        if part[1] > 1:
+            _respond(part, *given)
+        else:
+            spread(team, _respond, given)
+        seen, before, words = before, words, untransposed(drawn)
+    first, last = share(len(words), part)
+    for row in range(first, last):
+        for word in range(words.shape[1]):
+            ends[row, word] = words[row, word]
+
+
+@inner
+def walk(team: np.ndarray, words: np.ndarray, sides: Any, kept: Any, keys: np.ndarray) -> Any:
+    """A half-step for each key, through each of two sides in turn.
+
+    Threads that have rows of their own need not wait for each other between half-steps.
+    """
+    ends = native.empty((len(words), len(sides[(len(keys) - 1) % 2][0])), np.uint64)
+    is_by_rows = len(kept[0]) > 0 and len(words) // FEWEST_ROWS_A_PART >= len(team)
+    spread(team if is_by_rows else team[:1], _walk, (team, words, sides, kept, keys, ends))
+    return ends
 
 
 @Led
