@@ -55,6 +55,42 @@ def test_labels_join_a_dbns_top_and_no_epochs_give_the_pretrained_classifier(dbn
     assert model.score(*labelled(seed=1)) > 0.9
 
 
+@pytest.fixture(scope="module")
+def by_hand():
+    first = quick(8, n_iter=60).fit(X)
+    return first, quick(12, n_iter=60).fit(first.transform(X))
+
+
+@pytest.mark.parametrize("kind", [kind for kind in DEEP if kind != "hybrid"])
+def test_rbms_that_were_stacked_by_hand_are_the_layers(kind, by_hand, tmp_path):
+    (rbm, second), model = by_hand, quick_deep(kind)
+    model.set_params(hidden_layer_sizes=(8, 12, 10) if kind == "wake_sleep" else (8, 12))
+    model.fit(*data_for(kind), start_from=[rbm, second])
+    features = model.layers_[1].transform(model.layers_[0].transform(X))
+    assert_array_equal(features, second.transform(rbm.transform(X)))
+    if hasattr(model, "predict"):
+        assert model.score(*data_for(kind, seed=1)) > 0.85
+    model.save(tmp_path / "model")
+    assert_array_equal(answers(harmonium.load(tmp_path / "model"), X), answers(model, X))
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_rbms_that_do_not_fit_together_are_named(by_hand, dbn):
+    rbm, second = by_hand
+    features, rectified = rbm.transform(X), quick(8, hidden="relu").fit(X)
+    for start, message in [
+        ([second, second], r"start_from\[1\] takes 8 columns, but start_from\[0\] gives 12"),
+        ([rbm, quick(6, visible="gaussian").fit(features)], "visible='bernoulli'"),
+        ([rbm, quick(6, input_range=(0, 2)).fit(features)], r"input_range=\(0, 1\)"),
+        ([rectified, quick(6).fit(rectified.transform(X))], "relu units .* Leave it out"),
+        ([rbm, RBM()], "not fitted"),
+        ([dbn, second], r"not \[DBN, RBM\]"),
+        ([], r"not \[\]"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            DBNClassifier().fit(X, Y, start_from=start)
+
+
 def test_sizes_that_were_left_out_follow_the_model(dbn):
     model = DBNClassifier(n_iter=20, batch_size=20, random_state=0).fit(X, Y, start_from=dbn)
     assert [weights.shape for weights in model.coefs_] == [(12, 8), (8, 6), (6, 3)]

@@ -81,7 +81,8 @@ def test_a_wide_layer_that_learns_the_label_is_sparse(width, target):
 
 
 def test_only_generative_models_can_draw():
-    assert not hasattr(quick_deep("backprop"), "sample")
+    with pytest.raises(AttributeError, match="fine_tune='wake_sleep'"):
+        quick_deep("backprop").sample()
     assert not hasattr(quick_deep("hybrid", objective="discriminative"), "sample")
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from copy import deepcopy
 from dataclasses import replace
 from itertools import pairwise
-from typing import Any, ClassVar, Self, cast
+from typing import Any, ClassVar, Self, TypeAlias, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -16,7 +16,7 @@ from harmonium._data.encoding import Encoding
 from harmonium._data.validation import rows_to_learn, weighted
 from harmonium._estimators import constraints as allow
 from harmonium._estimators.base import Estimator, FilePath, feature_names, fitted_of, record_of
-from harmonium._estimators.columns import ColumnEstimator, remember_images
+from harmonium._estimators.columns import ColumnEstimator, encoding_of, remember_images
 from harmonium._estimators.loading import estimator_from
 from harmonium._estimators.rbm import RBM, make_fitted, settings_of
 from harmonium._io.limits import check_weights
@@ -32,6 +32,8 @@ from harmonium._training.run import Run
 from harmonium._tuning.auto import resolve
 from harmonium._tuning.pretraining import DeepSettings
 from harmonium._units.layout import Layout
+
+Start: TypeAlias = Estimator | Sequence[RBM] | None
 
 
 class Composite(ColumnEstimator[Any]):
@@ -52,7 +54,7 @@ class Composite(ColumnEstimator[Any]):
         X_val: ArrayLike | None = None,
         callback: Callable[[Self], Any] | None = None,
         checkpoint: FilePath | None = None,
-        start_from: Estimator | None = None,
+        start_from: Start = None,
     ) -> Self:
         """Pre-train each layer, then fine-tune them together. After an error it is as it was.
 
@@ -60,9 +62,10 @@ class Composite(ColumnEstimator[Any]):
 
         Parameters
         ----------
-        start_from : RBM, DBN or DBM, optional
-            A fitted model, whose layers and scaling are copied in place of pre-training. Any
-            further layers in `hidden_layer_sizes` are pre-trained on top of them.
+        start_from : RBM, DBN, DBM or list of RBM, optional
+            A fitted model, whose layers and scaling are copied in place of pre-training. In a list,
+            each RBM was trained on the `transform` of the one before. Any further layers in
+            `hidden_layer_sizes` are pre-trained on top of them.
 
         Returns
         -------
@@ -144,16 +147,17 @@ class Composite(ColumnEstimator[Any]):
         callback: Callable[[Self], object] | None,
         checkpoint: FilePath | None,
         X_unlabeled: Any = None,
-        start_from: Estimator | None = None,
+        start_from: Start = None,
         with_targets: Callable[[Examples, Record | None], Examples] = lambda examples, _: examples,
     ) -> Self:
         optional = {"X_val": X_val, "callback": callback, "checkpoint": checkpoint}
         with self._fitting(**optional, start_from=start_from) as group:
             template = self._template()
             settings_of(template)
-            given = _layers_of(start_from)
-            if isinstance(start_from, ColumnEstimator):
-                table = self._take_columns(start_from, X, group)
+            models = start_from if isinstance(start_from, list | tuple) else [start_from]
+            given = GivenLayers() if start_from is None else _stacked(models)
+            if given.rbms:
+                table = self._take_columns(cast(ColumnEstimator, models[0]), X, group)
             else:
                 table = self._learn_columns(
                     X, template.visible, template.input_range, group, X_unlabeled
@@ -236,10 +240,35 @@ class Composite(ColumnEstimator[Any]):
         return stack_from(state, self._encoding.layout, self._target_layout, rbms)
 
 
-def _layers_of(model: Estimator | None) -> GivenLayers:
-    """Copy the layers of `start_from`, so that neither model can change the other."""
-    if model is None:
-        return GivenLayers()
+def _stacked(models: Sequence[Any]) -> GivenLayers:
+    """The layers of one model, or of RBMs that each take the features of the one before."""
+    if len(models) == 1:
+        return _layers_of(models[0])
+    if not models or not all(isinstance(model, RBM) for model in models):
+        kinds = ", ".join(type(model).__name__ for model in models)
+        raise ValueError(f"A list in start_from must hold fitted RBMs, not [{kinds}].")
+    rbms = [_layers_of(model).rbms[0] for model in models]
+    for depth in range(1, len(rbms)):
+        below, encoding = rbms[depth - 1].layouts[1], encoding_of(models[depth])
+        lower, upper = f"start_from[{depth - 1}]", f"start_from[{depth}]"
+        if len(encoding.families) != below.width:
+            raise ValueError(
+                f"{upper} takes {len(encoding.families)} columns, but {lower} gives {below.width}. "
+                "List the RBMs from the data upward, each trained on the transform of the last."
+            )
+        is_scaled = encoding.warp or encoding.shift.any() or (encoding.scale != 1).any()
+        if is_scaled or set(encoding.families) != {below.family}:
+            fix = "Train it with visible='bernoulli' and input_range=(0, 1)."
+            if not below.only_bernoulli:
+                fix = "Leave it out, and fit will pre-train that layer."
+            raise ValueError(
+                f"{upper} does not read its columns as the {below.family} units of {lower}. {fix}"
+            )
+    return GivenLayers(rbms)
+
+
+def _layers_of(model: object) -> GivenLayers:
+    """Copy a model's layers, so that neither model can change the other."""
     kind = type(model).__name__
     if isinstance(model, Estimator) and not model.__sklearn_is_fitted__():
         raise ValueError(f"The {kind} in start_from is not fitted. Fit it, or leave it out.")
@@ -252,6 +281,6 @@ def _layers_of(model: Estimator | None) -> GivenLayers:
         up, down, _ = fitted.parameters
         return GivenLayers([*fitted.rbms[:-1], fitted.top], up, down)
     raise ValueError(
-        f"start_from must be a fitted RBM, DBN or DBM, not a {kind}. Open a file with "
-        "harmonium.load; of a deep model, you can give layers_[0]."
+        f"start_from must be a fitted RBM, DBN or DBM, or a list of RBMs, not a {kind}. Open a "
+        "file with harmonium.load; of a deep model, you can give layers_[0]."
     )

@@ -1,13 +1,11 @@
 """What the classifiers and the regressor share."""
 
 from collections.abc import Callable
-from operator import methodcaller
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin
-from sklearn.utils.metaestimators import available_if
 
 from harmonium._common.digests import digest_of_record
 from harmonium._common.notices import literal
@@ -16,7 +14,7 @@ from harmonium._data.targets import Classes, RealTargets
 from harmonium._data.validation import weighted
 from harmonium._estimators import constraints as allow
 from harmonium._estimators.base import Estimator, FilePath, key_from
-from harmonium._estimators.composite import Composite
+from harmonium._estimators.composite import Composite, Start
 from harmonium._io.model_file import Record
 from harmonium._likelihood.completions import Completions
 from harmonium._models.examples import Examples
@@ -40,7 +38,7 @@ class Supervised(Composite):
         y_val: ArrayLike | None = None,
         callback: Callable[[Self], Any] | None = None,
         checkpoint: FilePath | None = None,
-        start_from: Estimator | None = None,
+        start_from: Start = None,
     ) -> Self:
         """Train the model. After an error it is as it was.
 
@@ -59,9 +57,10 @@ class Supervised(Composite):
             Called with this model after each epoch of the last stage. A true result stops the run.
         checkpoint : str or path-like, optional
             A file that is written as training goes, and resumed from if it holds this run.
-        start_from : RBM, DBN or DBM, optional
-            A fitted model, whose layers and scaling are copied in place of pre-training. Any
-            further layers in `hidden_layer_sizes` are pre-trained on top of them.
+        start_from : RBM, DBN, DBM or list of RBM, optional
+            A fitted model, whose layers and scaling are copied in place of pre-training. In a list,
+            each RBM was trained on the `transform` of the one before. Any further layers in
+            `hidden_layer_sizes` are pre-trained on top of them.
 
         Returns
         -------
@@ -128,6 +127,21 @@ class Supervised(Composite):
         super()._set_state(state)
 
 
+class _IfGenerative:
+    """A method that only a generative classifier has. `available_if` could not say which do."""
+
+    def __init__(self, method: Callable[..., Any]) -> None:
+        self._method = method
+
+    def __get__(self, model: Any, owner: type | None = None) -> Callable[..., Any]:
+        if model is not None and not model._can_sample():
+            raise AttributeError(
+                f"This {type(model).__name__} only classifies, and cannot draw rows. For that, fit "
+                "DBNClassifier(fine_tune='wake_sleep') or RBMClassifier(objective='generative')."
+            )
+        return self._method.__get__(model, owner)
+
+
 class Classifier(ClassifierMixin, Supervised):
     _target_kind: ClassVar = Classes
     _targets: Classes
@@ -190,7 +204,7 @@ class Classifier(ClassifierMixin, Supervised):
         self._targets.warn_of_unknown(y)
         return float(super().score(X, y, sample_weight))
 
-    @available_if(methodcaller("_can_sample"))
+    @_IfGenerative
     def sample(self, n_samples: int = 1, *, label: Any = None, random_state: Any = None) -> Any:
         """Draw rows from the model. It must be generative.
 
