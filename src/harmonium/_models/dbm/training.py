@@ -23,32 +23,28 @@ from harmonium._training.optimizers import StateDict
 from harmonium._training.run import Run
 
 _N_ITERATIONS = 2  # of mean field
-_MEAN_DECAY = 0.99
 
 
 class BoltzmannLearner:
     """Draws the even hidden layers, and takes the joint RBM's own step. Trains a copy."""
 
     def __init__(self, model: FittedDBM, backend: Backend, group: ProcessGroup) -> None:
-        joint, state, self._group = model.joint, model.joint.trained, group
+        joint, state = model.joint, model.joint.trained
         self.machine = Machine.on(backend, joint.parameters, joint.layouts, to_train=True)
         given = state.config, state.means, state.base(joint.layouts[0]), state.learner, group
         self._joint = ContrastiveLearner(self.machine, *given, model.layers.connections())
         self.config = self._joint.config
-        # A view, so that the steps stay centred on these means as they move.
-        self._even_means = self._joint.visible_means[model.visible.width :]
+        self._even = slice(model.visible.width, None)
 
     @property
     def mean_field(self) -> MeanField:
         rough = replace(self.machine, backend=self.machine.backend.rough())
-        return MeanField(rough, self._even_means, _N_ITERATIONS)
+        return MeanField(rough, self._joint.visible_means[self._even], _N_ITERATIONS)
 
     def step(self, batch: Batch, rate_factor: float, key: Key) -> None:
         backend, mean_field = self.machine.backend, self.mean_field
         even = mean_field.draw(batch.states, fold(key, "posterior"))
-        latest = backend.weighted_sum(even, backend.array(batch.weights))
-        self._group.all_reduce([latest])
-        self._even_means += (1 - _MEAN_DECAY) * (latest - self._even_means)
+        self._joint.recentre(self._even, even, backend.array(batch.weights))
         values = mean_field.beside(batch.states, even)
         states = self.machine.visible.layout.binarize(backend, values, fold(key, "even"))
         self._joint.step(batch._replace(states=states), rate_factor, key)

@@ -94,6 +94,14 @@ class ContrastiveLearner:
     def review(self) -> None:
         self.negative_phase.review()
 
+    def recentre(self, units: slice, values: Array, shares: Array) -> None:
+        """Follow the means of visible units that are hidden ones of a deeper model, and so drift.
+
+        Steps that were centred on their old means would push every hidden unit one way.
+        """
+        latest = self._backend.weighted_sum(values, shares / shares.sum())
+        self._optimizer.track(self.visible_means[units], latest, _ACTIVITY_DECAY)
+
     def _composed_step(self, batch: Batch, rate_factor: float, key: Key) -> None:
         step_size, is_routine = self._optimizer.begin(rate_factor), self.negative_phase.begin()
         if is_routine and self._repeated and not batch.has_missing:
