@@ -1,14 +1,22 @@
 """The deep models on MNIST: permutation-invariant, and with no augmentation."""
 
+import time
+from copy import copy
+from dataclasses import replace
 from unittest import mock
 
 import common
 import numpy as np
 from sklearn.decomposition import PCA
 from sklearn.model_selection import train_test_split
+from sklearn.neural_network import MLPClassifier
 from sklearn.semi_supervised import LabelSpreading
 
-from harmonium import DBM, DBN, DBNClassifier, DeepAutoencoder, RBMClassifier
+from harmonium import DBM, DBN, RBM, DBNClassifier, DeepAutoencoder, RBMClassifier
+from harmonium._models.deep.belief_network import BeliefParameters
+from harmonium._models.deep.link import pass_draws
+from harmonium._models.rbm.fitted import ModelCache
+from harmonium._models.rbm.scoring import log_partition
 from harmonium._tuning import backprop as fine_tuning
 
 LAYERS = (500, 500, 2000)
@@ -27,8 +35,8 @@ def print_error(name, predict, X, y):
     print(f"{name}: {np.mean(predict(X) != y):.2%}")
 
 
-def fitted(model, *data):
-    seconds, _ = common.timed(model.set_params(random_state=0).fit, *data)
+def fitted(model, *data, **options):
+    seconds, _ = common.timed(model.set_params(random_state=0).fit, *data, **options)
     print(f"{type(model).__name__} took {seconds / 60:.1f} minutes")
     return model
 
@@ -39,26 +47,56 @@ def backprop(folder, validate):
 
 
 def wake_sleep(folder, validate):
-    before_and_after(DBNClassifier(LAYERS, fine_tune="wake_sleep"), *split(folder, validate))
+    train, scored = split(folder, validate)
+    before_and_after(fitted(DBNClassifier(LAYERS, fine_tune="wake_sleep"), *train), train, scored)
 
 
 def small_wake_sleep(folder, validate):
-    (X, y), scored = split(folder, validate)
+    """From two RBMs that were trained by hand."""
+    train, scored = split(folder, validate)
+    X, y = (part[:N_FEW] for part in train)
+    first = fitted(RBM(256), X)
+    second = fitted(RBM(256), first.transform(X))
     model = DBNClassifier((256, 256, 1000), fine_tune="wake_sleep")
-    before_and_after(model, (X[:N_FEW], y[:N_FEW]), scored)
+    before_and_after(fitted(model, X, y, start_from=[first, second]), train, scored)
 
 
 def before_and_after(model, train, scored):
-    fitted(model, *train)
+    """The judge of the drawn digits is a perceptron that has seen only real ones."""
+    X, y = scored
+    binary, judge = common.binarised(X), MLPClassifier((256,), random_state=0)
+    for epoch in range(8):
+        judge.partial_fit(common.binarised(train[0], epoch), train[1], classes=range(10))
+    print(f"the judge recognises {judge.score(binary, y):.1%} of the real digits")
+    for name, own in ("before", pretrained(model)), ("after", model):
+        print_error(f"error {name} wake-sleep", own.predict, X, y)
+        print(f"bound: {joint_bound(own, binary, y)}")
+        started = time.process_time()
+        drawn = np.vstack([own.sample(100, label=digit, random_state=digit) for digit in range(10)])
+        seconds = (time.process_time() - started) / 10
+        share = judge.score(drawn, np.arange(10).repeat(100))
+        print(f"recognised: {share:.1%}, at {seconds:.1f} CPU seconds for 100 of a class")
 
-    def predict_before(X):
-        first, second, top = model.layers_
-        features = second.transform(first.transform(X))
-        labelled = (np.insert(features, features.shape[1], digit, axis=1) for digit in range(10))
-        return np.argmin(list(map(top.free_energy, labelled)), axis=0)
 
-    print_error("before wake-sleep", predict_before, *scored)
-    print_error("after wake-sleep", model.predict, *scored)
+def pretrained(model):
+    """What `n_iter=0` would have given, without training the layers again."""
+    earlier, stack = copy(model), model._fitted
+    untied = BeliefParameters.untied([rbm.parameters for rbm in stack.rbms])
+    earlier._set_fitted(replace(stack, parameters=untied, cache=ModelCache()))
+    return earlier
+
+
+def joint_bound(model, X, y):
+    """On `log p(image, label)`, from four up-passes. A classifier has no method for it."""
+    log_z, bounds = log_partition(model._fitted.top, model._device), []
+    with model._device.backend() as backend:
+        network = model._fitted.on(backend)
+        for key in range(4):
+            layers = pass_draws(network.up, backend.states(X), key)
+            log_p, log_q = network.directed_terms(layers)
+            top = np.hstack([network.up[-1].layer.dense(layers[-1]), np.eye(10, dtype="f")[y]])
+            bounds.append(log_p - log_q - network.top.free_energy(top))
+    return f"{np.mean(bounds) - log_z.value:.2f} ± {log_z.std_error:.2f}"
 
 
 def autoencoder(folder, validate):

@@ -10,6 +10,7 @@ from oracle import Oracle, all_states, codes, follows, has_mean
 from samples import PLAIN
 from scipy.special import expit, log_expit, log_softmax, logsumexp
 
+from harmonium._backends.device import Device
 from harmonium._common.keys import fold
 from harmonium._common.process_group import SINGLE_PROCESS
 from harmonium._data.targets import Classes
@@ -24,6 +25,8 @@ from harmonium._models.deep.feed_forward import (
     SemiSupervisedLearner,
 )
 from harmonium._models.deep.link import Link, LinkParameters
+from harmonium._models.rbm import drawing
+from harmonium._models.rbm.fitted import FittedRBM
 from harmonium._models.rbm.labels import LabelledLearner, Objective, classify
 from harmonium._models.rbm.learner import ContrastiveLearner
 from harmonium._rows import BernoulliRows, ColumnStack
@@ -166,9 +169,7 @@ def log_joint(arrays):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    "objective", [Objective(1, 0), Objective(0, 1), Objective(1, 3, is_marginal=True)], ids=str
-)
+@pytest.mark.parametrize("objective", [Objective(1, 0), Objective(0, 1), Objective(1, 3)], ids=str)
 def test_a_labelled_step_follows_its_objective_with_one_label_unknown(backend, objective):
     arrays = Oracle.random(6, 2).parameters
     layouts = LABELLED, Layout.uniform("bernoulli", 2)
@@ -179,10 +180,7 @@ def test_a_labelled_step_follows_its_objective_with_one_label_unknown(backend, o
         joint = logsumexp(log_joint(arrays), axis=2)[features]
         marginal = logsumexp(joint, axis=1)
         both = np.where(labels >= 0, joint[np.arange(6), labels], marginal)
-        first = marginal if objective.is_marginal else both
-        return SHARES @ (
-            objective.generative * first + objective.discriminative * (both - marginal)
-        )
+        return SHARES @ (objective.generative * both + objective.discriminative * (both - marginal))
 
     p_h = np.exp(log_joint(arrays)).sum(axis=(0, 1))
 
@@ -200,6 +198,16 @@ def test_a_labelled_step_follows_its_objective_with_one_label_unknown(backend, o
     assert_allclose(
         posteriors, log_softmax(logsumexp(log_joint(arrays), axis=2), axis=1), atol=1e-5
     )
+
+
+def test_annealed_draws_of_a_class_follow_its_enumerated_distribution(monkeypatch):
+    monkeypatch.setattr(drawing, "_MOST_TERMS_TO_SAMPLE_EXACTLY", 0)
+    arrays, device = Oracle.random(6, 2).parameters, Device("cpu", 1)
+    rbm = FittedRBM((LABELLED, Layout.uniform("bernoulli", 2)), Parameters(*arrays))
+    drawn = drawing.draw_of_class(rbm, device, 2, 2000, 0)
+    chances = np.exp(log_joint(arrays))[:, 2].sum(axis=1)
+    assert (drawn[:, 3:] == [0, 0, 1]).all()
+    assert follows(drawn[:, :3], chances / chances.sum())
 
 
 def random_belief(backend, sizes, seed=0):

@@ -12,7 +12,17 @@ from sklearn.base import clone
 from sklearn.decomposition import PCA
 from sklearn.exceptions import ConvergenceWarning
 
-from harmonium import DBM, DBN, RBM, RBMClassifier, RBMImputer, plot, read_data, sequences
+from harmonium import (
+    DBM,
+    DBN,
+    RBM,
+    DBNClassifier,
+    RBMClassifier,
+    RBMImputer,
+    plot,
+    read_data,
+    sequences,
+)
 from harmonium._cli import main
 from harmonium._estimators.base import fitted_of
 from harmonium._models.rbm import reservoir
@@ -181,6 +191,7 @@ def test_a_model_that_one_gaussian_beats_is_named_and_principal_components_help(
         RBMImputer(8, n_iter=100),
         RBMClassifier(8, objective="generative", n_iter=100),
         DBN((8, 8), rbm=RBM(n_iter=100), n_wake_sleep_iter=1),
+        DBNClassifier((8, 8), rbm=RBM(n_iter=100), fine_tune="wake_sleep", n_iter=1),
         DBM((8, 8), rbm=RBM(n_iter=5), n_iter=100),
     ],
     ids=lambda model: type(model).__name__,

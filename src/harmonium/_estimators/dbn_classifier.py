@@ -87,9 +87,7 @@ class DBNClassifier(Classifier, Deep):
       more Bernoulli columns.
 
     **"auto" with wake-sleep:** as many updates, with the top RBM's own chains. The rate
-    is the top RBM's times ``min(1, sqrt(10000 / rows))``, and the decay is a tenth of its decay. A
-    chain hardly ever changes its label, so the objective is split into ``log p(features)``, which
-    is sampled, and ``log p(label | features)``, which is exact.
+    is the top RBM's times ``min(1, sqrt(10000 / rows))``, and the decay is a tenth of its decay.
 
     **Unlabelled rows** join back-propagation through virtual adversarial training (Miyato and
     others 2018), with a pull towards confident answers and the labels' class shares. `fit` drops

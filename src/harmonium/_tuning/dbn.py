@@ -6,9 +6,7 @@ from functools import partial
 from typing import cast
 
 from harmonium._common.notices import warn
-from harmonium._models.deep.belief_network import (
-    BeliefNetwork,
-)
+from harmonium._models.deep.belief_network import BeliefNetwork
 from harmonium._models.deep.stack import FittedDBN, Stack, wake_sleep_task
 from harmonium._models.examples import Examples
 from harmonium._models.rbm.config import TrainingConfig
@@ -41,11 +39,10 @@ def fit_dbn(settings: DeepSettings, examples: Examples, run: Run[Stack]) -> None
         or settings.early_stopping
     ):
         warn("One layer needs no wake-sleep, so its settings have no effect. Set those of rbm.")
-    if start.target is None:
-        to_rows = partial(start.generate, run.backend)
-        comparison = rbm_checks.compare_roughly(start.top, examples.train, run, to_rows)
-        for problem in rbm_checks.check_samples(comparison, start.top.trained):
-            run.warn(problem)
+    to_rows = partial(start.generate, run.backend)
+    comparison = rbm_checks.compare_roughly(start.top, examples.labelled(), run, to_rows)
+    for problem in rbm_checks.check_samples(comparison, start.top.trained):
+        run.warn(problem)
 
 
 def _fine_tune(

@@ -146,6 +146,10 @@ def _task(
 ) -> Task[Parameters, FittedRBM]:
     if objective:
         start = planned(settings, examples.partly_labelled(), run.key, run.start)
+        # A chain seldom changes its label. Restarts would hold the chains at the rows' class
+        # shares, and so hide from the gradient a class that has grown too likely.
+        config = replace(start.trained.config, chain_lifetime=0)
+        start = replace(start, training=replace(start.trained, config=config))
         task = labelled_task(start, examples, objective, run)
     else:
         data, validation = _split(settings, examples, run)

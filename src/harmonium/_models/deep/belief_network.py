@@ -29,7 +29,6 @@ from harmonium._units.layout import Layout
 
 _MOST_STATES_LISTED = 2**10
 _DRAWS_A_ROW = 16
-_MEAN_DECAY = 0.99
 
 
 class BeliefParameters(NamedTuple):
@@ -74,16 +73,20 @@ class BeliefNetwork:
 
     @classmethod
     def below(
-        cls, top: Machine, parameters: BeliefParameters, layouts: Sequence[tuple[Layout, Layout]]
+        cls,
+        top: Machine,
+        parameters: BeliefParameters,
+        layouts: Sequence[tuple[Layout, Layout]],
+        *,
+        to_train: bool = False,
     ) -> Self:
         """The links under a top RBM that is on a back end already. `layouts` are the RBMs'."""
-        backend, (up, down, _) = top.backend, parameters
-        return cls(
-            backend,
-            [Link.on(backend, link, pair[1]) for link, pair in zip(up, layouts, strict=False)],
-            [Link.on(backend, link, pair[0]) for link, pair in zip(down, layouts, strict=False)],
-            top,
-        )
+        backend, up, down = top.backend, [], []
+        for upward, downward, (lower, upper) in zip(*parameters[:2], layouts, strict=False):
+            is_rounded = to_train and lower.binary and upper.binary
+            up.append(Link.on(backend, upward, upper, rounded_copy=is_rounded))
+            down.append(Link.on(backend, downward, lower, rounded_copy=is_rounded))
+        return cls(backend, up, down, top)
 
     def parameters(self) -> BeliefParameters:
         up, down = ([link.parameters() for link in links] for links in (self.up, self.down))
@@ -185,11 +188,9 @@ class WakeSleepLearner:
     ) -> None:
         self.model, self.config, self._top, self._group = model, top.config, top, group
         self._optimizer = LinkOptimizer(model.backend, top.config, part_of(state, "links"), group)
-        # The features drift as the recognition links learn. Steps centred on their old means
-        # would push every hidden unit one way, and with a sparsity target they diverge.
-        self._feature_means = top.visible_means[: model.up[-1].layer.layout.width]  # a view
+        self._features = slice(model.up[-1].layer.layout.width)
         if "top.feature_means" in state:
-            self._feature_means[:] = model.backend.array(state["top.feature_means"])
+            top.visible_means[self._features] = model.backend.array(state["top.feature_means"])
 
     def step(self, batch: Batch, rate_factor: float, key: Key) -> None:
         model, backend = self.model, self.model.backend
@@ -197,19 +198,17 @@ class WakeSleepLearner:
         values, labels = batch.states[:, : data_layout.width], batch.states[:, data_layout.width :]
         data = data_layout.binarize(backend, backend.states(values), fold(key, "settle"))
         awake = pass_draws(model.up, data, fold(key, "wake"))
-        features = below_top.dense(awake[-1])
+        features, shares = below_top.dense(awake[-1]), backend.array(batch.weights)
+        self._top.recentre(self._features, features, shares)
         states = np.hstack([features, labels]) if labels.size else awake[-1]
         self._top.step(batch._replace(states=states), rate_factor, fold(key, "top"))
 
-        negative = model.top.visible.dense(self._top.negative_states)[:, : below_top.layout.width]
+        negative = model.top.visible.dense(self._top.negative_states)[:, self._features]
         start = below_top.layout.pack(backend, negative)
         asleep = pass_draws(model.down[::-1], start, fold(key, "sleep"))[::-1]
 
         self._optimizer.begin(rate_factor)
-        shares = backend.array(batch.weights)
         equal_shares = backend.array(np.full(len(start), 1 / len(start) / self._group.size))
-        latest = backend.weighted_sum(features, shares / shares.sum())
-        self._optimizer.track(self._feature_means, latest, _MEAN_DECAY)
         for depth, (up, down) in enumerate(zip(model.up, model.down, strict=True)):
             self._fit(f"down_{depth}", down, awake[depth + 1], awake[depth], shares)
             self._fit(f"up_{depth}", up, asleep[depth], asleep[depth + 1], equal_shares)
@@ -227,7 +226,8 @@ class WakeSleepLearner:
         return self.model.parameters()
 
     def state_dict(self) -> StateDict:
-        top = self._top.state_dict() | {"feature_means": np.array(self._feature_means)}
+        means = np.array(self._top.visible_means[self._features])
+        top = self._top.state_dict() | {"feature_means": means}
         parts = {"top": top, "links": self._optimizer.state_dict()}
         return {f"{part}.{name}": x for part, state in parts.items() for name, x in state.items()}
 

@@ -58,10 +58,11 @@ class Link:
         layout: Layout,
         *,
         both_ways: bool = False,
+        rounded_copy: bool = False,
     ) -> "Link":
         weights, bias, learnt = parameters
         layer = Layer.on(backend, layout, bias, learnt)
-        return cls(backend.weights(weights, both_ways=both_ways), layer)
+        return cls(backend.weights(weights, both_ways=both_ways, rounded_copy=rounded_copy), layer)
 
     def parameters(self) -> LinkParameters:
         weights = self.layer.backend.matrix_to_numpy(self.weights.up, self.weights.shape)

@@ -122,19 +122,22 @@ class FittedDBN(Stack):
     def on(self, backend: Backend) -> BeliefNetwork:
         return self.below(self.top.on(backend))
 
-    def below(self, top: Machine) -> BeliefNetwork:
-        return BeliefNetwork.below(top, self.parameters, [rbm.layouts for rbm in self.rbms])
+    def below(self, top: Machine, *, to_train: bool = False) -> BeliefNetwork:
+        layouts = [rbm.layouts for rbm in self.rbms]
+        return BeliefNetwork.below(top, self.parameters, layouts, to_train=to_train)
 
     def sample(self, device: Device, n_samples: int, label: int | None, key: Key) -> np.ndarray:
         check_result(n_samples, self.visible.width)
         units = draw_of_class(self.top, device, label, n_samples, key)
         with device.backend() as backend:
-            return self.generate(backend, units, key)
+            rows = self.generate(backend, units, key)
+        return np.ascontiguousarray(rows[:, : self.visible.width])
 
     def generate(self, backend: Backend, units: np.ndarray, key: Key) -> np.ndarray:
-        """Rows, from dense states of the top RBM's visible units."""
-        below_top = backend.array(units[:, : [self.visible, *self.hidden][-2].width])
-        return np.asarray(self.on(backend).generate(below_top, fold(key, "down")))
+        """Rows, each with any label after it, from dense states of the top RBM's visible units."""
+        below_top, labels = np.hsplit(units, [[self.visible, *self.hidden][-2].width])
+        rows = np.asarray(self.on(backend).generate(backend.array(below_top), fold(key, "down")))
+        return np.hstack([rows, labels]) if self.target else rows
 
     def record(self) -> Record:
         own = {"belief": self.parameters.record(), "log_partition": self.cache.record()}
@@ -274,12 +277,10 @@ def wake_sleep_task(
     state = run.progress.learner
     top_state = part_of(state, "top") or start.top.trained.learner
     top = replace(start.top, training=replace(start.top.trained, config=config, learner=top_state))
-    # Hidden states drawn with a label give it away, so a Gibbs chain never changes its label and
-    # errors leave no trace in the gradient. So log p(label | features), which is exact, is split
-    # from log p(features). Their sum is still the joint likelihood.
-    joint = Objective(1, 1 + label_emphasis, is_marginal=True)
-    top_learner = top.learner(run.backend, run.group, joint if start.target else None)
-    learner = WakeSleepLearner(start.below(top_learner.machine), top_learner, state, run.group)
+    objective = Objective(1, label_emphasis) if start.target else None
+    top_learner = top.learner(run.backend, run.group, objective)
+    network = start.below(top_learner.machine, to_train=True)
+    learner = WakeSleepLearner(network, top_learner, state, run.group)
 
     def result(now: Snapshot[BeliefParameters]) -> FittedDBN:
         return replace(start, parameters=now.parameters, history=now.history, cache=ModelCache())

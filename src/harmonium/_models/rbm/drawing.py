@@ -28,24 +28,33 @@ from harmonium._sampling.temperatures import TemperatureLadder
 _MOST_TERMS_TO_SAMPLE_EXACTLY = 2**30
 _LEAST_SWAP_RATE = 0.05
 _MOST_CONDITIONALS = 16
-_POPULATION = 2048, 600  # chains, and rungs of a trajectory
+_POPULATION = 2048, 600  # chains, and rungs of annealing
+_QUICK_WORK, _FEWEST_QUICK = 10**8, 128  # chains x weights; chains
 _LEAST_POWER_POPULATION = 512
 
 
 def draw_units(
     rbm: FittedRBM, device: Device, n_samples: int, key: Key, method: str = "auto"
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Dense visible states, and the swap rates if they came from tempering."""
+    """Dense visible states, and the swap rates if they came from tempering.
+
+    The method "quick" anneals a population that is only as large as a fixed amount of work allows.
+    """
     check_result(n_samples, rbm.layouts[0].width)
-    if method == "auto" and enumeration_cost(*rbm.layouts) <= _MOST_TERMS_TO_SAMPLE_EXACTLY:
+    is_small = enumeration_cost(*rbm.layouts) <= _MOST_TERMS_TO_SAMPLE_EXACTLY
+    if method in ("auto", "quick") and is_small:
         with device.backend() as backend:
             machine = rbm.on(backend)
             states, rates = sample_exactly(machine, n_samples, key), np.empty(0)
-    elif method == "auto" and rbm.has_trajectory:
+    elif method == "quick" or (method == "auto" and rbm.has_trajectory):
+        n_chains, n_rungs = _POPULATION
+        if method == "quick":
+            affordable = _QUICK_WORK // rbm.parameters.weights.size
+            n_chains = min(n_chains, max(affordable, n_samples, _FEWEST_QUICK))
         with rbm.ladder(device) as ladder:
             machine, rates = ladder.machine, np.empty(0)
-            with _bar(device, "annealing", _POPULATION[1] - 1) as bar:
-                states = sample_by_annealing(ladder, n_samples, *_POPULATION, key, bar.advance)
+            with _bar(device, "annealing", n_rungs - 1) as bar:
+                states = sample_by_annealing(ladder, n_samples, n_chains, n_rungs, key, bar.advance)
     else:
         with rbm.ladder(device, by_temperature=True) as ladder:
             machine, rungs = ladder.machine, _filled_rungs(rbm, ladder, device, n_samples)
@@ -147,9 +156,12 @@ def _cache_for(rbm: FittedRBM, name: bytes) -> ModelCache:
 def draw_of_class(
     rbm: FittedRBM, device: Device, label: int | None, n_samples: int, key: Key
 ) -> np.ndarray:
-    """Dense visible states. With a `label`, the last column is held at that category."""
+    """Dense visible states. With a `label`, the last column is held at that category.
+
+    The far-apart modes are the classes, so one class does without the costly ladder of tempering.
+    """
     visible = rbm.layouts[0]
     held = np.full(visible.width, np.nan, np.float32)
     if label is not None:
         held[visible.edges[-2] :] = np.arange(visible.sizes[-1]) == label
-    return draw_given(rbm, device, held, n_samples, key)[0]
+    return draw_given(rbm, device, held, n_samples, key, "auto" if label is None else "quick")[0]

@@ -72,7 +72,6 @@ class Objective(NamedTuple):
 
     generative: float = 1.0
     discriminative: float = 0.0
-    is_marginal: bool = False  # if so, the first is that of `log p(features)`
 
 
 class LabelledLearner(ContrastiveLearner):
@@ -92,7 +91,7 @@ class LabelledLearner(ContrastiveLearner):
             values = fill_quickly(machine, self._base, given, fold(key, "blind"), n_classes)
         batch, values = batch._replace(states=values), values.copy()
         labels = values[:, -n_classes:]
-        known = (labels.max(axis=1) > 0) & np.bool_(not objective.is_marginal)
+        known = labels.max(axis=1) > 0
         parts = []
         if objective.discriminative or len(backend.rows_where(~known)):
             fields = class_fields(machine, values[:, :-n_classes])
