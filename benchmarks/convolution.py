@@ -1,12 +1,12 @@
-"""Two stacked convolutional RBMs, and a linear classifier on the second one's pools."""
+"""Linear classifiers on the pools of one convolutional RBM, and of two that are stacked."""
 
 import common
 import numpy as np
 from deep import split
-from sklearn.linear_model import RidgeClassifierCV, SGDClassifier
+from sklearn.linear_model import LogisticRegression, RidgeClassifierCV, SGDClassifier
 from sklearn.pipeline import make_pipeline
 
-from harmonium import ConvolutionalRBM
+from harmonium import RBM, ConvolutionalRBM
 
 N_FITTED = 20_000  # filters are shared between places, so more images add little
 
@@ -31,5 +31,16 @@ def fashion(folder, validate):
     digits(folder, validate, "fashion-mnist")
 
 
+def defaults(folder, validate):
+    """From 6,000 images of Fashion-MNIST, of which 1,000 have labels."""
+    (X, y), (X_scored, y_scored) = split(folder, validate, "fashion-mnist")
+    for model in ConvolutionalRBM(random_state=0), RBM(algorithm="pcd", random_state=0):
+        train, scored = map(model.fit(X[:6000]).transform, (X[:1000], X_scored))
+        for linear in RidgeClassifierCV(np.logspace(0, 3, 7)), LogisticRegression(max_iter=1000):
+            error = 1 - linear.fit(train, y[:1000]).score(scored, y_scored)
+            print(f"{type(model).__name__}, {type(linear).__name__}: {error:.2%} error")
+
+
 if __name__ == "__main__":
-    common.run_cases(__doc__, digits, fashion, validate="score the last 10,000 training images")
+    cases = defaults, digits, fashion
+    common.run_cases(__doc__, *cases, validate="score the last 10,000 training images")

@@ -116,6 +116,13 @@ def test_a_model_of_format_2_gives_its_answers_and_can_be_saved_again(name, tmp_
     assert_answers(harmonium.load(tmp_path / "again"), X, name)
 
 
+def test_a_convolutional_model_of_format_3_keeps_its_normalisation_of_contrast():
+    _, (X,) = recipe("convolutional_colour")
+    model = harmonium.load(FOLDER / "3" / "convolutional_colour.safetensors")
+    found = model.reconstruction_error(X[:3]), model.transform(X[:3]).sum()
+    assert_allclose(found, [3.14236, 38.3753], rtol=1e-4)
+
+
 def resume(model, data, name, folder, stop=lambda _: False):
     """Gives the checkpoint's history, and the numbers of the epochs that follow it."""
     path, epochs = shutil.copy(SECOND / f"{name}.safetensors", folder), []

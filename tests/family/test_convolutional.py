@@ -100,9 +100,20 @@ def test_colour_photographs_are_whitened_and_come_back_in_their_own_units():
     assert model.reconstruct(X).shape == model.gibbs(X).shape == X.shape
     assert model.reconstruction_error(X) < 0.5 * X.var(axis=0).sum()  # untrained: 0.7
     whitening, images = model._fitted.whitening, RNG.normal(size=(2, 10, 14, 3))
-    assert_allclose(whitening.undo(whitening.apply(images)), images, atol=1e-4)
+    assert_allclose(whitening.undo(whitening.apply(images), images), images, atol=1e-4)
     for ax in plot.weights(model), plot.reconstructions(model, X[:4]):
         assert ax.images[0].get_array().shape[2] == 3
+
+
+def test_shaded_things_on_black_are_photographs_whose_faint_parts_count():
+    X = np.zeros((60, 12, 32))
+    texture = RNG.uniform(-1, 1, (2, 60, 12, 10))
+    X[..., :10], X[..., 22:] = 0.5 + 0.5 * texture[0], 0.5 + 0.15 * texture[1]
+    model = ConvolutionalRBM(6, **BRIEF).fit(X)
+    assert model.visible_ == "gaussian"
+    assert ConvolutionalRBM(6, **BRIEF).fit(bars()[0]).visible_ == "bernoulli"
+    spreads = model.transform(X).reshape(60, *model.pooled_shape_).std(axis=0).mean(axis=(0, 2))
+    assert spreads[-2:].mean() > 0.5 * spreads[:2].mean()
 
 
 @pytest.mark.slow

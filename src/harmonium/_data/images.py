@@ -21,7 +21,8 @@ Shape = tuple[int, int, int]  # height, width and channels
 _N_SEEN = 500
 _MOST_OBLONG = 4
 _LEAST_LIKENESS = 0.05  # a correlation between neighbours
-_LEAST_BLACK_OR_WHITE = 0.25  # the share of such pixels in a drawing; a photograph has few
+# A drawing is grey only at its edges. Bernoulli units would take a photograph's shades for noise.
+_LEAST_BLACK_OR_WHITE = 0.7  # the share of such pixels in a drawing
 _HOW_TO_SAY = (
     "Give a stack of images, or image_shape=(height, width, channels) with the channels last "
     "(--set image_shape=...). For the maps of another ConvolutionalRBM, that is its pooled_shape_."

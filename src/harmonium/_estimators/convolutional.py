@@ -50,8 +50,9 @@ class ConvolutionalRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Column
         "auto" is that of a stack. For flat rows it is the shape in which neighbours are
         alike, which also finds the maps of another `ConvolutionalRBM`.
     visible : {"auto", "bernoulli", "gaussian"}, default="auto"
-        "auto" is Gaussian for photographs, in which under a quarter of the pixels are black or
-        white. Such units see whitened images, and results keep each image's own mean colour.
+        "auto" is Gaussian for photographs, in which over 30% of the pixels are neither black nor
+        white. Such units see whitened images of even contrast, and results keep each image's own
+        mean colour and local contrast.
     input_range : (low, high) or "auto", default="auto"
         As in `RBM`.
     sparsity_target : float or "auto", default="auto"
@@ -196,13 +197,8 @@ class ConvolutionalRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Column
         return self._images(X, lambda model, x, first: model.gibbs(x, n_steps, fold(key, first)))
 
     def _images(self, X: Any, compute: Callable[..., np.ndarray]) -> np.ndarray:
-        rows, fitted = self._rows(X), self._fitted
-
-        def whole(convolution: Any, images: np.ndarray, first: int) -> np.ndarray:
-            return fitted.unwhitened(compute(convolution, images, first), images)
-
-        units = fitted.map(self._device, rows, whole)
-        return self._encoding.decode(units).reshape(len(rows), *stack_shape(X) or [-1])
+        units = self._fitted.map(self._device, self._rows(X), compute, gives_images=True)
+        return self._encoding.decode(units).reshape(len(units), *stack_shape(X) or [-1])
 
     def _table(self, X: Any, name: str = "X") -> Table:
         check_stack(stack_shape(X), self._fitted.image_shape)

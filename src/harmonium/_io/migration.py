@@ -45,6 +45,8 @@ def _with_later_keys(record: _Record) -> _Record:
             training["config"] = {"l1_squared": 0.0, "chain_lifetime": 0} | training["config"]
     if state and record["kind"] == "RBMTopicModel":
         state.setdefault("word_scores", None)
+    if record["kind"] == "ConvolutionalRBM" and state.get("whitening"):
+        state["whitening"] = {"damping": 0.0, "radius": 0.0} | state["whitening"]
     if old := state.get("predictor"):  # it may lack EASE, and say only who rated what
         old["seen"].setdefault("ratings", np.ones(len(old["seen"]["items"])))
         state["predictor"] = {"picks": None, "blend": 0.0} | old

@@ -61,26 +61,27 @@ class FittedConvolutional:
         images = rows.reshape(-1, *self.image_shape)
         return self.whitening.apply(images) if self.whitening else images
 
-    def unwhitened(self, results: np.ndarray, images: np.ndarray) -> np.ndarray:
-        """Whitening leaves filters little of an image's mean colour, so that is carried over."""
-        if self.whitening is None:
-            return results
-        return self.whitening.undo(results + (images - results).mean(axis=(1, 2), keepdims=True))
-
     def map(
         self,
         device: Device,
         rows: Rows,
         compute: Callable[["Convolution", np.ndarray, int], np.ndarray],
+        *,
+        gives_images: bool = False,
     ) -> np.ndarray:
         """`compute` takes the convolution, a block of images and its first row's number."""
+
+        def of_block(block: slice) -> np.ndarray:
+            images = rows.read_dense(block).reshape(-1, *self.image_shape)
+            results = compute(convolution, self.images(images), block.start)
+            if gives_images and self.whitening:
+                results = self.whitening.undo(results, images)
+            return results.reshape(len(results), -1)
+
         with device.convolution() as convolution:
             self.load_into(convolution)
-            parts = (
-                compute(convolution, self.images(rows.read_dense(block)), block.start)
-                for block in blocks(len(rows), max(rows.width, math.prod(self.pooled_shape)))
-            )
-            return gather((part.reshape(len(part), -1) for part in parts), len(rows), rows.dtype)
+            width = max(rows.width, math.prod(self.pooled_shape))
+            return gather(map(of_block, blocks(len(rows), width)), len(rows), rows.dtype)
 
     def record(self) -> Record:
         return {

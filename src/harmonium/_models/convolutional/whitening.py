@@ -1,4 +1,7 @@
-"""Evening out the spectrum of photographs, whose filters would otherwise learn only brightness."""
+"""Evening out the spectrum and the local contrast of photographs.
+
+Their filters would otherwise learn only brightness, and fire only at the strongest edges.
+"""
 
 from dataclasses import dataclass, replace
 from typing import Self
@@ -10,16 +13,23 @@ from harmonium._common.linalg import blas_threads
 from harmonium._io.model_file import Record
 
 _FLOOR = 0.1  # of the mean variance; added to each frequency's, so that noise stays faint
-_CONTRAST = 1.5  # of whitened images, in standard deviations of a visible unit
+# In standard deviations of a visible unit: of whitened images, and the most after normalisation.
+_CONTRAST, _MOST_CONTRAST = 10.0, 2.2
+_STORED = "means", "colours", "gains", "damping", "radius"
 
 
 @dataclass(frozen=True)
 class Whitening:
-    """ZCA for images that are alike everywhere: a gain for each cosine and colour."""
+    """ZCA for images that are alike everywhere: a gain for each cosine and colour.
+
+    Divisive normalisation follows: x / sqrt(1 + damping * the mean of x² around it).
+    """
 
     means: np.ndarray  # of each channel
     colours: np.ndarray  # the channels' principal directions
     gains: np.ndarray  # height x width x colours
+    damping: float = _MOST_CONTRAST**-2
+    radius: float = 2.0  # of the Gaussian window of that mean, in pixels
 
     @classmethod
     def of(cls, images: np.ndarray) -> Self:
@@ -35,10 +45,20 @@ class Whitening:
         return replace(plain, gains=gains.astype(np.float32))
 
     def apply(self, images: np.ndarray) -> np.ndarray:
-        return self._images(self._spectra(images - self.means) * self.gains)
+        return np.divide(*self._white_and_contrast(images))
 
-    def undo(self, images: np.ndarray) -> np.ndarray:
-        return self._images(self._spectra(images) / self.gains) + self.means
+    def undo(self, results: np.ndarray, images: np.ndarray) -> np.ndarray:
+        """Filters see no local contrast or mean colour, so `results` get those of `images`."""
+        white, contrast = self._white_and_contrast(images)
+        results = results * contrast
+        results += (white - results).mean(axis=(1, 2), keepdims=True)
+        return self._images(self._spectra(results) / self.gains) + self.means
+
+    def _white_and_contrast(self, images: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        white = self._images(self._spectra(images - self.means) * self.gains)
+        power = np.square(white).mean(axis=3, keepdims=True)
+        power = ndimage.gaussian_filter(power, self.radius, axes=(1, 2))
+        return white, np.sqrt(1 + self.damping * power)
 
     def _spectra(self, images: np.ndarray) -> np.ndarray:
         return fft.dctn(np.einsum("nyxc,cd->nyxd", images, self.colours), axes=(1, 2), norm="ortho")
@@ -49,8 +69,8 @@ class Whitening:
         )
 
     def record(self) -> Record:
-        return {"means": self.means, "colours": self.colours, "gains": self.gains}
+        return {name: getattr(self, name) for name in _STORED}
 
     @classmethod
     def from_record(cls, record: Record) -> Self:
-        return cls(record["means"], record["colours"], record["gains"])
+        return cls(**{name: record[name] for name in _STORED})
