@@ -237,11 +237,19 @@ def test_diagnostics_draws_every_metric_once_and_every_weight():
     assert sum(bar.get_height() for bar in histogram.patches) == 6
 
 
-def test_diagnostics_marks_dead_and_saturated_units():
-    model = make_model(np.zeros((4, 3)), intercept_hidden=np.array([0, -20, 20, -20]))
-    _, activity = plot.diagnostics(model, random(5, 3)).axes
+def test_diagnostics_marks_erased_dead_and_saturated_units():
+    weights = np.outer([2, 0, 2, 2, 0.02], [1, -1, 1])
+    model = make_model(weights, intercept_hidden=np.array([0, -20, 20, -20, 1]))
+    _, activity = plot.diagnostics(model, random(20, 3)).axes
     units = {line.get_label(): line.get_xdata().tolist() for line in activity.lines}
-    assert units == {"1 working": [0], "2 dead": [1, 3], "1 saturated": [2]}
+    assert units == {"1 working": [0], "1 erased": [4], "2 dead": [1, 3], "1 saturated": [2]}
+
+
+@pytest.mark.parametrize(("shape", "size"), [((16, 64), 0.6), ((4, 64), 0.001), ((30, 7), 1000)])
+def test_the_colour_bars_labels_are_inside_the_picture(shape, size):
+    figure = plot.weights(make_model(np.random.default_rng(0).normal(0, size, shape))).figure
+    figure.canvas.draw()
+    assert all(figure.bbox_inches.contains(*corner) for corner in figure.get_tightbbox().corners())
 
 
 def test_activity_is_not_misled_by_sorted_rows():

@@ -31,7 +31,7 @@ _MOST_STUCK = 0.5  # share of the hidden units
 _ROUGH_CHAINS, _ROUGH_SLACK = 512, 1.5
 _ROUGH_RUNGS = 200, 1200  # a fault may be that of a hasty sampler, so a slower one must confirm it
 _HUGE_WEIGHT = 10.0  # root mean square; one such weight all but fixes a unit's state
-_LEAST_INPUT, _MOST_ERASED = 0.1, 0.75  # a standard deviation; a share of the hidden units
+LEAST_INPUT, _MOST_ERASED = 0.1, 0.75  # a standard deviation; a share of the hidden units
 
 
 def check_divergence(rbm: FittedRBM) -> Iterator[str]:
@@ -145,7 +145,7 @@ def check_penalty(machine: Machine, rows: np.ndarray, settings: RBMSettings) -> 
 def count_erased(machine: Machine, rows: np.ndarray) -> int:
     """The hidden units whose input hardly varies between rows."""
     fields = np.asarray(machine.hidden_field(machine.backend.states(rows)))
-    return int(np.sum(fields.std(axis=0) < _LEAST_INPUT))
+    return int(np.sum(fields.std(axis=0) < LEAST_INPUT))
 
 
 def rough_gain(rbm: FittedRBM, data: Dataset, run: Run) -> float:

@@ -80,8 +80,7 @@ def draw_rows(
 
     # Grey images speak for themselves; a table's cells need a key.
     if scale.bar or not tile_shape:
-        bar_axes = ax.inset_axes((1.03, 0, 0.03, 1))
-        ax.figure.colorbar(image, cax=bar_axes, extend=scale.bar or "neither")
+        ax.figure.colorbar(image, ax=ax, extend=scale.bar or "neither", pad=0.03, aspect=30)
     ax.set_title(f"{title}\n({', '.join(cuts)})" if cuts else title)
     return ax
 
@@ -144,7 +143,7 @@ def _mosaic_inches(mosaic: np.ndarray) -> np.ndarray:
 
 def _new_axes(height: float, width: float) -> Axes:
     """Make a figure with room for a picture of this many inches, its title and its colour bar."""
-    return plt.subplots(figsize=(max(width, 4) + 1.1, height + 0.7), layout="constrained")[1]
+    return plt.subplots(figsize=(max(width, 4) + 1.1, height + 0.7), layout="compressed")[1]
 
 
 def _paint(

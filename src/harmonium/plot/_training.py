@@ -8,10 +8,11 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
+from scipy.special import logit
 
 from harmonium._estimators.base import Estimator, fitted_of
-from harmonium._tuning.rbm_checks import STUCK_MARGIN
-from harmonium.plot._inputs import as_numbers, as_table, fitted, of_columns, some_rows, take_rows
+from harmonium._tuning.rbm_checks import LEAST_INPUT, STUCK_MARGIN
+from harmonium.plot._inputs import as_table, fitted, of_columns, some_rows, take_rows
 
 TITLES = {
     "log_likelihood": "Log-likelihood",
@@ -76,7 +77,8 @@ def diagnostics(model: Estimator, X: Any = None) -> Figure:
     X : array-like, DataFrame or sparse matrix of shape (n_samples, n_features), optional
         Rows over which each hidden unit's mean activity is taken; without them that panel is
         left out, as it is unless `transform` gives probabilities.
-        Of more than 5,000 rows, a fixed random choice of 5,000 is read.
+        Of more than 5,000 rows, a fixed random choice of 5,000 is read. A unit is "erased" if its
+        input hardly varies between them, as with almost no weights.
 
     Returns
     -------
@@ -86,7 +88,7 @@ def diagnostics(model: Estimator, X: Any = None) -> Figure:
     validated = {f"val_{metric}" for metric in model.history_}
     metrics = [metric for metric in model.history_ if metric not in validated]
     has_probabilities = hasattr(model, "transform") and fitted_of(model).hidden[-1].only_bernoulli
-    activity = _mean_activity(model, as_table(X)) if has_probabilities and X is not None else None
+    activity = _activity(model, as_table(X)) if has_probabilities and X is not None else None
 
     figure, panels = _new_sheet(len(metrics) + 1 + (activity is not None))
     for metric, ax in zip(metrics, panels, strict=False):
@@ -104,11 +106,10 @@ def _new_sheet(n_panels: int) -> tuple[Figure, list[Axes]]:
     return figure, [figure.add_subplot(n_down, n_across, 1 + index) for index in range(n_panels)]
 
 
-def _mean_activity(model: Estimator, table: Any) -> np.ndarray:
+def _activity(model: Estimator, table: Any) -> np.ndarray:
     rows = take_rows(table, some_rows(table, MAX_ACTIVITY_ROWS))
-    means = as_numbers(model.transform(rows)).mean(axis=0)
     n_units = fitted_of(model).hidden[-1].width  # a filter is one, whatever its places
-    return means.reshape(-1, n_units).mean(axis=0)
+    return np.asarray(model.transform(rows)).reshape(-1, n_units)
 
 
 def _draw_curve(ax: Axes, history: dict[str, list[float]], metric: str) -> None:
@@ -129,18 +130,22 @@ def _draw_weight_histogram(ax: Axes, components: np.ndarray) -> None:
     _dress(ax, "Histogram of weights", "Weight")
 
 
-def _draw_activity(ax: Axes, activity: np.ndarray) -> None:
+def _draw_activity(ax: Axes, by_row: np.ndarray) -> None:
+    activity = by_row.mean(axis=0, dtype=float)
     dead, saturated = activity < STUCK_MARGIN, activity > 1 - STUCK_MARGIN
+    is_steady = logit(by_row.clip(1e-6, 1 - 1e-6)).std(axis=0, dtype=float) < LEAST_INPUT
+    erased = is_steady & ~(dead | saturated) & (len(by_row) > 1)
     for name, members, colour, marker in [
-        ("working", ~(dead | saturated), "tab:blue", "."),
+        ("working", ~(erased | dead | saturated), "tab:blue", "."),
+        ("erased", erased, "tab:gray", "x"),
         ("dead", dead, "tab:red", "v"),
         ("saturated", saturated, "tab:orange", "^"),
     ]:
         units = np.flatnonzero(members)
         ax.plot(units, activity[units], marker, color=colour, label=f"{len(units)} {name}")
     # The room above 1 is for the legend, which would otherwise hide saturated units.
-    ax.set(ylim=(-0.05, 1.25), yticks=np.linspace(0, 1, 5))
-    ax.legend(loc="upper center", ncols=3, frameon=False, handletextpad=0, columnspacing=0.5)
+    ax.set(ylim=(-0.05, 1.35), yticks=np.linspace(0, 1, 5))
+    ax.legend(loc="upper center", ncols=2, frameon=False, handletextpad=0, columnspacing=0.5)
     _dress(ax, "Mean activity of each hidden unit", "Hidden unit")
     ax.xaxis.set_major_locator(_whole_number_ticks())
 
