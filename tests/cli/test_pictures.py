@@ -1,4 +1,3 @@
-from functools import partial
 from pathlib import Path
 
 import matplotlib.pyplot as plt
@@ -6,7 +5,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from harmonium import RBM, load, plot
+from harmonium import load, plot
 
 
 def assert_shows(path, drawing):
@@ -56,12 +55,11 @@ def test_transform_draws_the_hidden_probabilities(model, table, run, monkeypatch
 
 @pytest.mark.slow
 def test_demo_saves_a_model_and_five_pictures(table, run, refused, monkeypatch):
-    # A small table and one epoch stand in for the real run, to be quick.
+    # A small table stands in for the digits, to be quick.
     rows = table.to_numpy()[:, :4]
-    monkeypatch.setattr("harmonium.RBM", partial(RBM, n_iter=1))
     monkeypatch.setattr("harmonium.datasets.load_mnist_5k", lambda: (rows, None))
     result = run("demo")
     pictures = {"originals", "reconstructions", "weights", "samples", "learning-curve"}
     assert written(result, "harmonium-demo") == {"model", *pictures}
-    assert load("harmonium-demo/model.safetensors").components_.shape == (100, 4)
+    assert load("harmonium-demo/model.safetensors").coefs_[0].shape == (4, 100)
     assert "--force" in refused("demo")

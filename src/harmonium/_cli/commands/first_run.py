@@ -1,14 +1,18 @@
 """The commands for a fresh installation: `harmonium demo` and `compile`."""
 
 import time
+from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
 import harmonium
 from harmonium._cli import outputs, terminal
 from harmonium._cli.options import Force
+
+if TYPE_CHECKING:
+    import numpy as np
 
 _MODEL_NAME = "model.safetensors"
 
@@ -25,18 +29,22 @@ def demo(
 
     digits, _ = load_mnist_5k()
     originals = digits[: outputs.N_SHOWN]
-    model = harmonium.RBM(100, n_iter=160, random_state=0, verbose=1)  # no search, to be quick
+    # A plain rate needs no search and the fewest kernels, so the first run is quick.
+    quick = partial(harmonium.RBM, schedule="linear", random_state=0, verbose=1)
+    strokes = quick(100, learning_rate=0.2, n_iter=30)
+    top = quick(learning_rate=0.4, n_iter=70, batch_size=64, n_gibbs_steps=5, weight_decay=1e-4)
+    model = harmonium.DBN((100, 256), rbm=top, n_wake_sleep_iter=0, random_state=0, verbose=1)
     drawers: outputs.Drawers = {
         "originals.png": lambda: draw.images(originals),
-        "reconstructions.png": lambda: draw.reconstructions(model, originals),
+        "reconstructions.png": lambda: draw.reconstructions(strokes, originals),
         "weights.png": lambda: draw.weights(model),
         "samples.png": lambda: _draw_samples(model),
-        "learning-curve.png": lambda: draw.learning_curve(model),
+        "learning-curve.png": lambda: draw.learning_curve(strokes),
     }
     outputs.check_folder(out, [*drawers, _MODEL_NAME], [], force)
 
-    terminal.say("Training 100 hidden units on 5,000 digits.")
-    model.fit(digits)
+    terminal.say("Training two RBMs on 5,000 digits: one of strokes, and one of how they combine.")
+    model.fit(digits, start_from=strokes.fit(digits))
     out.mkdir(parents=True, exist_ok=True)
     model.save(out / _MODEL_NAME)
     terminal.say("Sampling and drawing.")
@@ -44,12 +52,15 @@ def demo(
     terminal.show(str(out / _MODEL_NAME))
 
 
-def _draw_samples(model: "harmonium.RBM") -> outputs.Drawing:
-    """Show each pixel's probability, as drawing it on or off would only add speckle."""
-    samples = model.sample(outputs.N_SHOWN, random_state=0)
-    ax = harmonium.plot.images(
-        model.inverse_transform(model.hidden_states(samples, random_state=1))
-    )
+def new_digits(model: "harmonium.DBN", n_digits: int) -> "np.ndarray":
+    """Draws of the top layer, passed down as means. Drawing each pixel would only add speckle."""
+    top = model.layers_[-1]
+    hidden = top.hidden_states(top.sample(n_digits, random_state=0), random_state=1)
+    return model.inverse_transform(hidden)
+
+
+def _draw_samples(model: "harmonium.DBN") -> outputs.Drawing:
+    ax = harmonium.plot.images(new_digits(model, outputs.N_SHOWN))
     ax.set_title("Samples (pixel probabilities)")
     return ax
 
