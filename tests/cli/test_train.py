@@ -43,7 +43,8 @@ def test_it_saves_the_librarys_model_with_log_z_and_sums_it_up(table, expected, 
     _, out, err = run(TRAIN)
     summary = dict(line.split() for line in out.splitlines())
     assert_array_equal(load("model").components_, expected.components_)
-    assert float(summary["log_likelihood"]) == pytest.approx(expected.score(table), rel=1e-5)
+    assert float(summary["training_log_likelihood"]) == pytest.approx(expected.score(table), 1e-5)
+    assert "log_likelihood" not in summary
     assert (summary["rows"], summary["epochs"], summary["method"]) == ("80", "30", "exact")
     assert "300/300" in err
     assert "reconstruction error" in err

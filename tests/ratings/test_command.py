@@ -27,7 +27,7 @@ def table_in(result):
 def test_training_gives_the_model_of_the_library(run, train):
     lines = (f"{row.user}::{row.item}::{row.rating}::964982703\n" for row in train.itertuples())
     Path("ratings.csv").write_text("".join(lines))
-    assert "val_rmse" in run(f"{TRAIN} --validation ratings.csv").out
+    assert "validation_rmse" in run(f"{TRAIN} --validation ratings.csv").out
     expected = harmonium.RBMRecommender(4, n_iter=3, random_state=0).fit(train)
     assert harmonium.load("new").score(train) == expected.score(train)
 
@@ -37,6 +37,11 @@ def test_implicit_feedback(run, flags):
     run(f"{TRAIN} {flags}")
     assert list(json.loads(run("score new ratings.csv --json").out)) == ["ndcg", "rows"]
     assert list(table_in(run("recommend new 3 --ratings ratings.csv"))) == ["item", "score"]
+
+
+def test_the_trial_gives_a_held_out_error_on_the_scale_of_the_ratings(run):
+    found = dict(line.split() for line in run(TRAIN).out.splitlines())
+    assert 0.5 < float(found["held_out_rmse"]) / float(found["training_rmse"]) < 2
 
 
 def test_recommend_score_predict_and_info_agree_with_the_library(run, gaussian, train):

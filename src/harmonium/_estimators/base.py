@@ -33,6 +33,7 @@ class Estimator(BaseEstimator, Generic[F]):
     _allowed: ClassVar[Mapping[str, allow.Allowed]] = {}  # beside `allow.PARAMETERS`
     _stored: F
     _is_unfinished = False  # during a fit, and after one that was interrupted
+    _held_out: dict[str, float]  # see `Run`; it is not saved
 
     def save(self, path: FilePath) -> None:
         """Write the fitted model to a file, which `harmonium.load` reads.
@@ -139,6 +140,8 @@ class Estimator(BaseEstimator, Generic[F]):
                 has_model = hasattr(self, "_stored")  # during a search there may be none
                 checkpoint.write(self._record() if has_model else self._header(), progress)
 
+        held_out: dict[str, float] = {}
+        vars(self).pop("_held_out", None)
         with self._device.backend() as backend:
             yield Run(
                 key=progress.key,
@@ -152,7 +155,10 @@ class Estimator(BaseEstimator, Generic[F]):
                 save=save,
                 callback=None if callback is None else partial(callback, self),
                 verbose=bool(self.verbose),
+                held_out=held_out,
             )
+        if held_out:
+            self._held_out = held_out
 
     def _resume(self, checkpoint: Checkpoint, key: int) -> Progress:
         origin = self._origin()
@@ -238,6 +244,11 @@ def fitted_of(estimator: Estimator[F]) -> F:
 
 def resolved_of(estimator: Estimator) -> Mapping[str, object]:
     return estimator._resolved()
+
+
+def held_out_scores(estimator: Estimator) -> dict[str, float]:
+    """Those of the best trial, if the latest fit made a search."""
+    return getattr(estimator, "_held_out", {})
 
 
 def is_unfinished(estimator: Estimator) -> bool:

@@ -1,7 +1,7 @@
 """What one call of `fit` hands down to a model's training, and what training hands back."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Generic, Protocol, TypeVar, cast
 
 import numpy as np
@@ -58,6 +58,7 @@ class Run(Generic[F]):
     save: Callable[[Progress], None] | None = None
     callback: Callable[[], object] | None = None
     verbose: bool = False
+    held_out: dict[str, float] = field(default_factory=dict)  # the winning trial's scores, by name
 
     def stage(self, index: int, start: G | None, publish: Callable[[G], None]) -> "Run[G]":
         """One of several runs behind one checkpoint, such as the pre-training of a layer."""

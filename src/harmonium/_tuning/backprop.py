@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import cast
 
 import numpy as np
@@ -104,7 +105,7 @@ class _FineTuning:
         self, examples: Examples, budget: Budget, run: Run[FittedNetwork], *, by_accuracy: bool
     ) -> Score:
         """By cross-validation. Each row's score is its log-likelihood, or whether it is right."""
-        key, values, weights = fold(run.progress.key, "trials"), [], []
+        key, parts = fold(run.progress.key, "trials"), []
         batch_size = _config(self.settings, examples.train, self.prior).batch_size
         for kept, held_out in _folds(examples, budget.n_updates * batch_size, key):
             aside, rows = run.trial(key), MonitoredRows(held_out, _MOST_HELD_OUT, key)
@@ -115,11 +116,18 @@ class _FineTuning:
             )
             fitted = train(replace(task, monitor=Monitor(), n_epochs=n_epochs, title=title), aside)
             scores, field = map(np.asarray, fitted.on(run.backend).log_likelihoods(rows.values))
-            if by_accuracy:
-                scores = field.argmax(axis=1) == rows.values[:, -field.shape[1] :].argmax(axis=1)
-            values.append(scores)
-            weights.append(held_out.weights_at(rows.positions))
-        return Score(np.concatenate(values, dtype=np.float64), np.concatenate(weights))
+            truth = rows.values[:, -field.shape[1] :]
+            parts.append((scores, field, truth, held_out.weights_at(rows.positions)))
+        scores, field, truth, weights = map(np.concatenate, zip(*parts, strict=True))
+        if self.start.is_classifier:
+            are_right = field.argmax(axis=1) == truth.argmax(axis=1)
+            figures = {"accuracy": float(np.average(are_right, weights=weights))}
+            scores = are_right if by_accuracy else scores
+        else:
+            mean = partial(np.average, axis=0, weights=weights)
+            errors, variances = mean((field - truth) ** 2), mean((truth - mean(truth)) ** 2)
+            figures = {"r2": float(np.mean(1 - errors / variances))} if variances.all() else {}
+        return Score(scores.astype(np.float64), weights, figures=figures)
 
 
 def _with_best_prior(

@@ -206,6 +206,7 @@ def _search(settings: RatingsSettings, whole: TrainingSet, run: Run[FittedRating
     predictor = _search_ease(rbm, ease, wanted)
     ours, theirs = _score(predictor, held_out), _score(_biases_of(rbm), held_out)
     figures = abs(ours.mean), abs(theirs.mean), ours.margin(theirs)
+    run.held_out.update({"ndcg": ours.mean} if data.is_implicit else {"rmse": figures[0] ** 0.5})
     penalty = cast(EASE, predictor.ease).penalty
     return TrialResult(prior, rbm.gain, penalty, predictor.blend, len(whole.ratings), figures)
 

@@ -112,6 +112,7 @@ def _lasso_penalty(settings: RBMSettings, data: Dataset) -> float:
 
 def _score(rbm: FittedRBM, held_out: Dataset, run: Run[FittedRBM], key: Key) -> Score:
     positions = held_out.pick(block_length(held_out.rows.width), key)
+    rows, weights = held_out.read_sample(positions), held_out.weights_at(positions)
     with rbm.ladder(run.device) as ladder:
         machine = ladder.machine
         if enumeration_cost(*rbm.layouts) <= 2**22:
@@ -124,10 +125,12 @@ def _score(rbm: FittedRBM, held_out: Dataset, run: Run[FittedRBM], key: Key) -> 
             return -np.asarray(machine.free_energy(machine.backend.states(values)))
 
         scores = Completer(machine, machine, rbm.base_field(run.device)).map(
-            held_out.read_sample(positions),
+            rows,
             log_weights,
             lambda completions: completions.marginal(log_weights(completions.values)),
             max(machine.weights.shape),
         )
     error = math.hypot(log_z.std_error, _ERROR_OF_ONE_EPOCH / (rbm.trained.n_epochs or 1))
-    return Score(scores - log_z.value, held_out.weights_at(positions), error)
+    mean = np.average(scores - held_out.rows.log_jacobians(rows), weights=weights) - log_z.value
+    figures = {"log_likelihood": float(mean)} if len(rows) >= _FEWEST_HELD_OUT else None
+    return Score(scores - log_z.value, weights, error, figures)

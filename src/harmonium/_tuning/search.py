@@ -31,6 +31,7 @@ class Score(NamedTuple):
     values: np.ndarray
     weights: np.ndarray | None = None
     error: float = 0.0  # the standard error of a term that all rows share, such as log Z
+    figures: dict[str, float] | None = None  # for the user, in the terms of `score`
 
     @property
     def mean(self) -> float:
@@ -81,6 +82,7 @@ class Search(Generic[C]):
         incumbent, own = self.score(self.best), self.score(candidate)
         has_won = own.beats(incumbent) if clearly else own.mean > incumbent.mean
         self.best = candidate if has_won else self.best
+        self._run.held_out.update(self.score(self.best).figures or {})
         return has_won
 
     def walk(

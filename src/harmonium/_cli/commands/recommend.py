@@ -87,4 +87,4 @@ def update(
     outputs.check_file(out, [data], force)
     task = tasks.load_as(RatingsTask, model_file, "learn new ratings")
     task.update(Sources(data, read, columns=columns), out)
-    terminal.show_facts({**task.summary(), "model": out})
+    terminal.show_facts({**task.summary(None), **task.scores_of_fit(None, None, {}), "model": out})

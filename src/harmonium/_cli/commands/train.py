@@ -165,8 +165,8 @@ def train(
 
     try:
         if not quiet:
-            terminal.say("Scoring the training rows.")
-        summary = adapter.summary(rows, y)
+            terminal.say("Scoring.")
+        summary = adapter.summary(rows) | adapter.scores_of_fit(rows, y, others)
         model.save(out)  # now with any log Z that scoring has found
     except BaseException:
         terminal.say(f"Scoring did not end, but the finished model is saved in {out}.")

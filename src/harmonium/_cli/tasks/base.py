@@ -8,11 +8,11 @@ from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 import numpy as np
 
 import harmonium
-from harmonium._cli import outputs
+from harmonium._cli import outputs, terminal
 from harmonium._cli.options import ImageShape, Reader, Sources, Vocabulary
 from harmonium._cli.outputs import Drawers
 from harmonium._cli.terminal import Facts
-from harmonium._estimators.base import Estimator, feature_names
+from harmonium._estimators.base import Estimator, feature_names, held_out_scores
 from harmonium._estimators.columns import WeightsMixin
 from harmonium._io.pixels import files_of
 from harmonium._tuning.diagnosis import Diagnosis
@@ -49,8 +49,12 @@ class Task(ABC, Generic[M]):
         """Read the files that `train` was given."""
 
     @abstractmethod
-    def summary(self, X: Any, y: Any) -> Facts:
-        """What `train` prints at its end."""
+    def summary(self, X: Any) -> Facts:
+        """What `train` prints at its end, before the scores."""
+
+    @abstractmethod
+    def quick_scores(self, X: Any, y: Any) -> Facts:
+        """Of rows that `fit` was given, or of some of them."""
 
     @abstractmethod
     def describe(self) -> Facts:
@@ -59,6 +63,19 @@ class Task(ABC, Generic[M]):
     @abstractmethod
     def scores(self, sources: Sources, method: str) -> Facts:
         """What `score` prints."""
+
+    def scores_of_fit(self, X: Any, y: Any, keywords: dict[str, Any]) -> Facts:
+        """Each is named for its rows. Those that training did not see come first."""
+        unseen = _named("held_out", held_out_scores(self.model))
+        if (rows := keywords.get("X_val")) is not None:
+            try:
+                unseen = _named("validation", self.quick_scores(rows, keywords.get("y_val")))
+            except ValueError as error:  # monitoring clips values that have no likelihood
+                terminal.say(f"Warning: The validation rows have no score. {error}")
+        return unseen | _named("training", self._training_scores(X, y))
+
+    def _training_scores(self, X: Any, y: Any) -> Facts:
+        return self.quick_scores(X, y)
 
     def row_weights(self, rows: Any, quiet: bool) -> dict[str, np.ndarray]:
         """The argument `sample_weight`, if the rows should not count equally."""
@@ -138,3 +155,7 @@ class Task(ABC, Generic[M]):
         ax = harmonium.plot.images(hidden, image_shape=shape)
         ax.set_title(f"Hidden units (first {len(hidden)} of {rows.shape[0]:,} rows)")
         outputs.save_picture(ax, out)
+
+
+def _named(rows: str, scores: Facts) -> Facts:
+    return {name if name == "method" else f"{rows}_{name}": x for name, x in scores.items()}

@@ -26,10 +26,16 @@ class RatingsTask(Task[RBMRecommender]):
         held_out = sources.validation and _read(sources.validation, sources, known=ratings.names)
         return Inputs(ratings, None, {"X_val": held_out})
 
-    def summary(self, X: Any = None, y: None = None) -> Facts:
-        last = {name: values[-1] for name, values in self.model.history_.items()}
-        # Early stopping keeps an earlier epoch's weights.
-        return self._sizes() | ({} if self.model.early_stopping else last)
+    def summary(self, X: Any) -> Facts:
+        return self._sizes()
+
+    def quick_scores(self, X: Any, y: None) -> Facts:
+        return {"ndcg" if self._is_implicit else "rmse": abs(self.model.score(X))}
+
+    def _training_scores(self, X: Any, y: None) -> Facts:
+        """The last epoch's, unless early stopping has kept the weights of an earlier one."""
+        last = {name: x[-1] for name, x in self.model.history_.items() if name in ("ndcg", "rmse")}
+        return {} if self.model.early_stopping else last
 
     def describe(self) -> Facts:
         return {
@@ -42,8 +48,8 @@ class RatingsTask(Task[RBMRecommender]):
 
     def scores(self, sources: Sources, method: str) -> Facts:
         self._refuse_targets(sources)
-        ratings, metric = self._ratings(sources), "ndcg" if self._is_implicit else "rmse"
-        return {metric: abs(self.model.score(ratings)), "rows": len(ratings.users)}
+        ratings = self._ratings(sources)
+        return {**self.quick_scores(ratings, None), "rows": len(ratings.users)}
 
     def predict(self, sources: Sources, out: Path | None) -> None:
         users, items, *_ = self._ratings(sources, n_roles=2)

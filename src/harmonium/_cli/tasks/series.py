@@ -78,8 +78,7 @@ def _setting_aside(read: Reader, path: Path, calendar: Calendar) -> tuple[Reader
 
 
 class SeriesTask(TableTask[ConditionalRBM]):
-    def summary(self, X: Any, lengths: Any) -> Facts:
-        """Only the first frames are scored, as each needs its own AIS."""
+    def summary(self, X: Any) -> Facts:
         timeline = timeline_of(self.model, X)
         step = timeline.calendar.step
         return {
@@ -89,8 +88,12 @@ class SeriesTask(TableTask[ConditionalRBM]):
             **self._sizes(),
             "lags": len(self.model.lags_),
             "epochs": self.model.n_iter_,
-            "log_likelihood": score_of_first(self.model, timeline, _MOST_FRAMES_SCORED),
         }
+
+    def quick_scores(self, X: Any, y: None) -> Facts:
+        """Only the first frames are scored, as each needs its own AIS."""
+        timeline = timeline_of(self.model, X)
+        return {"log_likelihood": score_of_first(self.model, timeline, _MOST_FRAMES_SCORED)}
 
     def scores(self, sources: Sources, method: str) -> Facts:
         _, likelihoods = self.log_likelihoods(sources, method)

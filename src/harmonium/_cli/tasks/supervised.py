@@ -6,7 +6,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, ClassVar, TypeVar
 
+import numpy as np
 import pandas as pd
+from sklearn.metrics import roc_auc_score
 
 from harmonium import DBNRegressor
 from harmonium._cli import outputs, terminal
@@ -124,9 +126,20 @@ class ClassifierTask(SupervisedTask[Classifier]):
                 f"was not trained on their labels: {terminal.listed(list(dict.fromkeys(unknown)))}."
                 f" Its classes are {terminal.listed(self._classes)}."
             )
-        pairs = zip(self.model.predict(rows).tolist(), labels, strict=True)
-        n_right = sum(_meaning(guess) == _meaning(label) for guess, label in pairs)
-        return {"accuracy": n_right / len(labels)}
+        meanings = pd.Series(map(_meaning, [*self._classes, *labels]), dtype=object)
+        classes, truth = np.split(meanings.factorize()[0], [len(self._classes)])
+        logs = self.model.predict_log_proba(rows)
+        are_right = pd.Series(classes[logs.argmax(axis=1)] == truth)
+        areas = [
+            roc_auc_score(truth == code, own)
+            for code, own in zip(classes, np.nan_to_num(logs.T), strict=True)
+            if 0 < np.sum(truth == code) < len(truth)
+        ]
+        return {
+            "accuracy": float(are_right.mean()),
+            "balanced_accuracy": float(are_right.groupby(truth).mean().mean()),
+            "roc_auc": float(np.mean(areas)) if areas else None,
+        }
 
     @property
     def _classes(self) -> list[Any]:

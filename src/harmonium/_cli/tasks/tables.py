@@ -38,7 +38,10 @@ class TableTask(Task[C]):
         remember_missing_markers(self.model, sources.read.missing or ())
         return self._inputs(sources)
 
-    def summary(self, X: Any, y: Any) -> Facts:
+    def summary(self, X: Any) -> Facts:
+        return {"rows": X.shape[0], **self._sizes(), "epochs": self.model.n_iter_}
+
+    def quick_scores(self, X: Any, y: Any) -> Facts:
         """Scoring also leaves log Z in the model, so that it is saved."""
         n_scored = min(X.shape[0], _MOST_ROWS_SCORED)
         scored, truth = (
@@ -47,7 +50,7 @@ class TableTask(Task[C]):
         )
         metric = self._metric(scored, truth, "auto")
         metric.pop("std_error", None)
-        return {"rows": X.shape[0], **self._sizes(), "epochs": self.model.n_iter_, **metric}
+        return metric
 
     def describe(self) -> Facts:
         model = self.model

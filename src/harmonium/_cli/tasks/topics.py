@@ -35,8 +35,11 @@ class TopicsTask(Task[RBMTopicModel]):
             more["X_val"] = _named(held_out, words)
         return Inputs(_named(corpus, words), None, more)
 
-    def summary(self, X: Any, y: None) -> Facts:
-        return {"rows": X.shape[0], **self._sizes(), "perplexity": self.model.perplexity(X)}
+    def summary(self, X: Any) -> Facts:
+        return {"rows": X.shape[0], **self._sizes()}
+
+    def quick_scores(self, X: Any, y: None) -> Facts:
+        return {"perplexity": self.model.perplexity(X)}
 
     def describe(self) -> Facts:
         return {
