@@ -48,6 +48,7 @@ nav:
       - recommender.md
       - topics.md
       - sequences.md
+      - couplings.md
       - serving.md
       - training.md
   - Theory: theory.md

@@ -1,5 +1,7 @@
 """`RBM(100, hidden="drelu")` on protein families: motifs, contacts and mutation effects."""
 
+import resource
+import time
 import tracemalloc
 import warnings
 
@@ -10,7 +12,7 @@ from scipy.spatial.distance import cdist
 from scipy.stats import spearmanr
 from scoreboard_peers import Coding, pair_correlation, sample_errors
 
-from harmonium import RBM, read_data, sequences
+from harmonium import RBM, BoltzmannMachine, read_data, sequences
 
 
 def family(folder, name):
@@ -71,6 +73,22 @@ def tem1(folder):
         print(f"TEM-1, {name}: rho {rho:.3f} on {np.isfinite(effects).sum():,} mutants")
 
 
+def potts(folder):
+    """The same for `BoltzmannMachine()`, with its CPU time and the process's peak memory."""
+    alignment = family(folder, "tem1.a2m.gz")
+    weights, started = sequences.sequence_weights(alignment), time.process_time()
+    model = BoltzmannMachine(random_state=0).fit(alignment, sample_weight=weights)
+    seconds, peak = (
+        time.process_time() - started,
+        resource.getrusage(resource.RUSAGE_SELF).ru_maxrss,
+    )
+    print(f"{seconds:.0f} s, {peak / 1e6:.1f} GB, l1 {model.l1_:g}, decay {model.weight_decay_:g}")
+    scan = pd.read_csv(folder / "proteins" / "tem1_mutants.csv.gz")
+    effects = sequences.mutation_effects(model, alignment, scan.mutant)
+    rho = spearmanr(effects, scan.fitness_2500, nan_policy="omit").statistic
+    print(f"TEM-1, Potts model: rho {rho:.3f}")
+
+
 def rna(folder):
     """2,000 samples beside the weighted rows, for three seeds."""
     alignment = family(folder, "rf00379.fasta.gz")
@@ -112,4 +130,4 @@ def weighting(folder):
 
 
 if __name__ == "__main__":
-    common.run_cases(__doc__, kunitz, tem1, rna, weighting, penalties)
+    common.run_cases(__doc__, kunitz, tem1, potts, rna, weighting, penalties)

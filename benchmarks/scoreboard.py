@@ -11,11 +11,12 @@ from pathlib import Path
 import common
 import numpy as np
 import pandas as pd
+from scipy.stats import spearmanr
 from scoreboard_peers import Coding, mixture, pair_correlation, sample_errors
 from scoreboard_sets import SETS
 from sklearn.metrics import roc_auc_score
 
-from harmonium import RBM
+from harmonium import RBM, sequences
 
 QUICK = ["nltcs", "dna", "mushrooms", "ising8", "penguins", "concrete", "glass", "vowels"]
 # The best that we found from any kind of model; for the Ising sets, the true likelihood.
@@ -30,21 +31,23 @@ PUBLISHED = {
     "genomes": -391.2,
     "mnist": -84.6,
 }
-N_FOLDS, MOST_PEER_ROWS = 20, 10_000
+N_FOLDS, MOST_PEER_ROWS, N_REVERSE_ROWS = 20, 10_000, 32
 
 
 def measure(case, options, name):
-    model = RBM(random_state=options.seed, n_threads=options.threads, **case.params)
+    model = case.kind(random_state=options.seed, n_threads=options.threads, **case.params)
     with warnings.catch_warnings(record=True) as said:
         warnings.simplefilter("always")
         started = time.process_time()
         model.fit(case.train, sample_weight=case.weights)
         row = {"seconds": time.process_time() - started}
-        samples = model.sample(options.samples, random_state=options.seed)
+        samples = model.sample(
+            getattr(case, "n_samples", options.samples), random_state=options.seed
+        )
         row["log_z_error"] = model.log_partition().std_error
     row["warnings"] = [str(warning.message) for warning in said]
     chosen = "algorithm", "weight_decay", "l1", "l1_squared", "n_iter"
-    row["chosen"] = {setting: getattr(model, f"{setting}_") for setting in chosen}
+    row["chosen"] = {x: getattr(model, f"{x}_") for x in chosen if hasattr(model, f"{x}_")}
     if options.models:
         model.save(options.models / f"{name}.safetensors")
 
@@ -60,8 +63,14 @@ def measure(case, options, name):
     }
     row |= {x: np.average(f(case.test), weights=case.test_weights) for x, f in peers.items()}
     # A density and a mass cannot be compared, so both sides must read the columns alike.
-    if np.isfinite(model.visible_variance_).sum() == len(coding.real):
+    if np.isfinite(getattr(model, "visible_variance_", [])).sum() == len(coding.real):
         row |= likelihoods(model, case, np.log(coding.scale).sum())
+    if hasattr(case, "mutants"):
+        alignment, scan = case.mutants
+        effects = sequences.mutation_effects(model, alignment, scan.mutant)
+        row["rank_correlation"] = spearmanr(effects, scan.fitness_2500, nan_policy="omit").statistic
+    if case.kind is not RBM:
+        row |= of_couplings(model, case, name)
     if options.diagnose:
         row["problems"] = model.diagnose(case.train, sample_weight=case.weights).problems
     return {x: y.item() if isinstance(y, np.generic) else y for x, y in row.items()}
@@ -80,6 +89,19 @@ def likelihoods(model, case, log_scale):
         both = np.append(scores, model.score_samples(case.anomalies) + log_scale)
         found["auc"] = roc_auc_score(np.arange(len(both)) < len(scores), both)
     return found
+
+
+def of_couplings(model, case, name):
+    """The mean coupling of a lattice's neighbours; or AIS less reverse AIS, with its error."""
+    if name.startswith("ising"):
+        sites = np.arange(len(model.couplings_)).reshape(round(len(model.couplings_) ** 0.5), -1)
+        each = [model.couplings_[sites, np.roll(sites, 1, axis)] for axis in (0, 1)]
+        return {"neighbours_coupling": np.mean(each)}
+    if not model.n_components:
+        return {}
+    rows = np.random.default_rng(0).choice(case.test, N_REVERSE_ROWS, replace=False)
+    gaps = model.score_samples(rows) - model.score_samples(rows, method="reverse_ais")
+    return {"reverse_gap": gaps.mean(), "reverse_gap_error": gaps.std() / np.sqrt(len(gaps))}
 
 
 def summary(board):

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from sklearn.datasets import load_breast_cancer
 
-from harmonium import read_data, sequences
+from harmonium import RBM, BoltzmannMachine, read_data, sequences
 
 DENSITY = "nltcs plants dna mushrooms nips accidents pumsb_star baudio jester bnetflix".split()  # noqa: SIM905
 FAMILIES = {
@@ -19,11 +19,12 @@ FAMILIES = {
     "pf00072": "pf00072.fasta.gz",
     "tem1": "tem1.a2m.gz",
 }
+COUPLED = {"dna": 0, "ising16": 0, "rf00379": 0, "tem1": 0, "caltech": 64, "genomes": 64}  # hidden
 TABLES = ["penguins", "titanic", "concrete", "abalone", "taxis"]
 ANOMALIES = "annthyroid glass ionosphere letter pendigits pima stamps vowels waveform wilt".split()  # noqa: SIM905
 
 
-def case(train, test, *, weights=None, test_weights=None, anomalies=None, **params):
+def case(train, test, *, weights=None, test_weights=None, anomalies=None, kind=RBM, **params):
     """`params` are those of the manual's recipe for such data."""
     return SimpleNamespace(**locals())
 
@@ -49,7 +50,10 @@ def family(file, folder):
     train, test = split(alignment, 0.9)
     weights, test_weights = map(sequences.sequence_weights, (train, test))
     recipe = {"n_components": 100, "hidden": "drelu"}
-    return case(train, test, weights=weights, test_weights=test_weights, **recipe)
+    found = case(train, test, weights=weights, test_weights=test_weights, **recipe)
+    if (scan := folder / "proteins" / f"{file.partition('.')[0]}_mutants.csv.gz").exists():
+        found.mutants = alignment, pd.read_csv(scan)
+    return found
 
 
 def table(name, folder):
@@ -75,6 +79,15 @@ def anomalies(name, folder):
     return case(*split(normal, min(0.5, 1500 / len(normal))), anomalies=odd)
 
 
+def coupled(name, n_components, folder):
+    """The same rows, for a Boltzmann machine."""
+    found = SETS[name](folder)
+    found.kind, found.params = BoltzmannMachine, {"n_components": n_components}
+    if name == "rf00379":  # the noise of fewer would hide how well the pairs agree
+        found.n_samples = 5000
+    return found
+
+
 def split(rows, share):
     rows = rows.iloc[np.random.default_rng(0).permutation(len(rows))]
     return rows.iloc[: round(share * len(rows))], rows.iloc[round(share * len(rows)) :]
@@ -91,4 +104,5 @@ SETS = {
     **{name: partial(table, name) for name in TABLES},
     "breast_cancer": breast_cancer,
     **{name: partial(anomalies, name) for name in ANOMALIES},
+    **{f"{name}_boltzmann": partial(coupled, name, n) for name, n in COUPLED.items()},
 }

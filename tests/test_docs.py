@@ -55,6 +55,8 @@ def check_for(monkeypatch):
     """Cuts training to the epochs that a check names, and gives the check."""
     n_epochs, default_rng = UpdateBudget.n_epochs, np.random.default_rng
     monkeypatch.setattr("harmonium._tuning.rbm.choose_settings", lambda given, *_: given)
+    monkeypatch.setattr("harmonium._tuning.boltzmann._chosen", lambda given, *_: given)
+    monkeypatch.setattr("harmonium._models.boltzmann.fitted._ANNEALING_WORK", 0)
     monkeypatch.setattr("harmonium._tuning.conditional._FEWEST_FOR_TRIALS", np.inf)
     monkeypatch.setattr(TemperatureLadder, "rungs", lambda _, n: np.linspace(0, 1, min(n, 20)))
     # Some pages give no seed.
@@ -275,6 +277,8 @@ def _(printed):
 
 @checks("notebook", "1-rbm", epochs=10)
 def _(ran, out):
+    assert ran.full.score(ran.patches) > ran.apart + 2
+    assert ran.exact_score == pytest.approx(ran.full.score(ran.patches))
     assert ran.errors[-1] < ran.errors[0]
     assert ran.likelihood == pytest.approx(ran.ours.score(ran.test))
     assert ran.divergence == pytest.approx(ran.ours.kl_divergence(ran.test))
@@ -309,6 +313,20 @@ def _(ran, out):
     assert scores[:2].min() > scores[2:].max() + 2
     assert ran.effects[1] < ran.effects[0] < 0
     assert_drawn("logos.png", "contacts.png", "mutations.png")
+
+
+@checks("python", "couplings", epochs=30)
+def _(ran, out):
+    assert ran.model.couplings_[ran.bonds > 0].mean() == pytest.approx(0.5, abs=0.1)
+    assert abs(ran.model.couplings_[ran.bonds == 0]).max() < 0.1
+    assert "No problems found." in out
+    assert_drawn("pairs.png")
+
+
+@checks("commands", "couplings", epochs=150)
+def _(printed):
+    designs = ["".join(row) for row in read_data("designs.fasta").to_numpy()]
+    assert np.mean([set(x) <= set("WY") or set(x) <= set("EL") for x in designs]) > 0.9
 
 
 @checks("python", "serving", epochs=20)

@@ -5,6 +5,7 @@ from harmonium import (
     DBM,
     DBN,
     RBM,
+    BoltzmannMachine,
     DBNClassifier,
     DBNRegressor,
     DeepAutoencoder,
@@ -25,6 +26,7 @@ BRISK = RBM(
 TUNED = {"n_iter": 15, "learning_rate": 0.05}
 TRANSFORMERS = [
     RBM(4, n_iter=3),
+    BoltzmannMachine(4, n_iter=3, input_range=(-1000, 1000)),  # it refuses measurements
     DBN((4, 3), rbm=BRIEF, n_wake_sleep_iter=2),
     DBM((4, 3), rbm=BRIEF, n_iter=2),
     DeepAutoencoder((4, 2), rbm=BRIEF, n_iter=2),

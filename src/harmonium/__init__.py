@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from harmonium._estimators.autoencoder import DeepAutoencoder
+    from harmonium._estimators.boltzmann import BoltzmannMachine
     from harmonium._estimators.conditional import ConditionalRBM
     from harmonium._estimators.convolutional import ConvolutionalRBM
     from harmonium._estimators.dbm import DBM
@@ -24,6 +25,7 @@ __all__ = [
     "DBM",
     "DBN",
     "RBM",
+    "BoltzmannMachine",
     "ConditionalRBM",
     "ConvolutionalRBM",
     "DBNClassifier",
@@ -39,6 +41,7 @@ __all__ = [
 
 # Names are imported on first use, so that `harmonium --help` does not wait for scikit-learn.
 _HOMES = {
+    "BoltzmannMachine": "_estimators.boltzmann",
     "ConditionalRBM": "_estimators.conditional",
     "ConvolutionalRBM": "_estimators.convolutional",
     "DBM": "_estimators.dbm",

@@ -1,7 +1,7 @@
 """A restricted Boltzmann machine: `E(v, h) = U(v) + U(h) - v'Wh`."""
 
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -69,6 +69,10 @@ class Parameters(NamedTuple):
 class Machine:
     """Weights and two layers on one back end. Training changes their arrays in place."""
 
+    is_restricted: ClassVar[bool] = (
+        True  # whether each layer's units are independent given the other
+    )
+
     backend: Backend
     weights: Weights
     visible: Layer
@@ -116,6 +120,10 @@ class Machine:
     @property
     def n_hidden(self) -> int:
         return self.weights.shape[1]
+
+    @property
+    def n_weights(self) -> int:
+        return self.n_visible * self.n_hidden
 
     def two_valued(self) -> TwoValued | None:
         """In the form that back ends fuse, if it has that form."""

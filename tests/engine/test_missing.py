@@ -52,7 +52,7 @@ def test_listed_cells_are_integrated_out_exactly(backend):
 
 @pytest.mark.parametrize("row", INCOMPLETE)
 def test_annealed_cells_give_the_weight_and_means_of_the_sum(backend, row, monkeypatch):
-    monkeypatch.setattr(completions, "_MOST_LISTED", 0)
+    monkeypatch.setattr(completions, "MOST_LISTED", 0)
     log_weight, means = exact(np.array(row))
     results = found(backend, row, 100)
     assert has_mean(np.exp(results[:, 0] - log_weight), 1)
@@ -61,7 +61,7 @@ def test_annealed_cells_give_the_weight_and_means_of_the_sum(backend, row, monke
 
 @pytest.mark.parametrize("most_listed", [0, 256])
 def test_draws_follow_the_distribution_given_the_observed_cells(backend, most_listed, monkeypatch):
-    monkeypatch.setattr(completions, "_MOST_LISTED", most_listed)
+    monkeypatch.setattr(completions, "MOST_LISTED", most_listed)
     oracle = Oracle.random()
     machine = Machine.on(backend, Parameters(*oracle.parameters))
     rows = np.tile([1, nan, nan, nan], (1000, 1)).astype(backend.dtype)

@@ -136,6 +136,16 @@ class Sites(NamedTuple):
     lateral: Array  # `states @ couplings`
 
 
+class Pairs(NamedTuple):
+    """`Phases` for the couplings among binary units. The rows' weights add up to zero."""
+
+    states: States
+    row_weights: Array
+    means: Array
+    sums: Array  # `row_weights @ states`
+    l1_roots: Array  # a pair's penalty is the product of its two, times `log(1 + 2|J|) / 2`
+
+
 class FusedState(NamedTuple):
     """What an update of an RBM changes in place."""
 
@@ -211,6 +221,17 @@ class Shortcuts(Protocol):
         keys: list[Key],
     ) -> Sites | None:
         """See `Couplings.sweep`. `columns` has their edges, and each unit's span."""
+        return None
+
+    def ascend_couplings(
+        self,
+        couplings: Weights,
+        moments: Moments,
+        rule: UpdateRule,
+        pairs: Pairs,
+        columns: np.ndarray,
+    ) -> bool | None:
+        """See `Couplings.ascend`. `columns` has each unit's. Only this may use these moments."""
         return None
 
 

@@ -24,6 +24,7 @@ Settings = Annotated[
 ]
 _ESTIMATORS = {
     "rbm": "RBM",
+    "boltzmann": "BoltzmannMachine",
     "dbn": "DBN",
     "dbm": "DBM",
     "autoencoder": "DeepAutoencoder",

@@ -24,6 +24,7 @@ from harmonium._tuning.auto import is_auto
 UNIT_RANGE, PIXEL_RANGE = (0.0, 1.0), (0.0, 255.0)
 _ENOUGH_ROWS = 10_000  # to learn an encoding from
 _GLANCED_ROWS = 500
+_MOST_CODES = 32  # in a column of whole numbers that are taken as categories
 # A table could pass for a smaller image, unless its range is exactly that of 8-bit pixels.
 _FEWEST_PIXELS, _FEWEST_8_BIT_PIXELS = 64, 9
 _FEWEST_FAINT_FEATURES = 16
@@ -33,7 +34,8 @@ Visible: TypeAlias = str | Mapping[Any, str]
 InputRange: TypeAlias = Sequence[float] | str
 # A model of "cells" or "frames" must give back single values, so each column gets its own family.
 # Frames are left unstandardised, as a series finds its own wild cells.
-Purpose: TypeAlias = Literal["rows", "cells", "frames"]
+# A model of "states" has only discrete units, so it takes whole numbers as categories.
+Purpose: TypeAlias = Literal["rows", "cells", "frames", "states"]
 # Gives the table of the training rows, and that of all rows to learn the encoding from.
 TableReader = Callable[[Any, Categories], tuple[Table, Table]]
 
@@ -53,6 +55,8 @@ def learn_encoding(
     table, seen = read(X, {})
     encoding = _of_one_family(seen, visible, input_range, purpose)
     is_free = visible == "auto" and not sparse.issparse(X)
+    if purpose == "states" and encoding.layout.continuous:
+        return _learn_by_column(as_frame(X), visible, input_range, read, purpose)
     if is_free and encoding.layout.continuous and purpose != "frames":
         warn_of_codes(seen.sample(_GLANCED_ROWS))
     if purpose != "rows" and is_free and encoding.layout.continuous:
@@ -143,7 +147,7 @@ def _are_intensities(table: Table, top: float, purpose: Purpose) -> bool:
     grey_shares = ((seen > 0) & (seen < 1)).mean(axis=0).filled(0) * (spans > 0)
     if not grey_shares.any():
         return True
-    if purpose != "rows" and np.mean(grey_shares > 0.5) > 0.5:
+    if purpose in ("cells", "frames") and np.mean(grey_shares > 0.5) > 0.5:
         return False  # a drawn bit would say little of the value that is wanted
     go_from_dark_to_light = np.sum(spans > 0.5) >= 2 / 3 * np.sum(spans > 0)
     if top != 1:
@@ -198,6 +202,8 @@ def _learn_by_column(
     asked = _asked_for(frame.columns.tolist(), visible)
     columns = [_observed(column) for _, column in frame.items()]
     families = list(map(_family_of, columns, asked))
+    if purpose == "states" and "gaussian" in families:
+        families, asked = _as_codes(columns, families, asked)
     categories = {
         position: _categories_of(columns[position], asked[position])
         for position, family in enumerate(families)
@@ -224,6 +230,25 @@ def _learn_by_column(
         )
     encoding = Encoding(families, shift, scale, categories, dtypes)
     return encoding if purpose == "frames" else standardised(encoding, seen), table
+
+
+def _as_codes(
+    columns: list[pd.Series], families: list[str], asked: list[str]
+) -> tuple[list[str], list[str]]:
+    """With categories in place of Gaussian units; and in a table of codes, in place of bits too."""
+    for column, family, own in zip(columns, families, asked, strict=True):
+        if family == "gaussian" and (
+            own != "auto" or (column % 1).any() or column.nunique() > _MOST_CODES
+        ):
+            raise ValueError(
+                f"Column {literal(column.name)} holds measurements, and a BoltzmannMachine has "
+                "only discrete units. Cut it into bins, as with pandas.qcut, or use an RBM. If "
+                f"its values are categories, set visible={{{literal(column.name)}: 'categorical'}}."
+            )
+    are_all_codes = set(asked) == {"auto"} and all(x.dtype.kind in "iuf" for x in columns)
+    are_codes = [are_all_codes or family == "gaussian" for family in families]
+    families, asked = (np.where(are_codes, "categorical", x).tolist() for x in (families, asked))
+    return families, asked
 
 
 def _type_name(column: pd.Series) -> str:

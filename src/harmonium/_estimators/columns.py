@@ -163,8 +163,8 @@ class ColumnEstimator(Estimator[T]):
         return tags
 
 
-class WeightsMixin(ColumnEstimator[T]):
-    """Lets other programs use the weights: it shows their inputs, and writes them as ONNX."""
+class NamedUnitsMixin(ColumnEstimator[T]):
+    """Lets other programs use the weights, by showing their inputs."""
 
     @property
     def visible_names_(self) -> np.ndarray:
@@ -193,6 +193,13 @@ class WeightsMixin(ColumnEstimator[T]):
         rows = self._rows(X)
         return np.array(rows.read_dense(slice(None), rows.dtype))
 
+    def _column_names(self) -> list[str]:
+        return feature_names(self) or [f"x{column}" for column in range(self.n_features_in_)]
+
+
+class WeightsMixin(NamedUnitsMixin[T]):
+    """And writes them as ONNX."""
+
     def save_onnx(self, path: FilePath) -> None:
         """Write `predict_proba`, `predict` or `transform`, whichever comes first, as an ONNX graph.
 
@@ -214,9 +221,6 @@ class WeightsMixin(ColumnEstimator[T]):
 
     def _forward_pass(self) -> ForwardPass:
         raise NotImplementedError
-
-    def _column_names(self) -> list[str]:
-        return feature_names(self) or [f"x{column}" for column in range(self.n_features_in_)]
 
 
 def encoding_of(estimator: ColumnEstimator) -> Encoding:

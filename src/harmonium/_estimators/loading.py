@@ -11,6 +11,7 @@ from harmonium._io.model_file import Record, read_record
 # A file chooses among these, and can name no other.
 _KINDS = (
     "RBM",
+    "BoltzmannMachine",
     "ConditionalRBM",
     "ConvolutionalRBM",
     "DBM",

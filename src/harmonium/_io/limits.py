@@ -39,8 +39,11 @@ def check_columns(n_columns: int) -> None:
         )
 
 
-def check_weights(n_weights: int, bytes_a_weight: int = _LEAST_BYTES_A_WEIGHT) -> None:
-    fix = "Use fewer hidden units (--hidden) or fewer columns."
+def check_weights(
+    n_weights: int,
+    bytes_a_weight: int = _LEAST_BYTES_A_WEIGHT,
+    fix: str = "Use fewer hidden units (--hidden) or fewer columns.",
+) -> None:
     if n_weights > MOST_WEIGHTS:
         raise ValueError(
             f"The model would have {n_weights:,} weights, and the limit is {MOST_WEIGHTS:,}. {fix}"

@@ -14,7 +14,7 @@ from harmonium._common.blocks import blocks
 from harmonium._common.keys import Key, fold, row_keys, uniforms
 from harmonium._likelihood.ais import anneal
 from harmonium._machine import Machine
-from harmonium._sampling.missing import MissingValueLadder, missing_value_betas, padded
+from harmonium._sampling.missing import missing_value_betas, missing_value_ladder, padded
 from harmonium._units.layout import FAMILIES
 
 MOST_LISTED = 256
@@ -138,7 +138,7 @@ def _annealed(
 ) -> Completions:
     n_rows, width = values.shape
     keys = np.column_stack([fold(keys, chain) for chain in range(_N_CHAINS)]).ravel()
-    ladder = MissingValueLadder(machine, base, values.repeat(_N_CHAINS, axis=0))
+    ladder = missing_value_ladder(machine, base, values.repeat(_N_CHAINS, axis=0))
     start = ladder.draw_base(len(keys), fold(keys, "base"))
     scores, chains = anneal(
         ladder, start, missing_value_betas(n_temperatures), fold(keys, "anneal")
@@ -149,9 +149,9 @@ def _annealed(
 
     kept, summed = [], machine.backend.array(np.zeros((len(keys), width)))
     for step in range(_N_KEPT * _SWEEPS_APART):
-        field = machine.visible_field(machine.hidden.draw(chains.field, fold(keys, 2 * step)))
-        summed += machine.visible.mean(field)
-        chains = ladder.chains_at(machine.visible.draw(field, fold(keys, 2 * step + 1)))
+        own_keys = fold(keys, 2 * step), fold(keys, 2 * step + 1)
+        latest, chains = ladder.means_and_sweep(chains, own_keys)
+        summed += latest
         if (step + 1) % _SWEEPS_APART == 0:
             kept.append(ladder.merged(chains.visible))
     by_chain = np.asarray(ladder.merged(summed / (_N_KEPT * _SWEEPS_APART)))

@@ -43,13 +43,15 @@ def sample_exactly(machine: Machine, n_samples: int, key: Key, beta: float = 1.0
 
 def _smaller_first(machine: Machine) -> Machine:
     visible, hidden = machine.layouts
-    return machine if visible.n_states <= hidden.n_states else machine.flipped()
+    may_flip = machine.is_restricted and hidden.n_states < visible.n_states
+    return machine.flipped() if may_flip else machine
 
 
 def _log_marginals(machine: Machine) -> Iterator[np.ndarray]:
     """`-F(v)` for every visible state, in the order of their codes."""
     # Short blocks keep the fields in cache.
-    for block in blocks(int(machine.visible.layout.n_states), 16 * machine.n_hidden):
+    width = max(16 * machine.n_hidden, machine.n_visible)
+    for block in blocks(int(machine.visible.layout.n_states), width):
         states = _decode(machine, np.arange(block.start, block.stop))
         yield -np.asarray(machine.free_energy(states))
 

@@ -1,6 +1,7 @@
 """Pseudo-likelihood: how well each column is predicted from all of the others."""
 
 from collections.abc import Iterable
+from functools import singledispatch
 
 import numpy as np
 from scipy.special import logsumexp
@@ -12,6 +13,7 @@ from harmonium._machine import Machine
 from harmonium._units.layout import Layout
 
 
+@singledispatch
 def pseudo_log_likelihood(machine: Machine, visible: States) -> np.ndarray:
     """`Σ_i log p(v_i | the rest)` for each row; a cross-entropy where `v_i` is grey."""
     backend = machine.backend
@@ -100,6 +102,6 @@ def bernoulli_terms(
         if may_be_grey and (value != nearest).any():
             near = log_normalizer(field + (nearest - value)[:, None] * weights[unit])
         far = log_normalizer(field + (1 - nearest - value)[:, None] * weights[unit])
-        log_odds = machine.visible.bias[unit] + (far - near) * (1 - 2 * nearest)
+        log_odds = machine.visible.bias[..., unit] + (far - near) * (1 - 2 * nearest)
         total = total + (value * log_odds - np.logaddexp(0, log_odds))
     return total

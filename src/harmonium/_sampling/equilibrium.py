@@ -37,7 +37,7 @@ class FilledRungs(NamedTuple):
 
 def population_for(machine: Machine, n_samples: int) -> int:
     """A larger one weighs the modes better. Many samples need that, and a small model is cheap."""
-    n_weights = machine.n_visible * machine.n_hidden
+    n_weights = machine.n_weights
     wanted = max(25_000_000 // n_weights, 1 << (_CHAINS_A_REPLICA * n_samples - 1).bit_length())
     return int(np.clip(min(wanted, 200_000_000 // n_weights), *_POPULATIONS))
 

@@ -1,5 +1,6 @@
 """Block Gibbs sampling."""
 
+from functools import singledispatch
 from itertools import cycle
 
 import numpy as np
@@ -11,6 +12,7 @@ from harmonium._machine import Machine
 _QUENCHED_STARTS, _QUENCH_STEPS = 64, 30
 
 
+@singledispatch
 def gibbs(machine: Machine, visible: States, n_steps: int, key: Key) -> States:
     """The visible states after going up and down `n_steps` times."""
     return alternate(machine, visible, [fold(key, half_step) for half_step in range(2 * n_steps)])

@@ -4,6 +4,8 @@ A chain that starts at a guess would stay there, as the guess sways the hidden u
 correct it. So the missing cells are annealed: their input to the hidden layer grows from nothing.
 """
 
+from functools import singledispatch
+
 import numpy as np
 
 from harmonium._backends.protocol import Array, States, Step
@@ -55,16 +57,33 @@ class MissingValueLadder(TemperatureLadder):
 
     def log_base_partition(self) -> Array:
         """For each row."""
-        machine, layout = self.machine, self._base.layout
+        machine = self.machine
         total = machine.hidden.log_normalizer(self._anchor) - machine.visible.self_energy(
             self._held
         )
-        starts, of_columns = layout.edges[:-1], np.empty(len(layout.sizes))
-        for family, size in set(zip(layout.families.tolist(), layout.sizes.tolist(), strict=True)):
-            alike = np.flatnonzero((layout.families == family) & (layout.sizes == size))
-            fields = self._backend.array(self._base_field[starts[alike, None] + np.arange(size)])
-            of_columns[alike] = np.asarray(self._base.column(alike[0]).log_normalizer(fields))
-        return total + (self._free[:, starts] * of_columns).sum(axis=1)
+        return total + log_free_partition(self._base, self._base_field, self._free)
+
+    def means_and_sweep(self, chains: Chains, keys: tuple[Key, Key]) -> tuple[Array, Chains]:
+        """At beta 1, with the means from which the visible units are drawn."""
+        machine = self.machine
+        field = machine.visible_field(machine.hidden.draw(chains.field, keys[0]))
+        return machine.visible.mean(field), self.chains_at(machine.visible.draw(field, keys[1]))
+
+
+@singledispatch
+def missing_value_ladder(machine: Machine, base: np.ndarray, values: Array) -> MissingValueLadder:
+    return MissingValueLadder(machine, base, values)
+
+
+def log_free_partition(layer: Layer, field: np.ndarray, free: Array) -> Array:
+    """For each row, that of independent columns in which the units are `free`."""
+    layout = layer.layout
+    starts, of_columns = layout.edges[:-1], np.empty(len(layout.sizes))
+    for family, size in set(zip(layout.families.tolist(), layout.sizes.tolist(), strict=True)):
+        alike = np.flatnonzero((layout.families == family) & (layout.sizes == size))
+        fields = layer.backend.array(field[starts[alike, None] + np.arange(size)])
+        of_columns[alike] = np.asarray(layer.column(alike[0]).log_normalizer(fields))
+    return (free[:, starts] * of_columns).sum(axis=1)
 
 
 def missing_value_betas(n_steps: int) -> np.ndarray:
@@ -84,7 +103,7 @@ def fill_quickly(
     if not len(incomplete):
         return values
     filled = backend.array(values)
-    ladder = MissingValueLadder(
+    ladder = missing_value_ladder(
         machine, base, padded(filled[incomplete, heeded], machine.n_visible)
     )
     chains = ladder.draw_base(len(incomplete), fold(key, "base"))

@@ -6,6 +6,7 @@ machine's own weights, and the change of weights is part of the step to that run
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import singledispatch
 from itertools import pairwise
 
 import numpy as np
@@ -19,6 +20,7 @@ from harmonium._sampling.temperatures import Chains, TemperatureLadder
 _MOST_ERROR = 0.35  # nats, by which rounding may spread the energies; more would cost AIS precision
 
 
+@singledispatch
 def temperature_ladder(
     machine: Machine, base: np.ndarray, landmarks: States | None = None
 ) -> TemperatureLadder:

@@ -9,11 +9,20 @@ takes the value whose field plus noise is largest, so an infinite outside field 
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
-from typing import Self
+from typing import Self, cast
 
 import numpy as np
 
-from harmonium._backends.protocol import Array, Backend, Sites, Weights
+from harmonium._backends.protocol import (
+    Array,
+    Backend,
+    Moments,
+    Pairs,
+    Sites,
+    States,
+    UpdateRule,
+    Weights,
+)
 from harmonium._common.keys import Key
 from harmonium._units.layout import Layout
 
@@ -33,7 +42,12 @@ class Couplings:
     def sites_at(self, states: Array) -> Sites:
         """From dense states."""
         zeros = self.backend.array(np.zeros(self.layout.width))
-        return Sites(states, self.backend.project(states, self.weights.up, zeros))
+        return Sites(states, self.backend.project(self.packed(states), self.weights.up, zeros))
+
+    def packed(self, states: Array) -> States:
+        """Dense states, as bits if those are quicker to multiply."""
+        bits = self.backend.packed(states)
+        return states if bits is None else bits
 
     def sweep(self, sites: Sites, outside: Array, beta: float | Array, keys: list[Key]) -> Sites:
         """Draw each column in turn, once for each key. The sites given are left as they are.
@@ -45,7 +59,10 @@ class Couplings:
         if swept is not None:
             return swept
         states, lateral = backend.array(sites.states), sites.lateral
-        matrix, betas = backend.copy_of(self.weights), backend.array(beta).reshape(-1, 1)
+        matrix, betas = (
+            backend.copy_of(self.weights),
+            backend.array(cast(Array, beta)).reshape(-1, 1),
+        )
         for key in keys:
             u = backend.uniforms(key, *states.shape)
             noise = np.log(np.where(spans > 0, u / (1 - u), -1 / np.log(u))) / spans.clip(1)
@@ -60,6 +77,17 @@ class Couplings:
                 lateral = backend.project(new - states[:, start:stop], rows, lateral)
                 states[:, start:stop] = new
         return Sites(states, lateral)
+
+    def ascend(self, moments: Moments, rule: UpdateRule, pairs: Pairs) -> None:
+        """Move J along the weighted sum of `(x - means)(x - means)'`. Only on the CPU."""
+        columns = np.arange(len(self.layout.sizes)).repeat(self.layout.sizes)
+        if not self.backend.ascend_couplings(self.weights, moments, rule, pairs, columns):
+            centred, matrix = pairs.states - pairs.means, self.weights.up
+            gradient = np.einsum("ru,rv->uv", centred * pairs.row_weights[:, None], centred)
+            l1 = np.outer(pairs.l1_roots, pairs.l1_roots) / (1 + 2 * np.abs(matrix))
+            gradient = (gradient + gradient.T) / 2 - l1 * np.sign(matrix)
+            gradient *= columns[:, None] != columns
+            self.backend.update(matrix, gradient, moments, rule)
 
     @cached_property
     def _spans(self) -> np.ndarray:

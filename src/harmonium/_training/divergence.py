@@ -16,7 +16,7 @@ def refuse_overflow(arrays: object, config: OptimizerConfig) -> None:
         for branch in arrays.values() if isinstance(arrays, dict) else arrays:
             refuse_overflow(branch, config)
     # Squares of anything larger overflow float32.
-    elif not float(abs(cast(Array, arrays)).max()) < 1e15:
+    elif (array := cast(Array, arrays)).size and not float(abs(array).max()) < 1e15:
         raise DivergenceError(f"Training diverged: the weights overflowed. {rate_too_high(config)}")
 
 

@@ -17,7 +17,6 @@ from harmonium._models.rbm.fitted import FittedRBM, TrainingState
 from harmonium._training.dataset import Dataset
 from harmonium._tuning import rbm_checks
 from harmonium._tuning.checks import likely_cause
-from harmonium._tuning.rbm_defaults import RBMSettings
 from harmonium._tuning.samples import (
     FEWEST_ROWS,
     compare,
@@ -96,7 +95,7 @@ class Diagnosis:
 
 
 def diagnose(
-    rbm: FittedRBM, settings: RBMSettings, data: Dataset, device: Device, key: Key
+    rbm: FittedRBM, settings: object, data: Dataset, device: Device, key: Key
 ) -> Diagnosis:
     if not has_enough_rows(data):
         raise ValueError(
@@ -106,14 +105,14 @@ def diagnose(
     # The second run has a ladder of its own, as runs that shared one would share its errors.
     first, _ = draw_units(rbm, device, _N_SAMPLES, fold(key, 0))
     second, _ = draw_units(rbm.with_another_ladder(), device, _N_SAMPLES, fold(key, 1))
-    log_z, (visible, hidden) = scoring.log_partition(rbm, device), rbm.layouts
+    log_z, visible = scoring.log_partition(rbm, device), rbm.layouts[0]
     with device.backend() as backend:
         machine = rbm.on(backend)
         rows = shuffled_states(data, machine, key)
         scores = -np.asarray(machine.free_energy(backend.states(rows))) - log_z.value
         problems = list(rbm_checks.check_penalty(machine, rows, settings))
         n_erased = rbm_checks.count_erased(machine, rows)
-    comparison = compare(rows, [first, second], visible, hidden.width, key)
+    comparison = compare(rows, [first, second], visible, rbm.n_patterns, key)
     cause, may_temper = _cause(rbm.training, rows), rbm_checks.could_temper(rbm)
     if not problems:
         problems += rbm_checks.check_samples(

@@ -8,7 +8,7 @@ from harmonium._backends.numpy import NumpyBackend
 from harmonium._backends.protocol import Backend
 from harmonium._common.keys import Key, fold
 from harmonium._likelihood.ais import ais_log_partition
-from harmonium._likelihood.exact import enumeration_cost, exact_log_partition
+from harmonium._likelihood.exact import exact_log_partition
 from harmonium._machine import Machine
 from harmonium._models.rbm.config import TrainingConfig
 from harmonium._models.rbm.fitted import FittedRBM, TrainingState
@@ -21,7 +21,6 @@ from harmonium._training.monitor import MonitoredRows
 from harmonium._training.run import Run
 from harmonium._tuning.auto import is_auto
 from harmonium._tuning.checks import FEW_UPDATES, Baseline, check_baseline, likely_cause
-from harmonium._tuning.rbm_defaults import RBMSettings
 from harmonium._tuning.samples import Comparison, compare, has_enough_rows, shuffled_states
 from harmonium._units.layer import Layer
 from harmonium._units.layout import Layout
@@ -78,6 +77,8 @@ def compare_roughly(
     data: Dataset,
     run: Run,
     to_rows: Callable[[np.ndarray, Key], np.ndarray] = lambda units, _: units,
+    *,
+    may_confirm: bool = True,
 ) -> Comparison | None:
     """With samples that are cheap beside the run, where there is enough to go by.
 
@@ -85,7 +86,7 @@ def compare_roughly(
     """
     if rbm.trained.n_updates < FEW_UPDATES or not has_enough_rows(data):
         return None
-    key, layout, n_hidden = fold(run.key, "samples"), data.rows.layout, rbm.layouts[1].width
+    key, layout, n_hidden = fold(run.key, "samples"), data.rows.layout, rbm.n_patterns
     with rbm.ladder(run.device) as ladder:
         rows = shuffled_states(data, ladder.machine, key)
 
@@ -93,7 +94,7 @@ def compare_roughly(
             states = sample_by_annealing(ladder, _ROUGH_CHAINS, _ROUGH_CHAINS, n_rungs, key)
             return to_rows(np.asarray(ladder.machine.visible.dense(states)), key)
 
-        for n_rungs in _ROUGH_RUNGS:
+        for n_rungs in _ROUGH_RUNGS[: 1 + may_confirm]:
             runs = [draw(n_rungs, fold(key, n_rungs + number)) for number in range(2)]
             found = run.group.broadcast(compare(rows, runs, layout, n_hidden, key, _ROUGH_SLACK))
             if not found.fault:
@@ -105,7 +106,8 @@ def could_temper(rbm: FittedRBM) -> bool:
     """Whether "ptt" is open to this model, and has not been tried."""
     config = rbm.training.config if rbm.training else None
     is_ruled_out = config is not None and (config.algorithm == "ptt" or config.l1_squared > 0)
-    return not is_ruled_out and not all(layout.continuous for layout in rbm.layouts)
+    has_discrete_side = not all(layout.continuous for layout in rbm.layouts)
+    return rbm.is_restricted and has_discrete_side and not is_ruled_out
 
 
 def check_samples(
@@ -130,9 +132,9 @@ def check_samples(
     yield f"{fault.text} {cause or usual}"
 
 
-def check_penalty(machine: Machine, rows: np.ndarray, settings: RBMSettings) -> Iterator[str]:
+def check_penalty(machine: Machine, rows: np.ndarray, settings: object) -> Iterator[str]:
     """Only a penalty that the user chose. An "auto" one may well leave idle what is not needed."""
-    chosen = {name: getattr(settings, name) for name in ("l1", "l1_squared", "weight_decay")}
+    chosen = {name: getattr(settings, name, 0) for name in ("l1", "l1_squared", "weight_decay")}
     named = [f"{name}={value:g}" for name, value in chosen.items() if value and not is_auto(value)]
     n_erased = count_erased(machine, rows)
     if named and n_erased > _MOST_ERASED * machine.n_hidden:
@@ -173,7 +175,7 @@ def rough_log_partition(rbm: FittedRBM, machine: Machine, key: Key) -> float:
     # Early stopping may have gone back from the last frozen model.
     if rbm.has_trajectory and np.array_equal(state.learner["frozen"], rbm.parameters.to_vector()):
         return float(state.learner["log_z"])
-    if enumeration_cost(*machine.layouts) <= 2**20:
+    if rbm.enumeration_cost <= 2**20:
         return exact_log_partition(machine).value
     ladder = temperature_ladder(machine, state.base(rbm.layouts[0]))
     return ais_log_partition(ladder, int(np.clip(state.n_updates // 50, 20, 500)), 32, key).value

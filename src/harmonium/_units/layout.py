@@ -53,6 +53,7 @@ class Layout:
         self.edges = np.append(0, np.cumsum(self.sizes))
         self.width = int(self.edges[-1])
         self.blocks = [self._block(name) for name in FAMILIES if name in self.families]
+        self.blocks = self.blocks or [self._block("bernoulli")]  # a layer may have no units
         self.binary = all(block.family.binary for block in self.blocks)
         self.continuous = any(block.family.continuous for block in self.blocks)
         self.parameters = {n: p for b in self.blocks for n, p in b.family.parameters.items()}
@@ -71,7 +72,7 @@ class Layout:
     @property
     def family(self) -> str:
         """The first column's, and so that of a whole hidden layer."""
-        return str(self.families[0])
+        return str(self.families[0]) if self.width else "bernoulli"
 
     @property
     def off(self) -> float:

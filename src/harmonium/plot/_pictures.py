@@ -105,7 +105,8 @@ def weights(
     Parameters
     ----------
     model : estimator
-        A fitted model. At most 500 units of its first hidden layer are drawn.
+        A fitted model. At most 500 units of its first hidden layer are drawn. Without hidden units,
+        each visible unit's couplings are.
     image_shape : (height, width), optional
         As in `images`.
     ax : Axes, optional
@@ -135,7 +136,7 @@ def weights(
         _weight_scale(rows, cmap),
         title="Weights",
         n_rows=n_hidden,
-        row_name="hidden unit",
+        row_name="hidden unit" if fitted_of(model).hidden[0].width else "unit",
         names=names and encoding_of(model).unit_names(names),
         image_shape=image_shape or _shape_of(images),
         ax=ax,

@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from harmonium._estimators.rbm import RBM
+from harmonium._estimators.energy import EnergyModel
 from harmonium._io.libraries import optional
 from harmonium.plot._inputs import as_numbers, check_count
 from harmonium.sequences._couplings import NEAREST_CONTACT, ranked_pairs
@@ -30,12 +30,12 @@ _CHEMISTRY = {
 _BASES = {"A": "tab:green", "C": "tab:blue", "G": "tab:orange", "TU": "tab:red"}
 
 
-def logos(model: RBM, units: int | Iterable[int] | None = None) -> Figure:
+def logos(model: EnergyModel, units: int | Iterable[int] | None = None) -> Figure:
     """Draw hidden units' weights as letters: upward where they excite the unit, else downward.
 
     Parameters
     ----------
-    model : RBM
+    model : RBM or BoltzmannMachine
         Fitted on an alignment.
     units : int or list of int, optional
         Rows of `components_`. By default, the 20 with the largest weights.
@@ -46,6 +46,8 @@ def logos(model: RBM, units: int | Iterable[int] | None = None) -> Figure:
         With amino acids coloured by their chemistry. It needs the extra ``harmonium[logos]``.
     """
     rbm = of_sequences(model)
+    if not len(rbm.components_):
+        raise ValueError("A logo shows a hidden unit, and this model has none. Draw its contacts.")
     weights, letters = centred_weights(rbm), list(map(str, letters_of(rbm)))
     strongest = np.argsort(-weights.var(axis=2).sum(axis=1))[:_N_STRONGEST]
     chosen = (

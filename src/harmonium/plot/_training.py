@@ -87,7 +87,8 @@ def diagnostics(model: Estimator, X: Any = None) -> Figure:
     model = of_columns(model)
     validated = {f"val_{metric}" for metric in model.history_}
     metrics = [metric for metric in model.history_ if metric not in validated]
-    has_probabilities = hasattr(model, "transform") and fitted_of(model).hidden[-1].only_bernoulli
+    top = fitted_of(model).hidden[-1]
+    has_probabilities = hasattr(model, "transform") and top.only_bernoulli and top.width > 0
     activity = _activity(model, as_table(X)) if has_probabilities and X is not None else None
 
     figure, panels = _new_sheet(len(metrics) + 1 + (activity is not None))

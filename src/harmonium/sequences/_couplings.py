@@ -6,7 +6,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from harmonium._common.blocks import blocks
-from harmonium._estimators.rbm import RBM, coupling_factors, weighted_rows
+from harmonium._estimators.energy import (
+    EnergyModel,
+    coupling_factors,
+    direct_couplings,
+    weighted_rows,
+)
 from harmonium._training.dataset import Dataset
 from harmonium.sequences._sites import (
     GAP,
@@ -19,14 +24,16 @@ from harmonium.sequences._sites import (
 NEAREST_CONTACT = 5  # sites apart; nearer ones touch in any fold
 
 
-def couplings(model: RBM, alignment: Any, *, sample_weight: ArrayLike | None = None) -> np.ndarray:
+def couplings(
+    model: EnergyModel, alignment: Any, *, sample_weight: ArrayLike | None = None
+) -> np.ndarray:
     """Give what each pair of letters at two sites adds to a sequence's log-likelihood.
 
     These are the values of `RBM.couplings`, by site and letter.
 
     Parameters
     ----------
-    model : RBM
+    model : RBM or BoltzmannMachine
         Fitted on an alignment.
     alignment : DataFrame of shape (n_sequences, n_sites)
     sample_weight : array-like of shape (n_sequences,), optional
@@ -38,14 +45,12 @@ def couplings(model: RBM, alignment: Any, *, sample_weight: ArrayLike | None = N
         ``model.categories_``.
     """
     rbm = of_sequences(model)
-    factors = _factors(rbm, weighted_rows(rbm, in_letters_of(rbm, alignment), sample_weight))
-    result, sites = np.tensordot(factors, factors, (0, 0)), np.arange(factors.shape[1])
-    result[sites, :, sites] = 0
-    return result
+    by_unit = rbm.couplings(in_letters_of(rbm, alignment), sample_weight=sample_weight)
+    return np.nan_to_num(by_site(rbm, np.moveaxis(by_site(rbm, by_unit), 0, -1)), copy=False)
 
 
 def contact_scores(
-    model: RBM, alignment: Any, *, sample_weight: ArrayLike | None = None
+    model: EnergyModel, alignment: Any, *, sample_weight: ArrayLike | None = None
 ) -> np.ndarray:
     """Score each pair of sites. Those with the highest scores tend to touch in the folded molecule.
 
@@ -56,7 +61,7 @@ def contact_scores(
 
     Parameters
     ----------
-    model : RBM
+    model : RBM or BoltzmannMachine
         Fitted on an alignment.
     alignment : DataFrame of shape (n_sequences, n_sites)
     sample_weight : array-like of shape (n_sequences,), optional
@@ -68,12 +73,18 @@ def contact_scores(
     """
     rbm = of_sequences(model)
     data = weighted_rows(rbm, in_letters_of(rbm, alignment), sample_weight)
-    factors, shares = _factors(rbm, data), _letter_shares(rbm, data)
-    factors = (factors - (factors * shares).sum(axis=2, keepdims=True)) * np.sqrt(shares)
-    _, n_sites, n_letters = factors.shape
+    shares, direct = _letter_shares(rbm, data), direct_couplings(rbm)
+
+    def weighed(by_unit: np.ndarray, sites: slice = slice(None)) -> np.ndarray:
+        values, own = np.nan_to_num(by_site(rbm, by_unit, sites)), shares[sites]
+        return (values - (values * own).sum(axis=-1, keepdims=True)) * np.sqrt(own)
+
+    factors, (n_sites, n_letters) = weighed(coupling_factors(rbm, data)), shares.shape
     norms = np.empty((n_sites, n_sites))
     for block in blocks(n_sites, n_sites * n_letters**2):  # all couplings could take gigabytes
         own = np.tensordot(factors[:, block], factors, (0, 0))
+        if direct is not None:
+            own += weighed(np.moveaxis(weighed(direct, block), 0, -1))
         norms[block] = np.sqrt(np.einsum("iajb,iajb->ij", own, own))
     np.fill_diagonal(norms, 0)
     norms = (norms + norms.T) / 2
@@ -89,12 +100,7 @@ def ranked_pairs(scores: np.ndarray, separation: int) -> np.ndarray:
     return pairs[np.argsort(-scores[*pairs.T], kind="stable")]
 
 
-def _factors(rbm: RBM, data: Dataset) -> np.ndarray:
-    """Hidden units x sites x letters. A coupling is the dot product of two of its columns."""
-    return np.nan_to_num(by_site(rbm, coupling_factors(rbm, data)))
-
-
-def _letter_shares(rbm: RBM, data: Dataset) -> np.ndarray:
+def _letter_shares(rbm: EnergyModel, data: Dataset) -> np.ndarray:
     """Sites x letters. A rare letter gets little, as its couplings rest on few sequences."""
     seen = by_site(rbm, data.means)
     seen[:, [letter == GAP for letter in letters_of(rbm)]] = np.nan

@@ -9,7 +9,7 @@ import pandas as pd
 
 from harmonium._common.blocks import blocks
 from harmonium._estimators.base import feature_names
-from harmonium._estimators.rbm import RBM
+from harmonium._estimators.energy import EnergyModel
 from harmonium._io.cells import shown
 from harmonium.sequences._notation import HOW_TO_WRITE, STOP, is_mutant, substitutions
 from harmonium.sequences._numbering import Residue, numbered_residues
@@ -20,13 +20,13 @@ Changes = dict[int, Any] | None
 
 
 def mutation_effects(
-    model: RBM, alignment: Any, mutants: str | Iterable[str] | None = None
+    model: EnergyModel, alignment: Any, mutants: str | Iterable[str] | None = None
 ) -> np.ndarray | pd.DataFrame:
     """Give mutants' gain in log-likelihood over the wild type, in nats: negative if harmful.
 
     Parameters
     ----------
-    model : RBM
+    model : RBM or BoltzmannMachine
         Fitted on an alignment.
     alignment : DataFrame of shape (n_sequences, n_sites)
         Its first sequence is the wild type. If that one's title ends in a range, such as
@@ -97,7 +97,7 @@ def _span(residues: dict[int, Residue]) -> str:
     return f"from {min(residues, default=0)} to {max(residues, default=0)}"
 
 
-def _gains(rbm: RBM, alignment: pd.DataFrame, mutants: list[Changes]) -> np.ndarray:
+def _gains(rbm: EnergyModel, alignment: pd.DataFrame, mutants: list[Changes]) -> np.ndarray:
     def free_energies(cells: np.ndarray) -> np.ndarray:
         named = pd.DataFrame(cells, columns=alignment.columns, dtype=object)
         return rbm.free_energy(named if feature_names(rbm) else cells)

@@ -7,8 +7,8 @@ import pandas as pd
 
 from harmonium._data.containers import standard_form
 from harmonium._estimators.base import Estimator
+from harmonium._estimators.energy import EnergyModel
 from harmonium._estimators.imputer import rbm_if_imputer
-from harmonium._estimators.rbm import RBM
 from harmonium._io.fasta import synonyms
 
 GAP = "-"
@@ -25,7 +25,7 @@ def as_alignment(alignment: Any) -> pd.DataFrame:
     return pd.DataFrame(table) if not isinstance(table, pd.DataFrame) else table
 
 
-def in_letters_of(rbm: RBM, alignment: Any) -> pd.DataFrame:
+def in_letters_of(rbm: EnergyModel, alignment: Any) -> pd.DataFrame:
     """Write T for U or the reverse, if the model was trained on the other spelling."""
     table = as_alignment(alignment)
     respelt = synonyms(letters_of(rbm))
@@ -34,12 +34,12 @@ def in_letters_of(rbm: RBM, alignment: Any) -> pd.DataFrame:
     return table.astype(object).replace(respelt)
 
 
-def of_sequences(model: Estimator) -> RBM:
+def of_sequences(model: Estimator) -> EnergyModel:
     """The model, if it is an RBM whose columns are all categories."""
     if getattr(model, "n_features_in_", None) is None:
         raise ValueError(f"This {type(model).__name__} is not a fitted RBM. Fit one first.")
     rbm = rbm_if_imputer(model)
-    if not (isinstance(rbm, RBM) and rbm.visible_ == "categorical"):
+    if not (isinstance(rbm, EnergyModel) and rbm.visible_ == "categorical"):
         raise ValueError(
             f"This {type(model).__name__} is not an RBM of sequences. Train one on an alignment, "
             "or if its letters are written as numbers, with visible='categorical'."
@@ -49,27 +49,29 @@ def of_sequences(model: Estimator) -> RBM:
 
 def is_of_sequences(model: Estimator) -> bool:
     """Whether it is an RBM whose columns share one alphabet, as those of an alignment do."""
-    if not (isinstance(model, RBM) and model.visible_ == "categorical"):
+    if not (isinstance(model, EnergyModel) and model.visible_ == "categorical"):
         return False
     first, *others = model.categories_.values()
     return GAP in first and all(own == first for own in others)
 
 
-def letters_of(rbm: RBM) -> list[Any]:
+def letters_of(rbm: EnergyModel) -> list[Any]:
     """The letters of all sites, in the order of the model's categories."""
     return list(dict.fromkeys(letter for own in rbm.categories_.values() for letter in own))
 
 
-def by_site(rbm: RBM, values: np.ndarray) -> np.ndarray:
+def by_site(rbm: EnergyModel, values: np.ndarray, which: slice = slice(None)) -> np.ndarray:
     """Reshape the last axis from visible units to sites x letters. A lacking letter is NaN."""
     letters, categories = letters_of(rbm), list(rbm.categories_.values())
+    edges = np.cumsum([0, *map(len, categories)])
+    values, categories = values[..., edges[:-1][which][0] : edges[1:][which][-1]], categories[which]
     sites = np.arange(len(categories)).repeat(list(map(len, categories)))
     result = np.full((*values.shape[:-1], len(categories), len(letters)), np.nan)
     result[..., sites, [letters.index(x) for own in categories for x in own]] = values
     return result
 
 
-def centred_weights(rbm: RBM) -> np.ndarray:
+def centred_weights(rbm: EnergyModel) -> np.ndarray:
     """Hidden units x sites x letters, with 0 for a letter that a site lacks.
 
     Each site has exactly one letter, so shifting all its weights only shifts a unit's bias. The

@@ -72,7 +72,7 @@ def _correlate_dense(
 
 
 @inlined
-def _step(
+def rule_step(
     gradient: Any, weights: Any, at: Any, velocity: np.ndarray, mean_square: np.ndarray, rule: Any
 ) -> Any:
     """`UpdateRule`, for 64 weights. An empty moment is one that is not in use."""
@@ -209,7 +209,7 @@ def ascend(
             if len(l1_by_unit):
                 l1 = v.read(l1_by_unit, (tile * LANES,), 0.0)
                 gradient -= v.maximum(v.minimum(weights * 1e30, l1), 0.0 - l1)
-            step = _step(gradient, weights, at, velocity, mean_square, rule)
+            step = rule_step(gradient, weights, at, velocity, mean_square, rule)
             weights += step
             v.store(up, at, weights)
             if copies is not None:
@@ -254,7 +254,7 @@ def update_vector(
         v.store(kept, (0, 0), v.read(velocity, at, 0.0))
         v.store(kept, (1, 0), v.read(squares, at, 0.0))
         values = v.read(parameter, at, 0.0)
-        step = _step(v.read(gradient, at, 0.0), values, (0,), own_velocity, own_squares, rule)
+        step = rule_step(v.read(gradient, at, 0.0), values, (0,), own_velocity, own_squares, rule)
         v.write(gradient, at, step)
         v.write(parameter, at, values + step)
         v.write(velocity, at, v.load(kept, (0, 0)))

@@ -37,6 +37,7 @@ from harmonium._backends.numba.arguments import (
     stream,
     streams,
 )
+from harmonium._backends.numba.pairs import ascend_pairs
 from harmonium._backends.numba.short_lists import LONGEST_ROW
 from harmonium._backends.numba.sites import sweeps
 from harmonium._backends.numpy import NumpyBackend
@@ -48,6 +49,7 @@ from harmonium._backends.protocol import (
     Matrix,
     Mix,
     Moments,
+    Pairs,
     PerLayer,
     Phases,
     RoundedCopy,
@@ -361,6 +363,20 @@ class NumbaBackend(NumpyBackend):
         if keys:
             sweeps(threads, *given, *moved)
         return moved
+
+    def ascend_couplings(
+        self,
+        couplings: Weights,
+        moments: Moments,
+        rule: UpdateRule,
+        pairs: Pairs,
+        columns: np.ndarray,
+    ) -> bool:
+        threads = self._threads(len(pairs.states) * couplings.up.size, _THREADED_PRODUCT)
+        matrices, vectors = (couplings.up, *map(or_empty, moments)), (*pairs[1:], columns)
+        given = tuple(map(float, rule[:6])), known_bits(pairs.states, 0), *map(as_floats, vectors)
+        ascend_pairs(threads, matrices, *given)
+        return True
 
     def _by_unit(self, kernel: Any, field: Array, spread: Array, *key: Any) -> Array:
         result = np.empty(field.shape, np.float32)

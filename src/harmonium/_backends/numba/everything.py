@@ -11,6 +11,7 @@ from harmonium._backends.protocol import (
     FusedState,
     Mix,
     Moments,
+    Pairs,
     PerLayer,
     Phases,
     Sites,
@@ -58,6 +59,7 @@ def compile_all() -> str:
     backend.project_at(field, exact.up, cells)
     backend.draw_categories_given(field, exact, Tempered(vector, vector, 1.0), edges, 0)
     backend.sweep_sites(Sites(field, field), exact, (edges, 0 * vector), vector, 1.0, [0])
+    backend.ascend_couplings(exact, no_moments, rule, Pairs(bits, *[vector] * 4), vector)
     copy = backend.rounded(exact)
     assert copy is not None
     copy.anneal(TwoValued(rounded, biases, (0, 0)), vector, (bits, field), field[:2], [], True)

@@ -94,7 +94,7 @@ def mutations(
         outputs.write(table if mutants else table.reset_index(), out)
 
 
-def _model_and_rows(model_file: Path, alignment: Path, read: Reader) -> tuple["harmonium.RBM", Any]:
+def _model_and_rows(model_file: Path, alignment: Path, read: Reader) -> tuple[Any, Any]:
     from harmonium._cli.matching import read_for
     from harmonium.sequences._sites import as_alignment, of_sequences
 

@@ -15,6 +15,7 @@ T = TypeVar("T", bound="Task[Any]")
 # By name, so that a command imports only the task that it runs.
 _TASKS = {
     "RBM": "unsupervised:RBMTask",
+    "BoltzmannMachine": "unsupervised:BoltzmannTask",
     "RBMImputer": "unsupervised:ImputerTask",
     "DBN": "unsupervised:DBNTask",
     "DBM": "unsupervised:DBMTask",

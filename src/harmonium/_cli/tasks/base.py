@@ -23,7 +23,7 @@ _ONLY_FOR = {
     "columns": "a recommender",
     "label": "a classifier",
     "labels": "a classifier or a regressor",
-    "method": "an RBM",
+    "method": "an RBM or a Boltzmann machine",
     "temperature": "an RBM",
     "vocabulary": "a topic model",
 }

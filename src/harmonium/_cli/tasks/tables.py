@@ -107,7 +107,7 @@ class TableTask(Task[C]):
             return rows, y
 
         drawers: Drawers = {}
-        if is_of_sequences(model):
+        if is_of_sequences(model) and len(model.components_):
             drawers["logos.png"] = lambda: draw.logos(model)
         else:
             drawers["weights.png"] = lambda: draw.weights(model, image_shape=shape)

@@ -17,6 +17,7 @@ from harmonium._cli.terminal import Facts
 from harmonium._estimators.base import feature_names, fitted_of
 from harmonium._estimators.columns import encoding_of
 from harmonium._tuning.diagnosis import Diagnosis
+from harmonium.sequences._sites import is_of_sequences
 
 _SETTINGS_SHOWN = (
     "algorithm",
@@ -135,6 +136,23 @@ class RBMTask(FeatureTask["RBM | harmonium.RBMImputer"]):
             "log_partition_method": log_z and log_z.method,
             "log_partition_std_error": log_z and log_z.std_error,
         }
+
+
+class BoltzmannTask(RBMTask):
+    def _settings(self) -> Facts:
+        return {n: x for n, x in super()._settings().items() if x is not None or "partition" in n}
+
+    def _pictures_of_rows(self, data: Callable[[], Labelled], shape: ImageShape) -> Drawers:
+        drawers, model = super()._pictures_of_rows(data, shape), self.model
+        if is_of_sequences(model):
+
+            def contacts() -> outputs.Drawing:
+                weights = self.row_weights(rows := data()[0], quiet=True)
+                scores = harmonium.sequences.contact_scores(model, rows, **weights)
+                return harmonium.plot.contacts(scores)
+
+            drawers["contacts.png"] = contacts
+        return drawers
 
 
 class ImputerTask(RBMTask):

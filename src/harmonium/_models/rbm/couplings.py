@@ -15,6 +15,7 @@ from harmonium._models.inference import Inference
 from harmonium._models.rbm.fitted import FIXED_KEY, FittedRBM
 from harmonium._training.dataset import Dataset
 from harmonium._units.layer import Layer
+from harmonium._units.layout import Layout
 
 _MOST_FLIPPED, _MOST_ROWS = 32, 1000  # units for each hidden unit, and rows to flip them in
 
@@ -26,12 +27,18 @@ def factors(rbm: FittedRBM, device: Device, data: Dataset) -> np.ndarray:
         field = machine.hidden_field(visible)
         return machine.hidden.variance(field, machine.hidden.mean(field))
 
+    if not rbm.layouts[1].width:
+        return rbm.parameters.weights.T
     spreads = np.average(Inference(rbm, device).map(data.rows, variances), 0, data.weights) ** 0.5
-    layout, weights = rbm.layouts[0], rbm.parameters.weights.T.astype(np.float64)
-    # One category is always on, so shifting all of a column's weights only shifts a hidden bias.
+    return summing_to_zero(rbm.parameters.weights.T, rbm.layouts[0]) * spreads[:, None]
+
+
+def summing_to_zero(weights: np.ndarray, layout: Layout) -> np.ndarray:
+    """Each row, over each column's categories. One is always on, so this only shifts a bias."""
+    weights = weights.astype(np.float64)
     means = np.add.reduceat(weights, layout.edges[:-1], axis=1) / layout.sizes
     weights -= (means * (layout.families == "categorical")).repeat(layout.sizes, axis=1)
-    return weights * spreads[:, None]
+    return weights
 
 
 def couplings(rbm: FittedRBM, device: Device, data: Dataset) -> np.ndarray:
@@ -40,7 +47,7 @@ def couplings(rbm: FittedRBM, device: Device, data: Dataset) -> np.ndarray:
     Rows saturate a hidden unit with large weights, so its variance understates what flips do.
     """
     layout, own = rbm.layouts[0], factors(rbm, device, data)
-    result, spins = own.T @ own, layout.units_of("spin")
+    result, spins = (own.T @ own).astype(np.float64, copy=False), layout.units_of("spin")
     flippable = np.union1d(layout.units_of("bernoulli"), spins)
     if len(flippable) > 1:
         states, shares = _some_rows(data)

@@ -11,7 +11,7 @@ from harmonium._common.keys import Key, fold
 from harmonium._common.notices import warn
 from harmonium._common.progress import ProgressBar
 from harmonium._io.limits import check_result
-from harmonium._likelihood.exact import enumeration_cost, sample_exactly
+from harmonium._likelihood.exact import sample_exactly
 from harmonium._models.rbm.fitted import FittedRBM, ModelCache
 from harmonium._sampling.equilibrium import (
     FilledRungs,
@@ -22,13 +22,12 @@ from harmonium._sampling.equilibrium import (
     sample_by_tempering,
 )
 from harmonium._sampling.population import sample_by_annealing
-from harmonium._sampling.powers import N_STEPS, PowerSampler
+from harmonium._sampling.powers import N_STEPS
 from harmonium._sampling.temperatures import TemperatureLadder
 
 _MOST_TERMS_TO_SAMPLE_EXACTLY = 2**30
 _LEAST_SWAP_RATE = 0.05
 _MOST_CONDITIONALS = 16
-_POPULATION = 2048, 600  # chains, and rungs of annealing
 _QUICK_WORK, _FEWEST_QUICK = 10**8, 128  # chains x weights; chains
 _LEAST_POWER_POPULATION = 512
 
@@ -41,13 +40,13 @@ def draw_units(
     The method "quick" anneals a population that is only as large as a fixed amount of work allows.
     """
     check_result(n_samples, rbm.layouts[0].width)
-    is_small = enumeration_cost(*rbm.layouts) <= _MOST_TERMS_TO_SAMPLE_EXACTLY
+    is_small = rbm.enumeration_cost <= _MOST_TERMS_TO_SAMPLE_EXACTLY
     if method in ("auto", "quick") and is_small:
         with device.backend() as backend:
             machine = rbm.on(backend)
             states, rates = sample_exactly(machine, n_samples, key), np.empty(0)
-    elif method == "quick" or (method == "auto" and rbm.has_trajectory):
-        n_chains, n_rungs = _POPULATION
+    elif method == "quick" or (method == "auto" and (rbm.has_trajectory or not rbm.is_restricted)):
+        n_chains, n_rungs = rbm.population(n_samples)
         if method == "quick":
             affordable = _QUICK_WORK // rbm.parameters.weights.size
             n_chains = min(n_chains, max(affordable, n_samples, _FEWEST_QUICK))
@@ -115,7 +114,7 @@ def draw_at_temperature(
         return draw_given(rbm, device, held, n_samples, key, method)
     check_result(n_samples, len(held))
     columns, beta = np.flatnonzero(free[visible.edges[:-1]]), 1 / max(float(temperature), 1e-30)
-    cost = visible.take(columns).n_states * hidden.width
+    cost = visible.take(columns).n_states * rbm.terms_a_state
     if method == "auto" and cost <= _MOST_TERMS_TO_SAMPLE_EXACTLY / 16:
         units = np.tile(held, (n_samples, 1))
         with device.backend() as backend:
@@ -127,7 +126,7 @@ def draw_at_temperature(
     units, rates = draw_given(rbm, device, held, population, key, method)
     n_parts = min(len(list(blocks(population, hidden.width))), population // 4096) or 1
     with device.backend() as backend, _bar(device, "annealing", N_STEPS * n_parts) as bar:
-        sampler = PowerSampler(rbm.on(backend), columns, log_jacobians)
+        sampler = rbm.power_sampler(rbm.on(backend), columns, log_jacobians)
         for n, part in enumerate(np.array_split(units, n_parts)):
             part[:] = sampler.sample(part, beta, fold(fold(key, "power"), n), bar.advance)
     return units[:n_samples], rates

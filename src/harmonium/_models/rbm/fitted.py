@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from harmonium._backends.protocol import Backend
 from harmonium._common.keys import fold
 from harmonium._common.process_group import ProcessGroup
 from harmonium._io.model_file import Record
+from harmonium._likelihood.exact import enumeration_cost
 from harmonium._likelihood.partition import LogPartition
 from harmonium._machine import Machine, Parameters
 from harmonium._models.inference import MissingValueModel
@@ -23,6 +24,7 @@ from harmonium._models.rbm.reservoir import trajectory_in
 from harmonium._sampling.equilibrium import FilledRungs
 from harmonium._sampling.gibbs import find_landmarks
 from harmonium._sampling.population import estimate_base
+from harmonium._sampling.powers import PowerSampler
 from harmonium._sampling.rounded import temperature_ladder
 from harmonium._sampling.temperatures import TemperatureLadder
 from harmonium._sampling.trajectory import TrajectoryLadder
@@ -116,6 +118,9 @@ class ModelCache:
 class FittedRBM:
     """See `FittedOnColumns`."""
 
+    is_restricted: ClassVar[bool] = True
+    power_sampler: ClassVar[type[PowerSampler]] = PowerSampler
+
     layouts: tuple[Layout, Layout]
     parameters: Parameters
     history: History = field(default_factory=dict)
@@ -140,6 +145,24 @@ class FittedRBM:
         """`training`, of a model that is known to have had some."""
         assert self.training is not None
         return self.training
+
+    @property
+    def enumeration_cost(self) -> float:
+        return enumeration_cost(*self.layouts)
+
+    @property
+    def terms_a_state(self) -> int:
+        """The cost of one visible state's free energy."""
+        return self.layouts[1].width
+
+    @property
+    def n_patterns(self) -> int:
+        """The most directions in which it can make the columns vary together."""
+        return self.layouts[1].width
+
+    def population(self, n_samples: int) -> tuple[int, int]:
+        """The chains and rungs with which population annealing draws so many samples."""
+        return 2048, 600
 
     def on(self, backend: Backend) -> Machine:
         return Machine.on(backend, self.parameters, self.layouts)

@@ -23,7 +23,7 @@ def log_partition(
     key: Key | None = None,
 ) -> LogPartition:
     """See `RBM.log_partition`."""
-    cost = exact.enumeration_cost(*rbm.layouts)
+    cost = rbm.enumeration_cost
     if method == "ais" or (method == "auto" and cost == np.inf):
         return _by_ais(rbm, device, n_temperatures, n_chains, key)
     if cost == np.inf:

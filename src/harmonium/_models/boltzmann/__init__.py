@@ -1,0 +1,1 @@
+"""The Boltzmann machine, whose visible units are coupled to each other."""
