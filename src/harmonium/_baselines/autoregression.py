@@ -1,14 +1,16 @@
 """Seasonal vector autoregression (Box and Jenkins 1976), by ridge regression.
 
-    y[t] = x[t] - slope * (a weighted mean of x at the same point of some earlier seasons)
-    y[t] = intercept + sum over k of y[t - k] A[k] + scale * noise
+    y[t] = x[t] - drift * t, less a weighted mean of itself at the same point of earlier seasons
+    y[t] = sum over k of y[t - k] A[k] + scale * noise
 
-Multiplied out, x[t] is linear in a sparse set of earlier frames. The slope is fitted first and
-alone, so a long forecast settles on the best guess from earlier seasons. Gradient steps would take
-very long to find A, as neighbouring frames are nearly collinear.
+The mean may be taken out twice, as for a season and a level. With no mean, there is an intercept.
+Multiplied out, x[t] is linear in a sparse set of earlier frames, and so is a blend of such forms.
+Gradient steps would take very long to find A, as neighbouring frames are nearly collinear.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache, partial, reduce
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -25,47 +27,60 @@ _LEAST_VARIANCE = 1e-6  # of what is left of a standardised column
 ORDERS = 0, 1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64
 
 
-class Form(NamedTuple):
-    """The equations above. A season of 1 takes differences; `Form(0, s)` is seasonal-naive."""
+class Mean(NamedTuple):
+    """Of earlier frames. With a season of 1, it is a level as in exponential smoothing."""
 
-    order: int  # the greatest k
-    season: int = 0  # its length in frames, or 0 for none
+    season: int  # its length in frames
     n_seasons: int = 1
-    blur: int = 0  # the mean takes in so many frames on either side
-    has_intercept: bool = False
-    has_slope: bool = False  # if not, it is 1
-    fading: float = 1.0  # each season's weight in the mean, over that of the next
-
-    @classmethod
-    def plain(cls, order: int) -> Self:
-        return cls(order, has_intercept=True)
+    fading: float = 1.0  # each season's weight, over that of the next
+    blur: int = 0  # it takes in so many frames on either side
 
     @property
-    def seasonal_lags(self) -> dict[int, float]:
-        """With each one's share in the mean."""
-        seasons = range(self.n_seasons if self.season else 0)
-        offsets = range(-self.blur, self.blur + 1)
-        total = len(offsets) * sum(self.fading**k for k in seasons)
-        return {(k + 1) * self.season + n: self.fading**k / total for k in seasons for n in offsets}
+    def shares(self) -> np.ndarray:
+        """For each lag from 0."""
+        shares = np.zeros(self.n_seasons * self.season + self.blur + 1)
+        for k in range(self.n_seasons):
+            shares[(k + 1) * self.season - self.blur :][: 2 * self.blur + 1] = self.fading**k
+        return shares / shares.sum()
+
+
+class Form(NamedTuple):
+    """The equations above. `Form(0, (Mean(s),))` is seasonal-naive."""
+
+    order: int  # the greatest k
+    means: tuple[Mean, ...] = ()
+    has_drift: bool = False
+
+    @property
+    def filter(self) -> np.ndarray:
+        """The weight of x at each lag in y."""
+        each = (np.append(1, -mean.shares[1:]) for mean in self.means)
+        return reduce(np.convolve, each, np.ones(1))
 
     @property
     def lags(self) -> Lags:
-        sums = {lag + k for lag in (0, *self.seasonal_lags) for k in range(self.order + 1)}
-        return tuple(sorted(sums - {0}))
+        each = (np.append(1, mean.shares[1:]) for mean in self.means)
+        return tuple(reduce(np.convolve, each, np.ones(self.order + 1)).nonzero()[0][1:].tolist())
 
     @property
     def reach(self) -> int:
-        return self.order + max(self.seasonal_lags, default=0)
+        return self.order + sum(x.n_seasons * x.season + x.blur for x in self.means)
 
-    def shorter(self) -> list["Form"]:
-        """For frames with less of a past, in order of reach."""
-        fewer = [self._replace(n_seasons=n) for n in range(1, self.n_seasons)]
-        reach, lags = min(form.reach for form in (self, *fewer)), {0, *self.lags}
-        return [Form.plain(n) for n in ORDERS if n < reach and lags >= {*range(n + 1)}] + fewer
+    def within(self, reach: int) -> Self:
+        """For frames with less of a past: with fewer seasons, or else with none."""
+        if self.reach <= reach:
+            return self
+        if self.means and (first := self.means[0]).n_seasons > 1:
+            fewer = first._replace(n_seasons=first.n_seasons - 1)
+            return self._replace(means=(fewer, *self.means[1:])).within(reach)
+        return type(self)(max(n for n in ORDERS if n <= min(reach, self.order)))
+
+
+Blend = tuple[tuple[Form, tuple[float, ...]], ...]  # each form's share in each unit, or in all
 
 
 class Regression(NamedTuple):
-    weights: np.ndarray  # past x units
+    weights: np.ndarray  # lags x the units of a frame x those that are predicted
     intercepts: np.ndarray
     variances: np.ndarray  # of each unit's held-out errors
 
@@ -80,11 +95,12 @@ class Autoregression:
     scales: np.ndarray
 
     @classmethod
-    def fit(cls, windows: Windows, form: Form) -> Self:
-        """`windows` has the lags of `form`, and perhaps more."""
+    def fit(cls, windows: Windows, blend: Blend) -> Self:
+        """`windows` has the lags of each form, and perhaps more."""
         units = windows.frame_layout.units_of("gaussian")
-        forms = [*form.shorter(), form] if len(units) else [Form.plain(0)]
-        return cls._of(units, [regress(windows, own, units) for own in forms])
+        fit, lags = cache(partial(regress, windows, units)), windows.lags if len(units) else ()
+        reaches = sorted({form.within(n).reach for form, _ in blend for n in (0, *lags)})
+        return cls._of(units, [blended(blend, units, fit, lags, n) for n in reaches])
 
     @classmethod
     def unrestricted(cls, windows: Windows) -> Self:
@@ -93,20 +109,19 @@ class Autoregression:
         Its scales are those of its own residuals, which are smaller than held-out errors.
         """
         units, fits = windows.frame_layout.units_of("gaussian"), []
-        frames, width = windows.frames.astype(np.float64), windows.frame_layout.width
-        most = len(windows.lags) if len(units) else 0
+        frames, most = windows.frames.astype(np.float64), len(windows.lags) if len(units) else 0
         for lags in (windows.lags[:n] for n in sorted({min(n, most) for n in (*ORDERS, most)})):
             rows = _rows_of_age(windows, max(lags, default=0), np.inf)
-            weights, intercepts, variances = _ridge(frames, rows, lags, units, True, held_out=False)
-            flags = np.arange(1, len(lags) + 1) * width
-            variances = variances / _shares_seen(windows, rows, units)
-            fits.append(Regression(np.insert(weights, flags, 0, axis=0), intercepts, variances))
+            fit = _ridge(frames, rows, lags, units, True, held_out=False)
+            fits.append(fit._replace(variances=fit.variances / _shares_seen(windows, rows, units)))
         return cls._of(units, fits)
 
     @classmethod
     def _of(cls, units: np.ndarray, fits: list[Regression]) -> Self:
         weights, intercepts, variances = zip(*fits, strict=True)
-        return cls(units, list(weights), np.array(intercepts), np.sqrt(variances))
+        # A past has a flag after each frame.
+        padded = [np.vstack([x[:0, 0], *np.pad(x, ((0, 0), (0, 1), (0, 0)))]) for x in weights]
+        return cls(units, padded, np.array(intercepts), np.sqrt(variances))
 
     def predict(self, past: np.ndarray, width: int) -> tuple[np.ndarray, np.ndarray]:
         """Each unit's centre and scale, which are 0 and 1 unless it is Gaussian."""
@@ -140,32 +155,55 @@ class Autoregression:
         return cls(record["units"], record["weights"], record["intercepts"], record["scales"])
 
 
-def regress(
-    windows: Windows, form: Form, units: np.ndarray, least_age: int = 0, age_limit: float = np.inf
+def blended(
+    blend: Blend, units: np.ndarray, fit: Callable[[Form], Regression], lags: Lags, reach: int
 ) -> Regression:
-    """The weights take a past of `windows`, as far as `form` reaches."""
-    frames, width = windows.frames.astype(np.float64), windows.frame_layout.width
-    rows = _rows_of_age(windows, max(form.reach, least_age), age_limit)
-    slopes, seasonal = np.ones(width), form.seasonal_lags
-    if seasonal:
-        level = sum(share * np.roll(frames, lag, axis=0) for lag, share in seasonal.items())
-        assert isinstance(level, np.ndarray)
-        if form.has_slope and len(rows):
-            spread = level[rows] - level[rows].mean(axis=0)
-            slopes = (spread * frames[rows]).mean(axis=0) / spread.var(axis=0).clip(_LEAST_VARIANCE)
-        frames = frames - slopes * level
+    """For frames whose past has `lags` as far as `reach`. `fit` gives a form's regression."""
+    shape = np.searchsorted(lags, reach, "right"), *fit(Form(0)).weights.shape[1:]
+    total = Regression(np.zeros(shape), *np.zeros((2, len(units))))
+    for form, given in blend:
+        own, shares = form.within(reach), np.take(given, units, mode="clip")
+        weights, intercepts, variances = (shares * x for x in fit(own))
+        total.weights[np.searchsorted(lags, own.lags)] += weights
+        total.intercepts[:] += intercepts
+        total.variances[:] += variances
+    return total
+
+
+def regress(
+    windows: Windows, units: np.ndarray, form: Form, age_limit: float = np.inf
+) -> Regression:
+    """At the lags of `form`, from the frames below an age."""
+    frames, ages = windows.frames.astype(np.float64), windows.ages[:, None]
+    width, drifts = frames.shape[1], np.zeros(frames.shape[1])
+    if form.has_drift and len(
+        rows := _rows_of_age(windows, lag := form.means[0].season, age_limit)
+    ):
+        drifts = (frames[rows] - frames[rows - lag]).mean(axis=0) / lag
+    frames, least_age = frames - drifts * ages, 0
+    for mean in form.means:  # early frames take it over the seasons that they have
+        shares, known = mean.shares, ages - least_age
+        level = sum(shares[n] * (known >= n) * np.roll(frames, n, 0) for n in shares.nonzero()[0])
+        frames = frames - level / shares.cumsum().clip(1e-9).take(known, mode="clip")
+        least_age += mean.season + mean.blur
+    rows = _rows_of_age(windows, least_age + form.order, age_limit)
     short, intercepts, variances = _ridge(
-        frames, rows, Form.plain(form.order).lags, units, form.has_intercept
+        frames, rows, Form(form.order).lags, units, not form.means
     )
 
-    places = {lag: at for at, lag in enumerate(windows.lags) if lag <= form.reach}
-    weights = np.zeros((len(places), width + 1, len(units)))
-    weights[: form.order, :width] = short = short.reshape(form.order, width, len(units))
-    for lag, share in seasonal.items():
-        weights[places[lag], units, range(len(units))] += share * slopes[units]
-        weights[places[lag] + 1 :][: form.order, :width] -= share * slopes[:, None] * short
-    variances = variances / _shares_seen(windows, rows, units)
-    return Regression(weights.reshape(len(places) * (width + 1), len(units)), intercepts, variances)
+    lags, factors = np.array([0, *form.lags]), form.filter
+    terms = np.concatenate([-np.eye(width)[None, :, units], short])
+    weights = np.zeros((len(lags), width, len(units)))
+    for lag in factors.nonzero()[0]:
+        weights[lags.searchsorted(lag) :][: len(terms)] += factors[lag] * terms
+    intercepts = intercepts + drifts @ np.tensordot(lags, weights, 1)
+    return Regression(weights[1:], intercepts, variances / _shares_seen(windows, rows, units))
+
+
+def next_frame_errors(windows: Windows, lags: Lags, least_age: int) -> np.ndarray:
+    """Each unit's held-out squared error, with a free weight for each lag."""
+    frames, rows = windows.frames.astype(np.float64), _rows_of_age(windows, least_age, np.inf)
+    return _ridge(frames, rows, lags, np.arange(frames.shape[1]), True).variances
 
 
 def _rows_of_age(windows: Windows, least: int, limit: float) -> np.ndarray:
@@ -190,9 +228,10 @@ def _ridge(
     held_out: bool = True,
 ) -> Regression:
     """Each unit gets the penalty of its least held-out error."""
-    n_inputs, n_units = len(lags) * frames.shape[1], len(units)
+    shape = len(lags), frames.shape[1], len(units)
+    n_inputs, n_units = shape[0] * shape[1], len(units)
     if not len(rows):
-        return Regression(np.zeros((n_inputs, n_units)), np.zeros(n_units), np.ones(n_units))
+        return Regression(np.zeros(shape), np.zeros(n_units), np.ones(n_units))
     with blas_threads(1):
         parts = np.array_split(rows, min(_N_FOLDS, len(rows)))
         folds = [_moments(frames, part, lags, units) for part in parts]
@@ -205,7 +244,9 @@ def _ridge(
         variances = (
             errors.min(axis=0) if held_out else (total @ best * best).sum(axis=0) / len(rows)
         )
-    return Regression(-best[1 : 1 + n_inputs], -best[0], variances.clip(_LEAST_VARIANCE))
+    return Regression(
+        -best[1 : 1 + n_inputs].reshape(shape), -best[0], variances.clip(_LEAST_VARIANCE)
+    )
 
 
 def _moments(frames: np.ndarray, rows: np.ndarray, lags: Lags, units: np.ndarray) -> np.ndarray:

@@ -7,7 +7,7 @@ from typing import NamedTuple, cast
 
 import numpy as np
 
-from harmonium._baselines.autoregression import Autoregression
+from harmonium._baselines.autoregression import Autoregression, Form
 from harmonium._common.keys import fold, generator
 from harmonium._models.conditional.model import FittedConditional
 from harmonium._models.conditional.training import Hyperparameters, initial_model, training_task
@@ -130,22 +130,20 @@ def _choose(
     if is_auto(given.n_lags):
         choice, guessed = choose_lags(windows, seasons, given.calendar_seasons, run)
     else:
-        choice, guessed = Choice.dense(int(given.n_lags)), windows
+        choice, guessed = Choice.of(Form(int(given.n_lags))), windows
 
     @cache
     def start(choice: Choice) -> tuple[FittedConditional, Dataset]:
         own = guessed.at_lags(choice.lags)
         if own.has_missing:
-            own = Autoregression.fit(own, choice.form).filled(own)
-        model = initial_model(
-            own, Autoregression.fit(own, choice.form), given.n_components, run.key
-        )
+            own = choice.fit(own).filled(own)
+        model = initial_model(own, choice.fit(own), given.n_components, run.key)
         return model, _dataset(windows, model, run)
 
     n_real = len(windows.frame_layout.units_of("gaussian"))
     # Where the level drifts, the past leaves what training saw. And a shift in each frame's mean,
     # however slight, adds up over a forecast. So the RBM must earn its sight of such a past.
-    noise = np.inf if choice.form.season and n_real else given.past_noise
+    noise = np.inf if choice.drifts and n_real else given.past_noise
     best = _Candidate(choice, noise, given.weight_decay)
     is_left_to_us = is_auto(given.weight_decay) and is_auto(given.n_iter)
     if not is_left_to_us or len(windows.seen) < _FEWEST_FOR_TRIALS:
@@ -182,14 +180,14 @@ def _choose(
     if n_real:
         sharper = Search(best, lambda x: Score(likelihood(x), error=_CELL_ERROR * n_real), 3, run)
         clean = best._replace(past_noise=0.0)
-        if is_auto(given.n_lags) and choice.lags[-1] <= _MOST_STEPS:
-            sharper.offer(clean._replace(choice=Choice.dense(LEAST_ORDER)))
+        if is_auto(given.n_lags) and choice.leader.reach <= _MOST_STEPS:
+            sharper.offer(clean._replace(choice=Choice.of(Form(LEAST_ORDER))))
         sharper.offer(clean)
         # What sharpens the next frame may spoil a long run.
         if sharper.best != best and forecast_error(sharper.best) < _SPOILT * forecast_error(best):
             best = sharper.best
-    elif choice.form.season:  # which helped a line, but gives the RBM more to learn
-        first = best._replace(choice=Choice.dense(choice.form.order))
+    elif choice.drifts:  # which helped a line, but gives the RBM more to learn
+        first = best._replace(choice=Choice.of(Form(choice.leader.order)))
         seasonal = Search(first, lambda x: Score(likelihood(x), error=_TRIAL_ERROR), 2, run)
         seasonal.offer(best)
         best = seasonal.best

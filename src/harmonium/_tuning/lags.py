@@ -1,26 +1,46 @@
 """Choosing a series' lags, by the held-out forecasts of an autoregression, which cost little."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import dataclass, replace
+from functools import cache, partial
 from typing import NamedTuple, Self
 
 import numpy as np
 from scipy import fft, signal
 
-from harmonium._baselines.autoregression import ORDERS, Autoregression, Form, regress
+from harmonium._baselines.autoregression import (
+    ORDERS,
+    Autoregression,
+    Blend,
+    Form,
+    Mean,
+    Regression,
+    blended,
+    next_frame_errors,
+    regress,
+)
 from harmonium._common.linalg import blas_threads
 from harmonium._training.run import Run
-from harmonium._training.windows import Futures, Lags, Windows
+from harmonium._training.windows import Lags, Windows
 from harmonium._tuning.search import Score, Search
 
 LEAST_ORDER = 2
-_MOST_INPUTS = 1024  # lags times units, beyond the fewest lags
-_MOST_TRIALS = 60
-_MOST_ORIGINS, _FEWEST_STRETCHES = 100, 6
+_MOST_LAGS, _MOST_INPUTS = 260, 1024  # the second is lags times units, beyond the fewest lags
+_MOST_ORIGINS, _FEWEST_STRETCHES = 64, 6
 _HORIZONS = 12, 400  # the least and the greatest
-_USUAL_SEASONS, _MOST_SEASONS = 4, 8  # that are averaged
-_FADING = 0.4
+_FEWEST_ORIGINS = 6
+_FADINGS = (1, 1.0), (3, 0.5), (6, 0.8)  # the seasons in a mean, and how fast they fade
+_LEVEL = Mean(1, 10, 0.8)
+_BLUR = 24  # a mean may take in this fraction of its season on either side
+# A form's share goes as its error to minus this power, times the root of the number of horizons.
+_SHARPNESS = 8
+# Each scales a share. A drift fails badly when a series turns. A season off the calendar is often chance.
+_DRIFT_PRIOR, _ODD_SEASON_PRIOR = 0.5, 0.1
+_LEAST_SHARE = 0.05  # over the greatest
+_MOST_WIDENING = 2
+_NEGLIGIBLE_ERROR = 0.01  # standard deviations
 _N_FITS = 3
+POW = 0.5
 # The uncertainty of a log squared error: a floor, and a part that falls with the number of frames.
 _ERROR_FLOOR, _SAMPLING_ERROR = 0.0024, 5
 _FARTHEST = 1e3  # standard deviations, at which an unstable forecast is held
@@ -48,17 +68,19 @@ class Backtest:
         truth = np.where(is_own[..., None], windows.given[coming][..., units], np.nan)
         return cls(origins, truth, units)
 
-    def score(self, forecasts: np.ndarray) -> Score:
-        """Minus each origin's absolute error. Near steps count more, as all forecasts have them."""
+    def errors(self, forecasts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The absolute ones, and their weights. Near steps count more, as all forecasts have them."""
         errors = np.abs(forecasts[..., self.units] - self.truth)
-        weights = ~np.isnan(errors) / np.sqrt(np.arange(1, len(errors) + 1))[:, None, None]
+        weights = ~np.isnan(errors) / np.arange(1, len(errors) + 1)[:, None, None] ** POW
+        return np.nan_to_num(errors), weights + 1e-12
+
+    def score(self, forecasts: np.ndarray) -> Score:
+        errors, weights = self.errors(forecasts)
         # Forecasts that overlap share their luck, so together they count as one.
         length = min(len(errors), np.ptp(self.origins) // _FEWEST_STRETCHES + 1)
         _, stretches = np.unique((self.origins - self.origins[0]) // length, return_inverse=True)
-        sums, totals = (
-            np.bincount(stretches, np.nansum(x, axis=(0, 2))) for x in (weights * errors, weights)
-        )
-        return Score(-sums / (totals + 1e-12), totals + 1e-12)
+        sums, totals = (np.bincount(stretches, x.sum((0, 2))) for x in (weights * errors, weights))
+        return Score(-sums / totals, totals)
 
 
 def find_seasons(windows: Windows, calendar: tuple[int, ...]) -> list[int]:
@@ -78,7 +100,7 @@ def find_seasons(windows: Windows, calendar: tuple[int, ...]) -> list[int]:
         found.update(peaks[:1].tolist(), peaks[np.argsort(-correlations[peaks])[:1]].tolist())
     # A broad peak is easily a little off.
     found = {x for x in found if not any(abs(x - own) < own / 20 for own in calendar)}
-    return sorted(season for season in found.union(calendar) if 1 < season <= longest)
+    return sorted(x for x in found.union(calendar) if 1 < x <= _most_reach(windows) - 4)
 
 
 def first_guesses(windows: Windows, seasons: list[int]) -> Windows:
@@ -101,129 +123,175 @@ def horizon(windows: Windows, seasons: list[int]) -> int:
 
 
 class Choice(NamedTuple):
-    form: Form  # of the autoregression
-    lags: Lags  # that the RBM sees: those of `form`, and perhaps more
+    blend: Blend  # of the autoregression, with the greatest share first
+    lags: Lags  # that the RBM sees: those of `blend`, and perhaps more
+    widenings: tuple[float, ...] = (1.0,)  # of each Gaussian unit's scale
 
     @classmethod
-    def dense(cls, order: int) -> Self:
-        return cls(Form.plain(order), Form.plain(order).lags)
+    def of(cls, form: Form) -> Self:
+        return cls(((form, (1.0,)),), form.lags)
+
+    @property
+    def leader(self) -> Form:
+        return self.blend[0][0]
+
+    @property
+    def drifts(self) -> bool:
+        """Whether some unit mostly follows its latest level, and has no fixed mean."""
+        return bool(np.max(np.sum([x for form, x in self.blend if form.means], axis=0)) > 0.5)
+
+    def fit(self, windows: Windows) -> Autoregression:
+        fitted = Autoregression.fit(windows.at_lags(self.lags), self.blend)
+        return replace(fitted, scales=fitted.scales * self.widenings)
 
 
 def choose_lags(
     windows: Windows, seasons: list[int], calendar: tuple[int, ...], run: Run
 ) -> tuple[Choice, Windows]:
     """Also gives the windows with better guesses in their missing cells."""
-    order, layout = _choose_order(windows, run), windows.frame_layout
-    if not (n_real := len(layout.units_of("gaussian"))):
-        form = _choose_season(windows, order, seasons, run)
-        return Choice(form, form.lags), windows
-    if windows.has_missing:
-        form, lags = Choice.dense(order)
-        windows = Autoregression.fit(windows.at_lags(lags), form).filled(windows.at_lags(lags))
-    form = _choose_form(windows, order, seasons, calendar, run)
-    # The other columns have no forecasts in that search, so they keep the lags of the first.
-    latest = range(1, 1 + (order if n_real < layout.width else LEAST_ORDER))
-    return Choice(form, tuple(sorted({*form.lags, *latest}))), windows
-
-
-def _choose_order(windows: Windows, run: Run) -> int:
     most = min(_MOST_INPUTS // windows.frame_layout.width, np.median(windows.ages) / 2)
-    orders = [n for n in ORDERS if LEAST_ORDER <= n <= most]
+    orders = [Form(n) for n in ORDERS if LEAST_ORDER <= n <= max(most, LEAST_ORDER)]
+    plain, layout = _best_for_next_frame(windows, orders, run), windows.frame_layout
+    if not (n_real := len(layout.units_of("gaussian"))):  # a line cannot judge their far future
+        forms = [Form(plain.order, (Mean(x),)) for x in seasons if x > plain.order]
+        forms = [
+            x
+            for x in forms
+            if _is_affordable(x.lags, windows) and x.reach <= np.median(windows.ages)
+        ]
+        return Choice.of(_best_for_next_frame(windows, [plain, *forms], run)), windows
+    if windows.has_missing:
+        windows = Choice.of(plain).fit(windows).filled(windows.at_lags(plain.lags))
+    choice = _choose_blend(windows, plain, seasons, calendar, run)
+    # The other columns have no forecasts in that search, so they keep the lags of the first.
+    latest = plain if n_real < layout.width else Form(LEAST_ORDER)
+    return choice._replace(lags=tuple(sorted({*choice.lags, *latest.lags}))), windows
 
-    def trial(order: int) -> Score:
-        return _next_frame_score(windows, Form.plain(order), orders[-1])
 
-    search = Search(LEAST_ORDER, trial, _MOST_TRIALS, run)
-    for order in orders:
-        search.offer(order)
-    return search.best
+def _best_for_next_frame(windows: Windows, forms: list[Form], run: Run) -> Form:
+    spreads = windows.frames.var(axis=0, dtype=float) + 1e-12
 
+    def trial(lags: Lags) -> Score:
+        loss = np.average(
+            np.log(next_frame_errors(windows, lags, forms[-1].reach)), weights=spreads
+        )
+        return Score(np.array([-loss]), error=_ERROR_FLOOR + _SAMPLING_ERROR / len(windows))
 
-def _choose_season(windows: Windows, order: int, seasons: list[int], run: Run) -> Form:
-    """For frames without a Gaussian column, whose far future a line cannot judge."""
-    forms = [Form(order, season, has_intercept=True, has_slope=True) for season in seasons]
-    forms = [form for form in forms if form.season > order and _is_affordable(form, windows)]
-
-    def trial(form: Form) -> Score:
-        return _next_frame_score(windows, form, forms[-1].reach)
-
-    search = Search(Form.plain(order), trial, _MOST_TRIALS, run)
+    search = Search(forms[0], lambda form: trial(form.lags), len(forms), run)
     for form in forms:
         search.offer(form)
     return search.best
 
 
-def _choose_form(
-    windows: Windows, order: int, seasons: list[int], calendar: tuple[int, ...], run: Run
-) -> Form:
-    """Forms that carry the latest level forward compete on equal terms.
-
-    One that adds a drift, or returns to a mean, fails badly when the series changes its course. So
-    it needs a clear lead. So does a season that the calendar lacks, which is often chance.
-    """
-    least_age = max(1, int(np.median(windows.ages)))
+def _choose_blend(
+    windows: Windows, plain: Form, seasons: list[int], calendar: tuple[int, ...], run: Run
+) -> Choice:
+    """Each column blends the forms that forecast it well, as one winner is often just lucky."""
+    least_age = max(1, int(np.median(windows.ages)), *(x + 4 for x in seasons))
     rows = windows.seen[windows.ages[windows.seen] >= least_age]
-    if len(rows) < _HORIZONS[0] or not _is_affordable(Form(order, 1), windows, slack=1):
-        return Form.plain(order)
+    if len(rows) < _FEWEST_ORIGINS or not _is_affordable(plain.lags, windows):
+        return Choice.of(plain)
     backtest = Backtest.of(windows, rows, _MOST_ORIGINS, horizon(windows, seasons))
+    fit = cache(partial(regress, windows, np.arange(windows.frame_layout.width)))
+    forecasts = cache(partial(_held_out_forecasts, windows, backtest, fit))
+    sharpness = _SHARPNESS * max(1, len(rows) / len(backtest.truth)) ** 0.5
+    evidence: dict[Form, np.ndarray] = {}  # the log of a share, for each unit
 
-    def trial(form: Form) -> Score:
-        return backtest.score(_held_out_forecasts(windows, form, backtest))
-
-    def offer(*forms: Form, clearly: bool) -> None:
+    def try_out(forms: Iterable[Form]) -> list[Form]:
+        """Gives all so far, the best first."""
         for form in forms:
-            if _is_affordable(form, windows):
-                search.offer(form, clearly=clearly)
+            own = form.within(_most_reach(windows))
+            is_whole = own.within(least_age).means or not form.means
+            if is_whole and own not in evidence and _is_affordable(own.lags, windows):
+                errors, weights = backtest.errors(forecasts(Choice.of(own)))
+                is_odd = calendar and any(x.season not in (1, *calendar) for x in own.means)
+                prior = _DRIFT_PRIOR**own.has_drift * (_ODD_SEASON_PRIOR if is_odd else 1)
+                loss = np.average(errors, (0, 1), weights) + _NEGLIGIBLE_ERROR
+                evidence[own] = np.log(prior) - sharpness * np.log(loss)
+        return sorted(evidence, key=lambda form: -evidence[form].sum())
 
-    def vary(name: str, values: Iterable[float], *, clearly: bool = True) -> None:
-        for value in values:
-            offer(search.best._replace(**{name: value}), clearly=clearly)  # type: ignore[arg-type]
+    level = _LEVEL._replace(n_seasons=min(_LEVEL.n_seasons, least_age // 3 + 1))
+    try_out([plain, *(Form(n, (Mean(1),)) for n in (0, LEAST_ORDER, plain.order))])
+    means = [Mean(x, *own, blur) for x in seasons for own in _FADINGS for blur in (0, x // _BLUR)]
+    ranked = try_out(Form(LEAST_ORDER, (mean,)) for mean in (level, *means))
+    for form in [x for x in ranked[:4] if x.means and x.means[0].season > 1]:
+        shorter = [Mean(x, *_FADINGS[1]) for x in seasons if x < form.means[0].season]
+        try_out(form._replace(means=(*form.means, mean)) for mean in (level, *shorter[-1:]))
+        ranked = try_out([form._replace(order=plain.order)])
+    ranked = try_out(form._replace(has_drift=True) for form in ranked[:8] if form.means)
 
-    search = Search(Form(order, 1), trial, _MOST_TRIALS, run)
-    vary("order", [LEAST_ORDER], clearly=False)
-    for season in seasons:
-        n_seasons = int(np.clip(least_age * 3 // 4 // season, 1, _USUAL_SEASONS))
-        smoothed = Form(LEAST_ORDER, season, n_seasons, fading=_FADING)
-        is_odd = bool(calendar) and season not in calendar
-        offer(smoothed, Form(0, season), Form(LEAST_ORDER, season), clearly=is_odd)
-    if (season := search.best.season) > 1:
-        vary("blur", [season // 96, season // 48, season // 24])
-        vary("fading", [0.7, 1.0])
-        vary("n_seasons", [2, _MOST_SEASONS])
-    vary("order", [LEAST_ORDER, 6, order], clearly=False)
-    vary("has_intercept", [True])
-    offer(search.best._replace(has_intercept=True, has_slope=True), Form.plain(order), clearly=True)
-    return search.best
-
-
-def _is_affordable(form: Form, windows: Windows, slack: int = 0) -> bool:
-    n_inputs = (len(form.lags) - slack) * windows.frame_layout.width
-    return n_inputs <= _MOST_INPUTS and form.reach <= np.median(windows.ages)
-
-
-def _next_frame_score(windows: Windows, form: Form, least_age: int) -> Score:
-    """Minus the log of the held-out squared error."""
-    units, spreads = np.arange(windows.frame_layout.width), windows.frames.var(axis=0, dtype=float)
-    errors = regress(windows.at_lags(form.lags), form, units, least_age).variances
-    loss = np.average(np.log(errors), weights=spreads + 1e-12)
-    return Score(np.array([-loss]), error=_ERROR_FLOOR + _SAMPLING_ERROR / len(windows))
+    shares = np.exp([evidence[x] for x in ranked] - np.max(list(evidence.values()), axis=0))
+    soft, sharp = (_blend(ranked, x, windows, backtest.units) for x in (shares, shares**8))
+    search = Search(soft, lambda x: backtest.score(forecasts(x)), 4, run)
+    search.offer(sharp)  # forms with unlike seasons can spoil each other
+    search.offer(Choice.of(ranked[0]))
+    search.offer(Choice.of(plain), clearly=False)
+    if not (choice := search.best).drifts:
+        return choice
+    whole = blended(
+        choice.blend, np.arange(windows.frame_layout.width), fit, choice.lags, choice.lags[-1]
+    )
+    return choice._replace(widenings=_widenings(whole, choice.lags, backtest, forecasts(choice)))
 
 
-def _held_out_forecasts(windows: Windows, form: Form, backtest: Backtest) -> np.ndarray:
+def _blend(forms: list[Form], shares: np.ndarray, windows: Windows, units: np.ndarray) -> Choice:
+    """As many of `forms` as matter and are affordable. `shares` is forms x `units`."""
+    kept, lags = [], set[int]()
+    for at, form in enumerate(forms):
+        if shares[at].max() > _LEAST_SHARE and _is_affordable({*lags, *form.lags}, windows):
+            kept.append(at)
+            lags.update(form.lags)
+    table = np.ones((len(kept), windows.frame_layout.width))
+    table[:, units] = shares[kept] + 1e-9
+    each = map(tuple, (table / table.sum(axis=0)).tolist())
+    return Choice(tuple(zip((forms[at] for at in kept), each, strict=True)), tuple(sorted(lags)))
+
+
+def _widenings(
+    fit: Regression, lags: Lags, backtest: Backtest, forecasts: np.ndarray
+) -> tuple[float, ...]:
+    """Held-out errors over those that `fit` expects, which takes its own weights for the truth."""
+    units, steps = backtest.units, np.array(lags)
+    responses = np.zeros((len(forecasts), len(units), len(fit.variances)))  # to each unit's shock
+    responses[0] = np.diag(fit.variances**0.5)[units]
+    for step in range(1, len(responses)):
+        earlier = responses[step - steps[steps <= step]]
+        responses[step] = (earlier @ fit.weights[: len(earlier)]).sum(axis=0)
+    expected = np.sqrt(2 / np.pi * np.square(responses[..., units]).sum(axis=1).cumsum(axis=0))
+    errors, weights = backtest.errors(forecasts)
+    ratios = np.average(errors / expected[:, None], (0, 1), weights)
+    return tuple(ratios.clip(1, _MOST_WIDENING).tolist())
+
+
+def _most_reach(windows: Windows) -> int:
+    """Three quarters of a typical series."""
+    return int(1.5 * np.median(windows.ages))
+
+
+def _is_affordable(lags: Collection[int], windows: Windows) -> bool:
+    return 0 < len(lags) <= min(_MOST_LAGS, _MOST_INPUTS / windows.frame_layout.width)
+
+
+def _held_out_forecasts(
+    windows: Windows, backtest: Backtest, fit: Callable[..., Regression], choice: Choice
+) -> np.ndarray:
     """Each comes from a fit to earlier frames. Later ones would give away where a level drifts to.
 
     All units count as linear.
     """
-    windows, width = windows.at_lags(form.lags), windows.frame_layout.width
-    ages, fits = windows.ages[backtest.origins], []
-    for own in np.array_split(ages.argsort(), _N_FITS):
-        fits.append((own, regress(windows, form, np.arange(width), age_limit=ages[own[0]] + 1)))
-    forecasts = np.empty((*backtest.truth.shape[:2], width))
-    futures = Futures(windows, backtest.origins)
+    units, ages = np.arange(windows.frame_layout.width), windows.ages[backtest.origins] + 1
+    forecasts = np.empty((*backtest.truth.shape[:2], len(units)))
     with blas_threads(1):
-        for frames in forecasts:
-            past = futures.past()
-            for own, fit in fits:
-                frames[own] = past[own] @ fit.weights + fit.intercepts
-            futures.append(frames.clip(-_FARTHEST, _FARTHEST, out=frames))
+        for own in np.array_split(ages.argsort(), _N_FITS):
+            earlier = partial(fit, age_limit=(age := ages[own[0]]))
+            weights, intercepts, _ = blended(choice.blend, units, earlier, choice.lags, age)
+            lags, reach = np.array(choice.lags[: len(weights)], int), min(age, choice.lags[-1])
+            # The past of each origin, with room for its future.
+            rows = backtest.origins[own, None] + np.arange(1 - reach, len(forecasts) + 1)
+            paths = windows.frames.take(rows, axis=0, mode="clip").astype(np.float64)
+            for now in range(reach, paths.shape[1]):
+                past = paths[:, now - lags].reshape(len(own), -1)
+                frames = past @ weights.reshape(-1, len(units)) + intercepts
+                paths[:, now] = frames.clip(-_FARTHEST, _FARTHEST)
+            forecasts[:, own] = paths[:, reach:].swapaxes(0, 1)
     return forecasts
