@@ -121,7 +121,7 @@ def nottingham(folder, validate):
     print(f"Nottingham: {model.score(data[part][:1000], lengths):.2f} nats a frame")
 
 
-def no_autoregression(windows, form=None):
+def no_autoregression(windows, blend=None):
     """Predicts each standardised column's mean, which leaves all the work to the RBM."""
     units = windows.frame_layout.units_of("gaussian")
     zeros = np.zeros((1, len(units)))

@@ -12,7 +12,10 @@ from sklearn.exceptions import ConvergenceWarning
 
 import harmonium
 from harmonium import ConditionalRBM
+from harmonium._baselines.autoregression import Autoregression, Form, Mean
 from harmonium._data.timeline import Calendar, arrange
+from harmonium._training.windows import Windows
+from harmonium._units.layout import Layout
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -171,3 +174,43 @@ def test_the_picture_has_the_band_at_its_dates(model):
     assert_array_equal(np.unique(days), matplotlib.dates.date2num(DAYS[210:217]))
     assert 15 < values.min() < 20 < 50 < values.max() < 55
     matplotlib.pyplot.close()
+
+
+def test_each_column_has_its_own_kind_of_forecast():
+    """A week, a random walk and white noise, which no one seasonal form suits."""
+    week, walk, white = TRUTH.sales, NOISE[300:524].cumsum(), NOISE[600:824]
+    table = pd.DataFrame({"week": week + NOISE[:224], "walk": walk, "white": white})
+    model, past = fitted(table[:210]), table[:210].copy()
+    before = model.forecast(past, 7)
+    past.iloc[-1, 1:] += 2
+    moves = (model.forecast(past, 7) - before).iloc[-1]
+    assert_allclose(before.week, week[210:217], atol=2)
+    assert moves.walk > 1.2
+    assert abs(moves.white) < 0.3
+
+
+def test_two_years_of_months_show_their_season_and_a_few_frames_their_level():
+    truth = pd.Series(np.tile(NOISE[:12], 3), pd.date_range("2020", periods=36, freq="MS"))
+    past = truth[:24] + 0.05 * NOISE[100:124]
+    assert_allclose(fitted(past).forecast(past, 12)[0], truth[24:], atol=0.3)
+    rising = np.array([1.5, 2.1, 2.9, 4.2, 4.8, 6.1, 7.2])
+    with warnings.catch_warnings(action="ignore"):  # so few frames prove nothing
+        assert_allclose(fitted(rising).forecast(rising, 3), 7.2, atol=0.5)
+
+
+def test_intervals_are_as_wide_as_the_latest_errors():
+    """The steps' scale grows from 0 to 1, so over the whole walk it is 0.58."""
+    walk = (NOISE[:600] * np.linspace(0, 1, 600)).cumsum()
+    low, high = fitted(walk).forecast_quantiles(walk, 1, random_state=0).ravel()
+    assert 0.75 < (high - low) / (2 * 1.2816) < 1.2
+
+
+def test_a_form_multiplies_out_to_its_equations():
+    """A line plus a season must come out exactly, however many seasons a frame can see."""
+    series = (np.tile(NOISE[:7], 12) + np.arange(84) / 4)[:, None]
+    form = Form(2, (Mean(7, 3, 0.5), Mean(1, 4, 0.8)), has_drift=True)
+    windows = Windows.of(series, Layout.uniform("gaussian", 1), np.arange(84), form.lags)
+    for own in form, form._replace(means=form.means[:1]):
+        line = Autoregression.fit(windows, ((own, (0.3,)), (own._replace(order=0), (0.7,))))
+        centres, _ = line.predict(windows.read(slice(13, None), np.float64)[:, 1:], 1)
+        assert_allclose(centres, series[13:], atol=1e-6)

@@ -67,13 +67,15 @@ class Form(NamedTuple):
         return self.order + sum(x.n_seasons * x.season + x.blur for x in self.means)
 
     def within(self, reach: int) -> Self:
-        """For frames with less of a past: with fewer seasons, or else with none."""
+        """For frames with less of a past. The last thing to go is one season."""
         if self.reach <= reach:
             return self
-        if self.means and (first := self.means[0]).n_seasons > 1:
-            fewer = first._replace(n_seasons=first.n_seasons - 1)
-            return self._replace(means=(fewer, *self.means[1:])).within(reach)
-        return type(self)(max(n for n in ORDERS if n <= min(reach, self.order)))
+        if not self.means or (first := self.means[0]).season + first.blur > reach:
+            return type(self)(max(n for n in ORDERS if n <= min(reach, self.order)))
+        if first.n_seasons == 1:
+            return self._replace(order=0, means=(first,))
+        fewer = first._replace(n_seasons=first.n_seasons - 1)
+        return self._replace(means=(fewer, *self.means[1:])).within(reach)
 
 
 Blend = tuple[tuple[Form, tuple[float, ...]], ...]  # each form's share in each unit, or in all
@@ -159,12 +161,13 @@ def blended(
     blend: Blend, units: np.ndarray, fit: Callable[[Form], Regression], lags: Lags, reach: int
 ) -> Regression:
     """For frames whose past has `lags` as far as `reach`. `fit` gives a form's regression."""
-    shape = np.searchsorted(lags, reach, "right"), *fit(Form(0)).weights.shape[1:]
+    forms = [form.within(reach) for form, _ in blend]
+    shape = np.searchsorted(lags, reach, "right"), *fit(forms[0]).weights.shape[1:]
     total = Regression(np.zeros(shape), *np.zeros((2, len(units))))
-    for form, given in blend:
-        own, shares = form.within(reach), np.take(given, units, mode="clip")
-        weights, intercepts, variances = (shares * x for x in fit(own))
-        total.weights[np.searchsorted(lags, own.lags)] += weights
+    for form, (_, given) in zip(forms, blend, strict=True):
+        shares = np.take(given, units, mode="clip")
+        weights, intercepts, variances = (shares * x for x in fit(form))
+        total.weights[np.searchsorted(lags, form.lags)] += weights
         total.intercepts[:] += intercepts
         total.variances[:] += variances
     return total

@@ -193,9 +193,8 @@ def _choose(
         best = seasonal.best
 
     def trial(decay: float) -> Score:
-        return Score(
-            likelihood(best._replace(weight_decay=decay)), error=_TRIAL_ERROR * max(n_real, 1)
-        )
+        """Any gain counts. A short run hardly feels a decay that would hold back the long one."""
+        return Score(likelihood(best._replace(weight_decay=decay)))
 
     search = Search(float(best.weight_decay), trial, _MOST_TRIALS, run)
     search.walk(lambda decay, factor: decay * factor, (_STEP, 1 / _STEP))

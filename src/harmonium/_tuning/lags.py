@@ -7,6 +7,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 from scipy import fft, signal
+from scipy.special import logsumexp
 
 from harmonium._baselines.autoregression import (
     ORDERS,
@@ -28,19 +29,20 @@ LEAST_ORDER = 2
 _MOST_LAGS, _MOST_INPUTS = 260, 1024  # the second is lags times units, beyond the fewest lags
 _MOST_ORIGINS, _FEWEST_STRETCHES = 64, 6
 _HORIZONS = 12, 400  # the least and the greatest
-_FEWEST_ORIGINS = 6
+_FEWEST_ORIGINS, _SPARE = 6, 4  # the second is the frames that a fit needs beyond a season
 _FADINGS = (1, 1.0), (3, 0.5), (6, 0.8)  # the seasons in a mean, and how fast they fade
 _LEVEL = Mean(1, 10, 0.8)
 _BLUR = 24  # a mean may take in this fraction of its season on either side
 # A form's share goes as its error to minus this power, times the root of the number of horizons.
 _SHARPNESS = 8
-# Each scales a share. A drift fails badly when a series turns. A season off the calendar is often chance.
+# A drift fails badly when a series turns, and a season that the calendar lacks is often chance.
 _DRIFT_PRIOR, _ODD_SEASON_PRIOR = 0.5, 0.1
 _LEAST_SHARE = 0.05  # over the greatest
+_MINOR_SHARE = 1 / 8  # of a whole blend
 _MOST_WIDENING = 2
+_RELATIVE_ERROR = 0.01  # so a lead of under 2% is never clear
 _NEGLIGIBLE_ERROR = 0.01  # standard deviations
-_N_FITS = 3
-POW = 0.5
+_N_FITS, _N_LEADERS = 3, 4  # for each backtest; the forms that are refined
 # The uncertainty of a log squared error: a floor, and a part that falls with the number of frames.
 _ERROR_FLOOR, _SAMPLING_ERROR = 0.0024, 5
 _FARTHEST = 1e3  # standard deviations, at which an unstable forecast is held
@@ -69,9 +71,9 @@ class Backtest:
         return cls(origins, truth, units)
 
     def errors(self, forecasts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The absolute ones, and their weights. Near steps count more, as all forecasts have them."""
+        """The absolute ones, and their weights. Near steps count more: all forecasts have them."""
         errors = np.abs(forecasts[..., self.units] - self.truth)
-        weights = ~np.isnan(errors) / np.arange(1, len(errors) + 1)[:, None, None] ** POW
+        weights = ~np.isnan(errors) / np.arange(1, len(errors) + 1)[:, None, None]
         return np.nan_to_num(errors), weights + 1e-12
 
     def score(self, forecasts: np.ndarray) -> Score:
@@ -80,7 +82,7 @@ class Backtest:
         length = min(len(errors), np.ptp(self.origins) // _FEWEST_STRETCHES + 1)
         _, stretches = np.unique((self.origins - self.origins[0]) // length, return_inverse=True)
         sums, totals = (np.bincount(stretches, x.sum((0, 2))) for x in (weights * errors, weights))
-        return Score(-sums / totals, totals)
+        return Score(-sums / totals, totals, _RELATIVE_ERROR * sums.sum() / totals.sum())
 
 
 def find_seasons(windows: Windows, calendar: tuple[int, ...]) -> list[int]:
@@ -100,7 +102,7 @@ def find_seasons(windows: Windows, calendar: tuple[int, ...]) -> list[int]:
         found.update(peaks[:1].tolist(), peaks[np.argsort(-correlations[peaks])[:1]].tolist())
     # A broad peak is easily a little off.
     found = {x for x in found if not any(abs(x - own) < own / 20 for own in calendar)}
-    return sorted(x for x in found.union(calendar) if 1 < x <= _most_reach(windows) - 4)
+    return sorted(x for x in found.union(calendar) if 1 < x <= _most_reach(windows) - _SPARE)
 
 
 def first_guesses(windows: Windows, seasons: list[int]) -> Windows:
@@ -137,8 +139,8 @@ class Choice(NamedTuple):
 
     @property
     def drifts(self) -> bool:
-        """Whether some unit mostly follows its latest level, and has no fixed mean."""
-        return bool(np.max(np.sum([x for form, x in self.blend if form.means], axis=0)) > 0.5)
+        """Whether the forms that follow the latest level, with no fixed mean, play a real part."""
+        return sum(np.mean(x) for form, x in self.blend if form.means) > _MINOR_SHARE
 
     def fit(self, windows: Windows) -> Autoregression:
         fitted = Autoregression.fit(windows.at_lags(self.lags), self.blend)
@@ -187,12 +189,14 @@ def _choose_blend(
     windows: Windows, plain: Form, seasons: list[int], calendar: tuple[int, ...], run: Run
 ) -> Choice:
     """Each column blends the forms that forecast it well, as one winner is often just lucky."""
-    least_age = max(1, int(np.median(windows.ages)), *(x + 4 for x in seasons))
+    least_age = max(1, int(np.median(windows.ages)), *(x + _SPARE for x in seasons))
     rows = windows.seen[windows.ages[windows.seen] >= least_age]
-    if len(rows) < _FEWEST_ORIGINS or not _is_affordable(plain.lags, windows):
+    if len(rows) < _FEWEST_ORIGINS:  # with nothing to judge by, the last frame is the safest guess
+        return Choice.of(Form(0, (Mean(1),)))
+    if not _is_affordable(plain.lags, windows):
         return Choice.of(plain)
     backtest = Backtest.of(windows, rows, _MOST_ORIGINS, horizon(windows, seasons))
-    fit = cache(partial(regress, windows, np.arange(windows.frame_layout.width)))
+    fit = cache(partial(regress, windows, units := np.arange(windows.frame_layout.width)))
     forecasts = cache(partial(_held_out_forecasts, windows, backtest, fit))
     sharpness = _SHARPNESS * max(1, len(rows) / len(backtest.truth)) ** 0.5
     evidence: dict[Form, np.ndarray] = {}  # the log of a share, for each unit
@@ -201,37 +205,44 @@ def _choose_blend(
         """Gives all so far, the best first."""
         for form in forms:
             own = form.within(_most_reach(windows))
-            is_whole = own.within(least_age).means or not form.means
+            is_whole = len(own.within(least_age).means) == len(form.means)
             if is_whole and own not in evidence and _is_affordable(own.lags, windows):
                 errors, weights = backtest.errors(forecasts(Choice.of(own)))
                 is_odd = calendar and any(x.season not in (1, *calendar) for x in own.means)
                 prior = _DRIFT_PRIOR**own.has_drift * (_ODD_SEASON_PRIOR if is_odd else 1)
                 loss = np.average(errors, (0, 1), weights) + _NEGLIGIBLE_ERROR
                 evidence[own] = np.log(prior) - sharpness * np.log(loss)
-        return sorted(evidence, key=lambda form: -evidence[form].sum())
+        best = np.max(list(evidence.values()), axis=0)
+        return sorted(evidence, key=lambda form: -logsumexp(evidence[form] - best))
 
     level = _LEVEL._replace(n_seasons=min(_LEVEL.n_seasons, least_age // 3 + 1))
     try_out([plain, *(Form(n, (Mean(1),)) for n in (0, LEAST_ORDER, plain.order))])
     means = [Mean(x, *own, blur) for x in seasons for own in _FADINGS for blur in (0, x // _BLUR)]
     ranked = try_out(Form(LEAST_ORDER, (mean,)) for mean in (level, *means))
-    for form in [x for x in ranked[:4] if x.means and x.means[0].season > 1]:
+    for form in [x for x in ranked[:_N_LEADERS] if x.means and x.means[0].season > 1]:
         shorter = [Mean(x, *_FADINGS[1]) for x in seasons if x < form.means[0].season]
         try_out(form._replace(means=(*form.means, mean)) for mean in (level, *shorter[-1:]))
         ranked = try_out([form._replace(order=plain.order)])
-    ranked = try_out(form._replace(has_drift=True) for form in ranked[:8] if form.means)
+    ranked = try_out(
+        form._replace(has_drift=True) for form in ranked[: 2 * _N_LEADERS] if form.means
+    )
 
     shares = np.exp([evidence[x] for x in ranked] - np.max(list(evidence.values()), axis=0))
     soft, sharp = (_blend(ranked, x, windows, backtest.units) for x in (shares, shares**8))
-    search = Search(soft, lambda x: backtest.score(forecasts(x)), 4, run)
+    first = soft if soft.drifts else Choice.of(plain)
+    search = Search(first, lambda x: backtest.score(forecasts(x)), 4, run)
+    search.offer(soft)
     search.offer(sharp)  # forms with unlike seasons can spoil each other
     search.offer(Choice.of(ranked[0]))
-    search.offer(Choice.of(plain), clearly=False)
-    if not (choice := search.best).drifts:
+    if not (choice := search.best).drifts:  # widening would also stretch what the RBM predicts
         return choice
-    whole = blended(
-        choice.blend, np.arange(windows.frame_layout.width), fit, choice.lags, choice.lags[-1]
-    )
-    return choice._replace(widenings=_widenings(whole, choice.lags, backtest, forecasts(choice)))
+    whole = blended(choice.blend, units, fit, choice.lags, choice.lags[-1])
+    errors, weights = backtest.errors(forecasts(choice))
+    expected = _expected_errors(whole, choice.lags, backtest.units, len(errors))
+    # The fit takes its own weights for the truth, and errors often grow with a series' level.
+    recency = np.square(windows.ages[backtest.origins] + 2 - least_age)[:, None]
+    ratios = np.average(errors / expected[:, None], (0, 1), weights * recency)
+    return choice._replace(widenings=tuple(ratios.clip(1, _MOST_WIDENING).tolist()))
 
 
 def _blend(forms: list[Form], shares: np.ndarray, windows: Windows, units: np.ndarray) -> Choice:
@@ -247,29 +258,23 @@ def _blend(forms: list[Form], shares: np.ndarray, windows: Windows, units: np.nd
     return Choice(tuple(zip((forms[at] for at in kept), each, strict=True)), tuple(sorted(lags)))
 
 
-def _widenings(
-    fit: Regression, lags: Lags, backtest: Backtest, forecasts: np.ndarray
-) -> tuple[float, ...]:
-    """Held-out errors over those that `fit` expects, which takes its own weights for the truth."""
-    units, steps = backtest.units, np.array(lags)
-    responses = np.zeros((len(forecasts), len(units), len(fit.variances)))  # to each unit's shock
+def _expected_errors(fit: Regression, lags: Lags, units: np.ndarray, n_steps: int) -> np.ndarray:
+    """The mean absolute error of each step ahead, from the response to a shock in each unit."""
+    responses, steps = np.zeros((n_steps, len(units), len(fit.variances))), np.array(lags)
     responses[0] = np.diag(fit.variances**0.5)[units]
-    for step in range(1, len(responses)):
+    for step in range(1, n_steps):
         earlier = responses[step - steps[steps <= step]]
         responses[step] = (earlier @ fit.weights[: len(earlier)]).sum(axis=0)
-    expected = np.sqrt(2 / np.pi * np.square(responses[..., units]).sum(axis=1).cumsum(axis=0))
-    errors, weights = backtest.errors(forecasts)
-    ratios = np.average(errors / expected[:, None], (0, 1), weights)
-    return tuple(ratios.clip(1, _MOST_WIDENING).tolist())
+    return np.sqrt(2 / np.pi * np.square(responses[..., units]).sum(axis=1).cumsum(axis=0))
 
 
 def _most_reach(windows: Windows) -> int:
     """Three quarters of a typical series."""
-    return int(1.5 * np.median(windows.ages))
+    return max(LEAST_ORDER, int(1.5 * np.median(windows.ages)))
 
 
 def _is_affordable(lags: Collection[int], windows: Windows) -> bool:
-    return 0 < len(lags) <= min(_MOST_LAGS, _MOST_INPUTS / windows.frame_layout.width)
+    return len(lags) <= min(_MOST_LAGS, _MOST_INPUTS / windows.frame_layout.width)
 
 
 def _held_out_forecasts(
