@@ -192,6 +192,9 @@ def _choose(
         seasonal.offer(best)
         best = seasonal.best
 
+    if best.past_noise == np.inf and n_real == windows.frame_layout.width:
+        return start(best.choice)[0], best  # the RBM sees no past, so it has few weights to overfit
+
     def trial(decay: float) -> Score:
         """Any gain counts. A short run hardly feels a decay that would hold back the long one."""
         return Score(likelihood(best._replace(weight_decay=decay)))
