@@ -197,7 +197,7 @@ def regress(
     lags, factors = np.array([0, *form.lags]), form.filter
     terms = np.concatenate([-np.eye(width)[None, :, units], short])
     weights = np.zeros((len(lags), width, len(units)))
-    for lag in factors.nonzero()[0]:
+    for lag in factors.nonzero()[0].tolist():
         weights[lags.searchsorted(lag) :][: len(terms)] += factors[lag] * terms
     intercepts = intercepts + drifts @ np.tensordot(lags, weights, 1)
     return Regression(weights[1:], intercepts, variances / _shares_seen(windows, rows, units))

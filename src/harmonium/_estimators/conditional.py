@@ -49,8 +49,8 @@ class ConditionalRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ColumnEs
     Each row is a frame. With dates, rows may come in any order; without, they must be in order of
     time and evenly spaced. Each "auto" can be read after `fit` with a trailing underscore.
 
-    Gaussian columns are predicted by a seasonal autoregression, and the RBM models what that
-    leaves. Binary and categorical columns are the RBM's alone.
+    Each Gaussian column is predicted by a blend of seasonal autoregressions, and the RBM models
+    what that leaves. Binary and categorical columns are the RBM's alone.
 
     Parameters
     ----------
@@ -66,7 +66,8 @@ class ConditionalRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ColumnEs
     learning_rate : float or "auto", default="auto"
         Of RMSprop. It warms up, then falls to zero at the end of the run.
     weight_decay : float or "auto", default="auto"
-        "auto" is ``3 / frames``. If `n_iter` is "auto" too, trial runs scale it by powers of 3.
+        "auto" is ``3 / frames``. If `n_iter` is "auto" too, trial runs scale it by powers of 3,
+        unless the RBM ignores the whole past.
     batch_size : int or "auto", default="auto"
     device, n_threads, random_state, verbose
         As in `RBM`.
@@ -90,6 +91,8 @@ class ConditionalRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ColumnEs
     **Times** come from the index, or from the one column of dates, which may be text. Their step
     may be of months, days, working days or any fixed time. An absent time is a missing frame. A
     repeated time is refused, as are uneven ones, and dates whose day could be their month.
+    A season is found once a series holds nearly two. It is a fixed number of steps, so after a
+    change to summer time, hourly forecasts take some days to follow the clock.
 
     **Several series** are told apart by `lengths`, by the other levels of a MultiIndex or, where
     dates repeat, by the one column that makes them unique. They share one model and one scale.

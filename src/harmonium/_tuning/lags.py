@@ -140,7 +140,7 @@ class Choice(NamedTuple):
     @property
     def drifts(self) -> bool:
         """Whether the forms that follow the latest level, with no fixed mean, play a real part."""
-        return sum(np.mean(x) for form, x in self.blend if form.means) > _MINOR_SHARE
+        return sum(sum(x) / len(x) for form, x in self.blend if form.means) > _MINOR_SHARE
 
     def fit(self, windows: Windows) -> Autoregression:
         fitted = Autoregression.fit(windows.at_lags(self.lags), self.blend)
