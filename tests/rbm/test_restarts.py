@@ -44,7 +44,10 @@ def test_jumps_become_rare_if_only_restarted_chains_take_them():
     """The rows are so unlikely that no other chain would go there."""
     rng = np.random.default_rng(0)
     parameters = Parameters(rng.normal(0, 2, (60, 30)), np.full(60, -60.0), np.full(30, -5.0))
-    chains, rows = chains_of(parameters, n_chains=50), rng.integers(2, size=(20, 60)).astype(float)
+    chains, rows = (
+        chains_of(parameters, n_chains=50, chain_lifetime=100),
+        rng.integers(2, size=(20, 60)).astype(float),
+    )
     for key in range(100):
         update(chains, rows, key)
         chains.keep(np.zeros((50, 30)))
