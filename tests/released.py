@@ -60,6 +60,37 @@ def photographs():
     return bars(40)[0][..., None] * [0.4, 0.2, 0.1] + 0.3 + noise
 
 
+def shares():
+    """Measurements between 0 and 1, and their classes."""
+    X, y = data_for("backprop")
+    return [0.3 + 0.3 * X[:, :4] + np.random.default_rng(0).normal(0, 0.03, (len(X), 4)), y]
+
+
+def shaded():
+    """Shaded squares on a black ground."""
+    return np.pad(np.random.default_rng(0).uniform(0.3, 0.9, (40, 8, 8)), [[0], [2], [2]])
+
+
+def untidy_series():
+    """The newest row first, with two absent days and a code for a missing value."""
+    frames = pd.DataFrame(waves(90), pd.date_range("2020", periods=90), ["a", "b"])
+    frames.iloc[30, 0] = -999
+    return frames.drop(frames.index[20:22])[::-1]
+
+
+def panel():
+    return pd.DataFrame(waves(90), pd.MultiIndex.from_product([["p", "q"], range(45)]), ["a", "b"])
+
+
+# Data that later releases read in another way. Each has a checkpoint after its third epoch.
+READ_OTHERWISE = {
+    "shares": lambda: rbm(shares()[0]),
+    "labelled_shares": lambda: (quick_deep("backprop", n_iter=6), shares()),
+    "shaded": lambda: family("convolutional", shaded()),
+    "untidy_series": lambda: family("conditional", untidy_series()),
+    "panel": lambda: family("conditional", panel()),
+}
+
 # Each gives an estimator and the arguments of its `fit`.
 RECIPES = {
     "rbm": lambda: rbm(clusters()),

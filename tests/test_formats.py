@@ -156,3 +156,28 @@ def test_a_checkpoint_from_the_pretraining_of_the_second_layer_keeps_the_first(t
     first = harmonium.load(SECOND / "backprop.safetensors").layers_[0]
     assert_allclose(model.layers_[0].components_, first.components_, rtol=0)
     assert model.score(*data) > 0.9
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize("name", released.READ_OTHERWISE)
+def test_a_resumed_run_keeps_its_reading_of_the_data_through_another_break(name, tmp_path):
+    if name == "shaded":
+        pytest.importorskip("torch")
+    (model, data), file = released.READ_OTHERWISE[name](), f"{name}-begun"
+    begun = harmonium.load(SECOND / f"{file}.safetensors")
+    _, epochs = resume(model, data, file, tmp_path, lambda _: True)
+    path = tmp_path / f"{file}.safetensors"
+    model.fit(*data, checkpoint=path, callback=lambda m: epochs.append(m.n_iter_))
+    assert epochs == list(range(4, model.n_iter + 1))
+    assert model.visible_ == begun.visible_
+    with pytest.raises(ValueError, match="other data"):
+        model.fit(data[0] * 1.5, *data[1:], checkpoint=path)
+
+
+def test_a_loaded_model_keeps_its_units_when_it_learns_more():
+    (fresh, (X,)), path = released.READ_OTHERWISE["shares"](), SECOND / "shares-begun.safetensors"
+    assert fresh.partial_fit(X).visible_ == "gaussian"
+    streamed = harmonium.load(path).partial_fit(X)
+    warm = harmonium.load(path).set_params(warm_start=True).fit(X)
+    assert (streamed.visible_, streamed.n_iter_) == ("bernoulli", 4)
+    assert (warm.visible_, warm.n_iter_) == ("bernoulli", 11)

@@ -67,8 +67,13 @@ class Timeline:
             )
 
 
-def arrange(X: Any, lengths: Any, known: Calendar, features: Collection[Any] = ()) -> Timeline:
-    """`features` are columns that the model is to take as they are, whatever they hold."""
+def arrange(
+    X: Any, lengths: Any, known: Calendar, features: Collection[Any] = (), *, sorts: bool = True
+) -> Timeline:
+    """`features` are columns that the model is to take as they are, whatever they hold.
+
+    Without `sorts`, no times or series are looked for: a run that began so must resume so.
+    """
     X = _as_frames(X)
     if not isinstance(X, pd.DataFrame) or X.empty:
         counts = _checked(lengths, np.shape(X)[0] if np.ndim(X) else 0)
@@ -76,8 +81,9 @@ def arrange(X: Any, lengths: Any, known: Calendar, features: Collection[Any] = (
     levels = [pd.Series(X.index.get_level_values(n)) for n in range(X.index.nlevels)]
     table = X.reset_index(drop=True)
     columns = [column for name, column in table.items() if name not in features]
-    time = _find_time(levels, columns, known.time)
-    names = [] if lengths is not None else _find_names(levels, columns, known.series, time)
+    time = _find_time(levels, columns, known.time) if sorts else None
+    has_names = lengths is None and (sorts or known.series)
+    names = _find_names(levels, columns, known.series, time) if has_names else []
     if aside := [own.name for own in columns if any(own is x for x in (time, *names))]:
         X = table = table.drop(columns=aside)
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from functools import partial
-from pathlib import Path
 from typing import Any, ClassVar, TypeVar
 
 import numpy as np
@@ -23,14 +22,15 @@ from harmonium._data.containers import standard_form
 from harmonium._data.encoding import Encoding
 from harmonium._data.filling import with_missing_filled
 from harmonium._data.table import Categories, Table, checked_numbers
-from harmonium._data.validation import rows_to_infer
+from harmonium._data.validation import rows_to_infer, rows_to_learn
 from harmonium._estimators.base import Estimator, FilePath, feature_names
 from harmonium._export.network import ForwardPass
 from harmonium._io.limits import check_columns
-from harmonium._io.model_file import Record, read_record
+from harmonium._io.model_file import Record
 from harmonium._io.pixels import ImageFormat, format_of, in_format
 from harmonium._models.inference import FittedOnColumns, Inference
 from harmonium._rows import Rows
+from harmonium._training.checkpoint import read_if_there
 from harmonium._training.dataset import Dataset
 
 T = TypeVar("T", bound=FittedOnColumns)
@@ -72,19 +72,25 @@ class ColumnEstimator(Estimator[T]):
         self._set_encoding(widened(other._encoding, table))
         return table
 
-    def _follow(self, checkpoint: FilePath | None, group: ProcessGroup) -> Record | None:
-        """If the checkpoint is of these columns, use its encoding and give its record.
+    def _checkpointed(self, path: FilePath | None, group: ProcessGroup) -> Record | None:
+        """The record of a run of this kind of model. `_run` checks whether it is this very run."""
+        record = None if path is None else read_if_there(path, group)
+        is_run = record and "run" in record and record["kind"] == type(self).__name__
+        return record if is_run else None
 
-        The release that wrote it may have encoded the same rows differently.
+    def _follow(self, record: Record | None, table: Table) -> Record | None:
+        """If a checkpoint's encoding can take `table`, use that encoding and give the record.
+
+        The release that wrote it may have chosen other units for the same rows.
         """
-        if checkpoint is None:
-            return None
-        is_there = group.rank == 0 and Path(checkpoint).exists()
-        record = group.broadcast(read_record(checkpoint) if is_there else None)
-        if not record or record["kind"] != type(self).__name__ or "run" not in record:
+        if record is None:
             return None
         theirs, own = Encoding.from_record(record["encoding"]), self._encoding
         if (len(theirs.families), theirs.categories) != (len(own.families), own.categories):
+            return None
+        try:
+            rows_to_learn(table, theirs)
+        except ValueError:  # these are other rows, as `_run` will say
             return None
         self._set_encoding(theirs)
         return record

@@ -162,7 +162,7 @@ class Composite(ColumnEstimator[Any]):
                 table = self._learn_columns(
                     X, template.visible, template.input_range, group, X_unlabeled
                 )
-            resumed = self._follow(checkpoint, group)
+            resumed = self._follow(self._checkpointed(checkpoint, group), table)
             rows = rows_to_learn(table, self._encoding)
             check_weights(sum(a * b for a, b in pairwise([rows.width, *self._sizes()])))
             data = weighted(rows, sample_weight, group)

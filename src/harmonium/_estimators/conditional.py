@@ -158,20 +158,27 @@ class ConditionalRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ColumnEs
             if X_val is None and lengths_val is not None:
                 raise ValueError("lengths_val was given without X_val. Give both, or neither.")
             named = self.visible if isinstance(self.visible, Mapping) else ()
-            timeline = arrange(X, lengths, self._calendar._replace(step=None), named)
+            resumed = self._checkpointed(checkpoint, group)
+            self._sorts_to_fit = not resumed or resumed["sorts_to_fit"]
+            read = partial(arrange, sorts=self._sorts_to_fit)
+            timeline = read(X, lengths, self._calendar._replace(step=None), named)
             timeline.warn_of_absent_times()
             self._calendar, ages = timeline.calendar, timeline.ages
             table = self._learn_columns(timeline.frames, self.visible, self.input_range, group)
-            self._fences = Fences.of(table, self._encoding.layout.families, ages)
+            if resumed := self._follow(resumed, table):
+                self._fences = Fences.from_record(resumed["fences"])
+            else:
+                self._fences = Fences.of(table, self._encoding.layout.families, ages)
             table = interpolated(table, self._fences, ages)
-            self._set_encoding(series_encoding(self._encoding, table))
+            if not resumed:
+                self._set_encoding(series_encoding(self._encoding, table))
             width = rows_to_learn(table, self._encoding).width
             check_weights(width * (width + self.n_components) * int(resolve(self.n_lags, 2)))
             windows, validation = windows_of(table, self._encoding, ages), None
             if not windows.ages.any():
                 raise ValueError("Each series has only 1 sample, so none has a past. Give more.")
             if X_val is not None:
-                later = self._arranged(X_val, lengths_val)
+                later = read(X_val, lengths_val, self._calendar, feature_names(self) or ())
                 table = self._read(later.frames, self._encoding.categories, "X_val", group)
                 table = interpolated(table, self._fences, later.ages)
                 validation = windows_of(table, self._encoding, later.ages)
@@ -411,13 +418,15 @@ class ConditionalRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ColumnEs
 
     def _header(self) -> Record:
         own = dict(zip(("series_column", "time_column", "step"), self._calendar, strict=True))
-        return super()._header() | own | {"fences": self._fences.record()}
+        reading = {"fences": self._fences.record(), "sorts_to_fit": self._sorts_to_fit}
+        return super()._header() | own | reading
 
     def _set_header(self, record: Record) -> None:
         super()._set_header(record)
         step = record["step"] and Step(*record["step"])
         self._calendar = Calendar(record["series_column"], record["time_column"], step)
         self._fences = Fences.from_record(record["fences"])
+        self._sorts_to_fit = record["sorts_to_fit"]
 
     def _set_state(self, state: Record) -> None:
         self._set_fitted(FittedConditional.from_record(state, self._encoding.layout))

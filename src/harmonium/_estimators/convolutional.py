@@ -123,6 +123,7 @@ class ConvolutionalRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Column
             table.refuse_missing(_NO_MISSING)
             shape = image_shape(self.image_shape, stack_shape(X), table, self._image_format)
             self._set_encoding(image_encoding(table, shape, self.visible, self.input_range))
+            self._follow(self._checkpointed(checkpoint, group), table)
             data = weighted(rows_to_learn(table, self._encoding), sample_weight, group)
             if X_val is not None:
                 check_stack(stack_shape(X_val), shape)

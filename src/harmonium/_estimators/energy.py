@@ -562,7 +562,7 @@ class EnergyModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, NamedUnitsM
         else:
             table = self._learn_columns(X, self.visible, self.input_range, group)
             self._check_size()
-        self._follow(checkpoint, group)
+        self._follow(self._checkpointed(checkpoint, group), table)
         return weighted(rows_to_learn(table, self._encoding), sample_weight, group)
 
     def _current(self) -> R:

@@ -34,7 +34,7 @@ def _with_later_keys(record: _Record) -> _Record:
         record["fences"] = _fences_around(record["encoding"]["support"]["bounds"])
     state = record.get("state", {})
     if record["kind"] == "ConditionalRBM":
-        record = {"time_column": None, "step": None} | record
+        record = {"time_column": None, "step": None, "sorts_to_fit": "step" in record} | record
         if resolved := state.get("resolved"):
             resolved.setdefault("lags", list(range(1, resolved["n_lags"] + 1)))
     if "layers" in state:

@@ -72,8 +72,7 @@ class Checkpoint:
 
     def read(self) -> Record | None:
         """The file's record, if there is a file. One from another run is refused."""
-        is_there = self.group.rank == 0 and Path(self.path).exists()  # no other rank need see it
-        record = self.group.broadcast(read_record(self.path) if is_there else None)
+        record = read_if_there(self.path, self.group)
         if record and (difference := self._difference(record)):
             raise self.refusal(difference)
         return record
@@ -114,6 +113,11 @@ class Checkpoint:
         if as_json(record["encoding"]) != as_json(self.header["encoding"]):
             return "it was trained on other data (the columns' units differ)"
         return None
+
+
+def read_if_there(path: str | os.PathLike[str], group: ProcessGroup) -> Record | None:
+    is_there = group.rank == 0 and Path(path).exists()  # no other rank need see it
+    return group.broadcast(read_record(path) if is_there else None)
 
 
 def _agree(name: str, stored: object, given: object, *, in_template: bool = False) -> bool:
