@@ -38,6 +38,11 @@ class Parameters(NamedTuple):
     def arrays(self) -> list[np.ndarray]:
         return [*self[:3], *self.of_visible.values(), *self.of_hidden.values()]
 
+    def times(self, factor: float) -> "Parameters":
+        learnt = ({name: factor * x for name, x in own.items()} for own in self[3:])
+        weights, visible_bias, hidden_bias = (factor * x for x in self.arrays()[:3])
+        return Parameters(weights, visible_bias, hidden_bias, *learnt)
+
     def to_vector(self) -> np.ndarray:
         return np.concatenate([array.ravel() for array in self.arrays()], dtype=np.float32)
 

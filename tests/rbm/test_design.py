@@ -9,6 +9,7 @@ from oracle import Oracle, codes, follows
 from samples import clusters, from_oracle, quick
 from scipy.linalg import block_diag
 from scipy.special import softmax
+from scipy.stats import binom
 
 from harmonium import RBM
 
@@ -24,7 +25,7 @@ FARTHEST = np.sqrt(np.log(2 / 1e-5) / (2 * N / 3))
 def short_ladders(monkeypatch):
     """Models this small need no more."""
     monkeypatch.setattr("harmonium._sampling.equilibrium._COOLING_STEPS", 51)
-    monkeypatch.setattr("harmonium._models.rbm.drawing._POPULATION", (2048, 50))
+    monkeypatch.setattr("harmonium._models.rbm.fitted.FittedRBM.population", lambda *_: (2048, 50))
 
 
 def tempered(chances, temperature):
@@ -78,6 +79,52 @@ def test_a_model_too_large_to_list():
     for temperature in 0.4, 2.5:
         rows = model.sample(400, temperature=temperature, random_state=0)
         assert follows(rows.reshape(-1, 5), tempered(ORACLE.p_v, temperature))
+
+
+def two_modes(log_odds, n_idle=0):
+    """Sixty bits, which one hidden unit turns nearly all on. Otherwise they are fair coins."""
+    weights = np.r_[np.full((1, 60), 5.0), np.zeros((n_idle, 60))]
+    bias = log_odds - 60 * (np.logaddexp(0, 5) - np.log(2))
+    return RBM.from_parameters(weights, np.zeros(60), [bias] + [0] * n_idle)
+
+
+@pytest.mark.parametrize(
+    ("log_odds", "temperature", "n_idle"),
+    [
+        (-9, 0.8, 0),
+        (-9, 0.5, 0),
+        *(pytest.param(9, 1.5, n, marks=pytest.mark.slow) for n in (0, 30)),
+    ],
+)
+def test_a_mode_that_is_rare_at_temperature_1_gets_its_weight(log_odds, temperature, n_idle):
+    model, n_on = two_modes(log_odds, n_idle), np.arange(61)
+    energies = model.free_energy(np.arange(60) < n_on[:, None])
+    chances = softmax(binom.logpmf(n_on, 60, 0.5) - energies / temperature)
+    rows = model.sample(N, temperature=temperature, random_state=0)
+    assert distance(rows.sum(axis=1).astype(int), chances) < FARTHEST
+
+
+@pytest.mark.slow
+def test_a_peak_that_cooling_misses_brings_a_warning():
+    model = two_modes(-14, n_idle=30)
+    assert model.sample(100, temperature=0.95, random_state=0).mean() < 0.55
+    with pytest.warns(UserWarning, match="missed likely rows"):
+        model.sample(100, temperature=0.5, random_state=0)
+
+
+def test_heat_does_not_hide_an_infinite_z():
+    model = RBM.from_parameters([[1.5]], [0], [0], visible="gaussian", hidden="gaussian")
+    with pytest.raises(ValueError, match="too large for Z"):
+        model.sample(temperature=10)
+
+
+def test_runs_that_end_in_different_modes_bring_a_warning(monkeypatch):
+    ends = iter([0, 1])
+    monkeypatch.setattr(
+        "harmonium._sampling.powers.PowerSampler.sample", lambda _, x, *__: 0 * x + next(ends)
+    )
+    with pytest.warns(UserWarning, match="wrong weights"):
+        two_modes(0).sample(temperature=0.5, random_state=0)
 
 
 @pytest.mark.slow

@@ -66,7 +66,9 @@ def test_samples_along_a_saved_trajectory_follow_the_model(
     model, oracle, n_given, tmp_path, monkeypatch
 ):
     monkeypatch.setattr(drawing, "_MOST_TERMS_TO_SAMPLE_EXACTLY", 0)
-    monkeypatch.setattr(drawing, "_POPULATION", (20_000, 30))
+    monkeypatch.setattr(
+        "harmonium._models.rbm.fitted.FittedRBM.population", lambda *_: (20_000, 30)
+    )
     model.save(tmp_path / "model")
     given = np.where(np.arange(12) < n_given, 0, np.nan)
     samples = harmonium.load(tmp_path / "model").sample(2000, given=given, random_state=0)

@@ -268,9 +268,10 @@ class EnergyModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, NamedUnitsM
         its errors, so one large call weighs the modes better than many small ones. A swap rate
         below 0.05 brings a warning.
 
-        At another `temperature`, draws are exact if the visible states are few. Otherwise at least
-        512 ordinary draws are annealed to it, by resampling and Metropolis-Hastings steps. Above
-        1 that takes longer, and a large model's draws may stay a little too likely.
+        At another `temperature`, draws are exact if the visible states are few. Otherwise two runs
+        of at least 256 draws are annealed to it, by resampling and Metropolis-Hastings steps. Below
+        1, a model with many hidden units may miss a mode that is rare at 1. A warning comes if the
+        runs disagree, or if chains from random starts find such a mode.
         """
         allow.check("n_samples", n_samples, allow.whole(1))
         allow.check("method", method, allow.one_of("auto", "pt"))

@@ -7,7 +7,8 @@ copies, and a Metropolis-Hastings test makes that exact.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 from scipy.special import softmax
@@ -25,12 +26,15 @@ _BETAS = 1e-6, 1e6  # float32 can tell nothing beyond them from its limit
 _LONGEST_STAGE = 0.05  # in log(beta)
 _WIDEST_GAINS = 0.25  # nats; the spread of the chains' log-weights in a stage
 _FORGOTTEN = 0.8  # one less the correlation of a chain's energies before and after a round
+_N_SCOUTS, _SCOUTING_SWEEPS = 128, 30
 _ACCEPTANCE = 0.4, 0.8
+
+Report = Callable[[int], object]
 
 
 @dataclass
 class PowerSampler:
-    """Population annealing from beta 1. Only the `free` columns change.
+    """Population annealing to `p(v)**beta`. Only the `free` columns change.
 
     The density is that of decoded rows, and `log_jacobians` gives each row's part in decoding.
     """
@@ -38,28 +42,62 @@ class PowerSampler:
     machine: Machine
     free: np.ndarray
     log_jacobians: Callable[[np.ndarray], np.ndarray] | None = None
-    _n_groups: int = field(default=1, init=False)  # of columns; smaller ones are accepted more
+    n_groups: int = 1  # of columns; smaller ones are accepted more
 
     def sample(
-        self, starts: np.ndarray, beta: float, key: Key, report: Callable[[int], object] = int
+        self, starts: np.ndarray, scale: float, beta: float, key: Key, report: Report = int
     ) -> np.ndarray:
-        """A draw for each of `starts`, which are dense draws at beta 1."""
-        states, goal = self.machine.backend.array(starts), np.log(np.clip(beta, *_BETAS))
-        n_steps = N_STEPS - _LAST_ROUNDS[0]
-        done, stage = 0.0, 0  # done: the share of the way, in log(beta)
+        """A draw for each of `starts`, which are dense draws of the machine times `scale`.
+
+        On the way the scale goes to 1 and the power from 1 to `beta`, both geometrically.
+        """
+        states, beta = self.machine.backend.array(starts), float(np.clip(beta, *_BETAS))
+        n_steps, parameters = N_STEPS - _LAST_ROUNDS[0], self.machine.parameters()
+
+        def at(done: float) -> Self:
+            if scale == 1:
+                return self
+            scaled = parameters.times(scale ** (1 - done))
+            machine = self.machine.on(self.machine.backend, scaled, self.machine.layouts)
+            return replace(self, machine=machine)
+
+        longest = _LONGEST_STAGE / (abs(np.log(beta)) + 1e-9)
+        done, stage, sampler = 0.0, 0, at(0)  # done: the share of the way
         while done < 1:
-            old, own = np.exp(done * goal), fold(key, stage)
-            energies = self._energies(states)
-            length = min(_LONGEST_STAGE, _WIDEST_GAINS / (old * energies.std() + 1e-9))
-            share = max(length / (abs(goal) + 1e-9), 1 / (n_steps * _MOST_STAGES_A_STEP))
+            old, own = beta**done * sampler.energies(states), fold(key, stage)
+            ahead = min(done + longest, 1)
+            spread = np.std(old - beta**ahead * at(ahead).energies(states))
+            share = (ahead - done) * _WIDEST_GAINS / (spread + 1e-9)
+            share = max(min(share, longest), 1 / (n_steps * _MOST_STAGES_A_STEP))
             before, done, stage = done, min(done + share, 1), stage + 1
-            new = float(np.exp(done * goal))
-            states = states[resample(softmax((old - new) * energies), len(starts), own)]
+            sampler = at(done)
+            gains = old - beta**done * sampler.energies(states)
+            states = states[resample(softmax(gains), len(starts), own)]
             for sweep in range(_SWEEPS_A_STAGE):
-                states = self.sweep(states, new, fold(own, sweep))
+                states = sampler.sweep(states, beta**done, fold(own, sweep))
+            self.n_groups = sampler.n_groups
             report(int(done * n_steps) - int(before * n_steps))
-        states = self._settled(states, new, fold(key, "settle"), report)
-        return np.asarray(states)[generator(fold(key, "order")).permutation(len(starts))]
+        return np.asarray(self._settled(states, beta, fold(key, "settle"), report))
+
+    def has_missed_a_peak(self, draws: np.ndarray, beta: float, key: Key) -> bool:
+        """Whether chains from random hidden states reach far likelier rows than any of `draws`.
+
+        A peak too rare to be among the starts matters once cooling has multiplied its weight by
+        their number.
+        """
+        machine, beta = self.machine, min(beta, _BETAS[1])
+        noise = machine.backend.array(np.zeros((_N_SCOUTS, machine.n_hidden)))
+        field = machine.visible_field(machine.hidden.draw(noise, fold(key, "hidden")))
+        starts = machine.visible.dense(machine.visible.draw(field, fold(key, "visible")))
+        sizes = machine.visible.layout.sizes
+        is_free = np.isin(range(len(sizes)), self.free).repeat(sizes)
+        scouts = machine.backend.array(np.where(is_free, np.asarray(starts), draws[0]))
+        for sweep in range(_SCOUTING_SWEEPS):
+            scouts = self.sweep(scouts, beta, fold(key, sweep))
+        # One scout may lead by chance, and any row by rounding.
+        third = np.sort(self.energies(scouts))[2]
+        lead = self.energies(machine.backend.array(draws)).min() - third - 1e-5 * abs(third)
+        return bool((beta - 1) * lead > np.log(len(draws)))
 
     def sweep(self, states: Array, beta: float, key: Key) -> Array:
         """Draw the copies of the hidden layer, then offer each group of columns new values."""
@@ -69,9 +107,9 @@ class PowerSampler:
         copies = sum(hidden.dense(hidden.draw(inputs, fold(key, n))) for n in range(n_copies))
         means, log_mass = hidden.mean(inputs), hidden.log_normalizer(inputs)
         columns = generator(fold(key, "groups")).permutation(self.free)
-        thresholds = np.log(backend.uniforms(fold(key, "test"), self._n_groups, len(states)))
+        thresholds = np.log(backend.uniforms(fold(key, "test"), self.n_groups, len(states)))
         rate = 0.0
-        for group, some in enumerate(np.array_split(columns, self._n_groups)):
+        for group, some in enumerate(np.array_split(columns, self.n_groups)):
             part, units = self._part(np.sort(some), beta)
             layer, old = part.visible, states.take(units, -1)
             forth = part.visible_field(copies + rest * means)
@@ -93,32 +131,30 @@ class PowerSampler:
             inputs = np.where(is_taken[:, None], new_inputs, inputs)
             means = np.where(is_taken[:, None], new_means, means)
             log_mass = np.where(is_taken, new_mass, log_mass)
-            rate += np.asarray(is_taken).mean() / self._n_groups
+            rate += np.asarray(is_taken).mean() / self.n_groups
         if rate < _ACCEPTANCE[0]:
-            self._n_groups = min(2 * self._n_groups, len(columns))
+            self.n_groups = min(2 * self.n_groups, len(columns))
         elif rate > _ACCEPTANCE[1]:
-            self._n_groups = max(self._n_groups // 2, 1)
+            self.n_groups = max(self.n_groups // 2, 1)
         return states
 
-    def _settled(
-        self, states: Array, beta: float, key: Key, report: Callable[[int], object]
-    ) -> Array:
+    def _settled(self, states: Array, beta: float, key: Key, report: Report) -> Array:
         """Part the chains that resampling has copied, and let those that lag behind catch up."""
-        energies = self._energies(states)
+        energies = self.energies(states)
         for turn, n_sweeps in enumerate(_LAST_ROUNDS):
             for sweep in range(n_sweeps):
                 states = self.sweep(states, beta, fold(fold(key, turn), sweep))
                 report(int(turn == 0))
-            before, energies = energies, self._energies(states)
+            before, energies = energies, self.energies(states)
             changes = energies - before
             drifts = abs(changes.mean()) > 2 * changes.std() / np.sqrt(len(changes))
-            # Resampling cannot supply the unlikely states of a hotter model. Chains must find them.
+            # A hotter model has states that the starts lack, and only the sweeps can find them.
             remembers = beta < 1 and changes.var() < _FORGOTTEN * (before.var() + energies.var())
             if not (drifts or remembers):
                 break
         return states
 
-    def _energies(self, states: Array) -> np.ndarray:
+    def energies(self, states: Array) -> np.ndarray:
         energies = self.machine.free_energy(self.machine.backend.states(states))
         return np.asarray(energies, np.float64) + self._jacobians(states)
 

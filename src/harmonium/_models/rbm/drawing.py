@@ -7,7 +7,7 @@ import numpy as np
 
 from harmonium._backends.device import Device
 from harmonium._common.blocks import blocks
-from harmonium._common.keys import Key, fold
+from harmonium._common.keys import Key, fold, generator
 from harmonium._common.notices import warn
 from harmonium._common.progress import ProgressBar
 from harmonium._io.limits import check_result
@@ -30,6 +30,8 @@ _LEAST_SWAP_RATE = 0.05
 _MOST_CONDITIONALS = 16
 _QUICK_WORK, _FEWEST_QUICK = 10**8, 128  # chains x weights; chains
 _LEAST_POWER_POPULATION = 512
+_MOST_SCALE = 64
+_MOST_DISAGREEMENT = 0.4  # standard deviations between two runs' means; their average errs by half
 
 
 def draw_units(
@@ -122,14 +124,41 @@ def draw_at_temperature(
             drawn = sample_exactly(machine, n_samples, key, beta)
             units[:, free] = np.asarray(machine.visible.dense(drawn))
         return units, np.empty(0)
+    # Scaling the parameters gives the modes about their new weights, even those too rare to be
+    # drawn at temperature 1. Chains freeze in a model that is scaled up, so it needs exact draws.
+    is_small = method == "auto" and rbm.enumeration_cost <= _MOST_TERMS_TO_SAMPLE_EXACTLY
+    scale = float(np.clip(beta, 1 / _MOST_SCALE, _MOST_SCALE)) if beta < 1 or is_small else 1.0
+    if visible.continuous and hidden.continuous:
+        rbm.base_field(device)  # refuses an infinite Z, which scaling down would hide
     population = max(n_samples, _LEAST_POWER_POPULATION)
-    units, rates = draw_given(rbm, device, held, population, key, method)
-    n_parts = min(len(list(blocks(population, hidden.width))), population // 4096) or 1
+    units, rates = draw_given(_scaled(rbm, scale), device, held, population, key, method)
+    n_parts = max(min(len(list(blocks(population, hidden.width))), population // 4096), 2)
     with device.backend() as backend, _bar(device, "annealing", N_STEPS * n_parts) as bar:
         sampler = rbm.power_sampler(rbm.on(backend), columns, log_jacobians)
-        for n, part in enumerate(np.array_split(units, n_parts)):
-            part[:] = sampler.sample(part, beta, fold(fold(key, "power"), n), bar.advance)
-    return units[:n_samples], rates
+        for n, part in enumerate(parts := np.array_split(units, n_parts)):
+            part[:] = sampler.sample(part, scale, beta, fold(fold(key, "power"), n), bar.advance)
+        may_lack_a_peak = beta > 1 and not is_small
+        if _disagree(*parts[:2]) or (
+            may_lack_a_peak and sampler.has_missed_a_peak(units, beta, fold(key, "scout"))
+        ):
+            warn(
+                f"Annealing to temperature {temperature:g} missed likely rows, so modes may have "
+                "the wrong weights. Use a temperature nearer 1, or draw more samples at once."
+            )
+    return units[generator(fold(key, "order")).permutation(population)[:n_samples]], rates
+
+
+def _disagree(first: np.ndarray, second: np.ndarray) -> bool:
+    difference = np.square(first.mean(axis=0) - second.mean(axis=0)).sum()
+    variance = np.concatenate([first, second]).var(axis=0).sum()
+    return bool(difference > _MOST_DISAGREEMENT**2 * variance)
+
+
+def _scaled(rbm: FittedRBM, scale: float) -> FittedRBM:
+    if scale == 1:
+        return rbm
+    cache = _cache_for(rbm, f"times {scale}".encode())
+    return replace(rbm, parameters=rbm.parameters.times(scale), training=None, cache=cache)
 
 
 def with_hidden_held(rbm: FittedRBM, held: np.ndarray) -> FittedRBM:
