@@ -15,6 +15,7 @@ from scipy.stats import spearmanr
 from scoreboard_peers import Coding, mixture, pair_correlation, sample_errors
 from scoreboard_sets import SETS
 from sklearn.metrics import roc_auc_score
+from sklearn.neighbors import NearestNeighbors
 
 from harmonium import RBM, sequences
 
@@ -65,6 +66,8 @@ def measure(case, options, name):
     # A density and a mass cannot be compared, so both sides must read the columns alike.
     if np.isfinite(getattr(model, "visible_variance_", [])).sum() == len(coding.real):
         row |= likelihoods(model, case, np.log(coding.scale).sum())
+    if case.anomalies is not None:
+        row["neighbours_auc"] = neighbours_auc(coding, case)
     if hasattr(case, "mutants"):
         alignment, scan = case.mutants
         effects = sequences.mutation_effects(model, alignment, scan.mutant)
@@ -104,12 +107,19 @@ def of_couplings(model, case, name):
     return {"reverse_gap": gaps.mean(), "reverse_gap_error": gaps.std() / np.sqrt(len(gaps))}
 
 
+def neighbours_auc(coding, case):
+    """By the distance to the fifth nearest training row, on standardised columns."""
+    rows = np.vstack([coding.units(case.test), coding.units(case.anomalies)])
+    distances, _ = NearestNeighbors().fit(coding.units(case.train)).kneighbors(rows)
+    return roc_auc_score(np.arange(len(rows)) >= len(case.test), distances[:, -1])
+
+
 def summary(board):
     table = pd.DataFrame(board).T.assign(published=pd.Series(PUBLISHED))
     for name in table.columns.intersection(["warnings", "problems"]):
         table[name] = table[name].str.len()
-    shown = "likelihood independent gaussian mixture published auc mean_error pair_correlation "
-    shown += "total_variation warnings problems seconds"
+    shown = "likelihood independent gaussian mixture published auc neighbours_auc mean_error "
+    shown += "pair_correlation total_variation warnings problems seconds"
     return table[[name for name in shown.split() if name in table]].astype(float)
 
 

@@ -6,6 +6,7 @@ import common
 import numpy as np
 import pandas as pd
 from sklearn import datasets
+from sklearn.ensemble import RandomForestRegressor
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.experimental import enable_iterative_imputer  # noqa: F401
 from sklearn.impute import IterativeImputer, KNNImputer, SimpleImputer
@@ -14,6 +15,7 @@ from harmonium import RBM, RBMImputer, read_data
 
 HIDDEN_SHARE = 0.2
 N_SAMPLES = 10_000
+N_DRAWS = 11  # the truth has 12 possible ranks among them, of which the central half are 6
 
 
 def by_peer(imputer, table, numbers, drop_first):
@@ -54,10 +56,12 @@ def scores(filled, truth, hidden, numbers):
 
 
 def by_peers(table, numbers):
+    forest = RandomForestRegressor(20, max_features=0.33, random_state=0)
     peers = {
         "mean and mode": SimpleImputer(),
         "KNNImputer": KNNImputer(),
         "IterativeImputer": IterativeImputer(random_state=0),
+        "with forests": IterativeImputer(forest, max_iter=3, random_state=0),
     }
     # A regression that sees all of a category's other columns just repeats their starting guess.
     return {
@@ -92,6 +96,30 @@ def impute(folder, validate):
             )
 
 
+def intervals(folder, validate):
+    """How often a hidden number lies in the central half of its draws. Ties are split at random."""
+    random = np.random.default_rng(1 if validate else 100)
+    for name in "abalone", "taxis":
+        truth = read_data(folder / "tables" / f"{name}.csv")
+        hidden = truth.notna() & (random.random(truth.shape) < 0.1)
+        table = truth.mask(hidden)
+        imputer = RBMImputer(random_state=0).fit(table)
+        draws, shares = imputer.sample(table, N_DRAWS, random_state=0), []
+        for column in truth.select_dtypes("number"):
+            errors = np.array([(x[column] - truth[column])[hidden[column]] for x in draws])
+            ranks = random.integers((errors < 0).sum(axis=0), (errors <= 0).sum(axis=0) + 1)
+            shares.append(f"{column} {np.mean(np.abs(ranks - N_DRAWS / 2) < N_DRAWS / 4):.0%}")
+        print(f"{name}:", ", ".join(shares))
+
+
+def rides(folder, validate):
+    real = read_data(folder / "tables" / "taxis.csv")
+    drawn = RBM(random_state=int(validate)).fit(real).sample(N_SAMPLES, random_state=0)
+    for label, rows in ("real", real), ("drawn", drawn):
+        shares = map(np.mean, (rows.total < rows.fare, rows.tip == 0, rows.tolls == 0))
+        print("{}: total below fare {:.1%}, no tip {:.1%}, no tolls {:.1%}".format(label, *shares))
+
+
 def connected_correlations(sequences):
     """`f(a, b) - f(a) f(b)`, for each pair of letters at two different sites."""
     units = pd.get_dummies(sequences, dtype=float).to_numpy()
@@ -109,4 +137,6 @@ def sequences(folder, validate):
 
 
 if __name__ == "__main__":
-    common.run_cases(__doc__, impute, sequences, validate="use other seeds: to choose settings")
+    common.run_cases(
+        __doc__, impute, intervals, rides, sequences, validate="use other seeds: to choose settings"
+    )

@@ -80,7 +80,9 @@ def checkpointed_run(kind):
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 @pytest.mark.parametrize("name", sorted(path.stem for path in FOLDER.glob("*-checkpoint-*")))
-def test_a_checkpoint_written_after_five_epochs_resumes(name, tmp_path):
+def test_a_checkpoint_written_after_five_epochs_resumes(name, tmp_path, monkeypatch):
+    # The unbroken run must have the checkpoint's diagonal covariance.
+    monkeypatch.setattr("harmonium._tuning.rbm_defaults._MOST_CORRELATED", 0)
     path = shutil.copy(FOLDER / f"{name}.safetensors", tmp_path)
     model, data = checkpointed_run(name.partition("-")[0])
     first_five = harmonium.load(path).history_

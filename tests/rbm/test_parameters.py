@@ -63,7 +63,7 @@ def test_a_round_trip_through_json_gives_the_same_answers(name, hidden, tmp_path
 @pytest.mark.parametrize(("name", "hidden"), [("table", "bernoulli"), ("spins", "drelu")])
 def test_training_goes_on_from_given_parameters(name, hidden):
     X = DATA[name]
-    model = quick(3, hidden=hidden, n_iter=2).fit(X)
+    model = quick(3, hidden=hidden, covariance_type="diag", n_iter=2).fit(X)
     given, before = model.to_parameters(), model.components_.copy()
     more = RBM.from_parameters(**given, warm_start=True, n_iter=200, random_state=0).fit(X)
     assert more.pseudo_log_likelihood(X).mean() > model.pseudo_log_likelihood(X).mean() + 0.1

@@ -11,23 +11,16 @@ from sklearn.exceptions import ConvergenceWarning
 
 from harmonium import DBNRegressor, RBMImputer
 from harmonium._baselines.gaussian import JointGaussian
-from harmonium._data.encoding import Encoding
-from harmonium._data.table import Table
-from harmonium._training.dataset import Dataset
 from harmonium._tuning import backprop
 from harmonium._tuning.auto import UpdateBudget
-from harmonium._units.layout import Layout
 
 
-def test_the_joint_gaussian_is_recovered_from_rows_with_missing_cells():
+def test_the_joint_gaussian_of_an_older_imputer_gives_conditional_moments():
     covariance = np.array([[1, 0.8, 0.3], [0.8, 1, 0], [0.3, 0, 1]])
-    X = hidden(np.random.default_rng(0).multivariate_normal([1, 0, -1], covariance, 4000), 0.3)
-    rows = Encoding.plain(Layout.uniform("gaussian", 3)).rows(Table(X, allow_missing=True))
-    model = JointGaussian.fit(Dataset(rows), 0)
-    assert_allclose(np.linalg.inv(model.precision), covariance, atol=0.06)
+    model = JointGaussian(np.array([1, 0, -1]), np.linalg.inv(covariance))
     means, variances = model.predict(np.array([[2, np.nan, np.nan]]))
-    assert_allclose(means, [[2, 0.8, -0.7]], atol=0.08)
-    assert_allclose(variances, [[0, 1 - 0.8**2, 1 - 0.3**2]], atol=0.06)
+    assert_allclose(means, [[2, 0.8, -0.7]])
+    assert_allclose(variances, [[0, 1 - 0.8**2, 1 - 0.3**2]])
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")

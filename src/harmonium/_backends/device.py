@@ -5,7 +5,7 @@ import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from importlib import import_module
 from importlib.util import find_spec
@@ -62,6 +62,10 @@ class Device:
         with suppress(NotCompiledError), only_if_compiled():
             return job(self)
         return job(self.without_kernels())
+
+    def host(self) -> "Device":
+        """The CPU, for work in many small steps that each wait for the last."""
+        return replace(self, name="cpu")
 
     def without_kernels(self) -> "Device":
         return Device(self.name, self.n_threads, self.shows_progress, uses_kernels=False)

@@ -14,6 +14,7 @@ from scipy import sparse
 from harmonium._common.notices import literal
 from harmonium._data.encoding import Encoding
 from harmonium._data.non_features import refuse_doubtful_text, warn_of_codes, warn_of_numbered_ids
+from harmonium._data.spikes import Spikes
 from harmonium._data.support import Support
 from harmonium._data.survey import survey
 from harmonium._data.table import Categories, Table, as_frame
@@ -113,14 +114,29 @@ def standardised(
     """Give each Gaussian column mean 0 and variance 1 in `table`, and record its support."""
     warp, support = survey(table, encoding.layout.families, earlier)
     encoding = replace(encoding, warp=warp if warped else Warp(), support=support)
-    if not encoding.layout.continuous:
+    return _scaled(encoding, support, table) if encoding.layout.continuous else encoding
+
+
+def with_spikes(encoding: Encoding, table: Table) -> Encoding:
+    """For a model that can keep clusters apart. The spikes' gaps change the warp and the scale."""
+    assert encoding.support
+    rows = table.sample(_ENOUGH_ROWS).astype(np.float64).clip(*encoding.support.bounds)
+    columns = np.flatnonzero(encoding.layout.families == "gaussian").tolist()
+    if not (spikes := Spikes.of({at: rows[~np.isnan(rows[:, at]), at] for at in columns})):
         return encoding
+    rows = spikes(rows)
+    warps = [Warp.of(np.unique(rows[~np.isnan(rows[:, at]), at]), at) for at in columns]
+    encoding = replace(encoding, spikes=spikes, warp=Warp.joined(warps))
+    return _scaled(encoding, encoding.support, table)
+
+
+def _scaled(encoding: Encoding, support: Support, table: Table) -> Encoding:
     is_gaussian = encoding.layout.families == "gaussian"
     # Measured from one of its values, a constant column has exactly no spread.
-    some = encoding.warp(np.where(is_gaussian, support.bounds[0], 0))
+    some = encoding.warp(encoding.spikes(np.where(is_gaussian, support.bounds[0], 0)))
 
     def offsets(values: np.ndarray) -> np.ndarray:
-        return encoding.warp(values.clip(*support.bounds)) - some
+        return encoding.warp(encoding.spikes(values.clip(*support.bounds))) - some
 
     counts = table.total(lambda x: np.count_nonzero(~np.isnan(x), axis=0))
     means = table.total(lambda x: np.nansum(offsets(x), axis=0)) / counts
@@ -170,6 +186,14 @@ def _are_probabilities(grey: np.ma.MaskedArray) -> bool:
         return bool(np.median(contrasts) > 0.6)
     add_up_to_a_bit = len(contrasts) >= _FEWEST_FAINT_FEATURES and contrasts.sum() > 1
     return bool(add_up_to_a_bit or np.median(contrasts) > 0.4)
+
+
+def are_grey_levels(encoding: Encoding) -> bool:
+    """Whether Gaussian columns are an image's: many, of whole numbers, and mostly of one range."""
+    support = encoding.support
+    if support is None or len(encoding.families) < _FEWEST_PIXELS or not support.whole.all():
+        return False
+    return bool(np.mean(support.bounds[1] == support.bounds[1].max()) > 0.5)
 
 
 def _are_spins(table: Table) -> bool:

@@ -9,6 +9,7 @@ import pandas as pd
 from numpy.typing import DTypeLike
 
 from harmonium._common.blocks import blocks, gather
+from harmonium._data.spikes import Spikes
 from harmonium._data.support import Support
 from harmonium._data.table import Table
 from harmonium._data.warp import Warp
@@ -21,7 +22,7 @@ FARTHEST = 1e6  # standard deviations; squares of more lose all meaning in float
 
 @dataclass(frozen=True)
 class Encoding:
-    """A number becomes `(warp(value) - shift) / scale`, and a category one unit of a group."""
+    """A number becomes `(warp(spikes(value)) - shift) / scale`, a category a unit of a group."""
 
     families: list[str]
     shift: np.ndarray
@@ -30,6 +31,7 @@ class Encoding:
     dtypes: dict[int, str] = field(default_factory=dict)  # "bool", "category" or "ordered"
     warp: Warp = field(default_factory=Warp)
     support: Support | None = None  # clips the values that go in and come out
+    spikes: Spikes = field(default_factory=Spikes)
 
     @classmethod
     def plain(cls, layout: Layout) -> "Encoding":
@@ -60,7 +62,7 @@ class Encoding:
 
     def record(self) -> Record:
         """Parts that it lacks are left out, as checkpoints hold digests of such records."""
-        parts: dict[str, Warp | Support | None] = {"warp": self.warp, "support": self.support}
+        parts: dict[str, Any] = {"warp": self.warp, "support": self.support, "spikes": self.spikes}
         return {
             "families": self.families,
             "shift": self.shift,
@@ -74,7 +76,9 @@ class Encoding:
         by_column = dict(record["categories"]), dict(record["dtypes"])
         warp = Warp.from_record(record["warp"]) if "warp" in record else Warp()
         support = Support.from_record(record["support"]) if "support" in record else None
-        return cls(record["families"], record["shift"], record["scale"], *by_column, warp, support)
+        spikes = Spikes.from_record(record["spikes"]) if "spikes" in record else Spikes()
+        numbers = record["shift"], record["scale"]
+        return cls(record["families"], *numbers, *by_column, warp, support, spikes)
 
     @cached_property
     def layout(self) -> Layout:
@@ -139,7 +143,7 @@ class Encoding:
         layout = self.layout
         if self.support and layout.continuous:
             values = self.support.clipped(values)
-        numbers = (self.warp(values) - self.shift) / self.scale
+        numbers = (self.warp(self.spikes(values)) - self.shift) / self.scale
         numbers = numbers.clip(*self.unit_ranges.clip(-FARTHEST, FARTHEST))
         if not self.categories:
             return numbers.astype(dtype)
@@ -163,7 +167,9 @@ class Encoding:
             values[:, column] = units[:, edges[column] : edges[column + 1]].argmax(axis=1)
         values *= self.scale
         values += self.shift
-        values = self.bounded(self.warp.undo(values)).astype(values.dtype, copy=False)
+        values = self.bounded(self.spikes.undo(self.warp.undo(values))).astype(
+            values.dtype, copy=False
+        )
         return self.support.nearest(values) if drawn and self.support else values
 
     def squared_errors(self, units: np.ndarray, values: np.ndarray) -> np.ndarray:

@@ -79,8 +79,8 @@ def completed(
     encoding: Encoding,
     linear: JointGaussian | None = None,
 ) -> np.ndarray:
-    """The rows in the user's units, with means in missing cells. `linear` is blended in."""
-    if not (rows.has_missing and (encoding.warp or linear)):
+    """The rows in the user's units, with means in missing cells. Old imputers blend in `linear`."""
+    if not (rows.has_missing and (encoding.warp or encoding.spikes or linear)):
         return encoding.decode(inference.filled(rows))
     means, variances = _moments(rows, inference, encoding)
     if linear:
@@ -96,7 +96,8 @@ def completed(
 
 def _moments(rows: Rows, inference: Inference[Machine], encoding: Encoding) -> list[np.ndarray]:
     """Each cell's decoded mean, and the variance of its unit."""
-    starts, warped = encoding.layout.edges[:-1], encoding.warp.columns
+    starts = encoding.layout.edges[:-1]
+    warped = np.union1d(encoding.warp.columns, encoding.spikes.columns)
 
     def of_whole(machine: Machine, states: States) -> np.ndarray:
         values = encoding.decode(np.array(machine.visible.dense(states)))

@@ -1,6 +1,7 @@
 """What the estimators of rows with fixed columns share: the columns, and the user's units."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any, ClassVar, TypeVar
 
@@ -14,8 +15,10 @@ from harmonium._data.column_types import (
     InputRange,
     Purpose,
     Visible,
+    are_grey_levels,
     learn_encoding,
     widened,
+    with_spikes,
     with_unlabelled,
 )
 from harmonium._data.containers import standard_form
@@ -29,9 +32,11 @@ from harmonium._io.limits import check_columns
 from harmonium._io.model_file import Record
 from harmonium._io.pixels import ImageFormat, format_of, in_format
 from harmonium._models.inference import FittedOnColumns, Inference
+from harmonium._models.rbm.fitted import FittedRBM
 from harmonium._rows import Rows
 from harmonium._training.checkpoint import read_if_there
 from harmonium._training.dataset import Dataset
+from harmonium._tuning.rbm_defaults import RBMSettings, covariance_for
 
 T = TypeVar("T", bound=FittedOnColumns)
 
@@ -61,7 +66,24 @@ class ColumnEstimator(Estimator[T]):
         )
         remember_images(self, format_of(X))
         self._set_encoding(encoding)
+        # Only the chains of a full covariance can cross the gaps around spikes.
+        if (own := self._own_rbm()) and self._with_covariance(own, None).is_full_on(
+            encoding.layout
+        ):
+            self._set_encoding(with_spikes(encoding, table))
         return table
+
+    def _with_covariance(self, settings: RBMSettings, start: FittedRBM | None) -> RBMSettings:
+        """With `covariance_type` resolved. A model that is continued keeps its own."""
+        # A full covariance would take from an image's features what makes them useful.
+        is_image = self._purpose == "rows" and are_grey_levels(self._encoding)
+        is_image |= self._image_format is not None
+        usual = covariance_for(settings, self._encoding.layout, is_image=is_image)
+        return replace(settings, covariance_type=start.covariance_type if start else usual)
+
+    def _own_rbm(self) -> RBMSettings | None:
+        """The settings, if the model is just one RBM of the columns."""
+        return None
 
     def _take_columns(self, other: "ColumnEstimator", X: Any, group: ProcessGroup) -> Table:
         """Copy the columns' encoding from a fitted model, whose weights depend on it."""

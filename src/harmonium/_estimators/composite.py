@@ -100,7 +100,8 @@ class Composite(ColumnEstimator[Any]):
     def _template(self) -> RBM:
         """An unfitted RBM with the layers' settings. It also says how to read the data."""
         template = RBM() if self.rbm is None else self.rbm
-        if self._is_generative or (template.algorithm, template.n_chains) != ("auto", "auto"):
+        needs_chains = self._is_generative or template.covariance_type == "full"
+        if needs_chains or (template.algorithm, template.n_chains) != ("auto", "auto"):
             return template
         n_steps = resolve(template.n_gibbs_steps, 1)
         return clone(template).set_params(algorithm="cd", n_gibbs_steps=n_steps)

@@ -90,6 +90,7 @@ PARAMETERS = {
     "n_components": whole(1),
     "visible": VISIBLE,
     "hidden": HIDDEN,
+    "covariance_type": one_of("auto", "full", "diag"),
     "input_range": AUTO | RANGE,
     "algorithm": one_of("auto", "pcd", "cd", "pt", "ptt"),
     "n_gibbs_steps": AUTO | whole(1),

@@ -552,7 +552,12 @@ class EnergyModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, NamedUnitsM
         """Check `X`. A fresh model learns its columns from it."""
         if self.__sklearn_is_fitted__():
             hidden = self._stored.layouts[1]
-            for name, had in ("n_components", hidden.width), ("hidden", hidden.family):
+            fixed: dict[str, object] = {"n_components": hidden.width, "hidden": hidden.family}
+            if self._encoding.layout.continuous:
+                fixed["covariance_type"] = self._stored.covariance_type
+            if self._stored.is_full:
+                fixed |= {"algorithm": "pcd", "sparsity_target": None}
+            for name, had in fixed.items():
                 if getattr(self, name, had) not in (had, "auto"):
                     raise ValueError(
                         f"{name}={literal(getattr(self, name))}, but the model being continued has "

@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 
-from harmonium._baselines.gaussian import MOST_UNITS, JointGaussian
+from harmonium._baselines.gaussian import JointGaussian
 from harmonium._common.keys import fold
 from harmonium._data.filling import completed
 from harmonium._estimators import constraints as allow
@@ -22,8 +22,8 @@ from harmonium._models.deep.stack import GivenLayers
 from harmonium._models.examples import Examples
 from harmonium._models.rbm.fitted import FittedRBM
 from harmonium._training.run import Run
-from harmonium._tuning.rbm import fit_part
-from harmonium._tuning.rbm_defaults import brief
+from harmonium._tuning.rbm import fit_part, fit_rbm
+from harmonium._tuning.rbm_defaults import RBMSettings, brief
 
 _TAKEN_BY_THE_RBM = ("visible", "input_range", "n_iter", "weight_decay", "early_stopping")
 
@@ -32,15 +32,14 @@ _TAKEN_BY_THE_RBM = ("visible", "input_range", "n_iter", "weight_decay", "early_
 class RBMImputer(OneToOneFeatureMixin, TransformerMixin, Composite):
     """Fills missing cells from an RBM of the whole table, which it learns from all rows.
 
-    For numbers, a joint Gaussian of the table has a say too: the more, the surer it is.
+    `transform`, `sample` and `score` all answer from that one model.
 
     Parameters
     ----------
     n_components : int, default=128
         Number of hidden units.
     visible, input_range, n_iter, weight_decay, early_stopping
-        As in `RBM`, except that "auto" finds a column of 0 and 1 among other numbers too, and
-        runs fewer epochs.
+        As in `RBM`, except that "auto" finds a column of 0 and 1 among other numbers too.
     device, n_threads, random_state, verbose
         As in `RBM`.
 
@@ -53,10 +52,9 @@ class RBMImputer(OneToOneFeatureMixin, TransformerMixin, Composite):
 
     Notes
     -----
-    Gibbs chains hardly move where columns all but determine each other, which is why the Gaussian
-    is there. Each model's mean is weighted by one over the square of its variance for the cell. A
-    table of more than 300 units gets the RBM alone. "auto" makes ``clip(30 * sqrt(rows), 1000,
-    20000)`` updates, and reads a table that is mostly between 0 and 1 as Gaussian.
+    Up to 300 columns of numbers get a full covariance, and the training that `RBM` gives it. For
+    other tables, "auto" makes ``clip(30 * sqrt(rows), 1000, 20000)`` updates. A table that is
+    mostly between 0 and 1 is read as Gaussian.
 
     A DataFrame keeps its library, index and types, so an integer column is filled with whole
     numbers. Other means are not rounded, and a column of 0 and 1 gets the probability of 1. `score`
@@ -66,6 +64,7 @@ class RBMImputer(OneToOneFeatureMixin, TransformerMixin, Composite):
     _purpose: ClassVar = "cells"
     _size_parameter: ClassVar = "n_components"
     _ranges = None  # bound the filled values, if the encoding has no support that does
+    _linear = None  # the `JointGaussian` that only files of earlier releases have
 
     n_components: int = 128
     _: KW_ONLY
@@ -162,13 +161,18 @@ class RBMImputer(OneToOneFeatureMixin, TransformerMixin, Composite):
         return RBM(**{name: getattr(self, name) for name in _TAKEN_BY_THE_RBM})
 
     def _train(self, examples: Examples, given: GivenLayers, run: Run[FittedRBM]) -> None:
-        layout = self._encoding.layout
-        self._linear: JointGaussian | None = None
-        if layout.continuous and layout.width <= MOST_UNITS:
-            self._linear = JointGaussian.fit(examples.train, fold(run.key, "linear"))
-        settings = replace(settings_of(self._template()), n_components=self.n_components)
-        stage = run.stage(0, run.start, run.publish)
-        fit_part(brief(settings, len(examples.train)), examples, stage, generates=True)
+        settings = self._with_covariance(self._own_rbm(), run.start)
+        if run.start is None:
+            self._linear = self._ranges = None
+        if settings.is_full_on(self._encoding.layout):
+            with run.on_host(True) as own:
+                fit_rbm(settings, examples, own, afresh=True)
+        else:
+            stage = run.stage(0, run.start, run.publish)
+            fit_part(brief(settings, len(examples.train)), examples, stage, generates=True)
+
+    def _own_rbm(self) -> RBMSettings:
+        return replace(settings_of(self._template()), n_components=self.n_components)
 
     def _current(self) -> FittedRBM:
         return fitted_of(self.layers_[0])

@@ -17,6 +17,7 @@ from harmonium._data.validation import finite_floats
 from harmonium._estimators import constraints as allow
 from harmonium._machine import Parameters
 from harmonium._models.rbm.fitted import FittedRBM
+from harmonium._units.gaussian import FULL
 from harmonium._units.layout import Layout
 
 
@@ -58,6 +59,8 @@ def checked_arrays(components: Any, intercept_visible: Any, intercept_hidden: An
 def family_parameters(given: Any, layout: Layout, name: str, **which: bool) -> dict[str, Any]:
     """Those that are left out take their initial values. `which` is for `initial_parameters`."""
     values = layout.initial_parameters(**which)
+    if isinstance(given, Mapping) and set(given) == {FULL} and name == "visible_parameters":
+        return {FULL: _precision_matrix(given[FULL], len(layout.units_of("gaussian")))}
     if not isinstance(given := {} if given is None else given, Mapping) or set(given) - set(values):
         raise ValueError(f"For these units, {name} is a dict with keys among {list(values)}.")
     for key, own in given.items():
@@ -69,6 +72,17 @@ def family_parameters(given: Any, layout: Layout, name: str, **which: bool) -> d
         if layout.parameters[key].limits and (values[key][initial > 0] <= 0).any():
             raise ValueError(f"{name}[{key!r}] must be above 0.")
     return values
+
+
+def _precision_matrix(given: Any, width: int) -> np.ndarray:
+    matrix = finite_floats(given, FULL)
+    is_symmetric = matrix.shape == (width, width) and width > 0 and np.allclose(matrix, matrix.T)
+    if not (is_symmetric and np.linalg.eigvalsh(matrix).min() > 0):
+        raise ValueError(
+            f"{FULL} must be symmetric and positive definite, with a row for each of the {width} "
+            "Gaussian columns."
+        )
+    return matrix
 
 
 def encoding_from(

@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from harmonium._backends.numpy import NumpyBackend
 from harmonium._data.encoding import Encoding
 from harmonium._data.validation import (
     finite_floats,
@@ -54,6 +55,10 @@ class RBM(EnergyModel[FittedRBM], WeightsMixin[FittedRBM]):
     hidden : {"bernoulli", "spin", "gaussian", "relu", "drelu"}, default="bernoulli"
         Family of the hidden units. Each double-ReLU unit ("drelu") learns the shape of its own
         response. They suit protein families.
+    covariance_type : {"auto", "full", "diag"}, default="auto"
+        Of the Gaussian columns, given the hidden units. "full" needs Bernoulli hidden units, "pcd"
+        and no `sparsity_target`. "auto" is "full" where it can be, except for images, more than 300
+        Gaussian columns, the textbook recipe, `l1_squared`, and the RBMs within deep models.
     input_range : (low, high) or "auto", default="auto"
         The Bernoulli values that mean off and on. "auto" is (0, 255) for whole numbers that span
         exactly that range, and otherwise (0, 1).
@@ -159,6 +164,19 @@ class RBM(EnergyModel[FittedRBM], WeightsMixin[FittedRBM]):
     - ``l1 = 0.4 * variance / sqrt(rows)`` is then tried in its place.
     - ``n_components="auto"`` tries 256, then 64, 16 and 4, or else 1,024.
 
+    **A full covariance** has its own values. It trains on the CPU, whatever the `device`.
+
+    - `n_iter`: ``clip(45 * sqrt(rows), 1500, 10000)`` updates. `learning_rate`: 0.035, and less
+      beyond 10 columns. `schedule`: "cosine"; any schedule is squared, so that the run ends softly.
+    - 64 chains make 6 sweeps of the hidden units, with the Gaussian ones integrated out.
+    - Penalties act on the weights of whitened columns. `weight_decay` is ``0.025 * columns / rows
+      * (1 + (450 / rows)**3)``. Up to 5,000 rows, a trial must show that this beats ``0.5 /
+      sqrt(rows)``, which leaves little but one Gaussian.
+    - A prior that is worth a row for each column draws the partial correlations towards zero.
+    - A value that fills a tenth of its column, and is three times as common as any other, becomes a
+      cluster of its own, and is drawn exactly.
+    - A row's missing numbers are drawn together, in 64 weighted chains.
+
     **More training** keeps the chosen penalty. With an "auto" rate, it takes steps that are the
     smaller the longer the model has trained, so that a short run does not undo a long one.
 
@@ -203,6 +221,7 @@ class RBM(EnergyModel[FittedRBM], WeightsMixin[FittedRBM]):
     _: KW_ONLY
     visible: str | dict[Any, str] = "auto"
     hidden: str = "bernoulli"
+    covariance_type: str = "auto"
     input_range: tuple[float, float] | str = "auto"
     algorithm: str = "auto"
     n_gibbs_steps: int | str = "auto"
@@ -276,6 +295,7 @@ class RBM(EnergyModel[FittedRBM], WeightsMixin[FittedRBM]):
 
         - "bernoulli" (0 or 1), "spin" (-1 or +1) and "categorical" (one-hot): nothing more.
         - Visible "gaussian": ``precision * x**2 / 2``. By default, "precision" is 1.
+          Or else "precision_matrix", of the Gaussian columns alone, gives a full covariance.
         - Hidden "gaussian", and "relu", which is never negative: ``x**2 / 2``. For a precision
           other than 1, divide the unit's weights and intercept by its root.
         - "drelu": ``kink * abs(x) + precision * x**2 / 2``, with "precision_above" where `x` is
@@ -356,10 +376,10 @@ class RBM(EnergyModel[FittedRBM], WeightsMixin[FittedRBM]):
     def visible_variance_(self) -> np.ndarray:
         self._check_is_fitted()
         layout, variance = self._encoding.layout, np.full(self.n_features_in_, np.nan)
-        if (precision := self._stored.parameters.of_visible.get("precision")) is not None:
-            is_gaussian = layout.families == "gaussian"
-            precision = precision[layout.units_of("gaussian")]
-            variance[is_gaussian] = self._encoding.slopes[is_gaussian] ** 2 / precision
+        layer, is_gaussian = self._stored.on(NumpyBackend()).visible, layout.families == "gaussian"
+        field = layer.bias[None]
+        of_units = layer.variance(field, layer.mean(field))[0, layout.units_of("gaussian")]
+        variance[is_gaussian] = self._encoding.slopes[is_gaussian] ** 2 * of_units
         return variance
 
     def _forward_pass(self) -> ForwardPass:
@@ -369,12 +389,24 @@ class RBM(EnergyModel[FittedRBM], WeightsMixin[FittedRBM]):
         super()._check_params()
         if self.sparsity_target not in (None, "auto") and self.hidden != "bernoulli":
             raise ValueError("sparsity_target needs hidden='bernoulli'. Leave one of them out.")
+        if self.covariance_type == "full" and not self._settings(RBMSettings).may_be_full:
+            raise ValueError(
+                "A full covariance needs hidden='bernoulli', algorithm='pcd' and no "
+                "sparsity_target. Leave those out, or use covariance_type='diag'."
+            )
 
     def _train(self, examples: Examples, run: Run[FittedRBM], *, afresh: bool) -> None:
-        fit_rbm(self._settings(RBMSettings), examples, run, afresh=afresh)
+        settings = self._with_covariance(self._own_rbm(), run.start)
+        with run.on_host(settings.is_full_on(self._encoding.layout)) as own:
+            fit_rbm(settings, examples, own, afresh=afresh)
 
     def _train_chunk(self, chunk: Dataset, run: Run[FittedRBM]) -> None:
-        fit_chunk(self._settings(RBMSettings), chunk, run)
+        settings = self._with_covariance(self._own_rbm(), run.start)
+        with run.on_host(settings.is_full_on(self._encoding.layout)) as own:
+            fit_chunk(settings, chunk, own)
+
+    def _own_rbm(self) -> RBMSettings:
+        return self._settings(RBMSettings)
 
     def _check_size(self) -> None:
         check_weights(self._encoding.layout.width * self._settings(RBMSettings).width)

@@ -57,6 +57,8 @@ def encoded(graph: Graph, encoding: Encoding) -> Encoded:
     values = given = _as_numbers(graph, texts, len(layout.sizes))
     if encoding.support and layout.continuous:
         values = _clipped_to(graph, values, encoding.support)
+    if encoding.spikes:
+        values = _opened(graph, values, encoding)
     if encoding.warp:
         values = _warped(graph, values, encoding)
     if encoding.shift.any() or (encoding.scale != 1).any():
@@ -93,6 +95,15 @@ def _clipped_to(graph: Graph, values: str, support: Support) -> str:
     is_wild = graph("Or", graph("Less", values, low), graph("Greater", values, high))
     tamed, usual = (_between(graph, values, pair) for pair in (support.bounds, support.reach))
     return graph("Where", is_wild, tamed, usual)
+
+
+def _opened(graph: Graph, values: str, encoding: Encoding) -> str:
+    own, table = encoding.spikes, np.zeros((3, len(encoding.families)))
+    table[:, own.columns] = own.values, own.tolerances, own.gaps
+    spikes, tolerances, gaps = table
+    offsets = graph("Sub", values, spikes)
+    moved = graph("Add", values, graph("Mul", graph("Sign", offsets), gaps))
+    return graph("Where", graph("Greater", graph("Abs", offsets), tolerances), moved, values)
 
 
 def _warped(graph: Graph, values: str, encoding: Encoding) -> str:

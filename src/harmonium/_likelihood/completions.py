@@ -1,7 +1,8 @@
 """Integrating missing cells out, as a weighted sum over ways to complete each row.
 
 Where a row's missing cells have few states, all are listed, and the sum is exact. Otherwise
-the completions are chains, weighted by annealed importance sampling.
+the completions are chains, weighted by annealed importance sampling, or under a full covariance
+as in `CorrelatedGaps`.
 """
 
 from collections.abc import Callable, Iterator
@@ -11,9 +12,11 @@ import numpy as np
 from scipy.special import logsumexp
 
 from harmonium._common.blocks import blocks
-from harmonium._common.keys import Key, fold, row_keys, uniforms
+from harmonium._common.keys import Key, fold, fold_each, row_keys, uniforms
+from harmonium._common.linalg import blas_threads
 from harmonium._likelihood.ais import anneal
 from harmonium._machine import Machine
+from harmonium._sampling.correlated_gaps import CorrelatedGaps
 from harmonium._sampling.missing import missing_value_betas, missing_value_ladder, padded
 from harmonium._units.layout import FAMILIES
 
@@ -95,7 +98,8 @@ class Completer:
                     found = _listed(self.machine, rows, values[rows], radices[rows].astype(int))
                 else:
                     keys = _keys(values[rows], rows, key)
-                    found = _annealed(
+                    chains = _from_donors if self.sampler.visible.covariance else _annealed
+                    found = chains(
                         self.sampler, self.base, rows, values[rows], keys, self.n_temperatures
                     )
                 yield replace(found, values=found.values[:, :width], means=found.means[:, :width])
@@ -162,3 +166,35 @@ def _annealed(
     energies = np.asarray(machine.free_energy(drawn)).reshape(n_rows, -1)
     entropy = (np.exp(log_weights) * energies).sum(axis=1) + log_total[:, 0] - np.log(_N_CHAINS)
     return Completions(rows, np.asarray(drawn), log_weights, means, entropy)
+
+
+def _from_donors(
+    machine: Machine,
+    donors: np.ndarray,
+    rows: np.ndarray,
+    values: np.ndarray,
+    keys: np.ndarray,
+    n_temperatures: int,
+) -> Completions:
+    """The chains run for a length that grows as the root of `n_temperatures`."""
+    assert machine.visible.covariance
+    n_chains, n_steps = _N_CHAINS * _N_KEPT, round(n_temperatures**0.5)
+    own = fold_each(keys, range(n_chains)).ravel()
+    with blas_threads(1):
+        gaps = CorrelatedGaps(machine, machine.visible.covariance, values)
+        fields = gaps.start(donors, n_chains, fold(keys, "donors"))
+        for step in range(n_steps):
+            fields = gaps.step(fields, fold(own, step))
+        key = fold(own, n_steps)
+        states = gaps.draw(fields, fold(key, "down"))
+        scores = gaps.log_weights(states, fields)
+        means = 0 * states
+        for step in range(n_steps, n_steps + _N_KEPT):  # the first goes through `states`
+            fields = gaps.step(fields, fold(own, step))
+            means += gaps.mean(fields) / _N_KEPT
+    log_total = logsumexp(scores, axis=1, keepdims=True)
+    log_weights, drawn = scores - log_total, states.reshape(len(own), -1).astype(np.float32)
+    weights, energies = np.exp(log_weights), machine.free_energy(machine.backend.states(drawn))
+    entropy = np.vecdot(weights, np.asarray(energies).reshape(weights.shape))
+    entropy += log_total[:, 0] - np.log(n_chains)
+    return Completions(rows, drawn, log_weights, np.einsum("rc,rcu->ru", weights, means), entropy)

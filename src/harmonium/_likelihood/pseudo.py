@@ -10,6 +10,8 @@ from harmonium._backends.protocol import Array, States
 from harmonium._common.blocks import blocks
 from harmonium._common.keys import Key, fold, generator
 from harmonium._machine import Machine
+from harmonium._units.gaussian import FULL
+from harmonium._units.layer import Layer, conditioned
 from harmonium._units.layout import Layout
 
 
@@ -67,6 +69,12 @@ def column_terms(
         return np.asarray(bernoulli_terms(machine, weights, values, [layout.edges[column]]))
     units = slice(*layout.edges[column : column + 2])
     own, layer = values[:, units], machine.visible.column(column)
+    if machine.visible.covariance and layer.layout.continuous:
+        whole, free = machine.visible, np.arange(layout.width) == units.start
+        bias, own_matrix = conditioned(
+            layout, np.asarray(whole.bias), whole.learnt_values(), free, values
+        )
+        layer = Layer.on(machine.backend, layer.layout, bias, {"precision": own_matrix[FULL][0]})
     family = layer.family(layer.layout.blocks[0])
     alternatives, log_width = family.alternatives(own)
 

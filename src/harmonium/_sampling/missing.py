@@ -10,12 +10,14 @@ import numpy as np
 
 from harmonium._backends.protocol import Array, States, Step
 from harmonium._common.keys import Key, fold
+from harmonium._common.linalg import blas_threads
 from harmonium._machine import Machine
+from harmonium._sampling.correlated_gaps import CorrelatedGaps
 from harmonium._sampling.ladder import Rung
 from harmonium._sampling.temperatures import Chains, TemperatureLadder
 from harmonium._units.layer import Layer
 
-_QUICK_STEPS = 10
+_QUICK_STEPS, _QUICK_CORRELATED_STEPS = 10, 2
 
 
 class MissingValueLadder(TemperatureLadder):
@@ -96,13 +98,23 @@ def fill_quickly(
 ) -> Array:
     """`values` with one draw of each row's missing cells, by a chain short enough for training.
 
-    The last `n_ignored` units, which hold a label, are kept and give no input.
+    The last `n_ignored` units, which hold a label, are kept and give no input. With a full
+    covariance, `base` may have a row for each donor.
     """
     backend, heeded = machine.backend, slice(values.shape[1] - n_ignored)
     incomplete = backend.rows_where(np.isnan(values).any(axis=1))
     if not len(incomplete):
         return values
     filled = backend.array(values)
+    if covariance := machine.visible.covariance:
+        given = padded(np.asarray(filled[incomplete, heeded]), machine.n_visible)
+        with blas_threads(1):
+            gaps = CorrelatedGaps(machine, covariance, given)
+            fields = gaps.start(np.atleast_2d(base), 1, fold(key, "donors"))
+            for step in range(_QUICK_CORRELATED_STEPS):
+                fields = gaps.step(fields, fold(key, step))
+            filled[incomplete, heeded] = gaps.draw(fields, key)[:, 0, heeded]
+        return filled
     ladder = missing_value_ladder(
         machine, base, padded(filled[incomplete, heeded], machine.n_visible)
     )

@@ -17,6 +17,7 @@ from harmonium._backends.protocol import Array
 from harmonium._common.keys import Key, fold, generator
 from harmonium._machine import Machine, Parameters
 from harmonium._sampling.population import resample
+from harmonium._units.layer import conditioned
 
 N_STEPS = 100  # that `sample` reports
 _LAST_ROUNDS = 30, 30, 60, 120, 240  # sweeps; another follows until the energies settle
@@ -110,7 +111,7 @@ class PowerSampler:
         thresholds = np.log(backend.uniforms(fold(key, "test"), self.n_groups, len(states)))
         rate = 0.0
         for group, some in enumerate(np.array_split(columns, self.n_groups)):
-            part, units = self._part(np.sort(some), beta)
+            part, units = self._part(np.sort(some), states, beta)
             layer, old = part.visible, states.take(units, -1)
             forth = part.visible_field(copies + rest * means)
             new = layer.dense(layer.draw(forth, fold(fold(key, "offer"), group)))
@@ -158,16 +159,22 @@ class PowerSampler:
         energies = self.machine.free_energy(self.machine.backend.states(states))
         return np.asarray(energies, np.float64) + self._jacobians(states)
 
-    def _part(self, columns: np.ndarray, beta: float) -> tuple[Machine, np.ndarray]:
-        """The machine of some columns, with their own energy times `beta`; and their units."""
+    def _part(self, columns: np.ndarray, states: Array, beta: float) -> tuple[Machine, np.ndarray]:
+        """The machine of some columns given the rest, with their own energy times `beta`.
+
+        It comes with their units.
+        """
         layer, (visible, hidden) = self.machine.visible, self.machine.layouts
-        units = np.flatnonzero(np.isin(range(len(visible.sizes)), columns).repeat(visible.sizes))
-        layout = visible.take(columns)
+        free = np.isin(range(len(visible.sizes)), columns).repeat(visible.sizes)
+        layout, units = visible.take(columns), np.flatnonzero(free)
+        bias, learnt = conditioned(
+            visible, np.asarray(layer.bias), layer.learnt_values(), free, states
+        )
         own = Parameters(
             np.asarray(self.machine.backend.copy_of(self.machine.weights))[units],
-            beta * np.asarray(layer.bias)[units],
+            beta * bias,
             np.zeros(hidden.width),
-            {name: beta * np.asarray(layer.values[name])[units] for name in layout.parameters},
+            {name: beta * x for name, x in learnt.items()},
         )
         return Machine.on(self.machine.backend, own, (layout, hidden)), units
 

@@ -14,6 +14,7 @@ import numpy as np
 from harmonium._backends.protocol import Array, RoundedCopy, States
 from harmonium._common.keys import Key, fold
 from harmonium._machine import Machine
+from harmonium._sampling.collapsed import CollapsedLadder
 from harmonium._sampling.ladder import Rung
 from harmonium._sampling.temperatures import Chains, TemperatureLadder
 
@@ -25,6 +26,8 @@ def temperature_ladder(
     machine: Machine, base: np.ndarray, landmarks: States | None = None
 ) -> TemperatureLadder:
     """The quickest that suits the machine."""
+    if machine.visible.covariance:
+        return CollapsedLadder(machine, base, landmarks)
     if copy := rounded_copy(machine):
         return RoundedLadder(machine, copy, base, landmarks)
     return TemperatureLadder(machine, base, landmarks)

@@ -12,7 +12,7 @@ from harmonium._machine import Machine
 from harmonium._sampling.ladder import Ladder, Rung
 from harmonium._units.layer import Layer
 
-_STEPS_A_JUMP, _WARMEST_JUMP = 20, 0.3
+_WARMEST_JUMP = 0.3
 
 
 class Chains(NamedTuple):
@@ -32,7 +32,7 @@ class TemperatureLadder(Ladder[Chains]):
     from their initial values. The hidden layer's base is zero.
     """
 
-    stride = 5  # which divides `_STEPS_A_JUMP`
+    stride, steps_a_jump = 5, 20  # the first divides the second
 
     def __init__(
         self,
@@ -89,7 +89,7 @@ class TemperatureLadder(Ladder[Chains]):
         self, chains: Chains, rungs: np.ndarray, first_step: int, key: Key
     ) -> tuple[Array, Chains]:
         """Now and then, the first sweep has a jump in its middle."""
-        is_due = first_step % _STEPS_A_JUMP == 0 and rungs[1] >= _WARMEST_JUMP
+        is_due = first_step % self.steps_a_jump == 0 and rungs[1] >= _WARMEST_JUMP
         steps = self._replayed[bool(is_due and self.landmarks is not None)]
         gains, *moved = steps(
             *chains, rungs, [fold(key, first_step + n) for n in range(len(rungs) - 1)]
@@ -111,7 +111,7 @@ class TemperatureLadder(Ladder[Chains]):
 
         # log p(h) and log q(h), each without the hidden self-energy, which cancels.
         log_p = self.machine.visible.tempered(beta).log_normalizer(self._visible_field(both, beta))
-        bias = backend.temper(layer.bias[None], self._hidden_base, beta)[0]
+        bias = self._hidden_field(Chains(None, layer.bias[None]), beta)[0]
         inputs = backend.matrix((fields - bias).T)
         terms = backend.project(both, inputs, backend.array(-layer.log_normalizer(fields)))
         largest = terms.max(axis=1)

@@ -1,6 +1,7 @@
 """What one call of `fit` hands down to a model's training, and what training hands back."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Generic, Protocol, TypeVar, cast
 
@@ -9,6 +10,7 @@ import numpy as np
 from harmonium._backends.device import Device
 from harmonium._backends.protocol import Backend
 from harmonium._common.keys import fold
+from harmonium._common.linalg import blas_threads
 from harmonium._common.process_group import ProcessGroup
 from harmonium._io.model_file import Record
 from harmonium._training.checkpoint import Progress
@@ -68,6 +70,15 @@ class Run(Generic[F]):
         return replace(
             stage, key=fold(self.key, index), progress=progress, start=start, publish=publish
         )
+
+    @contextmanager
+    def on_host(self, is_needed: bool) -> Iterator["Run[F]"]:
+        """The same run. If that `is_needed`, it is on the CPU and may use BLAS."""
+        if not is_needed:
+            yield self
+            return
+        with self.device.host().backend() as backend, blas_threads(1):
+            yield replace(self, device=self.device.host(), backend=backend)
 
     def trial(self, key: int) -> "Run[F]":
         """A run on the side, which the user's estimator and checkpoint do not see."""

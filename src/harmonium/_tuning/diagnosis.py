@@ -5,7 +5,6 @@ from textwrap import fill
 
 import numpy as np
 from scipy.spatial.distance import cdist
-from scipy.stats import multivariate_normal
 
 from harmonium._backends.device import Device
 from harmonium._backends.numpy import NumpyBackend
@@ -27,7 +26,6 @@ from harmonium._units.layer import Layer
 
 _N_SAMPLES, _N_NEIGHBORS = 1000, 500
 _N_REVERSE_ROWS = 64
-_LARGEST_GAUSSIAN_LEAD, _LEAST_VARIANCE = 0.5, 1e-3  # nats; of a standardised column
 _UNLIKE = 9  # times the squared error that the means of so few rows have by chance
 _COPYING = 0.5  # `neighbor_ratio`
 _LARGEST_REVERSE_GAP = 2.0  # nats, beyond two standard errors
@@ -123,16 +121,16 @@ def diagnose(
     gain = float(
         np.mean(scores + columns.self_energy(rows)) + columns.log_normalizer(columns.bias[None])[0]
     )
-    of_gaussian = _gain_of_one_gaussian(rows[:, visible.units_of("gaussian")])
+    of_gaussian = rbm_checks.gain_of_one_gaussian(rows[:, visible.units_of("gaussian")])
     if gain <= 0 and not problems and len(visible.sizes) > 1:  # one column is independent
         fix = "If they are new to it, it has overfitted: raise weight_decay. Else raise n_iter."
         problems.append(
             f"On these rows the model is no better than independent columns. {cause or fix}"
         )
-    if of_gaussian is not None and gain < of_gaussian - _LARGEST_GAUSSIAN_LEAD:
+    if of_gaussian is not None and gain < of_gaussian - rbm_checks.LARGEST_GAUSSIAN_LEAD:
         problems.append(
-            f"One Gaussian fits these rows {of_gaussian - gain:.3g} nats better, as the model "
-            "cannot follow tightly correlated columns. Train on their principal components."
+            f"One Gaussian fits these rows {of_gaussian - gain:.3g} nats better. "
+            + rbm_checks.fix_for_correlations(rbm)
         )
     held_out_gap = rbm.history.get("free_energy_gap", [None])[-1]
     if held_out_gap is not None and held_out_gap > gain > 0:
@@ -176,19 +174,6 @@ def _cause(state: TrainingState | None, rows: np.ndarray) -> str | None:
     are_unlike = difference > _UNLIKE * rows.var(axis=0).sum() / len(rows)
     unlike = "These rows differ from those it was trained on: train it on more that are like them."
     return likely_cause(state.config, state.n_updates) or (unlike if are_unlike else None)
-
-
-def _gain_of_one_gaussian(numbers: np.ndarray) -> float | None:
-    """Over independent ones, on every other row after a fit to the rest."""
-    if not 1 < numbers.shape[1] < len(numbers) / 4:
-        return None
-    kept, held_out = numbers[::2].astype(np.float64), numbers[1::2]
-    covariance = np.cov(kept.T) + _LEAST_VARIANCE * np.eye(kept.shape[1])
-    joint, apart = (
-        multivariate_normal(kept.mean(axis=0), x).logpdf(held_out).mean()
-        for x in (covariance, np.diag(covariance))
-    )
-    return float(joint - apart)
 
 
 def _neighbor_ratio(rows: np.ndarray, samples: np.ndarray) -> float | None:

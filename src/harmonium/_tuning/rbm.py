@@ -91,7 +91,8 @@ def fit_part(
     """
     if settings.algorithm == "ptt":
         raise ValueError("algorithm='ptt' trains an RBM on its own. Leave it out of rbm.")
-    task = _task(settings, examples, run, objective, is_judged)
+    if objective and not run.start and settings.is_full_on(examples.train.rows.layout):
+        raise ValueError("An RBM with a label cannot learn a full covariance. Leave it out of rbm.")
 
     def check(rbm: FittedRBM) -> Iterable[str]:
         if (problems := list(task.check(rbm))) or not generates:
@@ -99,7 +100,9 @@ def fit_part(
         data = examples.labelled() if objective else examples.train
         return rbm_checks.check_samples(rbm_checks.compare_roughly(rbm, data, run), rbm.trained)
 
-    return train(replace(task, check=check, title=title), run)
+    with run.on_host(settings.is_full_on(examples.train.rows.layout)) as own:
+        task = _task(settings, examples, own, objective, is_judged)
+        return train(replace(task, check=check, title=title), own)
 
 
 def fit_chunk(settings: RBMSettings, chunk: Dataset, run: Run[FittedRBM]) -> FittedRBM:
@@ -120,8 +123,11 @@ def fit_chunk(settings: RBMSettings, chunk: Dataset, run: Run[FittedRBM]) -> Fit
     config = resolve_config(settings, chunk, n_seen, streaming=True)
     state = TrainingState(run.key, means, n_seen, config, None, n_annealed=n_annealed)
     layout = chunk.rows.layout
-    rbm = starting_point((layout, settings.hidden_layout), state, run.start)
-    if earlier and not n_annealed:  # the first chunk may have given a poor idea of the base rates
+    is_full = settings.is_full_on(layout)
+    rbm = starting_point((layout, settings.hidden_layout), state, run.start, is_full=is_full)
+    if earlier and not (
+        n_annealed or is_full
+    ):  # the first chunk may have given a poor idea of the base rates
         bias = rbm.parameters.visible_bias + (state.base(layout) - earlier.base(layout))
         rbm = replace(rbm, parameters=rbm.parameters._replace(visible_bias=bias))
 
@@ -190,6 +196,7 @@ def _train_and_check(
     rows = shuffled_states(examples.train, machine, fold(run.key, "erased"))
     if erased := list(rbm_checks.check_penalty(machine, rows, given)):
         return _Outcome(rbm, problems + erased)
+    problems = problems or list(rbm_checks.check_gaussian(rbm, examples.train, run))
     return _Outcome(rbm, problems, rbm_checks.compare_roughly(rbm, examples.train, run))
 
 
@@ -242,6 +249,7 @@ def _may_retrain(settings: RBMSettings, layouts: tuple[Layout, Layout]) -> bool:
     """
     own = "algorithm", "n_iter", "optimizer", "learning_rate", "momentum"
     is_ours = all(is_auto(getattr(settings, name)) for name in own)
+    is_ours &= not settings.is_full_on(layouts[0])
     has_discrete_side = not all(layout.continuous for layout in layouts)
     return is_ours and has_discrete_side and settings.centered and not settings.is_sparse
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 
 import numpy as np
+from scipy.stats import multivariate_normal
 
 from harmonium._backends.numpy import NumpyBackend
 from harmonium._backends.protocol import Backend
@@ -13,6 +14,7 @@ from harmonium._machine import Machine
 from harmonium._models.rbm.config import TrainingConfig
 from harmonium._models.rbm.fitted import FittedRBM, TrainingState
 from harmonium._models.rbm.monitor import RBMMonitor
+from harmonium._sampling.gibbs import find_landmarks
 from harmonium._sampling.population import sample_by_annealing
 from harmonium._sampling.rounded import temperature_ladder
 from harmonium._training.dataset import Dataset
@@ -22,6 +24,7 @@ from harmonium._training.run import Run
 from harmonium._tuning.auto import is_auto
 from harmonium._tuning.checks import FEW_UPDATES, Baseline, check_baseline, likely_cause
 from harmonium._tuning.samples import Comparison, compare, has_enough_rows, shuffled_states
+from harmonium._units.gaussian import FULL
 from harmonium._units.layer import Layer
 from harmonium._units.layout import Layout
 
@@ -31,12 +34,17 @@ _ROUGH_CHAINS, _ROUGH_SLACK = 512, 1.5
 _ROUGH_RUNGS = 200, 1200  # a fault may be that of a hasty sampler, so a slower one must confirm it
 _HUGE_WEIGHT = 10.0  # root mean square; one such weight all but fixes a unit's state
 LEAST_INPUT, _MOST_ERASED = 0.1, 0.75  # a standard deviation; a share of the hidden units
+LARGEST_GAUSSIAN_LEAD, _LEAST_VARIANCE = 0.5, 1e-3  # nats; of a standardised column
+_MOST_ROWS = 2000
 
 
 def check_divergence(rbm: FittedRBM) -> Iterator[str]:
     weights = rbm.parameters.weights
     # A Gaussian unit's weights grow with its precision.
-    precision = np.maximum(rbm.parameters.of_visible.get("precision", 1), 1)
+    learnt, layout = rbm.parameters.of_visible, rbm.layouts[0]
+    precision = np.maximum(learnt.get("precision", np.ones(layout.width)), 1)
+    if rbm.is_full:
+        precision[layout.units_of("gaussian")] = learnt[FULL].diagonal().clip(1)
     if (np.vecdot(weights, weights) / precision).sum() / weights.size > _HUGE_WEIGHT**2:
         yield f"Training diverged: the weights are huge. {rate_too_high(rbm.trained.config)}"
 
@@ -72,6 +80,48 @@ def check_likelihood(
     yield from found
 
 
+def check_gaussian(rbm: FittedRBM, data: Dataset, run: Run) -> Iterator[str]:
+    """Against one Gaussian of the numbers, beside which the other columns are independent."""
+    units, key = rbm.layouts[0].units_of("gaussian"), fold(run.key, "gaussian")
+    if not 1 < len(units) < min(len(data), _MOST_ROWS) / 4:
+        return
+    machine, rows = rbm.on(run.backend), MonitoredRows(data, _MOST_ROWS, key)
+    rows.fill(machine)
+    columns = _beside_columns(rbm, machine, rough_log_partition(rbm, machine, key))
+    ours, theirs = columns.scores(rows)
+    theirs += gain_of_one_gaussian(rows.states[:, units]) or 0
+    baseline = Baseline[MonitoredRows](
+        "one Gaussian",
+        columns.unit,
+        lambda _: (ours, theirs),
+        fix_for_correlations(rbm),
+        is_excused=lambda _: ours > theirs - LARGEST_GAUSSIAN_LEAD,
+    )
+    yield from check_baseline(baseline, rows, None, rbm.trained.config, rbm.trained.n_updates)
+
+
+def gain_of_one_gaussian(numbers: np.ndarray) -> float | None:
+    """Over independent ones, on every other row after a fit to the rest."""
+    if not 1 < numbers.shape[1] < len(numbers) / 4:
+        return None
+    kept, held_out = numbers[::2].astype(np.float64), numbers[1::2]
+    covariance = np.cov(kept.T) + _LEAST_VARIANCE * np.eye(kept.shape[1])
+    joint, apart = (
+        multivariate_normal(kept.mean(axis=0), x).logpdf(held_out).mean()
+        for x in (covariance, np.diag(covariance))
+    )
+    return float(joint - apart)
+
+
+def fix_for_correlations(rbm: FittedRBM) -> str:
+    if rbm.is_full:
+        return "Raise n_iter, or leave it at 'auto'."
+    return (
+        "A diagonal covariance cannot follow tightly correlated columns: use "
+        "covariance_type='full', with hidden and algorithm at their defaults."
+    )
+
+
 def compare_roughly(
     rbm: FittedRBM,
     data: Dataset,
@@ -95,7 +145,8 @@ def compare_roughly(
             return to_rows(np.asarray(ladder.machine.visible.dense(states)), key)
 
         for n_rungs in _ROUGH_RUNGS[: 1 + may_confirm]:
-            runs = [draw(n_rungs, fold(key, n_rungs + number)) for number in range(2)]
+            length = n_rungs // 4 if rbm.is_full else n_rungs  # whose steps go further
+            runs = [draw(length, fold(key, n_rungs + number)) for number in range(2)]
             found = run.group.broadcast(compare(rows, runs, layout, n_hidden, key, _ROUGH_SLACK))
             if not found.fault:
                 break
@@ -107,7 +158,7 @@ def could_temper(rbm: FittedRBM) -> bool:
     config = rbm.training.config if rbm.training else None
     is_ruled_out = config is not None and (config.algorithm == "ptt" or config.l1_squared > 0)
     has_discrete_side = not all(layout.continuous for layout in rbm.layouts)
-    return rbm.is_restricted and has_discrete_side and not is_ruled_out
+    return rbm.is_restricted and has_discrete_side and not (is_ruled_out or rbm.is_full)
 
 
 def check_samples(
@@ -154,7 +205,7 @@ def rough_gain(rbm: FittedRBM, data: Dataset, run: Run) -> float:
     """The mean log-likelihood of some rows, less that under independent columns."""
     key = fold(run.key, "score")
     with rbm.ladder(run.device) as ladder:
-        machine, rows = ladder.machine, MonitoredRows(data, 2000, key)
+        machine, rows = ladder.machine, MonitoredRows(data, _MOST_ROWS, key)
         rows.fill(machine)
         log_z = ais_log_partition(ladder, _ROUGH_RUNGS[-1], 128, key).value
         ours, theirs = _beside_columns(rbm, machine, log_z).scores(rows)
@@ -177,7 +228,9 @@ def rough_log_partition(rbm: FittedRBM, machine: Machine, key: Key) -> float:
         return float(state.learner["log_z"])
     if rbm.enumeration_cost <= 2**20:
         return exact_log_partition(machine).value
-    ladder = temperature_ladder(machine, state.base(rbm.layouts[0]))
+    # Chains that do not find a full covariance's far clusters by jumps would never get there.
+    landmarks = find_landmarks(machine, state.learner.get("chains"), key) if rbm.is_full else None
+    ladder = temperature_ladder(machine, state.base(rbm.layouts[0]), landmarks)
     return ais_log_partition(ladder, int(np.clip(state.n_updates // 50, 20, 500)), 32, key).value
 
 

@@ -30,6 +30,12 @@ _CHAIN_LIFETIME = 100  # updates
 FULL_RUN = UpdateBudget(90, 5000, 50_000)
 _LONGER_WORK, _MOST_LONGER_EPOCHS = 1.5, 300
 _BRIEF_RUN = UpdateBudget(30, 1000, 20_000)
+# With a full covariance.
+
+_MOST_CORRELATED = 300  # Gaussian columns, for "auto"; an update costs their cube
+_TABLE_RUN = UpdateBudget(45, 1500, 10_000)
+_TABLE_RATE, _TABLE_CHAINS = 0.035, 64
+_TABLE_PRIOR, _FEW_ROWS = 0.025, 450
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,6 +44,7 @@ class RBMSettings:
 
     n_components: int | Auto
     hidden: str
+    covariance_type: str  # only "full" asks for that; see `covariance_for`
     algorithm: str
     n_gibbs_steps: int | Auto
     n_chains: int | Auto
@@ -70,6 +77,14 @@ class RBMSettings:
         )
 
     @property
+    def may_be_full(self) -> bool:
+        is_usual = self.hidden == "bernoulli" and self.algorithm in ("auto", "pcd")
+        return is_usual and self.sparsity_target in ("auto", None)
+
+    def is_full_on(self, layout: Layout) -> bool:
+        return self.covariance_type == "full" and layout.continuous
+
+    @property
     def is_sparse(self) -> bool:
         """Whether the squared L1 penalty takes the place of the others that are "auto"."""
         return bool(resolve(self.l1_squared, self.hidden == "drelu" and not self.is_textbook))
@@ -81,19 +96,33 @@ class RBMSettings:
         return is_bare and self.algorithm != "ptt"
 
 
+def covariance_for(settings: RBMSettings, layout: Layout, *, is_image: bool) -> str:
+    """For an RBM on its own. Within a deep model, "auto" is diagonal."""
+    is_table = not is_image and 0 < len(layout.units_of("gaussian")) <= _MOST_CORRELATED
+    is_ours = settings.may_be_full and not (settings.is_textbook or settings.is_sparse)
+    return resolve(settings.covariance_type, "full" if is_table and is_ours else "diag")
+
+
 def planned(settings: RBMSettings, data: Dataset, key: int, earlier: FittedRBM | None) -> FittedRBM:
     """The model at the start of a run, with every "auto" of the run resolved."""
     if settings.algorithm == "ptt":
         settings = _for_trajectory_tempering(settings, data)
     config = resolve_config(settings, data, data.n_observations, streaming=False)
-    n_epochs = FULL_RUN.n_epochs(settings.n_iter, len(data), config.batch_size)
+    is_full = settings.is_full_on(data.rows.layout)
+    n_epochs = (_TABLE_RUN if is_full else FULL_RUN).n_epochs(
+        settings.n_iter, len(data), config.batch_size
+    )
     state = TrainingState(key, data.means, data.n_observations, config, n_epochs)
-    return starting_point((data.rows.layout, settings.hidden_layout), state, earlier)
+    return starting_point(
+        (data.rows.layout, settings.hidden_layout), state, earlier, is_full=is_full
+    )
 
 
 def resolve_config(
     settings: RBMSettings, data: Dataset, n_observations: float, *, streaming: bool
 ) -> TrainingConfig:
+    if is_full := settings.is_full_on(data.rows.layout):
+        settings = _for_full_covariance(settings, data, n_observations)
     textbook = settings.is_textbook
     tempered, width = settings.algorithm == "pt", data.rows.width
     optimizer = resolve(settings.optimizer, "sgd" if textbook else "rmsprop")
@@ -134,7 +163,33 @@ def resolve_config(
         sparsity_target=sparsity and float(sparsity),
         batch_size=batch_size if streaming else min(batch_size, len(data)),
         jumps=not textbook,
-        chain_lifetime=0 if textbook or tempered else _CHAIN_LIFETIME,
+        chain_lifetime=0 if textbook or tempered or is_full else _CHAIN_LIFETIME,
+    )
+
+
+def _for_full_covariance(
+    settings: RBMSettings, data: Dataset, n_observations: float
+) -> RBMSettings:
+    """The rate ends softly, so that the weights of far clusters can settle."""
+    if settings.is_textbook:
+        return settings
+    n_columns = len(data.rows.layout.sizes)
+    if settings.optimizer != "sgd":
+        share = min(resolve(settings.batch_size, _BATCH_SIZE) / _BATCH_SIZE, 1)
+        rate = _TABLE_RATE * rate_scale("rmsprop", share) * min(1, math.sqrt(10 / n_columns))
+        rate *= 1 if settings.optimizer == "adam" else 1 - resolve(settings.momentum, 0)
+        optimizer = resolve(settings.optimizer, "rmsprop")
+        settings = replace(
+            settings, optimizer=optimizer, learning_rate=resolve(settings.learning_rate, rate)
+        )
+    # Few rows cannot show much beyond their covariance, so their prior is stronger.
+    precision = _TABLE_PRIOR * n_columns * (1 + (_FEW_ROWS / n_observations) ** 3)
+    return replace(
+        settings,
+        n_gibbs_steps=resolve(settings.n_gibbs_steps, 6),
+        n_chains=resolve(settings.n_chains, _TABLE_CHAINS),
+        schedule=resolve(settings.schedule, "cosine"),
+        weight_decay=resolve(settings.weight_decay, float(f"{precision / n_observations:.2g}")),
     )
 
 
@@ -162,6 +217,7 @@ def _for_trajectory_tempering(settings: RBMSettings, data: Dataset) -> RBMSettin
 def lengthened(settings: RBMSettings, data: Dataset) -> RBMSettings:
     """For an RBM on its own. The likelihood goes on rising slowly, so a cheap one trains longer."""
     is_plain = settings.algorithm in ("auto", "pcd") and not settings.is_sparse
+    is_plain &= not settings.is_full_on(data.rows.layout)
     if not (is_plain and is_auto(settings.n_iter)) or settings.is_textbook:
         return settings
     batch_size = resolve(settings.batch_size, _BATCH_SIZE)

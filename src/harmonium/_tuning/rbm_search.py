@@ -27,6 +27,11 @@ _FEWEST_HELD_OUT = 10  # with fewer, not even the noise of a lead is known
 # to grow.
 _SETTLED_UPDATES, _SETTLED_EPOCHS = 2000, 200
 _TRIAL_GIBBS_STEPS = 2
+
+# With a full covariance. Over the root of the rows, this decay leaves little but one Gaussian. It
+# stands unless the formula's is clearly better: real structure shows sooner than overfitting does.
+_GAUSSIAN_DECAY, _MOST_TABLE_ROWS = 0.5, 5000
+_TABLE_TRIAL, _TABLE_RUNGS = 500, 100
 _WIDEST = 1024
 _AIS_RUNGS, _AIS_CHAINS = (500, 4000), 128  # as many rungs as the trial had updates, within these
 _ERROR_OF_ONE_EPOCH = 1.0  # nats; a trial that has hardly seen its rows says little of overfitting
@@ -40,9 +45,11 @@ class _Candidate(NamedTuple):
 
 def choose_settings(settings: RBMSettings, data: Dataset, run: Run[FittedRBM]) -> RBMSettings:
     n_held_out = min(int(_HELD_OUT_SHARE * len(data)), _MOST_HELD_OUT)
+    is_full = settings.is_full_on(data.rows.layout)
     seeks_width = is_auto(settings.n_components) and n_held_out > 0
     seeks_penalty = (
         n_held_out >= _FEWEST_HELD_OUT
+        and not (is_full and len(data) > _MOST_TABLE_ROWS)
         and is_auto(settings.n_iter)
         and is_auto(settings.weight_decay)
         and not (settings.is_textbook or settings.is_sparse)
@@ -63,10 +70,12 @@ def choose_settings(settings: RBMSettings, data: Dataset, run: Run[FittedRBM]) -
         data.rows.width * settings.width,
         max(_SETTLED_UPDATES, _SETTLED_EPOCHS * n_batches),
     )
+    if is_full:
+        budget = budget._replace(n_updates=min(budget.n_updates, _TABLE_TRIAL))
     if n_batches > budget.n_updates:  # one epoch of all the rows would overrun the budget
         n_batches = budget.n_updates
         kept = replace(kept, members=kept.pick(n_batches * config.batch_size, fold(key, "kept")))
-    n_steps = min(config.n_gibbs_steps, _TRIAL_GIBBS_STEPS)
+    n_steps = config.n_gibbs_steps if is_full else min(config.n_gibbs_steps, _TRIAL_GIBBS_STEPS)
     brief = replace(plain, n_gibbs_steps=n_steps, n_iter=max(1, budget.n_updates // n_batches))
     models: list[FittedRBM] = []
 
@@ -85,9 +94,13 @@ def choose_settings(settings: RBMSettings, data: Dataset, run: Run[FittedRBM]) -
     try:
         if seeks_width:
             search.walk(_widened, (1 / STEP, STEP))
-        if seeks_penalty:
+        if seeks_penalty and is_full:
+            usual, strong = search.best, float(f"{_GAUSSIAN_DECAY / data.n_observations**0.5:.2g}")
+            search.best = usual._replace(weight_decay=max(strong, usual.weight_decay))
+            search.offer(usual)
+        elif seeks_penalty:
             search.walk(lambda best, factor: best._replace(weight_decay=best.weight_decay * factor))
-        if seeks_penalty and is_auto(settings.l1):
+        if seeks_penalty and is_auto(settings.l1) and not is_full:
             search.offer(search.best._replace(weight_decay=0.0, l1=_lasso_penalty(settings, data)))
     except KeyboardInterrupt:
         if models:  # Ctrl-C leaves a usable model
@@ -119,12 +132,13 @@ def _score(rbm: FittedRBM, held_out: Dataset, run: Run[FittedRBM], key: Key) -> 
             log_z = exact_log_partition(machine)
         else:
             n_rungs = int(np.clip(rbm.trained.n_updates, *_AIS_RUNGS))
+            n_rungs = _TABLE_RUNGS if rbm.is_full else n_rungs
             log_z = ais_log_partition(ladder, n_rungs, _AIS_CHAINS, key)
 
         def log_weights(values: np.ndarray) -> np.ndarray:
             return -np.asarray(machine.free_energy(machine.backend.states(values)))
 
-        scores = Completer(machine, machine, rbm.base_field(run.device)).map(
+        scores = Completer(machine, machine, rbm.missing_value_model(run.device).base).map(
             rows,
             log_weights,
             lambda completions: completions.marginal(log_weights(completions.values)),

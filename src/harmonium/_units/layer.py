@@ -9,6 +9,7 @@ import numpy as np
 from harmonium._backends.protocol import MIXABLE, Array, Backend, Matrix, States
 from harmonium._common.keys import Key, fold
 from harmonium._units.family import NO_PARAMETERS, Family, FamilyParameters
+from harmonium._units.gaussian import FULL, CorrelatedGaussian, Covariance
 from harmonium._units.layout import Block, Layout
 
 
@@ -21,6 +22,7 @@ class Layer:
     bias: Array  # one vector, or one for each row of the states that it meets
     values: FamilyParameters
     learnt: tuple[str, ...]  # the parameters that may differ from their initial values
+    covariance: Covariance | None = None  # of the Gaussian units, if it is full
 
     @classmethod
     def on(
@@ -29,12 +31,22 @@ class Layer:
         """A layer with its own copy of the arrays."""
         if not layout.parameters:
             return cls(backend, layout, backend.array(bias), NO_PARAMETERS, ())
-        values = {**layout.initial_parameters(), **(learnt or {})}
+        learnt = dict(learnt or {})
+        covariance = Covariance(backend, learnt.pop(FULL)) if FULL in learnt else None
+        values = layout.initial_parameters() | learnt
         copies = {name: backend.array(x) for name, x in values.items()}
-        return cls(backend, layout, backend.array(bias), copies, tuple(learnt or ()))
+        return cls(backend, layout, backend.array(bias), copies, tuple(learnt), covariance)
 
     def learnt_values(self) -> dict[str, np.ndarray]:
-        return {name: np.array(self.values[name]) for name in self.learnt}
+        full = {FULL: self.covariance.precision} if self.covariance else {}
+        return {name: np.array(self.values[name]) for name in self.learnt} | full
+
+    def with_means(self, base: np.ndarray) -> "Layer":
+        """With `base` as its bias, but for Gaussian units, of which `base` holds the means."""
+        assert self.covariance
+        bias, units = np.array(base), self.layout.units_of("gaussian")
+        bias[units] = np.einsum("u,uv->v", bias[units], self.covariance.precision)
+        return replace(self, bias=self.backend.array(bias))
 
     def column(self, column: int) -> "Layer":
         units = slice(*self.layout.edges[column : column + 2])
@@ -103,7 +115,7 @@ class Layer:
         if len(self.layout.blocks) == 1:
             return self.family(self.layout.blocks[0]).draw(field, key)
 
-        if self.layout.mix:
+        if self.layout.mix and not self.covariance:
             keys = [fold(key, name.capitalize()) for name in MIXABLE]
             drawn = self.backend.draw_mixed(
                 field, self.layout.mix, self.values.get("precision"), keys
@@ -138,6 +150,8 @@ class Layer:
 
     def family(self, block: Block) -> Family:
         values = {name: self._part(self.values[name], block) for name in block.family.parameters}
+        if self.covariance and block.name == "gaussian":
+            return CorrelatedGaussian(self.backend, block.edges, values, self.covariance)
         return block.family(self.backend, block.edges, values)
 
     def _part(self, values: Array, block: Block) -> Array:
@@ -164,3 +178,20 @@ class Layer:
             for name, part in compute(self.family(block), *parts).items():
                 results[name][:, block.units] = part
         return results
+
+
+def conditioned(
+    layout: Layout, bias: np.ndarray, learnt: FamilyParameters, free: np.ndarray, values: np.ndarray
+) -> tuple[np.ndarray, FamilyParameters]:
+    """The bias and parameters of the `free` units, with the others at `values`: a row, or many."""
+    own = layout.take(free[layout.edges[:-1]])
+    bias = bias[..., free]
+    kept = {name: x[free] for name, x in learnt.items() if name in own.parameters}
+    if FULL in learnt and own.continuous:
+        units = layout.units_of("gaussian")
+        among = free[units]
+        pull = np.zeros((*values.shape[:-1], own.width), bias.dtype)
+        held, across = np.asarray(values)[..., units[~among]], learnt[FULL][~among][:, among]
+        pull[..., own.units_of("gaussian")] = np.einsum("...h,hf->...f", held, across)
+        bias, kept[FULL] = bias - pull, learnt[FULL][among][:, among]
+    return bias, kept

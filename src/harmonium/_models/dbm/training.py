@@ -21,6 +21,7 @@ from harmonium._training.loop import Snapshot, Task
 from harmonium._training.monitor import LossMonitor, Metrics, MonitoredRows
 from harmonium._training.optimizers import StateDict
 from harmonium._training.run import Run
+from harmonium._units.gaussian import FULL
 
 _N_ITERATIONS = 2  # of mean field
 
@@ -80,7 +81,7 @@ def joined(
         biases[depth + 1] += np.einsum("l,lu->u", means[depth], rbms[depth].weights - matrix)
     even, odd = (np.concatenate(biases[side::2]) for side in (0, 1))
     padding = 0, len(even) - stack.visible.width
-    of_data = {name: np.pad(x, padding) for name, x in rbms[0].of_visible.items()}
+    of_data = {n: x if n == FULL else np.pad(x, padding) for n, x in rbms[0].of_visible.items()}
 
     state = TrainingState(
         run.key, np.concatenate(means[::2]), data.n_observations, config, n_epochs

@@ -8,10 +8,11 @@ from itertools import pairwise
 import numpy as np
 
 from harmonium._backends.device import Device
+from harmonium._backends.numpy import NumpyBackend
 from harmonium._backends.protocol import Backend
 from harmonium._common.digests import digest_of_arrays
 from harmonium._common.keys import Key, fold, generator
-from harmonium._common.linalg import log_softmax
+from harmonium._common.linalg import blas_threads, log_softmax
 from harmonium._io.limits import check_result
 from harmonium._io.model_file import Record
 from harmonium._machine import Machine
@@ -41,6 +42,8 @@ from harmonium._training.dataset import Dataset
 from harmonium._training.loop import Snapshot, Task
 from harmonium._training.monitor import LossMonitor, Metrics, MonitoredRows
 from harmonium._training.run import History, Run, history_from, history_record
+from harmonium._units.gaussian import FULL
+from harmonium._units.layer import Layer
 from harmonium._units.layout import Layout
 
 
@@ -194,7 +197,7 @@ def unrolled(stack: Stack, given: GivenLayers, key: Key) -> FittedNetwork:
     links = belief.recognition if belief else []
     if stack.target is None and belief:
         links += belief.generation
-        links[-1] = _at_unit_precision(links[-1])
+        links[-1] = _at_unit_precision(links[-1], stack.visible)
     layouts = [stack.visible, *stack.network_layouts]
     for depth, (source, target) in enumerate(pairwise(layouts)):
         spread = _random_spread(source, target, is_output=depth == len(layouts) - 2)
@@ -207,8 +210,14 @@ def unrolled(stack: Stack, given: GivenLayers, key: Key) -> FittedNetwork:
     return FittedNetwork(**vars(stack), parameters=NetworkParameters(links))
 
 
-def _at_unit_precision(link: LinkParameters) -> LinkParameters:
+def _at_unit_precision(link: LinkParameters, layout: Layout) -> LinkParameters:
     """The same means, under a loss that weighs all standardised columns alike."""
+    if FULL in link.learnt:
+        layer = Layer.on(NumpyBackend(), layout, link.bias, link.learnt)
+        units, both = layout.units_of("gaussian"), np.vstack([link.weights, link.bias])
+        with blas_threads(1):
+            both[:, units] = layer.mean(both)[:, units]
+        return LinkParameters(both[:-1], both[-1])
     if (precision := link.learnt.get("precision")) is None:
         return link
     divisor = np.where(precision > 0, precision, 1)

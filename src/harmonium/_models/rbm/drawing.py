@@ -42,12 +42,13 @@ def draw_units(
     The method "quick" anneals a population that is only as large as a fixed amount of work allows.
     """
     check_result(n_samples, rbm.layouts[0].width)
+    is_annealed = rbm.has_trajectory or rbm.is_full or not rbm.is_restricted
     is_small = rbm.enumeration_cost <= _MOST_TERMS_TO_SAMPLE_EXACTLY
     if method in ("auto", "quick") and is_small:
         with device.backend() as backend:
             machine = rbm.on(backend)
             states, rates = sample_exactly(machine, n_samples, key), np.empty(0)
-    elif method == "quick" or (method == "auto" and (rbm.has_trajectory or not rbm.is_restricted)):
+    elif method == "quick" or (method == "auto" and is_annealed):
         n_chains, n_rungs = rbm.population(n_samples)
         if method == "quick":
             affordable = _QUICK_WORK // rbm.parameters.weights.size

@@ -8,8 +8,10 @@ from typing import ClassVar, Self
 import numpy as np
 
 from harmonium._backends.device import Device
+from harmonium._backends.numpy import NumpyBackend
 from harmonium._backends.protocol import Backend
 from harmonium._common.keys import fold
+from harmonium._common.linalg import blas_threads
 from harmonium._common.process_group import ProcessGroup
 from harmonium._io.model_file import Record
 from harmonium._likelihood.exact import enumeration_cost
@@ -31,6 +33,8 @@ from harmonium._sampling.trajectory import TrajectoryLadder
 from harmonium._training.loop import Snapshot
 from harmonium._training.optimizers import StateDict
 from harmonium._training.run import History, history_from, history_record
+from harmonium._units.gaussian import FULL
+from harmonium._units.layer import conditioned
 from harmonium._units.layout import Layout
 
 FIXED_KEY = 0  # so that a score is repeatable
@@ -80,6 +84,7 @@ class ModelCache:
     ais_size: tuple[int, int] | None = None  # of the kept estimate
     # What sampling has set up, which is neither saved nor pickled.
     rungs: dict[tuple[str, int], FilledRungs] = field(default_factory=dict)  # by device and size
+    donors: np.ndarray | None = None
     cooling_key: int = FIXED_KEY
     of_conditionals: dict[bytes, "ModelCache"] = field(default_factory=dict)  # by the held cells
 
@@ -130,7 +135,17 @@ class FittedRBM:
     @property
     def resolved(self) -> Mapping[str, object]:
         reported = self.training.config.reported() if self.training else {}
-        return {"n_components": self.layouts[1].width, **reported}
+        sizes = {"n_components": self.layouts[1].width}
+        return sizes | {"covariance_type": self.covariance_type, **reported}
+
+    @property
+    def covariance_type(self) -> str:
+        return "full" if self.is_full else "diag"
+
+    @property
+    def is_full(self) -> bool:
+        """Whether its Gaussian units have a full covariance."""
+        return FULL in self.parameters.of_visible
 
     @property
     def hidden(self) -> Sequence[Layout]:
@@ -162,7 +177,7 @@ class FittedRBM:
 
     def population(self, n_samples: int) -> tuple[int, int]:
         """The chains and rungs with which population annealing draws so many samples."""
-        return 2048, 600
+        return (int(np.clip(n_samples, 512, 4096)), 200) if self.is_full else (2048, 600)
 
     def on(self, backend: Backend) -> Machine:
         return Machine.on(backend, self.parameters, self.layouts)
@@ -204,6 +219,7 @@ class FittedRBM:
         """Rungs and chains: the usual numbers, or those of the larger run that is kept."""
         # Along a trajectory each step is easy, but it takes many chains to weigh the modes.
         usual = (1000, 1024) if self.has_trajectory else (10_000, 128)
+        usual = (1000, 128) if self.is_full else usual  # whose steps go further
         return self.cache.valid_for(self.parameters).ais_size or usual
 
     def with_another_ladder(self) -> "FittedRBM":
@@ -213,21 +229,14 @@ class FittedRBM:
 
     def given(self, held: np.ndarray) -> "FittedRBM":
         """The RBM of the units that are NaN in `held`. The others add to its hidden bias."""
-        free, (visible, hidden), state = np.isnan(held), self.layouts, self.training
-        visible = visible.take(free[visible.edges[:-1]])
+        free, (layout, hidden), state = np.isnan(held), self.layouts, self.training
+        visible = layout.take(free[layout.edges[:-1]])
 
         def part(whole: Parameters) -> Parameters:
-            return Parameters(
-                whole.weights[free],
-                whole.visible_bias[free],
-                whole.hidden_bias + np.einsum("u,uh->h", held[~free], whole.weights[~free]),
-                {
-                    name: x[free]
-                    for name, x in whole.of_visible.items()
-                    if name in visible.parameters
-                },
-                whole.of_hidden,
-            )
+            bias, learnt = conditioned(layout, whole.visible_bias, whole.of_visible, free, held)
+            inputs = np.einsum("u,uh->h", held[~free], whole.weights[~free])
+            hidden_bias = whole.hidden_bias + inputs
+            return Parameters(whole.weights[free], bias, hidden_bias, learnt, whole.of_hidden)
 
         if state and (whole := trajectory_in(state.learner, self.parameters)):
             earlier = np.array([part(model).to_vector() for model in whole.models[:-1]])
@@ -280,7 +289,7 @@ class FittedRBM:
     ) -> Iterator[TemperatureLadder]:
         """From independent units to this model: along its training, if that was kept."""
         base, state = self.base_field(device), self.training.learner if self.training else {}
-        with device.backend() as backend:
+        with (device.host() if self.is_full else device).backend() as backend:
             machine = self.on(backend)
             if not by_temperature and (trajectory := trajectory_in(state, self.parameters)):
                 yield TrajectoryLadder(machine, trajectory)
@@ -291,7 +300,19 @@ class FittedRBM:
                 yield temperature_ladder(machine, base, landmarks)
 
     def missing_value_model(self, device: Device) -> MissingValueModel:
-        return MissingValueModel(self.parameters, self.layouts, self.base_field(device))
+        base = self._donors() if self.is_full else self.base_field(device)
+        return MissingValueModel(self.parameters, self.layouts, base)
+
+    def _donors(self) -> np.ndarray:
+        """See `CorrelatedGaps`."""
+        cache = self.cache.valid_for(self.parameters)
+        if cache.donors is None:
+            machine, key = self.on(NumpyBackend()), fold(FIXED_KEY, "donors")
+            chains = self.training.learner.get("chains") if self.training else None
+            with blas_threads(1):
+                hidden = machine.sample_h_from_v(find_landmarks(machine, chains, key), key)
+                cache.donors = machine.visible_field(hidden)
+        return cache.donors
 
     def record(self) -> Record:
         return {

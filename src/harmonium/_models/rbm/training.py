@@ -1,6 +1,7 @@
 """Setting up an RBM's training, from settings that are all numbers."""
 
 from dataclasses import replace
+from functools import partial
 from typing import cast
 
 import numpy as np
@@ -9,6 +10,7 @@ from scipy.special import logit
 from harmonium._common.keys import fold, generator
 from harmonium._machine import Parameters
 from harmonium._models.examples import Examples
+from harmonium._models.rbm.covariance import CovarianceLearner
 from harmonium._models.rbm.fitted import FittedRBM, TrainingState
 from harmonium._models.rbm.labels import Objective
 from harmonium._models.rbm.monitor import LabelMonitor, LikelihoodMonitor, RBMMonitor
@@ -18,7 +20,12 @@ from harmonium._training.batches import Batches
 from harmonium._training.dataset import Dataset
 from harmonium._training.loop import Task
 from harmonium._training.run import Run
+from harmonium._units.gaussian import FULL
 from harmonium._units.layout import Layout
+
+# Beside a full covariance, hidden units have only the departures from a Gaussian to learn. Units
+# that are seldom on find those much sooner.
+_FULL_SPREAD, _FULL_ACTIVITY = 0.15, 0.05
 
 
 def rbm_task(
@@ -30,7 +37,8 @@ def rbm_task(
     config, n_epochs = start.trained.config, start.trained.n_epochs or 1
     batches, key = Batches(data, config.batch_size, run.backend), fold(run.key, "monitor")
     if config.algorithm != "ptt":
-        learner = start.learner(run.backend, run.group)
+        make = partial(CovarianceLearner, start) if start.is_full else start.learner
+        learner = make(run.backend, run.group)
         monitor = RBMMonitor(learner, data, validation, key)
         return Task(learner, monitor, batches, n_epochs, start.after)
     n_steps = n_epochs * batches.per_epoch
@@ -51,7 +59,11 @@ def labelled_task(
 
 
 def starting_point(
-    layouts: tuple[Layout, Layout], state: TrainingState, earlier: FittedRBM | None
+    layouts: tuple[Layout, Layout],
+    state: TrainingState,
+    earlier: FittedRBM | None,
+    *,
+    is_full: bool = False,
 ) -> FittedRBM:
     """An earlier model with its chains, or else independent columns at the data's rates."""
     if earlier:
@@ -61,10 +73,15 @@ def starting_point(
     visible, hidden = layouts
     # Small enough to leave the columns independent.
     spread = min(0.01, 0.3 / (visible.width**0.5 + hidden.width**0.5) if visible.continuous else 1)
+    spread, activity = (_FULL_SPREAD, _FULL_ACTIVITY) if is_full else (spread, 0.5)
+    activity = state.config.sparsity_target or activity
     random = generator(fold(state.key, "weights"))
     weights = spread * random.standard_normal((visible.width, hidden.width), np.float32)
-    biases = state.base(visible), np.full(hidden.width, logit(state.config.sparsity_target or 0.5))
+    biases = state.base(visible), np.full(hidden.width, logit(activity))
     of_families = visible.initial_parameters(), hidden.initial_parameters(scales=False)
+    if is_full:
+        biases = biases[0] - activity * weights.sum(axis=1), biases[1]
+        of_families = {FULL: np.eye(len(visible.units_of("gaussian")))}, {}
     return FittedRBM(layouts, Parameters(weights, *biases, *of_families), training=state)
 
 
@@ -77,7 +94,7 @@ def with_label(rbm: FittedRBM, examples: Examples) -> FittedRBM:
         np.pad(weights, (more, (0, 0))),
         np.append(visible_bias, labels.base_field),
         hidden_bias,
-        {name: np.pad(values, more) for name, values in of_visible.items()},
+        {name: x if name == FULL else np.pad(x, more) for name, x in of_visible.items()},
         of_hidden,
     )
     return FittedRBM((rbm.layouts[0] + labels.rows.layout, rbm.layouts[1]), parameters)

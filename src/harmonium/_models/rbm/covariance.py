@@ -1,0 +1,158 @@
+"""Learning a full covariance: `E(v, h) = x'Λx / 2 - a · v - b · h - v'Wh`, for the numbers x in v.
+
+With `Λ = LL'`, this is an RBM of `z = xL` whose Gaussian units have variance 1. That RBM is trained
+by persistent chains. Its Z does not depend on L, so the gradient of L needs none.
+
+The weight of a small, far cluster swings by many nats from step to step. So the result is a running
+average of the parameters.
+"""
+
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+from scipy.special import expit
+
+from harmonium._backends.protocol import Array, Backend, PerLayer, Phases
+from harmonium._common.keys import Key, fold
+from harmonium._common.process_group import ProcessGroup
+from harmonium._machine import Machine, Parameters
+from harmonium._models.rbm.fitted import FittedRBM
+from harmonium._models.rbm.negative_phase import Persistent
+from harmonium._sampling.collapsed import CollapsedSweeps
+from harmonium._sampling.missing import fill_quickly
+from harmonium._training.batches import Batch
+from harmonium._training.monitor import Metrics
+from harmonium._training.optimizers import Optimizer, StateDict, gather_state, own_state
+from harmonium._units.gaussian import FULL
+
+_RATE, _LARGEST_STEP = 0.1, 0.2  # of L, as shares of itself
+_FULL_BATCH = 128  # rows; a smaller batch of more data takes smaller steps
+_LEAST_VARIANCE = 1e-5  # of a standardised column, or a combination of them
+_ACTIVITY_DECAY = 0.99
+_AVERAGED_UPDATES, _AVERAGED_SHARE = 100, 0.05  # the latest ones; or if fewer, this share of all
+_N_DONORS = 24
+
+
+class CovarianceLearner:
+    """Trains a copy of `start`, on the CPU and with one thread of BLAS. See `Learner`."""
+
+    def __init__(self, start: FittedRBM, backend: Backend, group: ProcessGroup) -> None:
+        self._start, self._backend, self._group = start, backend, group
+        self._units, state = start.layouts[0].units_of("gaussian"), start.trained
+        n_chains = max(1, len(group.shard(state.config.n_chains)))
+        self.config = config = replace(state.config, n_chains=n_chains)
+        kept = state.learner  # of no use if the parameters have since been changed
+        if (
+            "average" not in kept
+            or self._unwhitened(kept["average"]).digest() != start.parameters.digest()
+        ):
+            kept = dict.fromkeys(("latest", "average"), self._whitened(start.parameters))
+        self._average, self._age = kept["average"], int(kept.get("age", 0))
+        self._factor, whitened = self._split(kept["latest"])
+        self._rbm = Machine.on(backend, whitened, start.layouts)
+        self._base, own = state.base(start.layouts[0]), own_state(state.learner, group)
+        self._chains = Persistent(self._rbm, config, self._base, n_chains, own)
+        self._optimizer = Optimizer(backend, config, state.learner, group)
+        self._activity = backend.array(state.learner.get("activity", expit(whitened.hidden_bias)))
+        self._rate = _RATE * min(1, config.batch_size / min(state.n_observations, _FULL_BATCH))
+
+    @cached_property
+    def machine(self) -> Machine:
+        """The latest model of x."""
+        return Machine.on(self._backend, self._unwhitened(self._numbers()), self._start.layouts)
+
+    def step(self, batch: Batch, rate_factor: float, key: Key) -> None:
+        rate_factor **= 2  # the weights of far clusters settle only at a very low rate
+        rows = self._filled(batch.states, fold(key, "gaps")) if batch.has_missing else batch.states
+        rows = _times(rows, self._units, self._factor)
+        hidden = self._rbm.mean_h_from_v(rows)
+        change = self._rate * rate_factor * self._factor_gradient(rows, hidden, batch.weights)
+        self._ascend(Batch(rows, batch.weights), hidden, rate_factor, key)
+        change /= max(1, float(np.linalg.norm(change)) / _LARGEST_STEP)
+        self._factor = self._factor + self._factor @ change
+        self._age += 1
+        share = max(_AVERAGED_UPDATES**-1, 1 / (1 + _AVERAGED_SHARE * self._age))
+        self._average = self._average + share * (self._numbers() - self._average)
+        vars(self).pop("machine", None)
+
+    def _ascend(self, batch: Batch, hidden: Array, rate_factor: float, key: Key) -> None:
+        """The RBM of z. A chain is a hidden state, and counts with the visible means it gives."""
+        rbm, optimizer, config = self._rbm, self._optimizer, self.config
+        self._chains.begin()
+        sweeps, chains = CollapsedSweeps(rbm), self._chains.current(batch, key)
+        field = rbm.hidden_field(sweeps.visible(rbm.visible_field(chains), fold(key, "discrete")))
+        keys = [fold(key, step) for step in range(config.n_gibbs_steps)]
+        self._chains.keep(chains := sweeps.sweep(chains, field, 1.0, keys))
+
+        mass = batch.weights.sum()
+        row_weights = np.append(batch.weights, np.full(len(chains), -mass / len(chains)))
+        visible = np.vstack([batch.states, rbm.mean_v_from_h(chains)])
+        both = np.vstack([hidden, rbm.hidden.dense(chains)])
+        optimizer.track(self._activity, batch.weights / mass @ hidden, _ACTIVITY_DECAY)
+        means = _times(self._start.trained.means, self._units, self._factor), self._activity
+        optimizer.begin(rate_factor)
+        phases = Phases(visible, both, self._backend.array(row_weights))
+        optimizer.ascend(rbm.weights, (rbm.visible.bias, rbm.hidden.bias), phases, PerLayer(*means))
+
+    def _factor_gradient(self, rows: Array, hidden: Array, weights: np.ndarray) -> np.ndarray:
+        """By E, where L becomes `L(I + E)`: the natural gradient (Amari 1998).
+
+        The prior is on the partial correlations, and is worth a row for each column. So few rows
+        cannot make a table seem flat, while many can show a relation however tight.
+        """
+        factor, z, identity = self._factor, rows[:, self._units], np.eye(len(self._units))
+        errors = z - self._rbm.visible_field(hidden)[:, self._units]
+        of_rows = weights.sum() * identity - (weights[:, None] * z).T @ errors
+        self._group.all_reduce([of_rows])
+        share = len(factor) / (len(factor) + self._start.trained.n_observations)
+        variances = share / np.square(factor).sum(axis=1, keepdims=True) + _LEAST_VARIANCE
+        return (1 - share) * of_rows + share * identity - factor.T @ (variances * factor)
+
+    def _filled(self, values: np.ndarray, key: Key) -> np.ndarray:
+        """The gradient for the observed cells is the mean of that for rows completed by draws."""
+        machine, chains = self.machine, self._chains.states
+        donors = self._base if chains is None else machine.visible_field(chains[:_N_DONORS])
+        filled = fill_quickly(machine, donors, values, key)
+        return machine.visible.layout.binarize(self._backend, filled, fold(key, "settle"))
+
+    def _numbers(self) -> np.ndarray:
+        """L and the RBM of z, as they stand."""
+        return np.append(self._factor, self._rbm.parameters().to_vector())
+
+    def _split(self, numbers: np.ndarray) -> tuple[np.ndarray, Parameters]:
+        factor, rest = np.split(numbers, [len(self._units) ** 2])
+        shapes = self._start.parameters._replace(of_visible={})
+        return factor.reshape(len(self._units), -1), shapes.from_vector(rest.astype(np.float32))
+
+    def _whitened(self, given: Parameters) -> np.ndarray:
+        factor = np.linalg.cholesky(given.of_visible[FULL].astype(np.float64))
+        own = _transformed(given._replace(of_visible={}), self._units, np.linalg.inv(factor))
+        return np.append(factor, own.to_vector())
+
+    def _unwhitened(self, numbers: np.ndarray) -> Parameters:
+        factor, own = self._split(numbers)
+        return _transformed(own, self._units, factor)._replace(of_visible={FULL: factor @ factor.T})
+
+    def parameters(self) -> Parameters:
+        return self._unwhitened(self._average)
+
+    def metrics(self) -> Metrics:
+        return {}
+
+    def state_dict(self) -> StateDict:
+        state = gather_state(self._chains.state_dict(), self._group) | self._optimizer.state_dict()
+        own = {"latest": self._numbers(), "average": self._average, "age": np.array(self._age)}
+        return state | own | {"activity": np.array(self._activity)}
+
+
+def _times(values: np.ndarray, units: np.ndarray, matrix: np.ndarray) -> np.ndarray:
+    """A copy, with some units of the last axis multiplied by a matrix."""
+    result = values.astype(np.float32)
+    result[..., units] = values[..., units] @ matrix
+    return result
+
+
+def _transformed(own: Parameters, units: np.ndarray, matrix: np.ndarray) -> Parameters:
+    weights, bias = (_times(x.T, units, matrix.T).T for x in own[:2])
+    return own._replace(weights=np.ascontiguousarray(weights), visible_bias=bias)
