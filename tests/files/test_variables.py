@@ -14,8 +14,8 @@ from scipy import sparse
 
 from harmonium import load
 from harmonium._cli import main
-from harmonium._io.documents import read_corpus
 from harmonium._io.ratings import read_ratings
+from harmonium._io.reading import read_corpus
 
 X = np.arange(12.0).reshape(4, 3)
 MATLAB_HEADER = b"MATLAB 7.3 MAT-file".ljust(124) + b"\0\2IM"

@@ -6,7 +6,8 @@ import pytest
 from numpy.testing import assert_array_equal
 from scipy import sparse
 
-from harmonium._io.documents import read_corpus, word_pattern
+from harmonium._cli.tasks.topics import word_pattern
+from harmonium._io.reading import read_corpus
 
 LINES = ['"Café, 1;2', "", "# no comment", "> one\x0cline\u2028still"]
 TEXT = "\n".join(LINES) + "\n"

@@ -12,6 +12,7 @@ import pandas as pd
 
 from harmonium._cli.options import Reader
 from harmonium._cli.terminal import listed
+from harmonium._common.notices import warn
 from harmonium._io.cells import folded, shown
 from harmonium._io.image_names import (
     classes_of,
@@ -167,10 +168,9 @@ def _by_name(
             )
     used = {row for rows in found for row in rows}
     if extra := [names.cells[row] for row in sorted(filled - used)]:
-        warnings.warn(
+        warn(
             f"{path} has labels for {len(extra):,} images that are not in {data}, which are left "
-            f"out: {listed(extra)}.",
-            stacklevel=2,
+            f"out: {listed(extra)}."
         )
     kept = table.loc[[rows[0] for rows in found]].reset_index(drop=True)
     # Empty cells in the rows that were left out have turned whole numbers into floats.

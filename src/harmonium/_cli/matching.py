@@ -1,6 +1,6 @@
 """Reading a file so that its columns line up with a model's."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -105,9 +105,8 @@ def matched_targets(model: ColumnEstimator, table: Any, path: Path) -> Any:
     return table[[found[folded(n)] for n in own]] if set(found) == set(map(folded, own)) else table
 
 
-def _matched(table: Any, path: Path, names: Iterable[Any] | None, width: int) -> Any:
+def _matched(table: Any, path: Path, names: Sequence[str], width: int) -> Any:
     """Match by name where both sides have names, and otherwise by position."""
-    names = [name for name in ([] if names is None else names) if isinstance(name, str)]
     if names and _header_of(table):
         return _by_name(table, path, names)
     if table.shape[1] != width:
@@ -162,7 +161,7 @@ def _respelt(cells: Any, labels: list[Any]) -> Any:
     return np.array([*map(label_for, spellings), np.nan], dtype=object)[codes]
 
 
-def _by_name(table: Any, path: Path, names: list[str]) -> Any:
+def _by_name(table: Any, path: Path, names: Sequence[str]) -> Any:
     inexact = {folded(column): column for column in table.columns.difference(names)}
     found = [name if name in table else inexact.pop(folded(name), None) for name in names]
     missing = [name for name, column in zip(names, found, strict=True) if column is None]

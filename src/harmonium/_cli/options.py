@@ -30,29 +30,19 @@ def sizes(text: str) -> tuple[int, ...]:
     return tuple(map(int, parts))
 
 
+def out_option(metavar: str, text: str) -> Any:
+    return Option("--out", "-o", metavar=metavar, help=text)
+
+
 ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A saved model or a checkpoint.")]
 DataFile = Annotated[
     Path,
     Argument(metavar="DATA", help="A table, an alignment, an array or a folder of images."),
 ]
-RowsFile = Annotated[
-    Path | None,
-    Option(
-        "--out",
-        "-o",
-        metavar="FILE",
-        help="A .csv, .tsv, .txt, .fasta, .npy, .parquet or .png file. By default, CSV is printed.",
-    ),
-]
-TableFile = Annotated[
-    Path | None,
-    Option(
-        "--out",
-        "-o",
-        metavar="FILE",
-        help="A .csv, .tsv, .txt, .fasta, .npy or .parquet file. By default, CSV is printed.",
-    ),
-]
+_FORMATS = "A .csv, .tsv, .txt, .fasta, .npy{} file. By default, CSV is printed."
+RowsFile = Annotated[Path | None, out_option("FILE", _FORMATS.format(", .parquet or .png"))]
+TableFile = Annotated[Path | None, out_option("FILE", _FORMATS.format(" or .parquet"))]
+ListFile = Annotated[Path | None, out_option("FILE", "A .csv or .tsv file, or standard output.")]
 Force = Annotated[bool, Option("--force", help="Replace existing output.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
 Seed = Annotated[int | None, Option(min=0, metavar="N", help="Makes the result repeatable.")]
@@ -82,10 +72,6 @@ Weighting = Annotated[
         "--weighting/--no-weighting",
         help="Whether an alignment's sequences that are 80% alike share one weight.",
     ),
-]
-ListFile = Annotated[
-    Path | None,
-    Option("--out", "-o", metavar="FILE", help="A .csv or .tsv file, or standard output."),
 ]
 ImageShape = tuple[int, int] | None
 Shape = Annotated[
@@ -133,6 +119,16 @@ class Reader:
         """The features, and the targets or None."""
         return self.contents(path, targets, required)[:2]
 
+    @property
+    def given(self) -> dict[str, Any]:
+        return {name: x for name, x in vars(self).items() if x != getattr(Reader, name)}
+
+    def only(self, names: Sequence[str], kind_and_fix: str) -> dict[str, Any]:
+        """The flags that were `given`, for a kind of file that takes no others than `names`."""
+        if other := next((name for name in self.given if name not in names), None):
+            raise ValueError(f"--{other} does not apply to {kind_and_fix}")
+        return self.given
+
     def contents(
         self, path: Path, targets: Sequence[str] = (), required: bool = True, **more: Any
     ) -> Any:
@@ -140,8 +136,7 @@ class Reader:
         from harmonium._io.reading import read_file
         from harmonium._io.request import Targets
 
-        flags = {name: value for name, value in vars(self).items() if value is not None}
-        read = read_file(path, **flags, targets=Targets(targets, required), **more)
+        read = read_file(path, **self.given, targets=Targets(targets, required), **more)
         if read.image_shape and not files_of(read.rows):  # a stack in an array, now flat
             return read._replace(rows=image_rows(read.rows, ImageFormat.of_stack(read.image_shape)))
         return read

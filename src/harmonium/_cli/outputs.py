@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeGuard, cast
 
 from harmonium._cli import terminal
-from harmonium._io.atomic import replacing
+from harmonium._io.atomic import checked_target, replacing
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -97,11 +97,10 @@ def check_rows(
 def check_file(path: Path, inputs: Iterable[Path | None], force: bool) -> None:
     if any(other and _is_same(path, other) for other in inputs):
         raise ValueError(f"Cannot write {path}: this command also reads it. Choose another name.")
-    if path.exists() and not path.is_file():
-        raise OSError(f"Cannot write {path}: it is not a regular file. Give the name of a file.")
+    target = checked_target(path)
     if path.exists() and not force:
         raise FileExistsError(f"{path} exists already. Use --force to replace it.")
-    _check_writable(path.resolve().parent, path)
+    _check_writable(target.parent, path)
 
 
 def check_folder(
@@ -122,10 +121,6 @@ def _is_same(path: Path, other: Path) -> bool:
 
 
 def _check_writable(folder: Path, output: Path) -> None:
-    if not folder.exists():
-        raise FileNotFoundError(
-            f"Cannot write {output}: its folder does not exist. Create it first."
-        )
     try:
         tempfile.TemporaryFile(dir=folder).close()
     except OSError as error:

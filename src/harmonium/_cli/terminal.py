@@ -7,11 +7,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from harmonium._io import cells
 from harmonium._io.atomic import writing_to
 
 Facts = dict[str, Any]
-
-_MOST_LISTED = 5
 
 
 def printable(text: str) -> str:
@@ -20,8 +19,7 @@ def printable(text: str) -> str:
 
 
 def listed(names: list[str]) -> str:
-    rest = f" and {len(names) - _MOST_LISTED:,} more" if len(names) > _MOST_LISTED else ""
-    return ", ".join(map(repr, names[:_MOST_LISTED])) + rest
+    return cells.listed(map(repr, names), most=5)
 
 
 def say(message: str) -> None:

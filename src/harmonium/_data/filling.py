@@ -43,9 +43,8 @@ def _filled(X: Any, values: np.ndarray, encoding: Encoding) -> Any:
 def _filled_column(column: pd.Series, fills: np.ndarray) -> Any:
     """The column keeps its type, unless pandas chose that type only to hold NaN."""
     cells, dtype = column.to_numpy(dtype=object, copy=True), column.dtype
-    cells[column.isna().to_numpy()] = (
-        list(map(round, fills.tolist())) if dtype.kind in "iu" else fills
-    )
+    is_missing = column.isna().to_numpy()
+    cells[is_missing] = list(map(round, fills.tolist())) if dtype.kind in "iu" else fills
     if isinstance(dtype, pd.CategoricalDtype):
         new = pd.Index(fills).unique().difference(dtype.categories)
         return pd.Categorical(cells, [*dtype.categories, *new], dtype.ordered)

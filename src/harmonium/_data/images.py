@@ -40,14 +40,14 @@ def image_shape(
     given: Any, stacked: tuple[int, ...] | None, table: Table, read_as: ImageFormat | None
 ) -> Shape:
     width = table.values.shape[1]
-    stacked = stacked or (read_as.shape if read_as and is_auto(given) else None)
-    if is_auto(given) and stacked is None:
-        return _guessed(table.sample(_N_SEEN).astype(np.float64))
-    if is_auto(given) and stacked and (len(stacked) > 3 or _has_channels_first(stacked)):
-        raise ValueError(
-            f"The images have the shape {stacked}, but need (height, width, channels). If the "
-            "channels come first, use np.moveaxis(X, 1, -1)."
-        )
+    if is_auto(given):
+        if not (stacked := stacked or (read_as and read_as.shape)):
+            return _guessed(table.sample(_N_SEEN).astype(np.float64))
+        if len(stacked) > 3 or (len(stacked) == 3 and stacked[0] in (1, 3) and stacked[2] > 4):
+            raise ValueError(
+                f"The images have the shape {stacked}, but need (height, width, channels). If the "
+                "channels come first, use np.moveaxis(X, 1, -1)."
+            )
     shape = (*map(int, stacked if is_auto(given) and stacked else given), 1)[:3]
     if math.prod(shape) != width:
         raise ValueError(f"image_shape={given} does not fit rows of {width} values. {_HOW_TO_SAY}")
@@ -61,10 +61,6 @@ def check_stack(stacked: tuple[int, ...] | None, shape: tuple[int, ...]) -> None
             f"The images have the shape {stacked}, but the model takes {shape}: height, width and "
             "channels. Resize or transpose them."
         )
-
-
-def _has_channels_first(shape: tuple[int, ...]) -> bool:
-    return len(shape) == 3 and shape[0] in (1, 3) and shape[2] > 4
 
 
 def _guessed(rows: np.ndarray) -> Shape:

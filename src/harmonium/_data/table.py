@@ -1,7 +1,7 @@
 """Users' data as checked numbers, with a way to name a bad cell."""
 
 import math
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from typing import Any, cast
 
 import numpy as np
@@ -66,9 +66,8 @@ class Table:
 
     def total(self, per_column: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
         """The sum of a function's results on all blocks of rows."""
-        return cast(
-            np.ndarray, sum(self.group.all_gather(sum(map(per_column, self._own_blocks()))))
-        )
+        own = sum(map(per_column, self._own_blocks()))
+        return cast(np.ndarray, sum(self.group.all_gather(own)))
 
     def count(self, is_counted: Callable[[np.ndarray], np.ndarray]) -> int:
         return int(self.total(lambda x: is_counted(x).sum()))
@@ -99,18 +98,13 @@ class Table:
 
     def find(self, is_bad: Callable[[np.ndarray], np.ndarray]) -> str | None:
         """A phrase that names the first bad cell, if there is one. A missing one is not bad."""
-        if self.has_missing:
-            return self._first(lambda x: is_bad(x) & ~np.isnan(x))
-        return self._first(is_bad)
+        return self._first(lambda x: is_bad(x) & ~np.isnan(x) if self.has_missing else is_bad(x))
 
     def _first(self, is_bad: Callable[[np.ndarray], np.ndarray]) -> str | None:
-        return next(filter(None, self.group.all_gather(self._first_own(is_bad))), None)
-
-    def _first_own(self, is_bad: Callable[[np.ndarray], np.ndarray]) -> str | None:
-        for block in self.group.shard_blocks(*self.values.shape):
-            if (bad := is_bad(self.dense(block))).any():
-                return self.name_first(bad, block.start)
-        return None
+        blocks = self.group.shard_blocks(*self.values.shape)
+        masks = ((is_bad(self.dense(block)), block.start) for block in blocks)
+        own = next((self.name_first(bad, start) for bad, start in masks if bad.any()), None)
+        return next(filter(None, self.group.all_gather(own)), None)
 
     def name_first(self, mask: np.ndarray, first_row: int = 0) -> str:
         row, column = divmod(first_row * mask.shape[1] + int(mask.argmax()), mask.shape[1])
@@ -150,9 +144,8 @@ def checked_numbers(
     if categories or _has_objects(X):
         frame = as_frame(X)
         validate(frame, skip_check_array=True)
-        return _numeric(
-            check_array(_as_numbers(frame, categories, name), input_name=name, **_ARRAY_CHECKS)
-        )
+        numbers = _as_numbers(frame, categories, name)
+        return _numeric(check_array(numbers, input_name=name, **_ARRAY_CHECKS))
     try:
         return _numeric(validate(X, **_ARRAY_CHECKS))
     except ValueError as error:
@@ -170,9 +163,8 @@ def table_of(
     numbers = _numeric(check_array(given, input_name=name, **_ARRAY_CHECKS))
     if width is not None and numbers.shape[1] != width:
         raise ValueError(f"{name} must have {width} columns, not {numbers.shape[1]}.")
-    return Table(
-        numbers, name, values.columns.tolist() if hasattr(values, "columns") else None, group=group
-    )
+    columns = values.columns.tolist() if hasattr(values, "columns") else None
+    return Table(numbers, name, columns, group=group)
 
 
 def as_frame(X: Any) -> pd.DataFrame:
@@ -192,12 +184,6 @@ def code_column(values: np.ndarray, labels: list[Any], name: str) -> tuple[np.nd
         for row in np.flatnonzero((codes < 0) & pd.notna(values))[:1]
     ]
     return np.where(codes < 0, np.nan, codes).astype(np.float32), next(iter(unknown), None)
-
-
-def listed(phrases: Iterable[str], most: int = 10) -> str:
-    every = list(phrases)
-    others = f" and {len(every) - most:,} more" if len(every) > most else ""
-    return ", ".join(every[:most]) + others
 
 
 def _has_objects(X: Any) -> bool:

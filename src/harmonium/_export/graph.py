@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from harmonium._io.atomic import replacing
-from harmonium._io.libraries import optional
+from harmonium._io.opening import optional
 
 _OPSET = 17
 _ML, _ML_OPSET = "ai.onnx.ml", 3  # which has the operator that looks text up

@@ -10,8 +10,8 @@ import pandas as pd
 from scipy import sparse
 
 from harmonium._io import frames
-from harmonium._io.libraries import explained, optional
 from harmonium._io.limits import check_columns, check_result
+from harmonium._io.opening import explained, optional
 from harmonium._io.request import Contents, Request
 
 # What Weka accepts and liac-arff refuses, skips or, in the case of integers, truncates.

@@ -13,12 +13,10 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from harmonium._io.hdf5 import read_hdf5
-from harmonium._io.libraries import explained
+from harmonium._io.hdf5 import read_hdf5, read_matlab
 from harmonium._io.limits import check_columns, check_declared, check_result, check_unpacked
-from harmonium._io.matlab import read_matlab
 from harmonium._io.matrix_market import read_matrix_market
-from harmonium._io.opening import Stream
+from harmonium._io.opening import Stream, explained
 from harmonium._io.request import Contents, Request
 from harmonium._io.variables import Array, Variable, other_than_numbers, read_variable
 

@@ -10,14 +10,19 @@ from pathlib import Path
 _LONGEST_STEM = 50  # characters, so that the scratch name is legal wherever the file's own is
 
 
-@contextmanager
-def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
-    """Yield a scratch path beside `path`; what is written there replaces `path` on success."""
+def checked_target(path: str | os.PathLike[str]) -> Path:
     target = Path(path).resolve()
-    if not target.parent.is_dir():
+    if not target.parent.exists():
         raise FileNotFoundError(f"Cannot write {path}: its folder does not exist. Create it first.")
     if target.exists() and not target.is_file():
         raise OSError(f"Cannot write {path}: it is not a regular file. Give the name of a file.")
+    return target
+
+
+@contextmanager
+def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
+    """Yield a scratch path beside `path`; what is written there replaces `path` on success."""
+    target = checked_target(path)
     scratch = target.with_name(f".{target.name[:_LONGEST_STEM]}.{uuid.uuid4().hex[:8]}.tmp")
     with writing_to(path):
         try:

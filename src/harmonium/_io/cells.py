@@ -111,6 +111,12 @@ def shown(text: str) -> str:
     return repr(text[:_LONGEST_SHOWN]) + ("..." if len(text) > _LONGEST_SHOWN else "")
 
 
+def listed(phrases: Iterable[str], most: int = 10) -> str:
+    every = list(phrases)
+    others = f" and {len(every) - most:,} more" if len(every) > most else ""
+    return ", ".join(every[:most]) + others
+
+
 def escape_cell(text: str) -> str:
     """Put the spreadsheets' apostrophe before text that would run as a formula."""
     return f"'{text}" if _is_formula(text) else text

@@ -13,8 +13,8 @@ import numpy as np
 import pandas as pd
 
 from harmonium._io.cells import shown
-from harmonium._io.libraries import explained, optional
 from harmonium._io.limits import check_columns
+from harmonium._io.opening import explained, optional
 from harmonium._io.request import Known
 
 # A key of `DataFrame.attrs`: the first record's title and letters, with insertions in lower case.

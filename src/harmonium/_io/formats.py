@@ -3,9 +3,8 @@
 import re
 import zipfile
 
-from harmonium._io.libraries import explained
 from harmonium._io.limits import check_unpacked
-from harmonium._io.opening import Stream, as_utf8
+from harmonium._io.opening import Stream, as_utf8, explained
 
 _ZIPPED = {"sparse npz": "format.npy", "xlsx": "xl/workbook.xml"}
 _BINARY = {

@@ -1,22 +1,22 @@
-"""HDF5 files, which MATLAB's -v7.3 files are too.
+"""HDF5 and MATLAB files, which are HDF5 from -v7.3 on. A struct's fields count as variables.
 
-A file can name other files, by links, virtual datasets and external storage, and can ask for a
-plug-in to decompress it. None of these is followed.
+An HDF5 file can name other files, by links, virtual datasets and external storage, and can ask for
+a plug-in to decompress it. None of these is followed.
 """
 
 import gzip
 import io
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 from typing import Any
 
 import numpy as np
+import scipy.io
 from scipy import sparse
 
-from harmonium._io.libraries import explained, optional
 from harmonium._io.limits import check_declared
-from harmonium._io.opening import Stream
+from harmonium._io.opening import Stream, explained, optional
 from harmonium._io.request import Request
 from harmonium._io.variables import Array, Variable, other_than_numbers, read_variable
 
@@ -122,3 +122,45 @@ def _sparse(attributes: Any, parts: dict[str, Variable]) -> Variable:
             return kind((data, *(x.astype(np.int64) for x in indices)), shape=shape)
 
     return Array(shape, load)
+
+
+def read_matlab(stream: Stream, request: Request) -> Any:
+    if stream.peek(8).startswith(b"MATLAB 7"):
+        matrix = read_hdf5(stream, request, is_matlab=True)
+    else:
+        with explained("MATLAB file"):
+            found = dict(_old_variables(scipy.io.loadmat(stream, spmatrix=False).items()))
+        matrix = read_variable(found, request)
+    if matrix.ndim > 2:  # MATLAB's samples are as often on the last axis as on the first
+        raise ValueError(
+            f"the array has shape {matrix.shape}, and its samples could lie along either end. "
+            "Save a matrix, with one sample a row."
+        )
+    return matrix
+
+
+def _old_variables(named: Iterable[tuple[str, Any]]) -> Iterator[tuple[str, Variable]]:
+    """Of a file before -v7.3, which SciPy loads whole."""
+    for name, x in named:
+        if name.startswith("_"):
+            continue
+        if isinstance(x, scipy.io.matlab.MatlabOpaque):
+            yield name, "table or other object"
+        elif x.dtype.names and x.size == 1:
+            yield from _old_variables((f"{name}.{key}", x[key].item()) for key in x.dtype.names)
+        elif x.dtype.names:
+            yield name, "struct array"
+        elif x.dtype != object:
+            yield (
+                name,
+                other_than_numbers(x.dtype)
+                or Array(x.shape, partial(x.astype, x.dtype, copy=False)),
+            )
+        elif x.size == 1 and x.item() is not None:  # a cell around one array
+            yield from _old_variables([(name, x.item())])
+        else:
+            yield name, "cell array"
+
+
+def _loaded(x: Any) -> Array:
+    return Array(x.shape, lambda: x)

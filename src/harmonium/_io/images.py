@@ -14,8 +14,8 @@ from PIL import Image, ImageOps, ImageSequence
 from harmonium._io import arrays, frames
 from harmonium._io.cells import folded, shown
 from harmonium._io.image_names import classes_of, image_suffixes, unclear_order
-from harmonium._io.libraries import explained
 from harmonium._io.limits import check_columns, check_memory
+from harmonium._io.opening import explained
 from harmonium._io.pixels import ImageFormat, can_convert, converted, image_rows, image_table
 from harmonium._io.request import Contents, Request, Targets
 

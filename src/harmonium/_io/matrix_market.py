@@ -9,7 +9,7 @@ import scipy.io
 from scipy import sparse
 
 from harmonium._io.cells import shown
-from harmonium._io.libraries import explained
+from harmonium._io.opening import explained
 
 _PARTS = re.compile(rb"(?i)%%?MatrixMarket(.*)((?:\s*%.*)*+\s*+(.*))")  # the banner, then the sizes
 _NUMBER = rb"(?:-?(?:\d++\.?\d*+|\.\d++)(?:[eE][-+]?\d++)?|(?i:nan|-?inf(?:inity)?))"

@@ -1,13 +1,15 @@
-"""Opening a data file: unzipping it, decoding it, and naming it when something goes wrong."""
+"""Opening a data file: unzipping, decoding, finding its library, and explaining a failure."""
 
 import codecs
 import gzip
+import importlib
 import io
 import os
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from types import ModuleType
 
 from harmonium._io import limits
 
@@ -69,3 +71,23 @@ def as_utf8(stream: Stream, encoding: str | None) -> bytes:
     if b"\0" in (content := content.rstrip(b"\0")):  # MMseqs2 ends its files with one
         raise ValueError(f"it holds zero bytes, so it is not {encoding or 'UTF-8'} text. {_FIX}")
     return content.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in content else content
+
+
+def optional(module: str, extra: str, needed_by: str = "the format") -> ModuleType:
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        fix = f"pip install 'harmonium[{extra}]'"
+        raise ValueError(f"{needed_by} needs the extra {extra!r}. Run: {fix}") from error
+
+
+@contextmanager
+def explained(kind: str, fix: str = "Copy or save it again.") -> Iterator[None]:
+    """Parsers report a bad file with errors of every class, and in their own words."""
+    try:
+        yield
+    except MemoryError:
+        raise
+    except Exception as error:
+        detail = f" ({str(error)[:150]!r})" if str(error) else ""
+        raise ValueError(f"the {kind} is cut short, damaged or unusual{detail}. {fix}") from error

@@ -1,4 +1,4 @@
-"""Reading a data file of any supported kind."""
+"""Reading a data file of any supported kind, or a corpus."""
 
 import os
 from collections.abc import Iterable
@@ -15,7 +15,7 @@ from harmonium._io.delimited import Delimited
 from harmonium._io.fasta import read_alignment
 from harmonium._io.formats import identified
 from harmonium._io.images import holds_rows, read_images
-from harmonium._io.opening import named_in_errors, opened
+from harmonium._io.opening import as_utf8, named_in_errors, opened
 from harmonium._io.request import Contents, Request
 from harmonium._io.text import read_table
 from harmonium._io.variables import check_variable
@@ -149,6 +149,31 @@ def read_file(path: str | os.PathLike[str], **fields: Any) -> Contents:
     return _read(path, Request(**fields, label_apart=True))
 
 
+def read_documents(path: str | os.PathLike[str], encoding: str | None = None) -> list[str]:
+    """The lines of a text file, gzipped or not. A blank line among them is an empty document."""
+    with opened(path) as stream:
+        return _lines(as_utf8(stream, encoding))
+
+
+def read_corpus(
+    path: str | os.PathLike[str], encoding: str | None = None, variable: str | None = None
+) -> list[str] | arrays.Matrix:
+    """`read_documents`, unless the file holds an array. LIBSVM's labels are left out."""
+    with opened(path) as stream:
+        kind, text = identified(stream, encoding)
+        if kind in ("xlsx", "Parquet", "ARFF", "IDX"):
+            raise ValueError(
+                f"its format is {kind}. Give text with one document a line, or word counts as "
+                ".npz, .npy, Matrix Market or LIBSVM."
+            )
+        check_variable(variable, kind)
+        if kind not in ("npy", "npz", "sparse npz", "HDF5", "MATLAB", "Matrix Market", "LIBSVM"):
+            return _lines(text)
+    return read_data(
+        path, drop=0 if kind == "LIBSVM" else None, encoding=encoding, variable=variable
+    )
+
+
 def _read(path: str | os.PathLike[str], request: Request) -> Contents:
     if holds_rows(Path(path), request):
         with named_in_errors(path):
@@ -175,3 +200,9 @@ def _listed(given: Any) -> list[Any]:
     if given is None:
         return []
     return [given] if isinstance(given, str) or not isinstance(given, Iterable) else list(given)
+
+
+def _lines(text: bytes) -> list[str]:
+    if not (text := text.rstrip()):
+        raise ValueError("it is empty, or not text. Give a text file with one document a line.")
+    return text.decode().split("\n")

@@ -17,10 +17,6 @@ class Targets(NamedTuple):
     columns: Sequence[Column] = ()
     required: bool = True  # if not, they are names, and those that the file lacks are passed over
 
-    def positions(self, width: int, names: Sequence[str] = ()) -> list[int]:
-        present = [c for c in self.columns if self.required or positions_named(str(c), names)]
-        return list(dict.fromkeys(position_of(c, width, names, "--target") for c in present))
-
 
 @dataclass(frozen=True)
 class Known:
@@ -85,13 +81,20 @@ class Request:
 
     def targets_in(self, width: int, names: Sequence[str] = (), first: int = 0) -> list[int]:
         """In a file of labels with none named, they are all the columns from `first` on."""
-        named = self.targets.positions(width, names)
+        columns, required = self.targets
+        present = (c for c in columns if required or positions_named(str(c), names))
+        named = list(dict.fromkeys(position_of(c, width, names, "--target") for c in present))
         return list(range(first, width)) if self.labels_for and not named else named
 
     def features_in(
         self, width: int, others: Sequence[int], names: Sequence[str] = ()
     ) -> list[int]:
-        return [] if self.labels_for else kept_positions(width, [*self.drop, *others], names)
+        if self.labels_for:
+            return []
+        dropped = {position_of(c, width, names, "drop (--drop)") for c in (*self.drop, *others)}
+        if len(dropped) == width:
+            raise ValueError("drop (--drop) leaves no columns. Keep at least one.")
+        return [at for at in range(width) if at not in dropped]
 
     def categorical_in(self, width: int, names: Sequence[str]) -> list[int]:
         option = "categorical (--categorical)"
@@ -112,18 +115,8 @@ def is_position(column: Column) -> bool:
 
 def positions_named(name: str, names: Sequence[str]) -> list[int]:
     """Where `name` is in `names`; failing an exact match, letter case and stray spaces aside."""
-    exact = [position for position, other in enumerate(names) if other == name]
-    return exact or [
-        position for position, other in enumerate(names) if folded(other) == folded(name)
-    ]
-
-
-def kept_positions(width: int, drop: Sequence[Column], names: Sequence[str] = ()) -> list[int]:
-    """The positions that are left of `width` columns once `drop` is left out."""
-    dropped = {position_of(column, width, names, "drop (--drop)") for column in drop}
-    if len(dropped) == width:
-        raise ValueError("drop (--drop) leaves no columns. Keep at least one.")
-    return [position for position in range(width) if position not in dropped]
+    exact = [at for at, other in enumerate(names) if other == name]
+    return exact or [at for at, other in enumerate(names) if folded(other) == folded(name)]
 
 
 def position_of(column: Column, width: int, names: Sequence[str], option: str) -> int:

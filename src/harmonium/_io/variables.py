@@ -1,15 +1,14 @@
 """Choosing among the named parts of a file: its arrays, or a workbook's sheets."""
 
 import warnings
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from harmonium._io.cells import shown
+from harmonium._io.cells import listed, shown
 from harmonium._io.request import Request, positions_named
 
-_MOST_LISTED = 10
 _NOT_NUMBERS = {"c": "complex numbers", "V": "records with named fields"}
 _NOT_NUMBERS |= dict.fromkeys("SU", "text") | dict.fromkeys("Mm", "dates or times")
 
@@ -30,12 +29,12 @@ def other_than_numbers(dtype: np.dtype) -> str | None:
 
 def read_variable(found: Mapping[str, Variable], request: Request) -> Any:
     """The one asked for; or the labels; or the file's one array, or one matrix among vectors."""
-    listed = _listed(
+    choices = listed(
         f"{shown(name)} {x.shape if isinstance(x, Array) else f'({x})'}"
         for name, x in found.items()
     )
     if request.variable is not None:
-        name = named(request.variable.lstrip("/"), list(found), "variable", listed)
+        name = named(request.variable.lstrip("/"), list(found), "variable", choices)
         if isinstance(chosen := found[name], str):
             raise ValueError(f"{shown(name)} ({chosen}) is not read. Choose an array of numbers.")
         return chosen.load()
@@ -52,17 +51,17 @@ def read_variable(found: Mapping[str, Variable], request: Request) -> Any:
     matrices = [x for x in arrays if sum(n > 1 for n in x.shape) > 1 or len(found) == 1]
     if len(matrices) != 1:
         fix = "Choose one with variable (--variable)" if arrays else "Save a matrix of numbers"
-        raise ValueError(f"its variables are [{listed}]. {fix}, with one sample a row.")
+        raise ValueError(f"its variables are [{choices}]. {fix}, with one sample a row.")
     if len(found) > 1:
-        warnings.warn(f"Of the variables {listed}, only the matrix was read.", stacklevel=2)
+        warnings.warn(f"Of the variables {choices}, only the matrix was read.", stacklevel=2)
     return matrices[0].load()
 
 
-def named(wanted: str, names: list[str], part: str, listed: str | None = None) -> str:
+def named(wanted: str, names: list[str], part: str, choices: str | None = None) -> str:
     if len(matches := positions_named(wanted, names)) != 1:
         raise ValueError(
             f"it has no {part} named {shown(wanted)}. Give variable (--variable) one of "
-            f"[{listed or _listed(map(shown, names))}]."
+            f"[{choices or listed(map(shown, names))}]."
         )
     return names[matches[0]]
 
@@ -73,8 +72,3 @@ def check_variable(variable: str | None, kind: str) -> None:
             "variable (--variable) applies to HDF5, MATLAB, numpy.savez and xlsx files. "
             "Leave it out."
         )
-
-
-def _listed(phrases: Iterable[str]) -> str:
-    every = list(phrases)
-    return ", ".join(every[:_MOST_LISTED]) + ", ..." * (len(every) > _MOST_LISTED)

@@ -11,15 +11,14 @@ import pandas as pd
 
 from harmonium._io.cells import shown
 from harmonium._io.delimited import Delimited, Fault
-from harmonium._io.libraries import explained, optional
-from harmonium._io.opening import Stream
+from harmonium._io.opening import Stream, explained, optional
 from harmonium._io.variables import named
 
 _WORKBOOK = "xl/workbook.xml"
 _ASKS_FOR_CALCULATION = re.compile(rb'fullCalcOnLoad="(1|true)"')
 
 
-def read_sheet(stream: Stream, wanted: str | None = None) -> Delimited:
+def read_sheet(stream: Stream, wanted: str | None) -> Delimited:
     """The sheet of that name, or else the largest. Each cell of a merged range has its value."""
     optional("openpyxl", "excel")
     with explained("workbook"):

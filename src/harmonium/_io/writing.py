@@ -17,7 +17,7 @@ import pandas as pd
 from harmonium._io import atomic
 from harmonium._io.cells import escape_cell, is_text, shown
 from harmonium._io.fasta import SYMBOLS
-from harmonium._io.libraries import optional
+from harmonium._io.opening import optional
 
 _SEPARATORS = {".csv": ",", ".tsv": "\t", ".txt": " "}
 _TEXT = (*_SEPARATORS, ".fasta", ".fa")

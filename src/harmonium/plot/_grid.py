@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from numbers import Integral
 from typing import Literal
 
 import matplotlib.pyplot as plt
@@ -12,7 +13,7 @@ from matplotlib.image import AxesImage
 from matplotlib.ticker import MaxNLocator
 
 from harmonium._common.notices import literal
-from harmonium.plot._inputs import check_count, is_count
+from harmonium.plot._inputs import check_count
 
 MAX_ROWS = 500
 MAX_CELLS = 4_000_000
@@ -92,10 +93,8 @@ def _tile_shape(
         side = math.isqrt(width)
         is_table = named and width < MIN_NAMED_PIXELS
         return (side, side) if side * side == width and not is_table else None
-    is_shape = np.shape(image_shape) == (2,) or (
-        np.shape(image_shape) == (3,) and image_shape[2] in (1, 3)
-    )
-    if not is_shape or not all(map(is_count, image_shape)):
+    is_shape = np.shape(image_shape) in ((2,), (3,)) and drawable(image_shape)
+    if not (is_shape and all(isinstance(n, Integral) and int(n) > 0 for n in image_shape)):
         raise ValueError(
             "image_shape must be (height, width) in pixels, such as (28, 28), or for colour "
             f"(height, width, 3), not {literal(image_shape)}."
@@ -106,6 +105,11 @@ def _tile_shape(
             f"values. Give a height and width whose product is {width}."
         )
     return image_shape
+
+
+def drawable(shape: Sequence[int]) -> tuple[int, ...] | None:
+    """The shape, if it is that of a grey or a colour image."""
+    return tuple(shape) if len(shape) > 1 and tuple(shape[2:]) in ((), (1,), (3,)) else None
 
 
 def _in_colour(planes: Sequence[np.ndarray], scale: Scale) -> np.ndarray:

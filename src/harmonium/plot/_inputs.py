@@ -1,14 +1,13 @@
 """Check what the caller hands over, and take rows from data of any size without reading it all."""
 
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from harmonium._common.notices import literal
 from harmonium._data.containers import standard_form
+from harmonium._estimators import constraints as allow
 from harmonium._estimators.base import Estimator
 from harmonium._estimators.columns import ColumnEstimator
 from harmonium._estimators.imputer import rbm_if_imputer
@@ -37,13 +36,8 @@ def of_columns(model: Estimator) -> ColumnEstimator:
     return model
 
 
-def is_count(value: object) -> bool:
-    return isinstance(value, Integral) and int(value) > 0
-
-
 def check_count(name: str, value: object) -> None:
-    if not is_count(value):
-        raise ValueError(f"{name} must be a whole number of at least 1, not {literal(value)}.")
+    allow.check(name, value, allow.whole(1))
 
 
 def as_table(X: Any) -> Any:

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from harmonium._estimators.base import Estimator, feature_names, fitted_of
 from harmonium._estimators.columns import as_images_of, encoding_of, image_format_of
 from harmonium._io.pixels import ImageFormat, format_of
-from harmonium.plot._grid import Scale, draw_rows, rows_that_fit
+from harmonium.plot._grid import Scale, draw_rows, drawable, rows_that_fit
 from harmonium.plot._inputs import as_numbers, as_table, check_count, fitted, of_columns, take_rows
 
 
@@ -33,7 +33,6 @@ def images(
     n_columns : int, optional
         Images on each line of the grid. By default the grid is about square.
     ax : Axes, optional
-        Where to draw. By default, on a new figure.
 
     Returns
     -------
@@ -67,7 +66,6 @@ def reconstructions(
     image_shape : (height, width), optional
         As in `images`.
     ax : Axes, optional
-        Where to draw. By default, on a new figure.
 
     Returns
     -------
@@ -85,7 +83,7 @@ def reconstructions(
         names=getattr(model, "feature_names_in_", None),
         image_shape=image_shape
         or _shape_of(image_format_of(model) or format_of(X))
-        or _drawable(getattr(model, "image_shape_", ())),
+        or drawable(getattr(model, "image_shape_", ())),
         ax=ax,
     )
 
@@ -110,7 +108,6 @@ def weights(
     image_shape : (height, width), optional
         As in `images`.
     ax : Axes, optional
-        Where to draw. By default, on a new figure.
     cmap : str, default="RdBu_r"
         The name of a matplotlib colour map, such as "gray". Zero is in its middle. The default
         is red above zero and blue below.
@@ -125,7 +122,7 @@ def weights(
     components, names = fitted_of(model).first_weights.T, feature_names(model)
     if hasattr(model, "filters_"):  # of many channels, each filter's strongest is drawn
         filters, names = model.filters_, None
-        if not _drawable(filters.shape[1:]):
+        if not drawable(filters.shape[1:]):
             filters = filters[range(len(filters)), ..., filters.std(axis=(1, 2)).argmax(axis=1)]
         components, image_shape = filters.reshape(len(filters), -1), filters.shape[1:]
     n_hidden, n_visible = components.shape
@@ -170,7 +167,6 @@ def samples(
     random_state : int, optional
         Passed to `model.sample`.
     ax : Axes, optional
-        Where to draw. By default, on a new figure.
 
     Returns
     -------
@@ -195,11 +191,7 @@ def samples(
 
 
 def _shape_of(images: ImageFormat | None) -> tuple[int, ...] | None:
-    return _drawable(images.shape) if images else None
-
-
-def _drawable(shape: tuple[int, ...]) -> tuple[int, ...] | None:
-    return tuple(shape) if len(shape) > 1 and tuple(shape[2:]) in ((), (1,), (3,)) else None
+    return drawable(images.shape) if images else None
 
 
 def _model_scale(model: Estimator, rows: np.ndarray) -> Scale:

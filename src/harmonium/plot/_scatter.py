@@ -30,7 +30,6 @@ def codes(model: Estimator, X: Any, y: Any = None, *, ax: Axes | None = None) ->
     y : array-like of shape (n_samples,), optional
         What to colour the points by: up to 20 classes, or numbers.
     ax : Axes, optional
-        Where to draw. By default, on a new figure.
 
     Returns
     -------
@@ -92,7 +91,6 @@ def projection(model: Estimator, X: Any, *, random_state: Any = 0, ax: Axes | No
     random_state : int, Generator or RandomState, default=0
         Passed to `model.sample`.
     ax : Axes, optional
-        Where to draw. By default, on a new figure.
 
     Returns
     -------

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from harmonium._estimators.energy import EnergyModel
-from harmonium._io.libraries import optional
+from harmonium._io.opening import optional
 from harmonium.plot._inputs import as_numbers, check_count
 from harmonium.sequences._couplings import NEAREST_CONTACT, ranked_pairs
 from harmonium.sequences._sites import GAP, centred_weights, letters_of, of_sequences
@@ -50,11 +50,8 @@ def logos(model: EnergyModel, units: int | Iterable[int] | None = None) -> Figur
         raise ValueError("A logo shows a hidden unit, and this model has none. Draw its contacts.")
     weights, letters = centred_weights(rbm), list(map(str, letters_of(rbm)))
     strongest = np.argsort(-weights.var(axis=2).sum(axis=1))[:_N_STRONGEST]
-    chosen = (
-        strongest
-        if units is None
-        else np.array([*units] if isinstance(units, Iterable) else [units])
-    )
+    wanted = strongest if units is None else units
+    chosen = np.array([*wanted] if isinstance(wanted, Iterable) else [wanted])
     is_valid = chosen.dtype.kind in "iu" and np.isin(chosen, range(len(weights))).all()
     if not is_valid or not 0 < len(chosen) <= _MOST_LOGOS:
         raise ValueError(

@@ -2,10 +2,10 @@
 
 from typing import Any, cast
 
-import matplotlib.dates
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
+from matplotlib.dates import ConciseDateFormatter
 from matplotlib.figure import Figure
 
 from harmonium._data.dates import as_timestamps
@@ -40,6 +40,7 @@ def series(
     model = cast(ConditionalRBM, fitted(model, "forecast"))
     check_count("n_steps", n_steps)
     past, times = (None, None) if X is None else _last_series(model, X)
+    times = as_timestamps(times)
     columns = np.flatnonzero(encoding_of(model).layout.families == "gaussian")
     if not 0 < len(columns) <= _MOST_LINES:
         return _heat_map(model, past, n_steps, random_state)
@@ -51,16 +52,15 @@ def series(
     figure = plt.figure(figsize=(9, 2 + 1.2 * len(columns)), layout="constrained")
     panels = figure.subplots(len(columns), sharex=True, squeeze=False)[:, 0]
     if past is None:
-        for ax, values in zip(
-            panels, numbers(model.sample(n_steps, random_state=random_state)), strict=True
-        ):
+        drawn = model.sample(n_steps, random_state=random_state)
+        for ax, values in zip(panels, numbers(drawn), strict=True):
             ax.plot(values)
     else:
         means = model.forecast(past, n_steps)
         lows, highs = model.forecast_quantiles(past, n_steps, random_state=random_state)
         before, after = np.arange(past.shape[0]), past.shape[0] + np.arange(n_steps)
         if times is not None:
-            before, after = as_timestamps(times), as_timestamps(means.index)
+            before, after = times, as_timestamps(means.index)
         tables = map(numbers, (take_rows(past, slice(-n_steps, None)), means, lows, highs))
         for ax, given, mean, low, high in zip(panels, *tables, strict=True):
             ax.plot(before[-n_steps:], given, color="0.2", label="Data")
@@ -71,17 +71,14 @@ def series(
     for ax, column in zip(panels, columns, strict=True):
         ax.set_ylabel(str(names[column] if names else column), parse_math=False)
     axis = panels[-1].xaxis
-    if times is not None and as_timestamps(times).dtype.kind == "M":
-        zone = as_timestamps(times).tz
-        axis.set_major_formatter(
-            matplotlib.dates.ConciseDateFormatter(axis.get_major_locator(), zone)
-        )
+    if times is not None and times.dtype.kind == "M":
+        axis.set_major_formatter(ConciseDateFormatter(axis.get_major_locator(), times.tz))
     else:
         axis.set_label_text("Frame" if times is None else str(times.name), parse_math=False)
     return figure
 
 
-def _last_series(model: ConditionalRBM, X: Any) -> tuple[Any, pd.Index | None]:
+def _last_series(model: ConditionalRBM, X: Any) -> tuple[Any, Any]:
     """Its frames, indexed by their times if they have any; and those times."""
     timeline = timeline_of(model, X)
     span, step = timeline.spans[-1], timeline.calendar.step

@@ -41,7 +41,6 @@ def learning_curve(model: Estimator, metric: str | None = None, *, ax: Axes | No
         A key of `model.history_`, by default the first.
         Epochs at which it was not measured are passed over.
     ax : Axes, optional
-        Where to draw. By default, on a new figure.
 
     Returns
     -------

@@ -1,6 +1,5 @@
 """The likelihood of mutants of an alignment's first sequence."""
 
-import warnings
 from collections.abc import Iterable
 from typing import Any
 
@@ -8,11 +7,18 @@ import numpy as np
 import pandas as pd
 
 from harmonium._common.blocks import blocks
+from harmonium._common.notices import warn
 from harmonium._estimators.base import feature_names
 from harmonium._estimators.energy import EnergyModel
 from harmonium._io.cells import shown
-from harmonium.sequences._notation import HOW_TO_WRITE, STOP, is_mutant, substitutions
-from harmonium.sequences._numbering import Residue, numbered_residues
+from harmonium.sequences._notation import (
+    HOW_TO_WRITE,
+    STOP,
+    Residue,
+    is_mutant,
+    numbered_residues,
+    substitutions,
+)
 from harmonium.sequences._sites import in_letters_of, letters_of, of_sequences
 
 # The new letter at each site that changes. None is a mutant of which the model can say nothing.
@@ -60,10 +66,9 @@ def mutation_effects(
     names = [mutants] if isinstance(mutants, str) else mutants
     changes = [None if pd.isna(name) else _changes(str(name), residues, letters) for name in names]
     if changes and all(own is None for own in changes):
-        warnings.warn(
+        warn(
             "No mutant has a site in the model, so every effect is NaN. The first sequence's "
-            f"residues are numbered {_span(residues)}.",
-            stacklevel=2,
+            f"residues are numbered {_span(residues)}."
         )
     return _gains(rbm, table, changes)
 

@@ -1,9 +1,14 @@
-"""Mutants' names: the short ones of the literature, such as H24A, and those of HGVS."""
+"""Mutants' names, such as H24A or those of HGVS, and the residue numbers that they refer to."""
 
 import re
 from collections.abc import Collection
+from typing import NamedTuple
 
-from harmonium._io.fasta import is_nucleic, synonyms
+import pandas as pd
+
+from harmonium._common.notices import warn
+from harmonium._io.cells import shown
+from harmonium._io.fasta import FIRST_RECORD, is_nucleic, site_name, synonyms
 from harmonium.sequences._sites import GAP
 
 STOP = "*"
@@ -29,6 +34,12 @@ _SUBSTITUTIONS = (
     ],
 )
 _CHANGE_OF_LENGTH = re.compile(r"[A-Z*]*\d+(_[A-Z*]*\d+)?[A-Z]*(DEL|INS|DUP|FS|EXT)[\w*?-]*")
+_RANGE = re.compile(r"\S*/(\d+)-(\d+)(\s|$)")
+
+
+class Residue(NamedTuple):
+    letter: str
+    site: int | None  # the position of its column, if it has one
 
 
 def is_mutant(name: str, letters: Collection[object]) -> bool:
@@ -62,3 +73,35 @@ def _parts(name: str, letters: Collection[object]) -> list[str]:
 def _substitution(part: str, letters: Collection[object]) -> re.Match[str] | None:
     matches = (re.fullmatch(form, part) for form in _SUBSTITUTIONS[is_nucleic(letters)])
     return next(filter(None, matches), None)
+
+
+def numbered_residues(alignment: pd.DataFrame) -> dict[int, Residue]:
+    """Number from 1, unless the sequence's title ends in a range, as "BLAT_ECOLX/24-286" does."""
+    title, residues = str(alignment.index[0]), _residues(alignment)
+    found = _RANGE.match(title)
+    first, last = (int(found[1]), int(found[2])) if found else (1, len(residues))
+    if residues and abs(last - first) + 1 != len(residues):
+        warn(
+            f"The title {shown(title)} promises {abs(last - first) + 1} residues, but that "
+            f"sequence has {len(residues)}, which were numbered from {first}. If its insertions "
+            "were removed, later numbers are wrong: use the A2M file that has them in lower case."
+        )
+    step = 1 if last >= first else -1  # a gene on the reverse strand counts down
+    return {first + step * at: residue for at, residue in enumerate(residues)}
+
+
+def _residues(alignment: pd.DataFrame) -> list[Residue]:
+    """With the insertions and the dropped columns, if the sequence was also its file's first."""
+    cells = ["X" if pd.isna(cell) else str(cell) for cell in alignment.iloc[0]]
+    title, letters = alignment.attrs.get(FIRST_RECORD, (None, ""))
+    positions = {name: at for at, name in enumerate(alignment.columns)}
+    if title != alignment.index[0] or not all(str(x).startswith("site") for x in positions):
+        return [Residue(letter, at) for at, letter in enumerate(cells) if letter != GAP]
+
+    residues, n_sites = [], 0
+    for letter in letters:
+        n_sites += not letter.islower()
+        site = None if letter.islower() else positions.get(site_name(n_sites))
+        if letter != GAP:
+            residues.append(Residue(letter.upper() if site is None else cells[site], site))
+    return residues

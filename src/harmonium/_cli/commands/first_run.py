@@ -5,11 +5,9 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Option
-
 import harmonium
 from harmonium._cli import outputs, terminal
-from harmonium._cli.options import Force
+from harmonium._cli.options import Force, out_option
 
 if TYPE_CHECKING:
     import numpy as np
@@ -18,9 +16,9 @@ _MODEL_NAME = "model.safetensors"
 
 
 def demo(
-    out: Annotated[
-        Path, Option("--out", "-o", metavar="DIR", help="The folder for the model and pictures.")
-    ] = Path("harmonium-demo"),
+    out: Annotated[Path, out_option("DIR", "The folder for the model and pictures.")] = Path(
+        "harmonium-demo"
+    ),
     force: Force = False,
 ) -> None:
     """Learn handwritten digits, and draw the result."""

@@ -13,6 +13,7 @@ from harmonium._cli.options import (
     ModelFile,
     Reader,
     Sources,
+    out_option,
     reads_data,
 )
 
@@ -74,10 +75,7 @@ def update(
     model_file: ModelFile,
     data: Annotated[Path, Argument(metavar="RATINGS", help="A file of new ratings.")],
     read: Reader,
-    out: Annotated[
-        Path,
-        Option("--out", "-o", metavar="MODEL", help="Where to save it; with --force, in place."),
-    ],
+    out: Annotated[Path, out_option("MODEL", "Where to save it; with --force, in place.")],
     columns: Columns = None,
     force: Force = False,
 ) -> None:

@@ -21,6 +21,7 @@ from harmonium._cli.options import (
     Vocabulary,
     VocabularyFile,
     Weighting,
+    out_option,
     reads_data,
 )
 
@@ -79,7 +80,7 @@ def diagnose(
 def plot(
     model_file: ModelFile,
     read: Reader,
-    out: Annotated[Path, Option("--out", "-o", metavar="DIR", help="The folder for the pictures.")],
+    out: Annotated[Path, out_option("DIR", "The folder for the pictures.")],
     data: Annotated[
         Path | None, Argument(metavar="DATA", help="Rows to reconstruct and to measure units on.")
     ] = None,
@@ -102,7 +103,7 @@ def plot(
 
 def export(
     model_file: ModelFile,
-    out: Annotated[Path, Option("--out", "-o", metavar="FILE.onnx", help="Where to write it.")],
+    out: Annotated[Path, out_option("FILE.onnx", "Where to write it.")],
     force: Force = False,
 ) -> None:
     """Write a model as an ONNX graph, which runs without harmonium."""

@@ -144,4 +144,6 @@ def sample(
 ) -> None:
     """Draw new rows from a model."""
     outputs.check_rows(out, [model_file], force)
-    tasks.load(model_file).sample(n_samples, label, temperature, seed, out, shape)
+    flags = {"label": label, "temperature": temperature}
+    given = {name: value for name, value in flags.items() if value is not None}
+    tasks.load(model_file).sample(n_samples, seed, out, shape, **given)

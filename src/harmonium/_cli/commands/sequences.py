@@ -7,14 +7,13 @@ from typer import Argument, Option
 
 import harmonium
 from harmonium._cli import outputs
-from harmonium._cli.options import Force, ModelFile, Reader, Weighting, reads_data
+from harmonium._cli.options import Force, ModelFile, Reader, Weighting, out_option, reads_data
 
 Alignment = Annotated[
     Path, Argument(metavar="ALIGNMENT", help="Its first sequence gives the residues' numbers.")
 ]
 TableFile = Annotated[
-    Path | None,
-    Option("--out", "-o", metavar="FILE", help="A table, or a .png. By default, CSV is printed."),
+    Path | None, out_option("FILE", "A table, or a .png. By default, CSV is printed.")
 ]
 
 
@@ -34,7 +33,7 @@ def contacts(
     import pandas as pd
 
     from harmonium.sequences._couplings import NEAREST_CONTACT, ranked_pairs
-    from harmonium.sequences._numbering import numbered_residues
+    from harmonium.sequences._notation import numbered_residues
 
     outputs.check_rows(out, [model_file, alignment], force)
     if separation and outputs.is_picture(out):
@@ -74,7 +73,7 @@ def mutations(
     force: Force = False,
 ) -> None:
     """Give mutants' gain in log-likelihood over the alignment's first sequence."""
-    from harmonium._cli import alignments
+    from harmonium._cli.mutants import read_mutants
     from harmonium.sequences._sites import letters_of
 
     outputs.check_rows(out, [model_file, alignment, *map(Path, mutants or [])], force)
@@ -83,7 +82,7 @@ def mutations(
     # With a file of mutants, the flags of tables are meant for that.
     model, rows = _model_and_rows(model_file, alignment, Reader() if mutants else read)
     if mutants:
-        table, names = alignments.read_mutants(mutants, read, letters_of(model))
+        table, names = read_mutants(mutants, read, letters_of(model))
         effects = harmonium.sequences.mutation_effects(model, rows, names)
         table.insert(table.shape[1], "effect", effects.round(5), allow_duplicates=True)
     else:

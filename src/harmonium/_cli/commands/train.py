@@ -15,6 +15,7 @@ from harmonium._cli.options import (
     Sources,
     Target,
     Weighting,
+    out_option,
     pair,
     reads_data,
     sizes,
@@ -25,7 +26,7 @@ from harmonium._cli.options import (
 def train(
     data: DataFile,
     read: Reader,
-    out: Annotated[Path, Option("--out", "-o", metavar="MODEL", help="Where to save the model.")],
+    out: Annotated[Path, out_option("MODEL", "Where to save the model.")],
     task: Annotated[
         settings.TaskName | None, Option(help="By default rbm, or dbn for several hidden layers.")
     ] = None,

@@ -24,7 +24,7 @@ _ONLY_FOR = {
     "label": "a classifier",
     "labels": "a classifier or a regressor",
     "method": "an RBM or a Boltzmann machine",
-    "temperature": "an RBM",
+    "temperature": "an RBM or a Boltzmann machine",
     "vocabulary": "a topic model",
 }
 
@@ -98,13 +98,7 @@ class Task(ABC, Generic[M]):
         raise self.cannot("impute", "Train one with --task impute.")
 
     def sample(
-        self,
-        n: int,
-        label: str | None,
-        temperature: float | None,
-        seed: int | None,
-        out: Path | None,
-        shape: ImageShape,
+        self, n: int, seed: int | None, out: Path | None, shape: ImageShape, **flags: Any
     ) -> None:
         raise self.cannot("draw rows")
 

@@ -112,8 +112,6 @@ class RatingsTask(Task[RBMRecommender]):
 
 
 def _read(path: Path, sources: Sources, **more: Any) -> Triples:
-    flags = {name: value for name, value in vars(sources.read).items() if value is not None}
-    if other := next((name for name in flags if name not in _READING_FLAGS), None):
-        raise ValueError(f"--{other} does not apply to ratings. To choose columns, use --columns.")
+    flags = sources.read.only(_READING_FLAGS, "ratings. To choose columns, use --columns.")
     chosen = [name.strip() for name in sources.columns.split(",")] if sources.columns else None
     return read_ratings(path, **flags, columns=chosen, **more)

@@ -71,20 +71,14 @@ class TableTask(Task[C]):
         return {**self._metric(rows, y, method), "rows": rows.shape[0]}
 
     def sample(
-        self,
-        n: int,
-        label: str | None,
-        temperature: float | None,
-        seed: int | None,
-        out: Path | None,
-        shape: ImageShape,
+        self, n: int, seed: int | None, out: Path | None, shape: ImageShape, **flags: Any
     ) -> None:
         if not hasattr(self._generator, "sample"):
             raise self._cannot_sample()
-        self.check_flags(label=label is not None, temperature=temperature is not None)
-        model = self._generator.set_params(verbose=1)
-        options = {"random_state": seed} | ({} if label is None else {"label": self._class(label)})
-        options |= {} if temperature is None else {"temperature": temperature}
+        self.check_flags(**dict.fromkeys(flags, True))
+        model, options = self._generator.set_params(verbose=1), flags | {"random_state": seed}
+        if (label := flags.get("label")) is not None:
+            options["label"] = {str(own): own for own in self._classes}.get(label, label)
         if outputs.is_picture(out):
             outputs.save_picture(self._draw_samples(n, shape, options), out)
         else:
@@ -151,9 +145,6 @@ class TableTask(Task[C]):
     @property
     def _classes(self) -> list[Any]:
         return []
-
-    def _class(self, name: str) -> Any:
-        return {str(label): label for label in self._classes}.get(name, name)
 
     def _cannot_sample(self) -> ValueError:
         return self.cannot("draw rows")

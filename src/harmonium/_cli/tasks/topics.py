@@ -1,6 +1,8 @@
 """Topic models. The vocabulary is kept as the model's feature names."""
 
+import sys
 import unicodedata
+from functools import cache
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -17,7 +19,7 @@ from harmonium._cli.outputs import Drawers
 from harmonium._cli.tasks.base import Inputs, Task
 from harmonium._cli.terminal import Facts
 from harmonium._estimators.base import feature_names, resolved_of
-from harmonium._io.documents import read_corpus, read_documents, word_pattern
+from harmonium._io.reading import read_corpus, read_documents
 
 _MOST_WORDS = 2000
 
@@ -106,10 +108,7 @@ class TopicsTask(Task[RBMTopicModel]):
 
 
 def _read(path: Path, read: Reader) -> Any:
-    for name, value in vars(read).items():
-        if name not in ("encoding", "variable") and value != getattr(Reader, name):
-            raise ValueError(f"--{name} does not apply to documents. Leave it out.")
-    return read_corpus(path, read.encoding, read.variable)
+    return read_corpus(path, **read.only(("encoding", "variable"), "documents. Leave it out."))
 
 
 def _learn_words(lines: list[str], path: Path) -> tuple[Any, Any]:
@@ -149,6 +148,18 @@ def _counts_over(words: Any, n_words: int, path: Path, read: Reader) -> Any:
 
 def _counter(**options: Any) -> CountVectorizer:
     return CountVectorizer(preprocessor=_plain, token_pattern=word_pattern(), **options)
+
+
+@cache
+def word_pattern() -> str:
+    """Matches a letter and what follows it, so that a table of numbers does not pass for text.
+
+    Python's own idea of a word ends at a combining mark, such as a vowel sign of Hindi, and at the
+    joiners inside Persian words.
+    """
+    characters = map(chr, range(sys.maxunicode + 1))
+    marks = "".join(c for c in characters if unicodedata.category(c).startswith("M"))
+    return rf"\b[^\W\d_](?:[\u200c\u200d]?[\w{marks}])+"
 
 
 def _plain(text: str) -> str:

@@ -8,7 +8,7 @@ import numpy as np
 
 import harmonium
 from harmonium import RBM
-from harmonium._cli import alignments, outputs
+from harmonium._cli import outputs, terminal
 from harmonium._cli.matching import read_for, read_whole_for
 from harmonium._cli.options import ImageShape, Reader, Sources
 from harmonium._cli.outputs import Drawers
@@ -16,8 +16,10 @@ from harmonium._cli.tasks.tables import C, Labelled, TableTask
 from harmonium._cli.terminal import Facts
 from harmonium._estimators.base import feature_names, fitted_of
 from harmonium._estimators.columns import encoding_of
+from harmonium._io.fasta import FIRST_RECORD
 from harmonium._tuning.diagnosis import Diagnosis
 from harmonium.sequences._sites import is_of_sequences
+from harmonium.sequences._weights import USUAL_IDENTITY, weights_on_threads
 
 _SETTINGS_SHOWN = (
     "algorithm",
@@ -38,7 +40,16 @@ class FeatureTask(TableTask[C]):
     """A model that turns rows into features, and features back into rows."""
 
     def row_weights(self, rows: Any, quiet: bool) -> dict[str, np.ndarray]:
-        return alignments.weights_for(rows, self.model.n_threads, quiet)
+        if FIRST_RECORD not in getattr(rows, "attrs", ()):
+            return {}
+        weights = weights_on_threads(rows, USUAL_IDENTITY, self.model.n_threads)
+        if not quiet:
+            terminal.say(
+                f"Sequences that are {USUAL_IDENTITY:.0%} alike share one weight, so "
+                f"{len(rows):,} count as {weights.sum():,.0f}. To count each once, use "
+                "--no-weighting."
+            )
+        return {"sample_weight": weights}
 
     def transform(self, data: Path, read: Reader, out: Path | None, shape: ImageShape) -> None:
         rows, _ = read_for(self.model, data, read)

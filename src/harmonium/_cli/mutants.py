@@ -1,4 +1,4 @@
-"""What the command does for an alignment: weighting its sequences, and reading mutants."""
+"""Reading the mutants that `harmonium mutations` is given."""
 
 import warnings
 from contextlib import suppress
@@ -6,27 +6,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from harmonium._cli import terminal
 from harmonium._cli.options import Reader
-from harmonium._io.fasta import FIRST_RECORD
 from harmonium.sequences._notation import HOW_TO_WRITE, is_mutant
-from harmonium.sequences._weights import USUAL_IDENTITY, weights_on_threads
-
-
-def weights_for(rows: Any, n_threads: int | None, quiet: bool) -> dict[str, np.ndarray]:
-    """The argument `sample_weight`, if the rows were read from an alignment."""
-    if FIRST_RECORD not in getattr(rows, "attrs", ()):
-        return {}
-    weights = weights_on_threads(rows, USUAL_IDENTITY, n_threads)
-    if not quiet:
-        terminal.say(
-            f"Sequences that are {USUAL_IDENTITY:.0%} alike share one weight, so {len(rows):,} "
-            f"count as {weights.sum():,.0f}. To count each once, use --no-weighting."
-        )
-    return {"sample_weight": weights}
 
 
 def read_mutants(words: list[str], read: Reader, letters: list[Any]) -> tuple[Any, Any]:
