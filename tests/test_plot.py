@@ -298,6 +298,8 @@ def test_bad_requests_of_a_model_are_explained():
         plot.weights(object())
     with pytest.raises(ValueError, match="n_samples must be"):
         plot.samples(make_model(random(2, 3)), 0)
+    with pytest.raises(ValueError, match="RBM takes no label"):
+        plot.samples(make_model(random(2, 3)), label=1)
     with pytest.raises(ValueError, match="no training history"):
         plot.learning_curve(make_model(random(2, 3)))
     with pytest.raises(ValueError, match=r"'loss' was not recorded.*swap_rate"):

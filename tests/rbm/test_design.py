@@ -11,7 +11,7 @@ from scipy.linalg import block_diag
 from scipy.special import softmax
 from scipy.stats import binom
 
-from harmonium import RBM
+from harmonium import RBM, BoltzmannMachine
 
 ORACLE = Oracle.random(5, 3)
 MODEL = from_oracle(ORACLE)  # shared, as it keeps its ladders
@@ -183,6 +183,13 @@ def test_a_trained_model_holds_a_unit_on_every_path(algorithm, monkeypatch):
 def test_bad_options_are_named(options, message):
     with pytest.raises(ValueError, match=message):
         MODEL.sample(**options)
+
+
+@pytest.mark.filterwarnings("ignore:The model is no better")
+def test_a_model_without_hidden_units_has_none_to_hold():
+    model = BoltzmannMachine(n_iter=1).fit(ORACLE.v)
+    with pytest.raises(ValueError, match="no hidden units"):
+        model.sample(hidden={0: 1})
 
 
 @pytest.mark.parametrize(

@@ -102,6 +102,12 @@ def test_weights_by_site_and_letter_take_one_alphabet():
     )
 
 
+@pytest.mark.parametrize("categories", [None, "AB"])
+def test_weights_by_site_and_letter_refuse_another_alphabet(categories):
+    with pytest.raises(ValueError, match="3 sites of 4 letters"):
+        RBM.from_parameters(np.zeros((1, 3, 4)), np.zeros((3, 4)), [0], categories=categories)
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [
@@ -111,6 +117,9 @@ def test_weights_by_site_and_letter_take_one_alphabet():
         ({"categories": "ABC"}, "make 3 visible units"),
         ({"categories": "AA"}, "repeated"),
         ({"categories": {"a": [1, 2]}}, "one alphabet"),
+        ({"categories": [3, None]}, "one alphabet"),
+        ({"base_intercept": [1j] * 4}, "base_intercept holds complex numbers"),
+        ({"base_intercept": "abcd"}, "base_intercept holds text"),
         ({"hidden_parameters": {"kink": [0, 0]}}, "keys among"),
         ({"hidden": "drelu", "hidden_parameters": {"kink": [0]}}, r"shape \(2,\)"),
         ({"hidden": "drelu", "hidden_parameters": {"precision_below": [1, 0]}}, "above 0"),

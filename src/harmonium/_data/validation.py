@@ -14,6 +14,7 @@ from harmonium._data.containers import standard_form
 from harmonium._data.encoding import Encoding
 from harmonium._data.support import Support
 from harmonium._data.table import ROUNDING, Table, table_of
+from harmonium._io.variables import other_than_numbers
 from harmonium._rows import Rows
 from harmonium._training.dataset import Dataset
 from harmonium._units.layout import Layout
@@ -69,6 +70,8 @@ def held_hidden(hidden: Any, layout: Layout) -> np.ndarray:
     held, (low, high) = np.full(layout.width, np.nan), layout.blocks[0].family.support
     if not isinstance(hidden, Mapping | None):
         raise ValueError("hidden must be a dict from units to their values, such as {0: 1.0}.")
+    if hidden and not layout.width:
+        raise ValueError("This model has no hidden units to hold. Leave hidden out.")
     for unit, value in (hidden or {}).items():
         if not (isinstance(unit, Integral) and 0 <= int(unit) < layout.width):
             raise ValueError(
@@ -173,6 +176,8 @@ def state_blocks(rows: Rows, needed_by: str) -> Iterator[np.ndarray]:
 def finite_floats(values: Any, name: str) -> np.ndarray:
     """A copy, in float32 if it is already and otherwise in float64."""
     array = np.asarray(values)
+    if array.dtype.kind not in "biufO":
+        raise ValueError(f"{name} holds {other_than_numbers(array.dtype)}. Give real numbers.")
     array = array.astype(np.float32 if array.dtype == np.float32 else np.float64)
     if not np.isfinite(array).all():
         raise ValueError(f"{name} holds NaN or inf. Give finite numbers.")

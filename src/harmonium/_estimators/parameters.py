@@ -20,6 +20,8 @@ from harmonium._models.rbm.fitted import FittedRBM
 from harmonium._units.gaussian import FULL
 from harmonium._units.layout import Layout
 
+_HOW_TO_LIST = "categories must be one alphabet, or a list or None for each column."
+
 
 def exported(fitted: FittedRBM, encoding: Encoding) -> dict[str, Any]:
     """Copies of the numbers, under the names that `RBM.from_parameters` takes."""
@@ -54,6 +56,14 @@ def checked_arrays(components: Any, intercept_visible: Any, intercept_hidden: An
             f"{(hidden.size, visible.size)}, not {weights.shape}. Is it transposed?"
         )
     return Parameters(weights.T, visible, hidden)
+
+
+def check_letters(shape: tuple[int, ...], layout: Layout) -> None:
+    if len(shape) == 3 and (layout.sizes != shape[2]).any():
+        raise ValueError(
+            f"components has {shape[1]} sites of {shape[2]} letters. Give categories with that "
+            "many letters, or reshape it to (n_components, n_units)."
+        )
 
 
 def family_parameters(given: Any, layout: Layout, name: str, **which: bool) -> dict[str, Any]:
@@ -116,9 +126,11 @@ def _labels_by_column(categories: Any, n_units: int) -> list[list[Any] | None]:
     if categories is None:
         return [None] * n_units
     if isinstance(categories, Mapping) or not hasattr(categories, "__len__") or not len(categories):
-        raise ValueError("categories must be one alphabet, or a list or None for each column.")
+        raise ValueError(_HOW_TO_LIST)
     if all(map(np.isscalar, categories)):
         categories = [list(categories)] * max(n_units // len(categories), 1)
+    if not all(own is None or np.iterable(own) for own in categories):
+        raise ValueError(_HOW_TO_LIST)
     labels = [None if own is None else pd.Index(list(own)).tolist() for own in categories]
     if any(own is not None and not 0 < len(own) == len(set(own)) for own in labels):
         raise ValueError("A column's categories are empty or repeated. Name each one once.")

@@ -17,6 +17,7 @@ from harmonium._estimators.base import feature_names
 from harmonium._estimators.columns import WeightsMixin, remember_images
 from harmonium._estimators.energy import EnergyModel
 from harmonium._estimators.parameters import (
+    check_letters,
     checked_arrays,
     encoding_from,
     exported,
@@ -316,10 +317,9 @@ class RBM(EnergyModel[FittedRBM], WeightsMixin[FittedRBM]):
             shape, *depth = (coding := dict(coding)).pop("images")
             remember_images(model, ImageFormat(tuple(shape), *depth))
         encoding = encoding_from(n_units, visible, categories, coding, model.input_range)
-        names, width = (
-            None if feature_names is None else list(feature_names),
-            len(encoding.families),
-        )
+        check_letters(np.shape(components), encoding.layout)
+        names = None if feature_names is None else list(feature_names)
+        width = len(encoding.families)
         if names is not None and not len(names) == len(set(map(str, names))) == width:
             raise ValueError(f"feature_names must be {width} different names, one for each column.")
         below, above = layouts = encoding.layout, Layout.uniform(model.hidden, n_hidden)

@@ -8,7 +8,6 @@ copies, and a Metropolis-Hastings test makes that exact.
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Self
 
 import numpy as np
 from scipy.special import softmax
@@ -55,7 +54,7 @@ class PowerSampler:
         states, beta = self.machine.backend.array(starts), float(np.clip(beta, *_BETAS))
         n_steps, parameters = N_STEPS - _LAST_ROUNDS[0], self.machine.parameters()
 
-        def at(done: float) -> Self:
+        def at(done: float) -> PowerSampler:
             if scale == 1:
                 return self
             scaled = parameters.times(scale ** (1 - done))

@@ -1,5 +1,6 @@
 """Pictures of rows: data, reconstructions, weights and samples."""
 
+from inspect import signature
 from typing import Any
 
 import numpy as np
@@ -175,8 +176,10 @@ def samples(
     model = fitted(model, "sample")
     check_count("n_samples", n_samples)
     n_shown = min(n_samples, rows_that_fit(model.n_features_in_))
-    chosen = {} if label is None else {"label": label}
-    chosen |= {} if temperature is None else {"temperature": temperature}
+    options = {"label": label, "temperature": temperature}
+    chosen = {name: value for name, value in options.items() if value is not None}
+    if unknown := chosen.keys() - signature(model.sample).parameters:
+        raise ValueError(f"This {type(model).__name__} takes no {min(unknown)}. Leave it out.")
     rows = as_numbers(model.sample(n_shown, random_state=random_state, **chosen))
     return draw_rows(
         [rows],
