@@ -62,7 +62,7 @@ class Backtest:
 
 def autoregression_alone(model, past, n_steps=1):
     """Its Gaussian columns. The others keep their last value."""
-    windows, encoding = model._windows(model._arranged(past, None))
+    windows, encoding, _ = model._windows(model._arranged(past, None))
     futures, linear = Futures(windows, np.array([len(windows) - 1])), model._fitted.autoregression
     frames = windows.frames[-1:].repeat(n_steps, axis=0)
     for frame in frames:

@@ -1,6 +1,7 @@
 """Series as people have them: with dates, gaps, seasons and trends."""
 
 import warnings
+from pathlib import Path
 
 import matplotlib.dates
 import numpy as np
@@ -214,3 +215,43 @@ def test_a_form_multiplies_out_to_its_equations():
         line = Autoregression.fit(windows, ((own, (0.3,)), (own._replace(order=0), (0.7,))))
         centres, _ = line.predict(windows.read(slice(13, None), np.float64)[:, 1:], 1)
         assert_allclose(centres, series[13:], atol=1e-6)
+
+
+SIZES = np.array([1, 10, 100, 1000])
+SHOPS = pd.DataFrame(
+    (TRUTH.to_numpy()[:224] + NOISE[:896].reshape(224, 4)) * SIZES, TRUTH.index[:224], list("abcd")
+)
+
+
+@pytest.fixture(scope="module")
+def of_shops():
+    return fitted(SHOPS[:210].stack().to_frame("sales"))
+
+
+def test_series_of_unlike_size_each_get_their_own_forecast_and_interval(of_shops, tmp_path):
+    past = SHOPS[:210].assign(closed=0.0).stack().to_frame("sales")
+    of_shops.save(tmp_path / "model")
+    each = harmonium.load(tmp_path / "model").forecast_quantiles(past, 7, random_state=0)
+    (*lows, _), (*highs, closed) = (x.to_numpy().reshape(5, 7) for x in each)
+    lows, highs = lows / SIZES[:, None], highs / SIZES[:, None]
+    assert_allclose(
+        (highs - lows).mean(axis=1), 2 * 1.2816, rtol=0.25
+    )  # the noise's deviation is 1
+    assert np.abs((lows + highs) / 2 - TRUTH.sales[210:217].to_numpy()).mean(axis=1).max() < 0.8
+    assert closed.max() < 0.1
+
+
+def test_a_score_is_a_density_in_the_units_of_its_own_series(of_shops):
+    small = SHOPS.a[:40].to_frame("sales")
+    small.iloc[20] = np.nan
+    gains = of_shops.score_samples(small) - of_shops.score_samples(small * 100)
+    assert_allclose(gains, np.log(100) * small.sales.notna(), atol=1e-2)
+    small.iloc[30] += 8
+    assert of_shops.score_samples(small)[10:].argmin() == 20
+
+
+def test_a_model_of_format_3_keeps_the_sizes_of_its_series():
+    model = harmonium.load(Path(__file__).parents[1] / "formats" / "3" / "sizes.safetensors")
+    small, large = (model.forecast(SHOPS[x][:210].to_frame("sales"), 7).sales for x in "ad")
+    assert_allclose([small, large / 1000], [TRUTH.sales[210:217]] * 2, atol=2)
+    assert_allclose(model.forecast(SHOPS.a[:210].to_frame("sales") * 9, 7).sales, 9 * small, 1e-4)

@@ -13,6 +13,7 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from harmonium._common.blocks import blocks, gather
 from harmonium._common.digests import digest_of_arrays
 from harmonium._common.keys import fold
+from harmonium._common.process_group import ProcessGroup
 from harmonium._data.dates import Step
 from harmonium._data.encoding import Encoding
 from harmonium._data.series import (
@@ -23,6 +24,7 @@ from harmonium._data.series import (
     with_room_for,
     without_bounds,
 )
+from harmonium._data.sizes import Scaling, Sizes
 from harmonium._data.timeline import Calendar, Timeline, arrange
 from harmonium._data.validation import rows_to_learn
 from harmonium._data.wild_frames import Fences, interpolated
@@ -95,7 +97,9 @@ class ConditionalRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ColumnEs
     change to summer time, hourly forecasts take some days to follow the clock.
 
     **Several series** are told apart by `lengths`, by the other levels of a MultiIndex or, where
-    dates repeat, by the one column that makes them unique. They share one model and one scale.
+    dates repeat, by the one column that makes them unique. They share one model. If their steps in
+    a Gaussian column differ about threefold or more, each series is centred and scaled there by its
+    own mean and mean step. Every method measures those on all of the frames that it is given.
 
     **Missing cells** of a frame are drawn in training, and summed out of its score by AIS. In the
     past of later frames they hold a prediction, whose error does not widen the quantiles.
@@ -157,26 +161,12 @@ class ConditionalRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ColumnEs
         with self._fitting(X_val=X_val, callback=callback, checkpoint=checkpoint) as group:
             if X_val is None and lengths_val is not None:
                 raise ValueError("lengths_val was given without X_val. Give both, or neither.")
-            named = self.visible if isinstance(self.visible, Mapping) else ()
             resumed = self._checkpointed(checkpoint, group)
             self._sorts_to_fit = not resumed or resumed["sorts_to_fit"]
             read = partial(arrange, sorts=self._sorts_to_fit)
+            named = self.visible if isinstance(self.visible, Mapping) else ()
             timeline = read(X, lengths, self._calendar._replace(step=None), named)
-            timeline.warn_of_absent_times()
-            self._calendar, ages = timeline.calendar, timeline.ages
-            table = self._learn_columns(timeline.frames, self.visible, self.input_range, group)
-            if resumed := self._follow(resumed, table):
-                self._fences = Fences.from_record(resumed["fences"])
-            else:
-                self._fences = Fences.of(table, self._encoding.layout.families, ages)
-            table = interpolated(table, self._fences, ages)
-            if not resumed:
-                self._set_encoding(series_encoding(self._encoding, table))
-            width = rows_to_learn(table, self._encoding).width
-            check_weights(width * (width + self.n_components) * int(resolve(self.n_lags, 2)))
-            windows, validation = windows_of(table, self._encoding, ages), None
-            if not windows.ages.any():
-                raise ValueError("Each series has only 1 sample, so none has a past. Give more.")
+            windows, validation = self._learn_frames(timeline, resumed, group), None
             if X_val is not None:
                 later = read(X_val, lengths_val, self._calendar, feature_names(self) or ())
                 table = self._read(later.frames, self._encoding.categories, "X_val", group)
@@ -189,11 +179,36 @@ class ConditionalRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ColumnEs
                     for name, x in (("X", windows), ("X_val", validation))
                 }
 
+            def scaled(windows: Windows) -> Windows:
+                return self._sizes.scaling(windows).apply(windows)
+
             seasons = tuple(step.seasons) if (step := self._calendar.step) else ()
             settings = self._settings(ConditionalSettings, calendar_seasons=seasons)
             with self._run(group, callback, checkpoint, digests) as run:
-                fit_conditional(settings, windows, validation, run)
+                fit_conditional(settings, scaled(windows), validation and scaled(validation), run)
         return self
+
+    def _learn_frames(
+        self, timeline: Timeline, resumed: Record | None, group: ProcessGroup
+    ) -> Windows:
+        """Learn how to read frames. A run that is resumed keeps the way of its checkpoint."""
+        timeline.warn_of_absent_times()
+        self._calendar, ages = timeline.calendar, timeline.ages
+        table = self._learn_columns(timeline.frames, self.visible, self.input_range, group)
+        if resumed := self._follow(resumed, table):
+            self._fences = Fences.from_record(resumed["fences"])
+            table = interpolated(table, self._fences, ages)
+        else:
+            self._fences = Fences.of(table, self._encoding.layout.families, ages)
+            table = interpolated(table, self._fences, ages)
+            self._set_encoding(series_encoding(self._encoding, table))
+        width = rows_to_learn(table, self._encoding).width
+        check_weights(width * (width + self.n_components) * int(resolve(self.n_lags, 2)))
+        windows = windows_of(table, self._encoding, ages)
+        if not ages.any():
+            raise ValueError("Each series has only 1 sample, so none has a past. Give more.")
+        self._sizes = Sizes.from_record(resumed["sizes"]) if resumed else Sizes.of(windows)
+        return windows
 
     def transform(self, X: ArrayLike, lengths: ArrayLike | None = None) -> np.ndarray:
         """Give the probability that each hidden unit is on, given each frame and its past.
@@ -208,7 +223,7 @@ class ConditionalRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ColumnEs
         ndarray of shape (n_frames, n_components)
         """
         timeline = self._arranged(X, lengths)
-        windows, _ = self._windows(timeline)
+        windows, *_ = self._windows(timeline)
         whole = replace(windows, given=windows.frames)
         return self._map(whole, timeline.places, self._fitted.hidden_means, windows.frames.dtype)
 
@@ -354,33 +369,33 @@ class ConditionalRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ColumnEs
         allow.check("n_steps", n_steps, allow.whole(1))
         fitted, encoding, layout = self._fitted, self._encoding, self._encoding.layout
         windows = Windows.of(np.zeros((0, layout.width)), layout, np.zeros(0, int), fitted.lags)
+        scaling = self._sizes.scaling(windows)
         if timeline := X is not None and self._arranged(X, None):
-            windows, encoding = self._windows(timeline)
+            windows, encoding, scaling = self._windows(timeline)
         spans = timeline.spans if timeline else [slice(0, 0)]
         check_result(len(spans) * n_steps, layout.width, bytes_a_cell=8)
         parts, has_moved = [], np.zeros(self.n_features_in_, bool)
         with self._device.backend() as backend:
             for number, span in enumerate(spans):
-                bounds = Bounds.after(windows.frames[span], encoding, n_steps)
+                bounds = Bounds.after(scaling.undo(windows.frames[span], number), encoding, n_steps)
+                farthest = bounds.farthest / float(scaling.scales[number].min(initial=1))
                 futures = Futures(windows, np.array([span.stop - 1]), n_paths)
                 own = fold(fold(key, "series"), number) if number and drawn else key
-                steps = fitted.continuations(backend, futures, bounds.farthest, n_steps, own)
-                parts.append(np.stack([summary(*step) for step in steps], axis=1, dtype=float))
+                steps = fitted.continuations(backend, futures, farthest, n_steps, own)
+                results = np.stack([summary(*step) for step in steps], axis=1, dtype=float)
+                parts.append(scaling.undo(results, number))
                 has_moved |= bounds.clip(parts[-1])
         warn_of_bounds(has_moved, names := feature_names(self))
-        index, decoder = (
-            timeline.index_after(n_steps) if timeline else None,
-            without_bounds(encoding),
-        )
+        decoder = without_bounds(encoding)
         tables = [decoder.for_user(x, names, drawn=drawn) for x in np.concatenate(parts, axis=1)]
-        if index is not None:
+        if timeline and (index := timeline.index_after(n_steps)) is not None:
             return [pd.DataFrame(x, columns=names).set_axis(index) for x in tables]
         return [pd.DataFrame(x, columns=names) for x in tables] if names else tables
 
     def _arranged(self, X: Any, lengths: Any) -> Timeline:
         return arrange(X, lengths, self._calendar, feature_names(self) or ())
 
-    def _windows(self, timeline: Timeline) -> tuple[Windows, Encoding]:
+    def _windows(self, timeline: Timeline) -> tuple[Windows, Encoding, Scaling]:
         """With guesses for missing and wild cells; and an encoding with room for the others."""
         table, ages, fitted = self._table(timeline.frames), timeline.ages, self._fitted
         windows = tame = windows_of(table, self._encoding, ages, fitted.lags)
@@ -388,15 +403,17 @@ class ConditionalRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ColumnEs
         if (is_wild := self._fences.wild_cells(table, ages, outcome)).any():
             table = table.with_values(np.where(is_wild, np.nan, table.dense(slice(None))))
             tame = windows_of(table, self._encoding, ages, fitted.lags)
+        scaling = self._sizes.scaling(tame)
+        windows = scaling.apply(windows)
         if tame.has_missing:
             with self._device.backend() as backend:
-                windows = replace(fitted.filled(backend, tame), given=windows.given)
-        return windows, with_room_for(self._encoding, table)
+                windows = replace(fitted.filled(backend, scaling.apply(tame)), given=windows.given)
+        return windows, with_room_for(self._encoding, table), scaling
 
     def _scores(self, timeline: Timeline, rows: Any, n_temperatures: int) -> np.ndarray:
-        windows, _ = self._windows(timeline)
+        windows, _, scaling = self._windows(timeline)
         score = partial(self._fitted.log_likelihoods, size=(n_temperatures, _N_CHAINS))
-        scores = self._map(windows, rows, score, np.float32)
+        scores = self._map(windows, rows, score, np.float32) - scaling.log_jacobians(windows, rows)
         return scores - self._encoding.log_jacobians_at(windows.given[rows])
 
     def _map(
@@ -418,15 +435,15 @@ class ConditionalRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ColumnEs
 
     def _header(self) -> Record:
         own = dict(zip(("series_column", "time_column", "step"), self._calendar, strict=True))
-        reading = {"fences": self._fences.record(), "sorts_to_fit": self._sorts_to_fit}
-        return super()._header() | own | reading
+        own |= {"fences": self._fences.record(), "sizes": self._sizes.record()}
+        return super()._header() | own | {"sorts_to_fit": self._sorts_to_fit}
 
     def _set_header(self, record: Record) -> None:
         super()._set_header(record)
         step = record["step"] and Step(*record["step"])
         self._calendar = Calendar(record["series_column"], record["time_column"], step)
         self._fences = Fences.from_record(record["fences"])
-        self._sorts_to_fit = record["sorts_to_fit"]
+        self._sizes, self._sorts_to_fit = Sizes.from_record(record["sizes"]), record["sorts_to_fit"]
 
     def _set_state(self, state: Record) -> None:
         self._set_fitted(FittedConditional.from_record(state, self._encoding.layout))

@@ -35,6 +35,8 @@ def _with_later_keys(record: _Record) -> _Record:
     state = record.get("state", {})
     if record["kind"] == "ConditionalRBM":
         record = {"time_column": None, "step": None, "sorts_to_fit": "step" in record} | record
+        names = "units", "least_steps", "median_steps", "scaled_steps"
+        record.setdefault("sizes", dict.fromkeys(names, np.zeros(0, int)))
         if resolved := state.get("resolved"):
             resolved.setdefault("lags", list(range(1, resolved["n_lags"] + 1)))
     if "layers" in state:

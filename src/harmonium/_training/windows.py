@@ -56,6 +56,11 @@ class Windows(FixedRows):
         """The rows whose frame is not wholly missing."""
         return np.flatnonzero(~np.isnan(self.given).all(axis=1))
 
+    @cached_property
+    def series(self) -> np.ndarray:
+        """The number of each frame's."""
+        return np.cumsum(self.ages == 0) - 1
+
     def at_lags(self, lags: Lags) -> "Windows":
         return replace(self, lags=lags)
 
