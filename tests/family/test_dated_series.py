@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from pandas.testing import assert_frame_equal
+from scipy import signal
 from sklearn.exceptions import ConvergenceWarning
 
 import harmonium
@@ -255,3 +256,11 @@ def test_a_model_of_format_3_keeps_the_sizes_of_its_series():
     small, large = (model.forecast(SHOPS[x][:210].to_frame("sales"), 7).sales for x in "ad")
     assert_allclose([small, large / 1000], [TRUTH.sales[210:217]] * 2, atol=2)
     assert_allclose(model.forecast(SHOPS.a[:210].to_frame("sales") * 9, 7).sales, 9 * small, 1e-4)
+
+
+def test_a_few_seasonal_columns_keep_their_season_among_many_without_one():
+    table = signal.lfilter([1], [1, -0.8], np.random.default_rng(1).normal(size=(224, 20)), axis=0)
+    table[:, :2] += TRUTH.to_numpy()
+    past = pd.DataFrame(table[:210], DAYS[:210])
+    errors = fitted(past).forecast(past, 14).to_numpy() - table[210:]
+    assert np.abs(errors[:, :2]).mean() < 3

@@ -172,10 +172,15 @@ def _choose(
             keepdims=True
         )
 
+    @cache
     def forecast_error(candidate: _Candidate) -> float:
         return run.group.broadcast(-_backtest(*trained(candidate), seasons, run)[1].mean)
 
     best = best._replace(weight_decay=_PRIOR_PRECISION / len(windows.seen))
+    if noise == np.inf and not choice.leader.means:
+        # The blend beat its leader without the RBM, which may gain more from seeing the past.
+        plain = best._replace(choice=Choice.of(choice.leader), past_noise=given.past_noise)
+        best = min(best, plain, key=forecast_error)
     # Noise, or lags that only the autoregression needs, can hide a nonlinear dependence.
     if n_real:
         sharper = Search(best, lambda x: Score(likelihood(x), error=_CELL_ERROR * n_real), 3, run)

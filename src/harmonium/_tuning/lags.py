@@ -39,7 +39,7 @@ _SHARPNESS = 8
 _DRIFT_PRIOR, _ODD_SEASON_PRIOR = 0.5, 0.1
 _LEAST_SHARE = 0.05  # over the greatest
 _MINOR_SHARE = 1 / 8  # of a whole blend
-_MANY_UNITS, _MOST_WIDENING = 16, 2
+_MOST_WIDENING = 2
 _RELATIVE_ERROR = 0.01  # so a lead of under 2% is never clear
 _NEGLIGIBLE_ERROR = 0.01  # standard deviations
 _N_FITS, _N_LEADERS = 3, 4  # for each backtest; the forms that are refined
@@ -226,9 +226,6 @@ def _choose_blend(
     ranked = try_out(
         form._replace(has_drift=True) for form in ranked[: 2 * _N_LEADERS] if form.means
     )
-    # A blend that drifts hides the past from the RBM, which has most to gain among many columns.
-    if ranked[0] == plain and len(backtest.units) > _MANY_UNITS:
-        return Choice.of(plain)
 
     shares = np.exp([evidence[x] for x in ranked] - np.max(list(evidence.values()), axis=0))
     soft, sharp = (_blend(ranked, x, windows, backtest.units) for x in (shares, shares**8))
