@@ -14,7 +14,7 @@ from scipy import sparse
 from sklearn.neural_network import BernoulliRBM
 
 from harmonium import RBM, read_data
-from harmonium._training.schedules import rate_factor
+from harmonium._training.config import rate_factor
 
 SHAPES = [(500, 100, 4), (100, 128, 8), (500, 10, 2)]  # hidden units, batch size, epochs
 RATE, N_TURNS = 0.01, 3

@@ -12,8 +12,9 @@ from samples import clusters, quick, quick_family
 
 torch = pytest.importorskip("torch")
 
-from harmonium._backends.torch import convolution, devices, graphs, ranks  # noqa: E402
+from harmonium._backends.torch import convolution, devices, ranks  # noqa: E402
 from harmonium._backends.torch.backend import TorchBackend  # noqa: E402
+from harmonium._backends.torch.replay import recorder_on  # noqa: E402
 from harmonium._backends.triton import kernels, layout  # noqa: E402
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
@@ -83,7 +84,7 @@ def test_no_two_graphs_share_a_workspace_of_cublas(card, monkeypatch):
     for name, stand_in in (stand_ins | {"stream": nullcontext, "device": nullcontext}).items():
         monkeypatch.setattr(torch.cuda, name, stand_in)
     monkeypatch.setattr(torch._C, "_cuda_clearCublasWorkspaces", clear, raising=False)
-    record = graphs.recorder_on.__wrapped__(torch.device("cpu"))
+    record = recorder_on.__wrapped__(torch.device("cpu"))
     for _ in range(2):
         owner, replay = record(product)
         assert owner is replay()

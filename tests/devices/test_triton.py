@@ -22,7 +22,7 @@ pytest.importorskip(
     "triton", "3.9" if IS_INTERPRETED else None
 )  # 3.6 cannot interpret on NumPy 2.4
 
-from harmonium._backends.torch.graphs import recorder_on  # noqa: E402
+from harmonium._backends.torch.replay import recorder_on  # noqa: E402
 from harmonium._backends.triton import layout  # noqa: E402
 from harmonium._backends.triton.backend import TritonBackend  # noqa: E402
 from harmonium._backends.triton.kernels import Kernels, triton_kernels  # noqa: E402

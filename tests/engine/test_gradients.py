@@ -15,8 +15,8 @@ from harmonium._common.keys import fold
 from harmonium._machine import Machine, Parameters
 from harmonium._models.rbm.learner import ContrastiveLearner
 from harmonium._training.batches import Batch
+from harmonium._training.config import rate_factor
 from harmonium._training.optimizers import rule_for
-from harmonium._training.schedules import rate_factor
 
 ORACLE = Oracle.random()
 ROWS = np.tile(Oracle.random(seed=1).draw(10), (100, 1))

@@ -29,7 +29,7 @@ from harmonium._models.rbm import reservoir
 from harmonium._models.rbm.fitted import FittedRBM
 from harmonium._models.rbm.trajectory_tempering import TrajectoryLearner
 from harmonium._sampling.temperatures import TemperatureLadder, annealing_betas
-from harmonium._training.divergence import refuse_overflow
+from harmonium._training.config import refuse_overflow
 from harmonium._tuning import diagnosis, rbm_checks
 from harmonium._tuning import rbm as tuning
 from harmonium._tuning.auto import UpdateBudget

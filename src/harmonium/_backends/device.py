@@ -68,7 +68,7 @@ class Device:
         return replace(self, name="cpu")
 
     def without_kernels(self) -> "Device":
-        return Device(self.name, self.n_threads, self.shows_progress, uses_kernels=False)
+        return replace(self, uses_kernels=False)
 
 
 def compile_kernels() -> str:

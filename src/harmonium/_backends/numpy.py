@@ -10,11 +10,11 @@ from scipy import sparse, special
 
 from harmonium._backends.protocol import (
     Array,
+    Backend,
     Matrix,
     Moments,
     PerLayer,
     Phases,
-    Shortcuts,
     Sides,
     States,
     Step,
@@ -31,17 +31,14 @@ _FEWEST_FOR_PASSES = 1000  # numbers; with fewer, each call of NumPy takes longe
 _MOST_EXPONENT = {4: 80.0, 8: 700.0}  # by the bytes of a float
 
 
-class NumpyBackend(Shortcuts):
-    """Dense arrays throughout, except that CSR input stays sparse. See `Backend`."""
+class NumpyBackend(Backend):
+    """Dense arrays throughout, except that CSR input stays sparse."""
 
     is_on_host = True
 
     def __init__(self, dtype: DTypeLike = np.float64, *, trains: bool = True) -> None:
         """Unless it `trains`, it shares the weights that it is given."""
         self.dtype, self._trains = np.dtype(dtype), trains
-
-    def rough(self) -> "NumpyBackend":
-        return self
 
     def array(self, values: np.ndarray) -> Array:
         return np.array(values, dtype=self.dtype, order="C")
@@ -53,9 +50,6 @@ class NumpyBackend(Shortcuts):
 
     def dense(self, states: States, n_units: int) -> np.ndarray:
         return states.toarray() if is_sparse(states) else states
-
-    def masked(self, states: States, mask: States) -> States:
-        return states * mask
 
     def stack(self, parts: list[States]) -> States:
         return sparse.vstack(parts, "csr") if is_sparse(parts[0]) else np.concatenate(parts)
@@ -81,6 +75,9 @@ class NumpyBackend(Shortcuts):
     def empty(self, *shape: int) -> Array:
         return np.empty(shape, self.dtype)
 
+    def zeros(self, length: int) -> Array:
+        return np.zeros(length, self.dtype)
+
     def repeat(self, step: Step, changed: Callable[[], list[Any]] = list) -> Step:
         return step
 
@@ -102,13 +99,6 @@ class NumpyBackend(Shortcuts):
         states = sparse.csr_array((values, cells.indices, cells.indptr), cells.shape, copy=True)
         states.eliminate_zeros()
         return states
-
-    def activate(
-        self, states: States, matrix: Matrix, bias: Array, key: Key | None, with_means: bool
-    ) -> tuple[Array | None, States | None]:
-        field = self.project(states, matrix, bias)
-        means = self.sigmoid(field) if with_means else None
-        return means, None if key is None else self.draw_from_field(field, key)
 
     def dot(self, states: States, vector: Array) -> Array:
         if is_sparse(states):
@@ -155,9 +145,6 @@ class NumpyBackend(Shortcuts):
             states[np.arange(len(means)), start + passed.sum(axis=1)] = 1
         return states
 
-    def draw_categories(self, field: Array, edges: np.ndarray, key: Key) -> States:
-        return self.draw_from_groups(self.softmax(field, edges)[0], edges, key)
-
     def gaussian_draw(self, field: Array, spread: Array, key: Key) -> Array:
         return (field * spread + special.ndtri(self.uniforms(key, *field.shape))) * spread
 
@@ -192,9 +179,6 @@ class NumpyBackend(Shortcuts):
         chosen = self.dense(probabilities[rows], probabilities.shape[1])
         has_grey = ((chosen > 0) & (chosen < 1)).any()
         return ((uniforms(key, *chosen.shape) if has_grey else 0) < chosen).astype(self.dtype)
-
-    def packed(self, values: States) -> States | None:
-        return None
 
     def update(
         self, parameter: Array, gradient: Array, moments: Moments, rule: UpdateRule
@@ -231,15 +215,3 @@ class NumpyBackend(Shortcuts):
     ) -> PerLayer:
         step = self.update(weights.up, gradient, moments, rule)
         return PerLayer(step @ offsets.hidden, offsets.visible @ step)
-
-    def ascend(
-        self,
-        weights: Weights,
-        moments: Moments,
-        rule: UpdateRule,
-        phases: Phases,
-        offsets: PerLayer | None,
-    ) -> tuple[PerLayer, PerLayer]:
-        offsets = offsets or PerLayer(*(np.zeros(n, self.dtype) for n in weights.shape))
-        gradient, sums = self.correlate(phases, offsets)
-        return sums, self.move(weights, gradient, moments, rule, offsets)

@@ -189,6 +189,10 @@ class Shortcuts(Protocol):
     def rounded(self, weights: Weights) -> RoundedCopy | None:
         return None
 
+    def packed(self, values: States) -> States | None:
+        """An array or CSR matrix as bits, unless a value is grey."""
+        return None
+
     def double_relu_draw(
         self, field: Array, shape: DoubleReluShape, keys: tuple[Key, Key]
     ) -> Array | None:
@@ -236,10 +240,13 @@ class Shortcuts(Protocol):
 
 
 class Backend(Shortcuts, Protocol):
+    """A method with a body is composed of the others, and a back end may do it faster."""
+
     is_on_host: bool  # if not, reading a value waits for all of the work that has been sent
 
     def rough(self) -> "Backend":
         """One whose products with dense states may have only about 12 bits."""
+        return self
 
     def array(self, values: np.ndarray) -> Array:
         """A writable copy, in the back end's precision."""
@@ -251,6 +258,7 @@ class Backend(Shortcuts, Protocol):
 
     def masked(self, states: States, mask: States) -> States:
         """Zero wherever `mask`, which is binary states of the same form, is off."""
+        return states * mask
 
     def stack(self, parts: list[States]) -> States: ...
 
@@ -270,6 +278,8 @@ class Backend(Shortcuts, Protocol):
         """Whether a copy of this much data, in an array of the back end's, would fit and pay."""
 
     def empty(self, *shape: int) -> Array: ...
+
+    def zeros(self, length: int) -> Array: ...
 
     def repeat(self, step: Step, changed: Callable[[], list[Any]] = list) -> Step:
         """`step`, to be called many times. It may then be replayed without running its Python.
@@ -296,7 +306,10 @@ class Backend(Shortcuts, Protocol):
     def activate(
         self, states: States, matrix: Matrix, bias: Array, key: Key | None, with_means: bool
     ) -> tuple[Array | None, States | None]:
-        """`project`, then `sigmoid` if `with_means` and `draw_from_field` if there is a key."""
+        """The means of binary units if `with_means`, and their states if there is a key."""
+        field = self.project(states, matrix, bias)
+        means = self.sigmoid(field) if with_means else None
+        return means, None if key is None else self.draw_from_field(field, key)
 
     def dot(self, states: States, vector: Array) -> Array:
         """`states @ vector`, in float64."""
@@ -326,7 +339,7 @@ class Backend(Shortcuts, Protocol):
         """Binary states with one unit on in each group."""
 
     def draw_categories(self, field: Array, edges: np.ndarray, key: Key) -> States:
-        """`softmax`, then `draw_from_groups`."""
+        return self.draw_from_groups(self.softmax(field, edges)[0], edges, key)
 
     def gaussian_draw(self, field: Array, spread: Array, key: Key) -> Array:
         """From normal distributions with means `field * spread**2` and deviations `spread`."""
@@ -347,9 +360,6 @@ class Backend(Shortcuts, Protocol):
 
     def draw_from_rows(self, probabilities: States, rows: np.ndarray, key: Key) -> States:
         """Binary states, on with the probabilities in some rows of an array or CSR matrix."""
-
-    def packed(self, values: States) -> States | None:
-        """An array or CSR matrix as bits; None if a value is grey, or if bits are of no use."""
 
     def update(
         self, parameter: Array, gradient: Array, moments: Moments, rule: UpdateRule
@@ -382,3 +392,6 @@ class Backend(Shortcuts, Protocol):
         Returns each layer's weighted sum over the rows, which is the gradient of its bias, and
         the field that the step adds to each layer when the other one sits at its offset.
         """
+        offsets = offsets or PerLayer(*map(self.zeros, weights.shape))
+        gradient, sums = self.correlate(phases, offsets)
+        return sums, self.move(weights, gradient, moments, rule, offsets)

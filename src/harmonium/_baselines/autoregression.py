@@ -127,8 +127,7 @@ class Autoregression:
 
     def predict(self, past: np.ndarray, width: int) -> tuple[np.ndarray, np.ndarray]:
         """Each unit's centre and scale, which are 0 and 1 unless it is Gaussian."""
-        centres, scales = np.zeros((2, len(past), width), past.dtype)
-        scales += 1
+        centres, scales = (np.full((len(past), width), x, past.dtype) for x in (0, 1))
         n_inputs = (past[:, width :: width + 1] == 0).sum(axis=1) * (width + 1)
         longest = np.searchsorted(list(map(len, self.weights)), n_inputs, "right") - 1
         for n in np.unique(longest) if len(self.units) else ():
@@ -142,10 +141,10 @@ class Autoregression:
 
     def filled(self, windows: Windows) -> Windows:
         """With the missing Gaussian cells predicted from their past."""
-        width = windows.frame_layout.width
-        others = np.where(np.isin(np.arange(width), self.units), 0, np.nan)
         if not len(self.units):
             return windows
+        width = windows.frame_layout.width
+        others = np.where(np.isin(np.arange(width), self.units), 0, np.nan)
         return windows.guessed(lambda row: self.predict(row[:, width:], width)[0] + others)
 
     def record(self) -> Record:
@@ -179,9 +178,8 @@ def regress(
     """At the lags of `form`, from the frames below an age."""
     frames, ages = windows.frames.astype(np.float64), windows.ages[:, None]
     width, drifts = frames.shape[1], np.zeros(frames.shape[1])
-    if form.has_drift and len(
-        rows := _rows_of_age(windows, lag := form.means[0].season, age_limit)
-    ):
+    lag = form.means[0].season if form.has_drift else 0
+    if lag and len(rows := _rows_of_age(windows, lag, age_limit)):
         drifts = (frames[rows] - frames[rows - lag]).mean(axis=0) / lag
     frames, least_age = frames - drifts * ages, 0
     for mean in form.means:  # early frames take it over the seasons that they have
@@ -244,12 +242,9 @@ def _ridge(
                 errors[at] += (own @ residuals * residuals).sum(axis=0) / len(rows)
         solutions = _solutions(total, n_inputs, has_intercept)
         best = np.take_along_axis(solutions, errors.argmin(axis=0)[None, None], axis=0)[0]
-        variances = (
-            errors.min(axis=0) if held_out else (total @ best * best).sum(axis=0) / len(rows)
-        )
-    return Regression(
-        -best[1 : 1 + n_inputs].reshape(shape), -best[0], variances.clip(_LEAST_VARIANCE)
-    )
+        in_sample = (total @ best * best).sum(axis=0) / len(rows)
+    variances = (errors.min(axis=0) if held_out else in_sample).clip(_LEAST_VARIANCE)
+    return Regression(-best[1 : 1 + n_inputs].reshape(shape), -best[0], variances)
 
 
 def _moments(frames: np.ndarray, rows: np.ndarray, lags: Lags, units: np.ndarray) -> np.ndarray:

@@ -59,15 +59,15 @@ class EASE:
         lengths = np.sqrt(np.einsum("uh,uh->u", factors, factors) / len(self.components))
         return factors / np.maximum(lengths, 1e-30)[:, None]
 
-    def with_popularity_discount(self, ratings: np.ndarray, counts: np.ndarray) -> Self:
+    def with_popularity_discount(self, ratings: np.ndarray, popularity: np.ndarray) -> Self:
         """Holds popular items back for a new user. More and higher ratings strengthen that.
 
-        Most users pick the same hits whatever their taste, so those would fill the list.
+        Most users pick the same hits whatever their taste, so those would fill the list. A typical
+        item has a `popularity` of 1.
         """
         evidence = np.interp(ratings, self.levels, self.ranks).sum()
-        usual = np.quantile(counts, 0.5, weights=counts, method="inverted_cdf")
         power = _DISCOUNT * evidence / (evidence + 1)
-        return replace(self, discounts=(1 + counts / usual) ** -power)
+        return replace(self, discounts=(1 + popularity) ** -power)
 
     @cached_property
     def item_factors(self) -> np.ndarray:

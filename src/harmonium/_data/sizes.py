@@ -64,7 +64,7 @@ class Sizes:
 
     def scaling(self, windows: Windows) -> Scaling:
         """A series too short to have a step gets the median one."""
-        shape = max(1, np.count_nonzero(windows.ages == 0)), windows.frame_layout.width
+        shape = int(windows.series.max(initial=0)) + 1, windows.frame_layout.width
         scaling = Scaling(np.zeros(shape), np.ones(shape))
         if len(self.units) and len(windows):
             scaling.centres[:, self.units], totals, counts = _means_and_steps(windows, self.units)

@@ -435,8 +435,8 @@ class ConditionalRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ColumnEs
 
     def _header(self) -> Record:
         own = dict(zip(("series_column", "time_column", "step"), self._calendar, strict=True))
-        own |= {"fences": self._fences.record(), "sizes": self._sizes.record()}
-        return super()._header() | own | {"sorts_to_fit": self._sorts_to_fit}
+        learnt = {"fences": self._fences.record(), "sizes": self._sizes.record()}
+        return super()._header() | own | learnt | {"sorts_to_fit": self._sorts_to_fit}
 
     def _set_header(self, record: Record) -> None:
         super()._set_header(record)

@@ -53,7 +53,7 @@ class RBMRecommender(Estimator[FittedRatings]):
     visible : {"auto", "gaussian", "softmax", "implicit"}, default="auto"
         "gaussian" models what is left of a rating after user and item biases. "softmax" has a unit
         for each level of the scale, as in Salakhutdinov, Mnih and Hinton (2007). "implicit" takes
-        each row as a liking, unless its rating is 0. "auto" is "implicit" if there are no ratings
+        each row as a like, unless its rating is 0. "auto" is "implicit" if there are no ratings
         or all are 1, and otherwise "gaussian".
     n_iter : int or "auto", default="auto"
         Epochs.

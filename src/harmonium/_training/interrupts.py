@@ -9,7 +9,8 @@ from contextlib import contextmanager
 from types import FrameType
 
 Handler = Callable[[int, FrameType | None], object]
-_ECHO = 1.0  # seconds; `timeout` signals its child, and at once the child's whole group
+# Signals within so many seconds count as one, as `timeout` signals its child and then the group.
+_SAME_SIGNAL = 1.0
 
 
 class Termination:
@@ -23,7 +24,7 @@ class Termination:
         return self._latest > -math.inf
 
     def __call__(self, *_: object) -> None:
-        if time.monotonic() > self._latest + _ECHO:
+        if time.monotonic() > self._latest + _SAME_SIGNAL:
             self._latest = time.monotonic()
             raise KeyboardInterrupt
 

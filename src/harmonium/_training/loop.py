@@ -13,13 +13,11 @@ from harmonium._common.keys import Key, fold, fold_each
 from harmonium._common.progress import ProgressBar
 from harmonium._io.model_file import Record
 from harmonium._training.batches import Batch, Batches, Block
-from harmonium._training.config import OptimizerConfig
-from harmonium._training.divergence import refuse_overflow
+from harmonium._training.config import OptimizerConfig, rate_factor, refuse_overflow
 from harmonium._training.interrupts import deferred_interrupt
 from harmonium._training.monitor import Monitor
 from harmonium._training.optimizers import StateDict
 from harmonium._training.run import F, History, Run, count_epochs
-from harmonium._training.schedules import rate_factor
 
 _LEAST_SAVE_INTERVAL = 1.0  # seconds
 _WORK_PER_SAVE = 30  # so that saving takes about 3% of the time

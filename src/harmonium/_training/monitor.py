@@ -14,9 +14,8 @@ from harmonium._common.blocks import block_length
 from harmonium._common.keys import Key, fold
 from harmonium._machine import Machine
 from harmonium._sampling.missing import fill_quickly
-from harmonium._training.config import OptimizerConfig
+from harmonium._training.config import OptimizerConfig, refuse_overflow
 from harmonium._training.dataset import Dataset
-from harmonium._training.divergence import refuse_overflow
 
 Metrics = dict[str, float]
 M = TypeVar("M")

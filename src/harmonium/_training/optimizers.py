@@ -60,11 +60,7 @@ def _as_gradient(backend: Backend, mask: np.ndarray) -> Array:
     rows, kinds = np.unique(mask, axis=0, return_inverse=True)
     members = backend.array(np.arange(len(rows))[:, None] == kinds.ravel())
     phases = Phases(members, backend.array(rows), backend.array(np.ones(len(rows))))
-    return backend.correlate(phases, _no_offsets(backend, mask.shape))[0]
-
-
-def _no_offsets(backend: Backend, shape: tuple[int, ...]) -> PerLayer:
-    return PerLayer(*(backend.array(np.zeros(n)) for n in shape))
+    return backend.correlate(phases, PerLayer(*map(backend.zeros, mask.shape)))[0]
 
 
 class Optimizer:
@@ -149,7 +145,7 @@ class Optimizer:
         rule = self.penalised_rule()._replace(l1_squared=self._config.l1_squared / weights.shape[0])
         if self._group.size == 1 and self._mask is None:
             return backend.ascend(weights, moments, rule, phases, offsets)
-        offsets = offsets or _no_offsets(backend, weights.shape)
+        offsets = offsets or PerLayer(*map(backend.zeros, weights.shape))
         gradient, sums = backend.correlate(phases, offsets)
         self._group.all_reduce([gradient, *sums, *self._to_reduce])
         if self._mask is not None:
@@ -197,11 +193,9 @@ class Optimizer:
         return saved
 
     def _to_numpy(self, moment: Matrix, shape: tuple[int, ...]) -> np.ndarray:
-        return (
-            self._backend.matrix_to_numpy(moment, (shape[0], shape[1]))
-            if len(shape) == 2
-            else np.array(moment)
-        )
+        if len(shape) == 2:
+            return self._backend.matrix_to_numpy(moment, shape)
+        return np.array(moment)
 
     def moments_of(self, name: str, shape: tuple[int, ...]) -> Moments:
         if name not in self._moments:

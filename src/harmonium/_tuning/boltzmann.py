@@ -16,11 +16,11 @@ from harmonium._models.boltzmann.training import boltzmann_task, starting_point
 from harmonium._models.rbm.config import TrainingConfig
 from harmonium._models.rbm.fitted import TrainingState
 from harmonium._training.checkpoint import Progress
+from harmonium._training.config import rate_factor
 from harmonium._training.dataset import Dataset
 from harmonium._training.loop import train
 from harmonium._training.monitor import LossMonitor, Monitor, MonitoredRows
 from harmonium._training.run import Run
-from harmonium._training.schedules import rate_factor
 from harmonium._tuning import rbm_checks
 from harmonium._tuning.auto import Auto, UpdateBudget, is_auto, resolve
 from harmonium._tuning.checks import FEW_UPDATES, check_baseline

@@ -3,8 +3,7 @@
 from collections.abc import Callable, Iterator
 from typing import Generic, NamedTuple, TypeVar
 
-from harmonium._training.config import OptimizerConfig
-from harmonium._training.divergence import rate_too_high
+from harmonium._training.config import OptimizerConfig, rate_too_high
 
 R = TypeVar("R")
 

@@ -21,6 +21,7 @@ from harmonium._tuning.auto import Auto, UpdateBudget, is_auto, resolve
 from harmonium._tuning.checks import Baseline, check_baseline
 from harmonium._tuning.lags import (
     LEAST_ORDER,
+    UNSTABLE,
     Backtest,
     Choice,
     choose_lags,
@@ -38,13 +39,12 @@ _NARROW = 16  # units of a frame, among which chains mix quickly
 _PRIOR_PRECISION = 3.0  # of the Gaussian prior on each weight, where the trials begin
 _STEP, _MOST_TRIALS = 3, 5  # between the decays that are tried, and their number
 _FEWEST_FOR_TRIALS, _MOST_JUDGED = 100, 1000  # frames
-# In nats for each Gaussian cell: the luck of a trial, and a larger doubt about leaving out noise.
-_TRIAL_ERROR, _CELL_ERROR = 0.005, 0.025
-_SPOILT = 1.03  # times the error of a forecast
+_TRIAL_ERROR = 0.005  # the standard error of a trial's score, in nats
+_CELL_ERROR = 0.025  # the same for each Gaussian cell, set high so that the noise is seldom dropped
+_MOST_ERROR_RATIO = 1.03  # of the forecasts with and without that change
 _QUICK_AIS = 100, 2  # rungs and chains
 _N_STRETCHES = 10  # that are held out
 _N_ORIGINS, _N_PATHS, _MOST_STEPS = 24, 12, 24  # of the forecasts that judge a model
-_FARTHEST = 1e3  # standard deviations
 _LEAST_GAIN = 0.02  # as a share of the log-likelihood without a past
 _TOLERATED_LOSS = 0.1  # to a naive forecast, as a mean of so few paths is itself a little off
 _NEGLIGIBLE_ERROR = 0.05  # standard deviations
@@ -141,8 +141,8 @@ def _choose(
         return model, _dataset(windows, model, run)
 
     n_real = len(windows.frame_layout.units_of("gaussian"))
-    # Where the level drifts, the past leaves what training saw. And a shift in each frame's mean,
-    # however slight, adds up over a forecast. So the RBM must earn its sight of such a past.
+    # A drifting past leaves the range seen in training, and the RBM's slight shifts of each frame
+    # add up over a forecast. So infinite noise hides such a past, unless a trial shows a gain.
     noise = np.inf if choice.drifts and n_real else given.past_noise
     best = _Candidate(choice, noise, given.weight_decay)
     is_left_to_us = is_auto(given.weight_decay) and is_auto(given.n_iter)
@@ -166,11 +166,10 @@ def _choose(
 
     @cache
     def likelihood(candidate: _Candidate) -> np.ndarray:
-        """The mean alone, as a trial's luck in training is shared by all rows."""
+        """The mean alone, as the noise of a trial's training is shared by all rows."""
         model, held_out = trained(candidate)
-        return _quick_scores(model, _whole_rows(held_out, _MOST_JUDGED, run), run).mean(
-            keepdims=True
-        )
+        rows = _whole_rows(held_out, _MOST_JUDGED, run)
+        return _quick_scores(model, rows, run).mean(keepdims=True)
 
     @cache
     def forecast_error(candidate: _Candidate) -> float:
@@ -188,10 +187,10 @@ def _choose(
         if is_auto(given.n_lags) and choice.leader.reach <= _MOST_STEPS:
             sharper.offer(clean._replace(choice=Choice.of(Form(LEAST_ORDER))))
         sharper.offer(clean)
-        # What sharpens the next frame may spoil a long run.
-        if sharper.best != best and forecast_error(sharper.best) < _SPOILT * forecast_error(best):
-            best = sharper.best
-    elif choice.drifts:  # which helped a line, but gives the RBM more to learn
+        # A better model of the next frame may forecast worse over many steps.
+        if (own := sharper.best) != best:
+            best = own if forecast_error(own) < _MOST_ERROR_RATIO * forecast_error(best) else best
+    elif choice.drifts:  # a season helped the linear model, but gives the RBM more to learn
         first = best._replace(choice=Choice.of(Form(choice.leader.order)))
         seasonal = Search(first, lambda x: Score(likelihood(x), error=_TRIAL_ERROR), 2, run)
         seasonal.offer(best)
@@ -240,7 +239,7 @@ def _backtest(
     n_steps = min(horizon(windows, seasons), _MOST_STEPS)
     backtest = Backtest.of(windows, rows, _N_ORIGINS, n_steps)
     futures, key = Futures(windows, backtest.origins, _N_PATHS), fold(run.key, "forecasts")
-    steps = model.continuations(run.backend, futures, _FARTHEST, n_steps, key)
+    steps = model.continuations(run.backend, futures, UNSTABLE, n_steps, key)
     means = [x.reshape(len(backtest.origins), _N_PATHS, -1).mean(axis=1) for _, x in steps]
     return backtest, backtest.score(np.array(means))
 

@@ -10,7 +10,7 @@ from harmonium._models.deep.belief_network import BeliefNetwork
 from harmonium._models.deep.stack import FittedDBN, Stack, wake_sleep_task
 from harmonium._models.examples import Examples
 from harmonium._models.rbm.config import TrainingConfig
-from harmonium._training.divergence import rate_too_high
+from harmonium._training.config import rate_too_high
 from harmonium._training.loop import train
 from harmonium._training.monitor import LossMonitor
 from harmonium._training.run import Run

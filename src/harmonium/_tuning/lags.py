@@ -45,7 +45,7 @@ _NEGLIGIBLE_ERROR = 0.01  # standard deviations
 _N_FITS, _N_LEADERS = 3, 4  # for each backtest; the forms that are refined
 # The uncertainty of a log squared error: a floor, and a part that falls with the number of frames.
 _ERROR_FLOOR, _SAMPLING_ERROR = 0.0024, 5
-_FARTHEST = 1e3  # standard deviations, at which an unstable forecast is held
+UNSTABLE = 1e3  # standard deviations, at which a forecast that runs away is held
 
 
 @dataclass(frozen=True)
@@ -297,6 +297,6 @@ def _held_out_forecasts(
             for now in range(reach, paths.shape[1]):
                 past = paths[:, now - lags].reshape(len(own), -1)
                 frames = past @ weights.reshape(-1, len(units)) + intercepts
-                paths[:, now] = frames.clip(-_FARTHEST, _FARTHEST)
+                paths[:, now] = frames.clip(-UNSTABLE, UNSTABLE)
             forecasts[:, own] = paths[:, reach:].swapaxes(0, 1)
     return forecasts

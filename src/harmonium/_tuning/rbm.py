@@ -12,11 +12,10 @@ from harmonium._models.rbm.fitted import FittedRBM, TrainingState
 from harmonium._models.rbm.labels import Objective
 from harmonium._models.rbm.monitor import LabelMonitor, RBMMonitor
 from harmonium._models.rbm.training import labelled_task, rbm_task, starting_point
+from harmonium._training.config import DivergenceError, rate_factor
 from harmonium._training.dataset import Dataset
-from harmonium._training.divergence import DivergenceError
 from harmonium._training.loop import Task, train
 from harmonium._training.run import Run
-from harmonium._training.schedules import rate_factor
 from harmonium._tuning import rbm_checks
 from harmonium._tuning.auto import is_auto, resolve
 from harmonium._tuning.checks import FEW_UPDATES

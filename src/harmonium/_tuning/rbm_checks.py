@@ -17,8 +17,8 @@ from harmonium._models.rbm.monitor import RBMMonitor
 from harmonium._sampling.gibbs import find_landmarks
 from harmonium._sampling.population import sample_by_annealing
 from harmonium._sampling.rounded import temperature_ladder
+from harmonium._training.config import rate_too_high
 from harmonium._training.dataset import Dataset
-from harmonium._training.divergence import rate_too_high
 from harmonium._training.monitor import MonitoredRows
 from harmonium._training.run import Run
 from harmonium._tuning.auto import is_auto

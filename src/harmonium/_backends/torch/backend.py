@@ -1,4 +1,4 @@
-"""The PyTorch back end's side of the seam. Any input may also be a NumPy array."""
+"""The PyTorch back end. Any input may also be a NumPy array."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -12,10 +12,10 @@ from torch import Tensor
 from harmonium._backends.numpy import ROOM_FOR_DATA
 from harmonium._backends.protocol import (
     Array,
+    Backend,
     Moments,
     PerLayer,
     Phases,
-    Shortcuts,
     Sides,
     States,
     Step,
@@ -25,8 +25,7 @@ from harmonium._backends.protocol import (
 from harmonium._backends.torch import functions
 from harmonium._backends.torch.array import DeviceArray, tensor_on, torch_type
 from harmonium._backends.torch.cells import Cells
-from harmonium._backends.torch.graphs import Recorder
-from harmonium._backends.torch.replay import Repeated
+from harmonium._backends.torch.replay import Recorder, Repeated
 from harmonium._common.keys import DeviceKey, Key
 
 _SHARE_FOR_DATA = 0.5  # of a GPU's free memory
@@ -38,18 +37,13 @@ class Matrix(NamedTuple):
     short: Tensor | None = None  # a 16-bit copy, for products with binary states
 
 
-class TorchBackend(Shortcuts):
-    """See `Backend`."""
-
+class TorchBackend(Backend):
     is_on_host = False
 
     def __init__(self, device: torch.device, dtype: Any, record: Recorder | None = None) -> None:
         self.device, self.dtype, self._record = device, np.dtype(dtype), record
         self._type = torch_type(dtype, device)
         self._constants: dict[Any, Tensor] = {}
-
-    def rough(self) -> "TorchBackend":
-        return self
 
     def array(self, values: Any) -> Array:
         array = DeviceArray(self._tensor(values))
@@ -62,9 +56,6 @@ class TorchBackend(Shortcuts):
 
     def dense(self, states: States, n_units: int) -> Array:
         return DeviceArray(self._tensor(states))
-
-    def masked(self, states: States, mask: States) -> States:
-        return states * mask
 
     def stack(self, parts: list[States]) -> States:
         if all(isinstance(part, Cells) for part in parts):
@@ -94,6 +85,9 @@ class TorchBackend(Shortcuts):
     def empty(self, *shape: int) -> Array:
         return DeviceArray(torch.empty(shape, dtype=self._type, device=self.device))
 
+    def zeros(self, length: int) -> Array:
+        return DeviceArray(torch.zeros(length, dtype=self._type, device=self.device))
+
     def repeat(self, step: Step, changed: Callable[[], list[Any]] = list) -> Step:
         return Repeated(self, step, changed, self._record)
 
@@ -112,13 +106,6 @@ class TorchBackend(Shortcuts):
 
     def refill(self, cells: States, values: Array) -> States:
         return replace(cells, values=self._tensor(values))
-
-    def activate(
-        self, states: States, matrix: Matrix, bias: Array, key: Key | None, with_means: bool
-    ) -> tuple[Array | None, States | None]:
-        field = self.project(states, matrix, bias)
-        means = self.sigmoid(field) if with_means else None
-        return means, None if key is None else self.draw_from_field(field, key)
 
     def dot(self, states: States, vector: Array) -> Array:
         if isinstance(states, Cells):
@@ -155,9 +142,6 @@ class TorchBackend(Shortcuts):
         chosen = functions.choose(functions.by_group(means, limits, largest, 0), limits, points)
         return DeviceArray(torch.zeros_like(means).scatter_(1, chosen, 1))
 
-    def draw_categories(self, field: Array, edges: np.ndarray, key: Key) -> States:
-        return self.draw_from_groups(self.softmax(field, edges)[0], edges, key)
-
     def gaussian_draw(self, field: Array, spread: Array, key: Key) -> Array:
         noise = (2 * self.uniforms(key, *field.shape).tensor - 1).erfinv() * 2**0.5
         return (field * spread + DeviceArray(noise)) * spread
@@ -190,9 +174,6 @@ class TorchBackend(Shortcuts):
     def draw_from_rows(self, probabilities: Any, rows: np.ndarray, key: Key) -> States:
         chosen = DeviceArray(self._tensor(self.states(probabilities[rows])))
         return self.array(self.uniforms(key, *chosen.shape) < chosen)
-
-    def packed(self, values: Any) -> States | None:
-        return None
 
     def update(
         self, parameter: Array, gradient: Array, moments: Moments, rule: UpdateRule
@@ -227,18 +208,6 @@ class TorchBackend(Shortcuts):
         visible, hidden = map(self._tensor, offsets)
         return PerLayer(DeviceArray(step @ hidden), DeviceArray(visible @ step))
 
-    def ascend(
-        self,
-        weights: Weights,
-        moments: Moments,
-        rule: UpdateRule,
-        phases: Phases,
-        offsets: PerLayer | None,
-    ) -> tuple[PerLayer, PerLayer]:
-        offsets = offsets or PerLayer(*map(self._zeros, weights.shape))
-        gradient, sums = self.correlate(phases, offsets)
-        return sums, self.move(weights, gradient, moments, rule, offsets)
-
     def _update(
         self, parameter: Any, gradient: Array, moments: Moments, rule: UpdateRule
     ) -> Tensor:
@@ -266,9 +235,6 @@ class TorchBackend(Shortcuts):
             return function(*map(self._wide, arrays))
         on_host = (torch.from_numpy(np.array(x, np.float64)) for x in arrays)  # MPS has no float64
         return self._wide(function(*on_host).numpy())
-
-    def _zeros(self, length: int) -> Array:
-        return DeviceArray(torch.zeros(length, dtype=self._type, device=self.device))
 
     def _constant(self, value: Any, dtype: Any) -> Tensor:
         """Sent to the device once, and kept for as long as a graph may read it."""

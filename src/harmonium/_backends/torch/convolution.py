@@ -24,7 +24,7 @@ _SHARD_CELLS = 2**18  # hidden units of the images that a thread takes at once
 _MOST_PATCH_CELLS = 2**26  # of one image, with every place's patch written out
 
 # Either would let cuDNN give other results from run to run.
-_CUDNN_LIBERTIES = (
+_CUDNN_VARIATIONS = (
     SharedLimit(lambda: cudnn.benchmark, lambda x: setattr(cudnn, "benchmark", bool(x))),
     SharedLimit(lambda: not cudnn.deterministic, lambda x: setattr(cudnn, "deterministic", not x)),
 )
@@ -168,8 +168,8 @@ def convolution_on(name: str, n_threads: int) -> Iterator[Convolution]:
     with ExitStack() as stack:
         stack.enter_context(torch_threads.at(1))
         if device.type == "cuda":
-            for liberty in _CUDNN_LIBERTIES:
-                stack.enter_context(liberty.at(False))
+            for setting in _CUDNN_VARIATIONS:
+                stack.enter_context(setting.at(False))
         # A GPU gains nothing from more, and on MPS two threads can abort Python.
         n_workers = n_threads if device.type == "cpu" else 1
         pool = stack.enter_context(ThreadPoolExecutor(n_workers, initializer=_use_one_thread))

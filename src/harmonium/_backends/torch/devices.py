@@ -11,7 +11,7 @@ import torch
 
 from harmonium._backends.torch.backend import TorchBackend
 from harmonium._backends.torch.checked import fall_back
-from harmonium._backends.torch.graphs import recorder_on
+from harmonium._backends.torch.replay import recorder_on
 from harmonium._backends.triton.backend import TritonBackend
 from harmonium._backends.triton.kernels import Kernels, checked_kernels
 from harmonium._backends.triton.layout import card_of

@@ -1,4 +1,4 @@
-"""The Triton back end's side of the seam: it allocates results and picks kernels.
+"""The Triton back end: it allocates results and picks kernels.
 
 Binary draws are 16-bit and padded. Anything else is left to plain PyTorch.
 """
@@ -23,7 +23,7 @@ from harmonium._backends.protocol import (
 )
 from harmonium._backends.torch.array import DeviceArray, tensor_on
 from harmonium._backends.torch.backend import Matrix, TorchBackend, tensor_of
-from harmonium._backends.torch.graphs import Recorder
+from harmonium._backends.torch.replay import Recorder
 from harmonium._backends.triton.fused import FusedUpdates
 from harmonium._backends.triton.kernels import Kernels
 from harmonium._backends.triton.layout import Rule, Stream, Trained, padded
@@ -72,7 +72,7 @@ class TritonBackend(TorchBackend):
         if not _is_short(states) or matrix.short is None:
             return super().project(self._unpadded(states, len(matrix.full)), matrix, bias)
         if bias.ndim == 2:
-            return self.project(states, matrix, self._zeros(bias.shape[1])) + bias
+            return self.project(states, matrix, self.zeros(bias.shape[1])) + bias
         field = self.empty(len(states), len(bias))
         self.respond(states.tensor, matrix.short, self._contiguous(bias), 0, field=field.tensor)
         return field
@@ -186,7 +186,7 @@ class TritonBackend(TorchBackend):
             scale,
             Rule(*self._rule(rule)),
             centres,
-            (self._zeros(weights.shape[0]).tensor, sums[1]),  # as the pulls are centred already
+            (self.zeros(weights.shape[0]).tensor, sums[1]),  # as the pulls are centred already
             weights=self.trained(weights.up, moments),
             short=weights.up.short,
             biases=lost,

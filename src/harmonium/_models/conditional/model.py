@@ -50,7 +50,7 @@ class ConditionalParameters(NamedTuple):
 @dataclass(frozen=True)
 class ConditionalMachine:
     machine: Machine
-    biases: Link  # from the past to those of both layers, in place of the machine's own
+    biases: Link  # from the past to those of both layers, which replace the machine's own
 
     @classmethod
     def on(
@@ -103,7 +103,7 @@ def exact_log_partitions(machine: Machine) -> np.ndarray:
 
 
 def annealed_log_partitions(
-    machine: Machine, base: np.ndarray, n_rungs: int, keys: np.ndarray, start: States = None
+    machine: Machine, base: np.ndarray, n_rungs: int, keys: np.ndarray, start: States | None
 ) -> np.ndarray:
     """One chain's estimate for each row. AIS errs low; reverse AIS, from a `start`, errs high."""
     ladder = TemperatureLadder(machine, base)
@@ -122,6 +122,11 @@ def log_weights_of_seen(
     chains = ladder.draw_base(len(keys), fold(keys, "base"))
     gains, _ = anneal(ladder, chains, missing_value_betas(n_rungs), fold(keys, "gaps"))
     return gains + np.asarray(ladder.log_base_partition())
+
+
+def _chain_keys(past: np.ndarray, n_chains: int) -> np.ndarray:
+    own = row_keys(FIXED_KEY, past.astype(np.float32))
+    return np.concatenate([fold(own, chain) for chain in range(n_chains)])
 
 
 @dataclass(frozen=True)
@@ -192,10 +197,9 @@ class FittedConditional:
             if min(layout.n_states for layout in self.layouts) <= _MOST_STATES_ENUMERATED:
                 scores.append(log_weights - exact_log_partitions(machine))
                 continue
-            own = row_keys(FIXED_KEY, past.astype(np.float32))
-            keys = np.concatenate([fold(own, chain) for chain in range(n_chains)])
             machine, sign = model.given(np.tile(past, (n_chains, 1))), -1 if reverse else 1
             start = backend.states(np.tile(frames, (n_chains, 1))) if reverse else None
+            keys = _chain_keys(past, n_chains)
             each = annealed_log_partitions(machine, self.base, n_rungs, keys, start)
             # AIS is unbiased for Z, and its reverse for 1 / Z.
             log_z = sign * logsumexp(sign * each.reshape(n_chains, -1), axis=0, b=1 / n_chains)
@@ -211,12 +215,9 @@ class FittedConditional:
         energies = model.given(past).free_energy(backend.states(np.nan_to_num(frames)))
         log_weights = -np.asarray(energies)
         if len(rows := np.flatnonzero(np.isnan(frames).any(axis=1))):
-            own = row_keys(FIXED_KEY, past[rows].astype(np.float32))
-            keys = np.concatenate([fold(own, chain) for chain in range(n_chains)])
-            tiled = np.tile(rows, n_chains)
-            each = log_weights_of_seen(
-                model.given(past[tiled]), self.base, frames[tiled], n_rungs, keys
-            )
+            keys, tiled = _chain_keys(past[rows], n_chains), np.tile(rows, n_chains)
+            machine = model.given(past[tiled])
+            each = log_weights_of_seen(machine, self.base, frames[tiled], n_rungs, keys)
             log_weights[rows] = logsumexp(each.reshape(n_chains, -1), axis=0, b=1 / n_chains)
         return log_weights
 

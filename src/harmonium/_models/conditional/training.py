@@ -148,7 +148,7 @@ def training_task(
     From the model's own residuals it would learn the drift and the pull to a mean that the
     autoregression was chosen to lack.
     """
-    config, teacher = settings.optimizer, replace(start, autoregression=best_line)
+    config, with_line = settings.optimizer, replace(start, autoregression=best_line)
     is_real = np.isin(np.arange(start.layouts[0].width + 1), start.autoregression.units)
     noise = np.where(np.tile(is_real, len(start.lags)), settings.past_noise, 0)
     from_past = start.parameters.from_past * np.isfinite(noise)[:, None]
@@ -158,8 +158,8 @@ def training_task(
     learner = ConditionalLearner(
         model, config, settings.n_gibbs_steps, noise, run.progress.learner, run.group, base
     )
-    data = replace(data, rows=_Residuals(data.rows, teacher))
-    validation = validation and replace(validation, rows=_Residuals(validation.rows, teacher))
+    data = replace(data, rows=_Residuals(data.rows, with_line))
+    validation = validation and replace(validation, rows=_Residuals(validation.rows, with_line))
     monitor = LossMonitor(model, _metrics, data, validation, config, fold(run.key, "monitor"))
     resolved = {"lags": list(start.lags), "n_lags": start.lags[-1], **config.resolved()}
     resolved["past_noise"] = settings.past_noise

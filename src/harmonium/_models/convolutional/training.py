@@ -1,4 +1,4 @@
-"""CD-1. The few parameters stay on the host, and only the images' work does not."""
+"""CD-1. The work on images runs on the device, and the few parameters stay on the host."""
 
 import math
 from copy import deepcopy

@@ -25,6 +25,10 @@ from harmonium._sampling.gibbs import gibbs
 from harmonium._units.layer import Layer
 from harmonium._units.layout import Layout
 
+_MOST_STATES_LISTED = 2**10
+_DRAWS_A_ROW = 16
+_N_ITERATIONS = 20  # of mean field
+
 
 @dataclass(frozen=True)
 class Layers:
@@ -75,11 +79,6 @@ class Layers:
         first, *others = map(Parameters, map(np.array, matrices), lower, upper)
         of_data = {name: x[self.span(0)] for name, x in joint.of_visible.items()}
         return [first._replace(of_visible=of_data), *others]
-
-
-_MOST_STATES_LISTED = 2**10
-_DRAWS_A_ROW = 16
-_N_ITERATIONS = 20  # of mean field
 
 
 @cache

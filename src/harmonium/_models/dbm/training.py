@@ -26,7 +26,7 @@ from harmonium._units.gaussian import FULL
 _N_ITERATIONS = 2  # of mean field
 
 
-class BoltzmannLearner:
+class DBMLearner:
     """Draws the even hidden layers, and takes the joint RBM's own step. Trains a copy."""
 
     def __init__(self, model: FittedDBM, backend: Backend, group: ProcessGroup) -> None:
@@ -99,8 +99,8 @@ def joint_task(
         joint = replace(joint, training=replace(joint.trained, means=now.learner["means"]))
         return replace(start, joint=joint, history=now.history)
 
-    state, learner = start.joint.trained, BoltzmannLearner(start, run.backend, run.group)
+    state, learner = start.joint.trained, DBMLearner(start, run.backend, run.group)
     rows, key = (examples.train, examples.validation), fold(run.progress.key, "monitor")
-    monitor = LossMonitor(learner, BoltzmannLearner.metrics, *rows, state.config, key)
+    monitor = LossMonitor(learner, DBMLearner.metrics, *rows, state.config, key)
     batches = Batches(examples.train, state.config.batch_size, run.backend)
     return Task(learner, monitor, batches, state.n_epochs or 0, result, title="joint training")

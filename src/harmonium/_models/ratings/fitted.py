@@ -122,10 +122,15 @@ class Predictor:
     def for_new_user(self, ratings: Ratings, prior: float) -> "Predictor":
         """In which the one user of `ratings` is user 0."""
         representation, factors = self.representation.for_new_user(self.factors, ratings, prior)
-        counts = np.bincount(self.seen.indices, minlength=self.seen.shape[1])
-        ease = self.ease and self.ease.with_popularity_discount(ratings.values, counts)
+        counts, typical = self.item_counts()
+        ease = self.ease and self.ease.with_popularity_discount(ratings.values, counts / typical)
         seen = ratings.matrix()
         return replace(self, representation=representation, factors=factors, seen=seen, ease=ease)
+
+    def item_counts(self) -> tuple[np.ndarray, float]:
+        """Each item's number of ratings, and that of the median rating's item."""
+        counts = np.bincount(self.seen.indices, minlength=self.seen.shape[1])
+        return counts, np.quantile(counts, 0.5, weights=counts, method="inverted_cdf")
 
     def squared_errors(self, ratings: Ratings) -> np.ndarray:
         return np.square(self.predict(ratings.users, ratings.items) - ratings.values)
@@ -275,11 +280,9 @@ class FittedRatings:
     @cached_property
     def _is_rare(self) -> np.ndarray:
         """Such an item's predicted rating is too unsure to head a list."""
-        seen = self.predictor.seen
-        counts = np.bincount(seen.indices, minlength=seen.shape[1])
+        counts, typical = self.predictor.item_counts()
         # Popularity is already part of an implicit score.
         share = 0 if self.predictor.is_implicit else _ESTABLISHED_SHARE
-        typical = np.quantile(counts, 0.5, weights=counts, method="inverted_cdf")
         return counts < np.clip(share * typical, *_ESTABLISHED_COUNTS)
 
     def record(self) -> Record:

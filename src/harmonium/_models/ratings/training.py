@@ -20,8 +20,7 @@ from harmonium._models.ratings.model import (
 )
 from harmonium._models.ratings.representations import REPRESENTATIONS, Factors, ImplicitFeedback
 from harmonium._training.batches import Batches
-from harmonium._training.config import OptimizerConfig
-from harmonium._training.divergence import refuse_overflow
+from harmonium._training.config import OptimizerConfig, refuse_overflow
 from harmonium._training.loop import Snapshot, Task
 from harmonium._training.monitor import Metrics, Monitor
 from harmonium._training.run import Run

@@ -13,8 +13,8 @@ from harmonium._models.rbm.config import TrainingConfig
 from harmonium._models.rbm.labels import classify, count_classes
 from harmonium._models.rbm.learner import ContrastiveLearner
 from harmonium._models.rbm.trajectory_tempering import TrajectoryLearner
+from harmonium._training.config import refuse_overflow
 from harmonium._training.dataset import Dataset
-from harmonium._training.divergence import refuse_overflow
 from harmonium._training.monitor import LossMonitor, Metrics, Monitor, MonitoredRows
 
 

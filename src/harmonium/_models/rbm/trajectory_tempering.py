@@ -22,8 +22,8 @@ from harmonium._sampling.gibbs import gibbs
 from harmonium._sampling.missing import fill_quickly
 from harmonium._sampling.trajectory import offer_jumps
 from harmonium._training.batches import Batch
+from harmonium._training.config import refuse_overflow
 from harmonium._training.dataset import Dataset
-from harmonium._training.divergence import refuse_overflow
 from harmonium._training.monitor import Metrics, MonitoredRows
 from harmonium._training.optimizers import StateDict
 from harmonium._training.run import Run

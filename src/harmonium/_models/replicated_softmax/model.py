@@ -86,7 +86,7 @@ class LengthLadder(Ladder[HiddenChains]):
         weights = machine.parameters().weights.clip(-_SATURATED, _SATURATED)
         # Turning a unit on or off multiplies each word's odds by one of these.
         self._factors = self._backend.matrix(np.exp(np.hstack([weights, -weights])))
-        self._no_bias = self._backend.array(np.zeros(2 * machine.n_hidden))
+        self._no_bias = self._backend.zeros(2 * machine.n_hidden)
 
     def chains_at(self, hidden: Array) -> HiddenChains:
         words, harmony = words_and_harmony(self._machine, hidden)
