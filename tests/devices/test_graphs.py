@@ -37,11 +37,11 @@ RECIPES = {
     "default": {},
     "cd": {"algorithm": "cd", "optimizer": "adam"},
     "pt": {"algorithm": "pt", "n_chains": 4},
-    "gaussian": {"visible": "gaussian"},
+    "gaussian": {"visible": "gaussian", "covariance_type": "diag"},
     "drelu": {"hidden": "drelu"},
     "relu": {"hidden": "relu"},
     "categorical": {"visible": "categorical"},
-    "mixed": {"visible": {0: "gaussian", 1: "categorical"}},
+    "mixed": {"visible": {0: "gaussian", 1: "categorical"}, "covariance_type": "diag"},
 }
 
 

@@ -141,7 +141,7 @@ class Estimator(BaseEstimator, Generic[F]):
                 checkpoint.write(self._record() if has_model else self._header(), progress)
 
         held_out: dict[str, float] = {}
-        vars(self).pop("_held_out", None)
+        self.__dict__.pop("_held_out", None)
         with self._device.backend() as backend:
             yield Run(
                 key=progress.key,
