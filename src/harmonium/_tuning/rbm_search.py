@@ -28,10 +28,11 @@ _FEWEST_HELD_OUT = 10  # with fewer, not even the noise of a lead is known
 _SETTLED_UPDATES, _SETTLED_EPOCHS = 2000, 200
 _TRIAL_GIBBS_STEPS = 2
 
-# With a full covariance. Over the root of the rows, this decay leaves little but one Gaussian. It
-# stands unless the formula's is clearly better: real structure shows sooner than overfitting does.
-_GAUSSIAN_DECAY, _MOST_TABLE_ROWS = 0.5, 5000
-_TABLE_TRIAL, _TABLE_RUNGS = 500, 100
+# With a full covariance, the formula's decay stands only if it clearly beats one Gaussian, which is
+# what erased weights leave. Or else hidden units would learn noise, and they get a strong decay.
+_ERASING_DECAY, _STRONG_DECAY = 1.0, 0.5  # the second is over the root of the rows
+_MOST_TABLE_ROWS = 5000  # with more, there is little noise to learn
+_TABLE_TRIAL, _TABLE_RUNGS = 350, 60
 _WIDEST = 1024
 _AIS_RUNGS, _AIS_CHAINS = (500, 4000), 128  # as many rungs as the trial had updates, within these
 _ERROR_OF_ONE_EPOCH = 1.0  # nats; a trial that has hardly seen its rows says little of overfitting
@@ -75,7 +76,7 @@ def choose_settings(settings: RBMSettings, data: Dataset, run: Run[FittedRBM]) -
     if n_batches > budget.n_updates:  # one epoch of all the rows would overrun the budget
         n_batches = budget.n_updates
         kept = replace(kept, members=kept.pick(n_batches * config.batch_size, fold(key, "kept")))
-    n_steps = config.n_gibbs_steps if is_full else min(config.n_gibbs_steps, _TRIAL_GIBBS_STEPS)
+    n_steps = min(config.n_gibbs_steps, _TRIAL_GIBBS_STEPS)
     brief = replace(plain, n_gibbs_steps=n_steps, n_iter=max(1, budget.n_updates // n_batches))
     models: list[FittedRBM] = []
 
@@ -95,9 +96,11 @@ def choose_settings(settings: RBMSettings, data: Dataset, run: Run[FittedRBM]) -
         if seeks_width:
             search.walk(_widened, (1 / STEP, STEP))
         if seeks_penalty and is_full:
-            usual, strong = search.best, float(f"{_GAUSSIAN_DECAY / data.n_observations**0.5:.2g}")
-            search.best = usual._replace(weight_decay=max(strong, usual.weight_decay))
-            search.offer(usual)
+            usual = search.best
+            erased = usual._replace(weight_decay=_ERASING_DECAY)
+            strong = float(f"{_STRONG_DECAY / data.n_observations**0.5:.2g}")
+            if usual.weight_decay < strong and not search.score(usual).beats(search.score(erased)):
+                search.best = usual._replace(weight_decay=strong)
         elif seeks_penalty:
             search.walk(lambda best, factor: best._replace(weight_decay=best.weight_decay * factor))
         if seeks_penalty and is_auto(settings.l1) and not is_full:
