@@ -156,7 +156,8 @@ def test_a_step_follows_the_gradient_of_the_likelihood(tiny, backend):
         bits.T * signed @ bits * APART,
     ]
     for new, old, gradient in zip(after.arrays(), before.arrays(), expected, strict=True):
-        assert_allclose((new - old) / rate, gradient, atol=Z_LIMIT / 2 / n_chains**0.5)
+        haste = 1.5 if new is after.visible_bias else 1  # the units to a column
+        assert_allclose((new - old) / rate / haste, gradient, atol=Z_LIMIT / 2 / n_chains**0.5)
     assert np.abs(expected[3]).max() > 0.1
 
 

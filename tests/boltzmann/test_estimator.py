@@ -18,6 +18,7 @@ import harmonium
 from harmonium import BoltzmannMachine
 from harmonium._backends.device import Device
 from harmonium._estimators.base import fitted_of
+from harmonium._estimators.energy import weighted_rows
 from harmonium._models.boltzmann.balance import balanced
 from harmonium._models.rbm.fitted import TrainingState
 
@@ -80,6 +81,25 @@ def test_mixed_columns_with_missing_cells_are_learnt(n_components):
     assert error < 0.03 < 0.2 < divergence(model, tiny)
 
 
+def test_cells_that_are_missing_because_of_another_column_bias_no_mean():
+    rng = np.random.default_rng(0)
+    first = rng.random(3000) < 0.5
+    X = np.column_stack([first, first ^ (rng.random(3000) < 0.1)]).astype(float)
+    X[first & (rng.random(3000) < 0.6), 1] = np.nan  # the rest of that column has a mean of 0.33
+    model = quick(n_iter=12, batch_size=100).fit(X)
+    assert np.exp(model.score([[np.nan, 1]])) == pytest.approx(0.5, abs=0.04)
+
+
+def test_a_given_ferromagnet_draws_both_of_its_states():
+    along = np.roll(np.eye(12), 1, axis=1)
+    bonds = 0.7 * (np.kron(along, np.eye(12)) + np.kron(np.eye(12), along))
+    model = BoltzmannMachine.from_parameters(bonds + bonds.T, np.zeros(144), visible="spin")
+    magnetisations = model.sample(1024, random_state=0).mean(axis=1)
+    assert np.mean(magnetisations > 0) == pytest.approx(0.5, abs=0.15)
+    onsager = (1 - np.sinh(1.4) ** -4) ** 0.125
+    assert np.abs(magnetisations).mean() == pytest.approx(onsager, abs=0.005)
+
+
 def test_weights_count_as_repeats():
     tiny = Tiny.random(0)
     model = quick(n_iter=280, batch_size=24).fit(ROWS, sample_weight=1e4 * np.exp(tiny.log_p))
@@ -103,7 +123,8 @@ def test_balancing_gives_a_lost_cluster_its_weight():
     rows = np.where(np.arange(200) < 200 * share, -1, 1)[:, None].repeat(n, axis=1).astype("f4")
     assert np.mean(model.sample(512, random_state=0).sum(axis=1) < 0) < 0.01
     start = replace(fitted_of(model), training=TrainingState(0, rows.mean(axis=0), 200, None, 1))
-    bias = balanced(start, rows, (400, 2000), Device(), 0).parameters.visible_bias
+    data = weighted_rows(model, rows, None)
+    bias = balanced(start, data, (400, 2000), Device(), 0).parameters.visible_bias
     assert expit(-2 * bias.sum()) == pytest.approx(share, abs=0.05)
 
 
@@ -167,7 +188,8 @@ def test_degenerate_rows_give_finite_scores(X):
 
 def test_whole_numbers_are_categories_and_measurements_are_refused():
     codes = (clusters()[:, :4] + clusters()[:, 4:8]).astype(int)
-    assert quick().fit(codes).categories_[0] == [0, 1, 2]
+    for X in codes, sparse.csr_array(codes):
+        assert quick().fit(X).categories_[0] == [0, 1, 2]
     with pytest.raises(ValueError, match=r"'grams' holds measurements.*qcut"):
         quick().fit(table())
     with pytest.raises(ValueError, match="only discrete units"):

@@ -89,11 +89,12 @@ class BoltzmannMachine(EnergyModel[FittedBoltzmann]):
     ``0.15 * l1 * abs(W)``, times the units' mean variance.
 
     **What "auto" means.** Weighted rows count at their effective number. `l1` starts at
-    ``1.7 / sqrt(rows)``, over the fourth root of the units to a column. `weight_decay` starts at
-    ``0.02 / rows``, plus ``0.6 / rows`` for each category of a column beyond two. With
+    ``1.7 / sqrt(rows)``, over the root of the units to a column. `weight_decay` starts at
+    ``0.02 / rows``, plus ``0.015 / rows`` for each category beyond two in any column. With
     ``n_iter="auto"`` and 50 rows or more, up to five short trials then scale them, by the
     pseudo-likelihood of held-out rows. The fit has 1,000 to 6,000 updates of two sweeps, with 128
-    to 1,024 chains and as many rows, at a rate of ``min(0.05, 0.45 / sqrt(units))``.
+    to 1,024 chains and as many rows, at a rate of ``min(0.05, 0.45 / sqrt(units))``. Among
+    categories, a chain starts again at a row about every 100 updates.
 
     **Clusters** get their weights at the end of `fit`, from a population of annealed chains. That
     also shapes the path along which `sample` and AIS anneal. `sample` is exact up to 23 bits'

@@ -25,15 +25,17 @@ from harmonium._tuning import rbm_checks
 from harmonium._tuning.auto import Auto, UpdateBudget, is_auto, resolve
 from harmonium._tuning.checks import FEW_UPDATES, check_baseline
 from harmonium._tuning.rbm_defaults import rate_scale
-from harmonium._tuning.samples import has_enough_rows, shuffled_states
+from harmonium._tuning.samples import has_enough_rows
 from harmonium._tuning.search import Score, Search
 
 _L1_ERRORS = 1.7  # standard errors of a correlation
-_DECAY, _DECAY_A_CATEGORY = 0.02, 0.6  # the precision of a Gaussian prior
+_DECAY, _DECAY_A_CATEGORY = 0.02, 0.015  # the precision of a Gaussian prior
+_CHAIN_LIFETIME = 100  # updates
 _RUN_WORK, _UPDATE_WORK = 1.6e11, 2e7  # see `sweep_cost`, summed over chains
 _FEWEST_UPDATES, _MOST_UPDATES = 1000, 6000
 _N_TRIALS, _TRIAL_SHARE = 5, 0.25  # of the updates of the fit
 _SETTLED_UPDATES = 500
+_SWEEPS_TO_CONFIRM = 3e5  # a fault of the samples, by a slower sampler
 _HELD_OUT_SHARE, _FEWEST_HELD_OUT, _MOST_HELD_OUT = 0.2, 10, 2000
 _ANNEALED_AGE = 60  # updates of a stream, for each update of a run that went to its end
 
@@ -64,15 +66,13 @@ def fit_boltzmann(
     run: Run[FittedBoltzmann],
 ) -> None:
     """Search, train, balance the clusters and check. Stage 1 holds the balanced model."""
-    start = run.start
-    if start and (run.progress.learner or run.progress.stage):
-        pass  # it is being resumed
-    elif start and not run.progress.trials:
-        start = _continued(settings, data, start, run.key)
-    else:
-        run = replace(run, start=None)
+    start, is_resumed = run.start, run.progress.learner or run.progress.stage
+    if start is None or (run.progress.trials and not is_resumed):
+        run = replace(run, start=None)  # `warm_start` must not take a trial's model for the start
         state = _planned(_chosen(settings, data, run), data, run.key)
         start = starting_point(data.rows.layout, settings.n_components, state)
+    elif not is_resumed:
+        start = _continued(settings, data, start, run.key)
     task, model = boltzmann_task(start, data, validation, run), start
     monitor = cast(LossMonitor, task.monitor)
     rows = monitor.train, monitor.validation
@@ -103,15 +103,13 @@ def fit_chunk(settings: BoltzmannSettings, chunk: Dataset, run: Run[FittedBoltzm
             n_epochs=None,
             n_annealed=n_annealed,
         )
-    layout, config = chunk.rows.layout, state.config
     start = replace(run.start, training=state) if run.start else None
-    start = start or starting_point(layout, settings.n_components, state)
+    start = start or starting_point(chunk.rows.layout, settings.n_components, state)
     run = replace(run, key=fold(fold(run.key, "chunk"), state.n_updates))
     task, age = boltzmann_task(start, chunk, None, run), state.n_updates
     age += _ANNEALED_AGE * state.n_annealed
     scale = rate_scale("rmsprop", min(len(chunk) / task.batches.per_epoch / 128, 1))
-    schedule = lambda step: rate_factor(config.schedule, age + step, None) * scale  # noqa: E731
-    train(replace(task, schedule=schedule), run)
+    train(replace(task, schedule=lambda n: scale * rate_factor("linear", age + n, None)), run)
 
 
 def _config(settings: BoltzmannSettings, data: Dataset, n_rows: float) -> TrainingConfig:
@@ -119,8 +117,8 @@ def _config(settings: BoltzmannSettings, data: Dataset, n_rows: float) -> Traini
     # More rows can pin the couplings down more closely, if there are the chains to match.
     wanted = min(3 * math.sqrt(n_rows), _UPDATE_WORK / sweep_cost(layout, settings.n_components))
     n_chains = int(np.clip(2 ** math.floor(math.log2(wanted)), 128, 1024))
-    precision = _DECAY + _DECAY_A_CATEGORY * (layout.sizes - 2).clip(0).mean()
-    l1 = _L1_ERRORS / math.sqrt(n_rows) / layout.sizes.mean() ** 0.25
+    precision = _DECAY + _DECAY_A_CATEGORY * (layout.sizes - 2).clip(0).sum()
+    l1 = _L1_ERRORS / math.sqrt(n_rows) / math.sqrt(layout.sizes.mean())
     rate = float(resolve(settings.learning_rate, _rounded(min(0.05, 0.45 / layout.width**0.5))))
     return TrainingConfig(
         algorithm="pcd",
@@ -134,6 +132,8 @@ def _config(settings: BoltzmannSettings, data: Dataset, n_rows: float) -> Traini
         l1=float(resolve(settings.l1, _rounded(l1))),
         weight_decay=float(resolve(settings.weight_decay, _rounded(precision / n_rows))),
         batch_size=int(resolve(settings.batch_size, n_chains)),
+        # Chains of bits find their modes, and restarts would hide the modes' weights from them.
+        chain_lifetime=_CHAIN_LIFETIME if layout.sizes.mean() > 2 else 0,
     )
 
 
@@ -216,11 +216,9 @@ def _chosen(
 def _balanced(model: FittedBoltzmann, data: Dataset, run: Run[FittedBoltzmann]) -> FittedBoltzmann:
     if model.trained.n_updates < FEW_UPDATES or not has_enough_rows(data):
         return model
-    key = fold(run.key, "balance")
-    rows = shuffled_states(data, model.on(run.backend), key)
     n_chains = int(np.clip(model.affordable_sweeps / 500, 512, 2048))
     n_rungs = int(np.clip(1.5 * model.affordable_sweeps / n_chains, 200, 1000))
-    return balanced(model, rows, (n_rungs, n_chains), run.device, key)
+    return balanced(model, data, (n_rungs, n_chains), run.device, fold(run.key, "balance"))
 
 
 def _check(
@@ -242,7 +240,7 @@ def _check(
         yield from problems
     else:
         comparison = rbm_checks.compare_roughly(
-            model, data, run, may_confirm=model.affordable_sweeps > 3e5
+            model, data, run, may_confirm=model.affordable_sweeps > _SWEEPS_TO_CONFIRM
         )
         yield from rbm_checks.check_samples(comparison, state)
 

@@ -18,26 +18,28 @@ from harmonium._backends.device import Device
 from harmonium._common.keys import Key, fold
 from harmonium._common.linalg import Subspace, blas_threads
 from harmonium._likelihood.ais import anneal
+from harmonium._machine import Machine
 from harmonium._models.boltzmann.fitted import BENDS, FittedBoltzmann
 from harmonium._models.boltzmann.sampling import CoupledLadder
 from harmonium._sampling.population import resample
+from harmonium._training.dataset import Dataset
+from harmonium._training.monitor import MonitoredRows
 
-_N_DIRECTIONS, _N_STAGES = 12, 40
+_MOST_ROWS, _N_DIRECTIONS, _N_STAGES = 5000, 12, 40
 _RIDGE = 0.01  # bounds a correction that no reweighting could make
 _CLEAR_GAIN = 3  # times the gain that the noise of so few chains would give
 
 
 def balanced(
-    model: FittedBoltzmann, rows: np.ndarray, size: tuple[int, int], device: Device, key: Key
+    model: FittedBoltzmann, data: Dataset, size: tuple[int, int], device: Device, key: Key
 ) -> FittedBoltzmann:
-    """`rows` are dense states of equal weight, and `size` is the rungs and chains to use."""
-    (n_rungs, n_chains), means = size, model.trained.means.astype(np.float32)
-    bends = np.zeros((_N_STAGES + 1, len(means)), np.float32)
+    """`size` is the rungs and chains to use."""
+    n_rungs, n_chains = size
+    bends = np.zeros((_N_STAGES + 1, data.rows.width), np.float32)
     betas = np.linspace(0, 1, _N_STAGES + 1)
     with blas_threads(1), device.backend() as backend:
-        basis, variances = Subspace.of(rows - means, _N_DIRECTIONS, key)
-        basis = basis[:, variances > 1e-4] / np.sqrt(variances[variances > 1e-4])
         ladder = CoupledLadder(model.on(backend), model.base_field(device), bends)
+        means, basis = _means_and_directions(data, ladder.machine, fold(key, "rows"))
         chains, shift = ladder.draw_base(n_chains, fold(key, "base")), np.zeros(basis.shape[1])
         for stage in range(1, _N_STAGES + 1):
             rungs = np.linspace(betas[stage - 1], betas[stage], 1 + max(1, n_rungs // _N_STAGES))
@@ -55,6 +57,17 @@ def balanced(
     learner = model.trained.learner | {BENDS: bends - betas[:, None].astype("f4") * bends[-1]}
     parameters = model.parameters._replace(visible_bias=bias)
     return replace(model, parameters=parameters, training=replace(model.trained, learner=learner))
+
+
+def _means_and_directions(data: Dataset, machine: Machine, key: Key) -> tuple[np.ndarray, ...]:
+    """The rows' principal directions are scaled so that each has a variance of 1."""
+    sample = MonitoredRows(data.unweighted(len(data), key), _MOST_ROWS, key)
+    at_means = sample.values
+    sample.fill(machine)
+    # Cells may be missing more often where they would have had one value than another.
+    means = (data.means + (sample.values - at_means).mean(axis=0)).astype(np.float32)
+    basis, variances = Subspace.of(sample.states - means, _N_DIRECTIONS, key)
+    return means, basis[:, variances > 1e-4] / np.sqrt(variances[variances > 1e-4])
 
 
 def _centring(scores: np.ndarray, log_weights: np.ndarray) -> np.ndarray:

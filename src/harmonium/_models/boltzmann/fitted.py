@@ -9,14 +9,12 @@ import numpy as np
 
 from harmonium._backends.device import Device
 from harmonium._backends.protocol import Backend
-from harmonium._common.keys import fold
 from harmonium._likelihood.exact import MOST_UNITS
 from harmonium._machine import Machine
 from harmonium._models.boltzmann.machine import COUPLINGS, CoupledMachine
 from harmonium._models.boltzmann.sampling import CoupledLadder, CoupledPowerSampler
 from harmonium._models.inference import MissingValueModel
-from harmonium._models.rbm.fitted import FIXED_KEY, FittedRBM
-from harmonium._sampling.population import sample_by_annealing
+from harmonium._models.rbm.fitted import FittedRBM
 from harmonium._units.layout import Layout
 
 BENDS = "bends"  # their name in the learner's state
@@ -94,16 +92,11 @@ class FittedBoltzmann(FittedRBM):
         return FittedBoltzmann(**vars(super().holding(held)))
 
     def base_field(self, device: Device) -> np.ndarray:
-        """For a model whose data is unknown, it follows the means of its own rough samples."""
+        """Without data it is zero. Rates from samples would favour one of two mirrored states."""
         if self.training:
             return self.training.base(self.layouts[0])
-        cache = self.cache.valid_for(self.parameters)
-        if cache.base is None:
-            with device.backend() as backend:
-                ladder = CoupledLadder(self.on(backend), 0 * self.parameters.visible_bias)
-                samples = sample_by_annealing(ladder, 256, 256, 200, fold(FIXED_KEY, "base rates"))
-            cache.base = self.layouts[0].base_field(samples.mean(axis=0), 256)
-        return cache.base
+        given = self.cache.valid_for(self.parameters).base
+        return np.zeros(self.layouts[0].width) if given is None else given
 
     @contextmanager
     def ladder(self, device: Device, *, by_temperature: bool = False) -> Iterator[CoupledLadder]:

@@ -9,7 +9,6 @@ from harmonium._common.keys import Key, fold, generator
 from harmonium._machine import Parameters
 from harmonium._models.boltzmann.fitted import FittedBoltzmann
 from harmonium._models.boltzmann.machine import COUPLINGS, CoupledMachine
-from harmonium._models.rbm.config import TrainingConfig
 from harmonium._models.rbm.fitted import TrainingState
 from harmonium._sampling.gibbs import gibbs
 from harmonium._sampling.missing import fill_quickly
@@ -22,6 +21,7 @@ from harmonium._training.run import Run
 from harmonium._units.layout import Layout
 
 _MEAN_DECAY = 0.99
+_MOST_HASTE = 10.0  # the biases' rate over the couplings'
 _LARGEST_KICK = 0.3  # nats
 _PRIOR_COUNT = 3  # rows, so that a unit that is never on still has a penalty
 _HIDDEN_L1 = 0.15  # of that on a coupling between two units of the mean variance
@@ -82,41 +82,55 @@ class CouplingLearner:
             layers[0].bias[:], layers[1].bias[:] = np.split(state["biases"], [visible.width])
         self._pull = self._pull_of_means()
         self._hidden_means = backend.array(state.get("hidden_means", np.full(hidden.width, 0.5)))
-        self._optimizer, self._chains = Optimizer(backend, self._steadied(), state), None
+        self._epsilon = self._steady_epsilon()
+        self._optimizer = Optimizer(backend, replace(self.config, epsilon=self._epsilon), state)
+        self._chains = None
         if len(state.get("sites", ())) == self.config.n_chains:
             self._chains = backend.array(coding.bits(state["sites"]))
 
-    def _steadied(self) -> TrainingConfig:
+    def _steady_epsilon(self) -> float:
         """RMSprop lets one row move all of a rare unit's couplings by a full step, and so its field
         by many nats. Epsilon bounds that kick, as far as units are rare.
         """
         config, n_rows = self.config, self.config.n_chains
         kick = config.learning_rate * (self._means * (1 - self._means)).sum() / n_rows
         share_of_rare = np.mean(self._means < 2 / n_rows)
-        return replace(config, epsilon=config.epsilon + float(share_of_rare * kick / _LARGEST_KICK))
+        return config.epsilon + float(share_of_rare * kick / _LARGEST_KICK)
 
     def step(self, batch: Batch, rate_factor: float, key: Key) -> None:
         machine, backend, optimizer = self._machine, self._machine.backend, self._optimizer
         rows, n_chains = self._whole_bits(batch, fold(key, "gaps")), self.config.n_chains
-        if self._chains is None:
-            shares = batch.weights / batch.weights.sum()
-            self._chains = rows[generator(key).choice(len(rows), n_chains, p=shares)]
-        self._chains = gibbs(machine, self._chains, self.config.n_gibbs_steps, key)
+        starts = self._starts(rows, batch.weights, fold(key, "starts"))
+        self._chains = gibbs(machine, starts, self.config.n_gibbs_steps, key)
 
         both = np.concatenate([rows, self._chains])
         signed = backend.array(
             np.append(batch.weights, [-batch.weights.sum() / n_chains] * n_chains)
         )
         states, sums = machine.couplings.packed(both), backend.weighted_sum(both, signed)
-        optimizer.begin(rate_factor)
+        rate, epsilon = optimizer.begin(rate_factor)
         if machine.n_hidden:
             self._move_hidden(states, signed, len(rows))
         pairs = Pairs(states, signed, self._means, sums, np.sqrt(self.config.l1 * self._variances))
         moments = optimizer.moments_of(COUPLINGS, machine.couplings.weights.shape)
         machine.couplings.ascend(moments, optimizer.penalised_rule()._replace(l1=0), pairs)
+        # The biases must keep up with the couplings, though a category has few rows to go by.
+        haste = min(float(machine.visible.layout.sizes.mean()), _MOST_HASTE)
+        optimizer.set_step_size(haste * rate, epsilon * self.config.epsilon / self._epsilon)
         optimizer.move("visible", machine.visible.bias, sums)
         before, self._pull = self._pull, self._pull_of_means()
         machine.visible.bias[:] -= self._pull - before
+
+    def _starts(self, rows: Array, weights: np.ndarray, key: Key) -> Array:
+        """A narrow mode that has rows but no chains would grow without end, so some start again."""
+        random, lifetime = generator(key), self.config.chain_lifetime
+        fresh = rows[random.choice(len(rows), self.config.n_chains, p=weights / weights.sum())]
+        if self._chains is None:
+            return fresh
+        if lifetime:
+            is_due = random.random(len(fresh)) < 1 / lifetime
+            self._chains[is_due] = fresh[is_due]
+        return self._chains
 
     def _move_hidden(self, states: States, row_weights: Array, n_rows: int) -> None:
         machine, optimizer = self._machine, self._optimizer
