@@ -54,6 +54,13 @@ def test_an_imputers_draws_are_as_wide_as_the_truth_and_centred_on_its_means():
     assert np.sqrt(np.mean(errors[..., 1] ** 2)) == pytest.approx(np.sqrt(1 - 0.999**2), rel=0.15)
 
 
+@pytest.mark.slow
+def test_few_rows_still_show_clear_clusters():
+    truth = table(200, seed=1)
+    filled = RBMImputer(32, random_state=0).fit(table(70)).transform(truth.assign(home=None))
+    assert ((filled.home == "north") == (truth.home == "north")).mean() > 0.95
+
+
 def test_a_common_value_is_drawn_exactly_and_where_it_belongs(taxi):
     drawn = taxi.sample(2000, random_state=0)
     is_common = (drawn.tip == 0.1).groupby(drawn.payment).mean()

@@ -171,8 +171,8 @@ class RBM(EnergyModel[FittedRBM], WeightsMixin[FittedRBM]):
       beyond 10 columns. `schedule`: "cosine"; any schedule is squared, so that the run ends softly.
     - 64 chains make 6 sweeps of the hidden units, with the Gaussian ones integrated out.
     - Penalties act on the weights of whitened columns. `weight_decay` is ``0.025 * columns / rows
-      * (1 + (450 / rows)**3)``. Up to 5,000 rows, it is at least ``0.5 / sqrt(rows)`` unless a
-      trial clearly beats one Gaussian.
+      * (1 + (450 / rows)**3)``. Up to 5,000 rows, that or ``0.5 / sqrt(rows)`` is used: the
+      weaker if its trial clearly beats one Gaussian, and else the stronger.
     - A prior that is worth a row for each column draws the partial correlations towards zero.
     - A value that fills a tenth of its column, and is three times as common as any other, becomes a
       cluster of its own, and is drawn exactly.

@@ -31,7 +31,6 @@ FULL_RUN = UpdateBudget(90, 5000, 50_000)
 _LONGER_WORK, _MOST_LONGER_EPOCHS = 1.5, 300
 _BRIEF_RUN = UpdateBudget(30, 1000, 20_000)
 # With a full covariance.
-
 _MOST_CORRELATED = 300  # Gaussian columns, for "auto"; an update costs their cube
 _TABLE_RUN = UpdateBudget(45, 1500, 10_000)
 _TABLE_RATE, _TABLE_CHAINS = 0.035, 64

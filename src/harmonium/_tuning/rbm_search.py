@@ -28,9 +28,9 @@ _FEWEST_HELD_OUT = 10  # with fewer, not even the noise of a lead is known
 _SETTLED_UPDATES, _SETTLED_EPOCHS = 2000, 200
 _TRIAL_GIBBS_STEPS = 2
 
-# With a full covariance, the formula's decay stands only if it clearly beats one Gaussian, which is
-# what erased weights leave. Or else hidden units would learn noise, and they get a strong decay.
-_ERASING_DECAY, _STRONG_DECAY = 1.0, 0.5  # the second is over the root of the rows
+# With a full covariance. The strong decay is over the root of the rows, and the wide one is times
+# the columns over the rows.
+_ERASING_DECAY, _STRONG_DECAY, _WIDE_DECAY = 1.0, 0.5, 0.3
 _MOST_TABLE_ROWS = 5000  # with more, there is little noise to learn
 _TABLE_TRIAL, _TABLE_RUNGS = 350, 60
 _WIDEST = 1024
@@ -96,11 +96,7 @@ def choose_settings(settings: RBMSettings, data: Dataset, run: Run[FittedRBM]) -
         if seeks_width:
             search.walk(_widened, (1 / STEP, STEP))
         if seeks_penalty and is_full:
-            usual = search.best
-            erased = usual._replace(weight_decay=_ERASING_DECAY)
-            strong = float(f"{_STRONG_DECAY / data.n_observations**0.5:.2g}")
-            if usual.weight_decay < strong and not search.score(usual).beats(search.score(erased)):
-                search.best = usual._replace(weight_decay=strong)
+            search.best = _for_a_table(search, data)
         elif seeks_penalty:
             search.walk(lambda best, factor: best._replace(weight_decay=best.weight_decay * factor))
         if seeks_penalty and is_auto(settings.l1) and not is_full:
@@ -112,6 +108,21 @@ def choose_settings(settings: RBMSettings, data: Dataset, run: Run[FittedRBM]) -
     if seeks_penalty:
         return replace(settings, **search.best._asdict())
     return replace(settings, n_components=search.best.n_components)
+
+
+def _for_a_table(search: Search[_Candidate], data: Dataset) -> _Candidate:
+    """The weaker of two decays, if it clearly beats one Gaussian: what erased weights leave.
+
+    Or else hidden units would learn noise. A trial is too short to show that directly.
+    """
+    best, n_rows = search.best, data.n_observations
+    strong, wide = _STRONG_DECAY / n_rows**0.5, _WIDE_DECAY * len(data.rows.layout.sizes) / n_rows
+    decays = min(best.weight_decay, max(strong, wide)), max(best.weight_decay, strong)
+    weaker, stronger, erased = (
+        best._replace(weight_decay=float(f"{x:.2g}")) for x in (*decays, _ERASING_DECAY)
+    )
+    is_weaker = weaker == stronger or search.score(weaker).beats(search.score(erased))
+    return weaker if is_weaker else stronger
 
 
 def _widened(best: _Candidate, factor: float) -> _Candidate:
