@@ -119,15 +119,16 @@ def standardised(
 
 def with_spikes(encoding: Encoding, table: Table) -> Encoding:
     """For a model that can keep clusters apart. The spikes' gaps change the warp and the scale."""
-    assert encoding.support
-    rows = table.sample(_ENOUGH_ROWS).astype(np.float64).clip(*encoding.support.bounds)
+    support = encoding.support
+    assert support
+    rows = table.sample(_ENOUGH_ROWS).astype(np.float64).clip(*support.bounds)
     columns = np.flatnonzero(encoding.layout.families == "gaussian").tolist()
     if not (spikes := Spikes.of({at: rows[~np.isnan(rows[:, at]), at] for at in columns})):
         return encoding
     rows = spikes(rows)
     warps = [Warp.of(np.unique(rows[~np.isnan(rows[:, at]), at]), at) for at in columns]
     encoding = replace(encoding, spikes=spikes, warp=Warp.joined(warps))
-    return _scaled(encoding, encoding.support, table)
+    return _scaled(encoding, support, table)
 
 
 def _scaled(encoding: Encoding, support: Support, table: Table) -> Encoding:

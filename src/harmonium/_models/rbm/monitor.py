@@ -56,8 +56,10 @@ class Probe(MonitoredRows):
 
 
 class RBMLearner(Protocol):
-    machine: Machine
     config: TrainingConfig
+
+    @property
+    def machine(self) -> Machine: ...
 
     def metrics(self) -> Metrics:
         """Of its own working, such as a swap rate."""
