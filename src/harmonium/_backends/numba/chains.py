@@ -23,6 +23,7 @@ from harmonium._backends.numba.layout import room_for
 from harmonium._backends.numba.threads import Led, share, spread
 from harmonium._common.keys import GOLDEN_64, LANES
 
+WHOLE = 0, 1  # the only part
 _ROWS_A_VECTOR = 32  # of the tape, beyond the two vectors that it always has
 _MOST_IMBALANCE = 10  # tiles for each one that a thread would stand idle
 
@@ -48,6 +49,7 @@ def _play(tape: np.ndarray, seed: int, row: int) -> Any:
 @inner
 def _respond(
     part: Any,
+    outer: Any,
     words: np.ndarray,
     seen: np.ndarray,
     kept: np.ndarray,
@@ -58,7 +60,7 @@ def _respond(
     drawn: np.ndarray,
 ) -> None:
     """See `half_step`. Draws are transposed, so that two threads do not share a cache line."""
-    copy, off = side[0], side[4]
+    copy, off, part = side[0], side[4], outer if outer[1] > 1 else part
     # Tables cost the same for any number of rows, and flips are slow to list twice.
     is_even = -len(copy) % part[1] * _MOST_IMBALANCE <= len(copy)
     fewest = sums.ROWS_IN_A_BAND * 2 if is_even and not len(kept) else FEWEST_ROWS_A_PART
@@ -91,6 +93,8 @@ def _respond(
 @inner
 def half_step(
     team: np.ndarray,
+    part: Any,
+    n_drawn: int,
     words: np.ndarray,
     seen: np.ndarray,
     kept: np.ndarray,
@@ -98,15 +102,14 @@ def half_step(
     key: int,
     are_means: bool,
     values: np.ndarray,
-    n_drawn: int,
 ) -> np.ndarray:
     """Gives draws for the last rows, and fills `values` with the means or the field.
 
     `kept` has the sums of the states `seen`, and gets those of `words`. Both may be empty, and so
-    may `values`.
+    may `values`. Of several parts, each does only its own rows, and leaves rubbish in the others.
     """
     drawn = native.empty((len(side[0]), n_drawn), np.uint64)
-    spread(team, _respond, (words, seen, kept, side, key, are_means, values, drawn))
+    spread(team, _respond, (part, words, seen, kept, side, key, are_means, values, drawn))
     return untransposed(drawn)
 
 
@@ -123,17 +126,11 @@ def room_for_sums(sides: Any, n_rows: int, n_half_steps: int) -> Any:
 def _walk(
     part: Any, team: np.ndarray, words: np.ndarray, sides: Any, kept: Any, keys: Any, ends: Any
 ) -> None:
-    """One part's rows, with the help of `team`. The other rows of its arrays hold rubbish."""
     unwanted, seen, before = native.empty((0, 0), np.float32), words[:0], words[:0]
     for turn in range(len(keys)):
-        side = sides[turn % 2]
-        drawn = native.empty((len(side[0]), len(words)), np.uint64)
-        given = words, seen, kept[turn % 2], side, keys[turn], False, unwanted, drawn
-        if part[1] > 1:
-            _respond(part, *given)
-        else:
-            spread(team, _respond, given)
-        seen, before, words = before, words, untransposed(drawn)
+        given = words, seen, kept[turn % 2], sides[turn % 2], keys[turn], False, unwanted
+        drawn = half_step(team, part, len(words), *given)
+        seen, before, words = before, words, drawn
     first, last = share(len(words), part)
     for row in range(first, last):
         for word in range(words.shape[1]):
@@ -148,7 +145,8 @@ def walk(team: np.ndarray, words: np.ndarray, sides: Any, kept: Any, keys: np.nd
     """
     ends = native.empty((len(words), len(sides[(len(keys) - 1) % 2][0])), np.uint64)
     is_by_rows = len(kept[0]) > 0 and len(words) // FEWEST_ROWS_A_PART >= len(team)
-    spread(team if is_by_rows else team[:1], _walk, (team, words, sides, kept, keys, ends))
+    outer, within = (team, team[:1]) if is_by_rows else (team[:1], team)
+    spread(outer, _walk, (within, words, sides, kept, keys, ends))
     return ends
 
 
@@ -166,4 +164,5 @@ def run(
     if not len(values):
         return walk(team, words, sides, kept, keys)
     key, n_drawn = keys[0] if len(keys) else 0, len(words) * len(keys)
-    return half_step(team, words, words[:0], kept[0], sides[0], key, are_means, values, n_drawn)
+    given = words, words[:0], kept[0], sides[0], key, are_means, values
+    return half_step(team, WHOLE, n_drawn, *given)

@@ -9,7 +9,7 @@ import numpy as np
 
 from harmonium._backends.numba import ascend, native, rounded
 from harmonium._backends.numba import vector as v
-from harmonium._backends.numba.chains import half_step, room_for_sums, walk
+from harmonium._backends.numba.chains import WHOLE, half_step, room_for_sums, walk
 from harmonium._backends.numba.compiling import inner
 from harmonium._backends.numba.threads import Led, spread
 from harmonium._common.keys import LANES
@@ -76,8 +76,8 @@ def steps(
             row_weights[row] = weights[first] * (1.0 if row < n_data else -n_data / n_chains)
             for word in range(both.shape[1]):
                 both[row, word] = source[at, word]
-        key = keys[update, -1]
-        chains = half_step(team, both, both[:0], kept[1][:0], sides[1], key, True, means, n_chains)
+        given = both, both[:0], kept[1][:0], sides[1], keys[update, -1], True, means
+        chains = half_step(team, WHOLE, n_chains, *given)
         _track(hidden[1], means[:n_data], 1 / n_data, pull)
 
         own = rules[update]
