@@ -3,6 +3,9 @@
 With `Λ = LL'`, this is an RBM of `z = xL` whose Gaussian units have variance 1. That RBM is trained
 by persistent chains. Its Z does not depend on L, so the gradient of L needs none.
 
+L alone would explain all that is linear, and could leave every hidden unit constant. So some units
+keep a least weight on z. The distribution hardly changes, but they stay features of the rows.
+
 The weight of a small, far cluster swings by many nats from step to step. So the result is a running
 average of the parameters.
 """
@@ -13,7 +16,7 @@ from functools import cached_property
 import numpy as np
 from scipy.special import expit
 
-from harmonium._backends.protocol import Array, Backend, PerLayer, Phases
+from harmonium._backends.protocol import Array, Backend, Moments, PerLayer, Phases, UpdateRule
 from harmonium._common.keys import Key, fold
 from harmonium._common.process_group import ProcessGroup
 from harmonium._machine import Machine, Parameters
@@ -25,6 +28,7 @@ from harmonium._training.batches import Batch
 from harmonium._training.monitor import Metrics
 from harmonium._training.optimizers import Optimizer, StateDict, gather_state, own_state
 from harmonium._units.gaussian import FULL
+from harmonium._units.layout import Layout
 
 _RATE, _LARGEST_STEP = 0.1, 0.2  # of L, as shares of itself
 _FULL_BATCH = 128  # rows; a smaller batch of more data takes smaller steps
@@ -32,6 +36,12 @@ _LEAST_VARIANCE = 1e-5  # of a standardised column, or a combination of them
 _ACTIVITY_DECAY = 0.99
 _AVERAGED_UPDATES, _AVERAGED_SHARE = 100, 0.05  # the latest ones; or if fewer, this share of all
 _N_DONORS = 24
+_LEAST_WEIGHT = 0.7  # a larger one thins the tails, which costs likelihood on few rows
+
+
+def count_linear_units(visible: Layout, n_hidden: int) -> int:
+    """The first hidden units, which keep a least weight: one for each Gaussian unit, if half do."""
+    return min(len(visible.units_of("gaussian")), (n_hidden + 1) // 2)
 
 
 class CovarianceLearner:
@@ -69,6 +79,7 @@ class CovarianceLearner:
         hidden = self._rbm.mean_h_from_v(rows)
         change = self._rate * rate_factor * self._factor_gradient(rows, hidden, batch.weights)
         self._ascend(Batch(rows, batch.weights), hidden, rate_factor, key)
+        self._raise_linear_units()
         change /= max(1, float(np.linalg.norm(change)) / _LARGEST_STEP)
         self._factor = self._factor + self._factor @ change
         self._age += 1
@@ -94,6 +105,18 @@ class CovarianceLearner:
         optimizer.begin(rate_factor)
         phases = Phases(visible, both, self._backend.array(row_weights))
         optimizer.ascend(rbm.weights, (rbm.visible.bias, rbm.hidden.bias), phases, PerLayer(*means))
+
+    def _raise_linear_units(self) -> None:
+        """No singular value of their weights stays below the least."""
+        rbm, backend = self._rbm, self._backend
+        n_linear = count_linear_units(rbm.visible.layout, rbm.n_hidden)
+        weights = backend.copy_of(rbm.weights)[self._units, :n_linear]
+        left, values, right = np.linalg.svd(weights, full_matrices=False)
+        visible, hidden = (np.zeros((n_linear, n), np.float32) for n in rbm.weights.shape)
+        visible[:, self._units], hidden[:, :n_linear] = left.T, right
+        phases = Phases(visible, hidden, lacks := np.maximum(_LEAST_WEIGHT - values, 0))
+        backend.ascend(rbm.weights, Moments(None, None), UpdateRule(1.0), phases, None)
+        rbm.visible.bias[:] -= (hidden @ self._activity * lacks) @ visible  # keeps the means
 
     def _factor_gradient(self, rows: Array, hidden: Array, weights: np.ndarray) -> np.ndarray:
         """By E, where L becomes `L(I + E)`: the natural gradient (Amari 1998).

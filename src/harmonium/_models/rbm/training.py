@@ -5,12 +5,12 @@ from functools import partial
 from typing import cast
 
 import numpy as np
-from scipy.special import logit
+from scipy.special import expit, logit
 
 from harmonium._common.keys import fold, generator
 from harmonium._machine import Parameters
 from harmonium._models.examples import Examples
-from harmonium._models.rbm.covariance import CovarianceLearner
+from harmonium._models.rbm.covariance import CovarianceLearner, count_linear_units
 from harmonium._models.rbm.fitted import FittedRBM, TrainingState
 from harmonium._models.rbm.labels import Objective
 from harmonium._models.rbm.monitor import LabelMonitor, LikelihoodMonitor, RBMMonitor
@@ -80,7 +80,8 @@ def starting_point(
     biases = state.base(visible), np.full(hidden.width, logit(activity))
     of_families = visible.initial_parameters(), hidden.initial_parameters(scales=False)
     if is_full:
-        biases = biases[0] - activity * weights.sum(axis=1), biases[1]
+        biases[1][: count_linear_units(visible, hidden.width)] = 0
+        biases = biases[0] - (weights * expit(biases[1])).sum(axis=1), biases[1]
         of_families = {FULL: np.eye(len(visible.units_of("gaussian")))}, {}
     return FittedRBM(layouts, Parameters(weights, *biases, *of_families), training=state)
 
