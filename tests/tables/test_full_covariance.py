@@ -168,8 +168,9 @@ def test_missing_cells_are_drawn_with_the_true_moments(model, row):
 @pytest.mark.parametrize(
     "rows", [ROWS[:64] * [1.2, 1, 1.1, 1, 1], GAPPY[:64]], ids=["whole", "gaps"]
 )
-def test_the_mean_step_follows_the_gradient_of_the_likelihood(model, rows):
+def test_the_mean_step_follows_the_gradient_of_the_likelihood(model, rows, monkeypatch):
     """Each step is so small that the model stays as it is, and the prior is worth nothing."""
+    monkeypatch.setattr("harmonium._models.rbm.covariance._LEAST_WEIGHT", 0)  # nor any constraint
     rate, factor = 1e-7, np.linalg.cholesky(TRUTH.arrays[3])
     settings = {"algorithm": "pcd", "n_gibbs_steps": 3, "n_chains": 64, "centered": False}
     settings |= {"optimizer": "sgd", "learning_rate": 1.0, "schedule": "constant", "jumps": True}

@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from samples import hidden, quick, table
 from scipy.stats import multivariate_normal
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import Ridge
 
 import harmonium
 from harmonium import DBM, DBN, RBM, DeepAutoencoder, RBMClassifier, RBMImputer
@@ -139,3 +140,12 @@ def test_pytorch_gives_the_same_model_and_answers():
     assert theirs.score(rows[:20]) == pytest.approx(ours.score(rows[:20]), abs=0.01)
     assert_allclose(theirs.complete(rows[:20]).total, ours.complete(rows[:20]).total, atol=0.1)
     assert theirs.sample(5, temperature=0.9).notna().all(axis=None)
+
+
+@pytest.mark.slow
+def test_features_follow_the_rows_even_where_one_gaussian_explains_them():
+    rng = np.random.default_rng(0)
+    causes = rng.normal(size=(150, 3))
+    features = RBM(16, random_state=0).fit_transform(causes @ rng.normal(size=(3, 3)))
+    # The penalty is there to rule out features that vary only in their last digits.
+    assert Ridge(0.5).fit(features, causes).score(features, causes) > 0.9

@@ -118,9 +118,8 @@ def _for_a_table(search: Search[_Candidate], data: Dataset) -> _Candidate:
     best, n_rows = search.best, data.n_observations
     strong, wide = _STRONG_DECAY / n_rows**0.5, _WIDE_DECAY * len(data.rows.layout.sizes) / n_rows
     decays = min(best.weight_decay, max(strong, wide)), max(best.weight_decay, strong)
-    weaker, stronger, erased = (
-        best._replace(weight_decay=float(f"{x:.2g}")) for x in (*decays, _ERASING_DECAY)
-    )
+    weaker, stronger = (best._replace(weight_decay=float(f"{x:.2g}")) for x in decays)
+    erased = best._replace(n_components=1, weight_decay=_ERASING_DECAY)
     is_weaker = weaker == stronger or search.score(weaker).beats(search.score(erased))
     return weaker if is_weaker else stronger
 
