@@ -61,6 +61,15 @@ def test_the_held_out_likelihood_is_in_the_users_units(run):
     assert float(found["held_out_log_likelihood"]) == pytest.approx(truth, abs=4 / 100**0.5)
 
 
+@pytest.mark.slow
+def test_a_tables_search_gives_a_held_out_likelihood(run):
+    rng = np.random.default_rng(0)
+    np.save("data.npy", rng.normal(size=(300, 2)) + rng.choice([-4, 4], (300, 1)))
+    found = facts(run("train data.npy --hidden 4 --seed 0 -o model"))
+    truth = -np.log(2 * np.pi * np.e) - np.log(2)  # one Gaussian has 1.05 less
+    assert float(found["held_out_log_likelihood"]) == pytest.approx(truth, abs=4 / 60**0.5)
+
+
 @pytest.mark.parametrize("edges", [[1.5], [0.0, 2.0]])
 def test_score_shows_how_rare_classes_fare(run, edges):
     X, y = save("data.csv", 300, lambda X, rng: np.digitize(X.x0 + rng.normal(size=300), edges))

@@ -96,7 +96,7 @@ def choose_settings(settings: RBMSettings, data: Dataset, run: Run[FittedRBM]) -
         if seeks_width:
             search.walk(_widened, (1 / STEP, STEP))
         if seeks_penalty and is_full:
-            search.best = _for_a_table(search, data)
+            search.keep(_for_a_table(search, data))
         elif seeks_penalty:
             search.walk(lambda best, factor: best._replace(weight_decay=best.weight_decay * factor))
         if seeks_penalty and is_auto(settings.l1) and not is_full:

@@ -81,9 +81,14 @@ class Search(Generic[C]):
             return False
         incumbent, own = self.score(self.best), self.score(candidate)
         has_won = own.beats(incumbent) if clearly else own.mean > incumbent.mean
-        self.best = candidate if has_won else self.best
-        self._run.held_out.update(self.score(self.best).figures or {})
+        self.keep(candidate if has_won else self.best)
         return has_won
+
+    def keep(self, candidate: C) -> None:
+        """Make it the best. If it has had a trial, the user is given that trial's figures."""
+        self.best = candidate
+        if repr(candidate) in self._scores:
+            self._run.held_out.update(self.score(candidate).figures or {})
 
     def walk(
         self, scaled: Callable[[C, float], C], factors: Iterable[float] = (STEP, 1 / STEP)
