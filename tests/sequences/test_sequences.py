@@ -32,7 +32,7 @@ def test_bad_arguments_name_their_fix(family, model):
         sequence_weights(["ACD", "ACE"])
     with pytest.raises(ValueError, match="not a fitted RBM"):
         couplings(RBM(), family)
-    with pytest.raises(ValueError, match="not an RBM of sequences"):
+    with pytest.raises(ValueError, match=r"not a model of sequences.*model\.couplings"):
         contact_scores(quick(n_iter=1).fit(clusters()), family)
     with pytest.raises(ValueError, match="one value for each"):
         contact_scores(model, family, sample_weight=[1, 2])

@@ -35,14 +35,15 @@ def in_letters_of(rbm: EnergyModel, alignment: Any) -> pd.DataFrame:
 
 
 def of_sequences(model: Estimator) -> EnergyModel:
-    """The model, if it is an RBM whose columns are all categories."""
+    """The model, if its columns are all categories."""
     if getattr(model, "n_features_in_", None) is None:
         raise ValueError(f"This {type(model).__name__} is not a fitted RBM. Fit one first.")
     rbm = rbm_if_imputer(model)
     if not (isinstance(rbm, EnergyModel) and rbm.visible_ == "categorical"):
         raise ValueError(
-            f"This {type(model).__name__} is not an RBM of sequences. Train one on an alignment, "
-            "or if its letters are written as numbers, with visible='categorical'."
+            f"This {type(model).__name__} is not a model of sequences. Train one on an alignment, "
+            "or if its letters are written as numbers, with visible='categorical'. "
+            "For pairs of bits or spins, call model.couplings(X) in Python."
         )
     return rbm
 

@@ -136,7 +136,7 @@ def sample(
         str | None, Option(metavar="CLASS", help="The class that a classifier draws from.")
     ] = None,
     temperature: Annotated[
-        float | None, Option(metavar="T", help="Below 1, an RBM favours its likeliest rows.")
+        float | None, Option(metavar="T", help="Below 1, the likeliest rows are favoured.")
     ] = None,
     seed: Seed = None,
     shape: Shape = None,
