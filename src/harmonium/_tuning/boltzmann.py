@@ -16,7 +16,6 @@ from harmonium._models.boltzmann.training import boltzmann_task, starting_point
 from harmonium._models.rbm.config import TrainingConfig
 from harmonium._models.rbm.fitted import TrainingState
 from harmonium._training.checkpoint import Progress
-from harmonium._training.config import rate_factor
 from harmonium._training.dataset import Dataset
 from harmonium._training.loop import train
 from harmonium._training.monitor import LossMonitor, Monitor, MonitoredRows
@@ -24,9 +23,9 @@ from harmonium._training.run import Run
 from harmonium._tuning import rbm_checks
 from harmonium._tuning.auto import Auto, UpdateBudget, is_auto, resolve
 from harmonium._tuning.checks import FEW_UPDATES, check_baseline
-from harmonium._tuning.rbm_defaults import rate_scale
+from harmonium._tuning.rbm_defaults import stream_schedule
 from harmonium._tuning.samples import has_enough_rows
-from harmonium._tuning.search import Score, Search
+from harmonium._tuning.search import FEWEST_HELD_OUT, Score, Search, count_held_out, trial_runs
 
 _L1_ERRORS = 1.7  # standard errors of a correlation
 _DECAY, _DECAY_A_CATEGORY = 0.02, 0.015  # the precision of a Gaussian prior
@@ -36,8 +35,6 @@ _FEWEST_UPDATES, _MOST_UPDATES = 1000, 6000
 _N_TRIALS, _TRIAL_SHARE = 5, 0.25  # of the updates of the fit
 _SETTLED_UPDATES = 500
 _SWEEPS_TO_CONFIRM = 3e5  # a fault of the samples, by a slower sampler
-_HELD_OUT_SHARE, _FEWEST_HELD_OUT, _MOST_HELD_OUT = 0.2, 10, 2000
-_ANNEALED_AGE = 60  # updates of a stream, for each update of a run that went to its end
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -106,10 +103,10 @@ def fit_chunk(settings: BoltzmannSettings, chunk: Dataset, run: Run[FittedBoltzm
     start = replace(run.start, training=state) if run.start else None
     start = start or starting_point(chunk.rows.layout, settings.n_components, state)
     run = replace(run, key=fold(fold(run.key, "chunk"), state.n_updates))
-    task, age = boltzmann_task(start, chunk, None, run), state.n_updates
-    age += _ANNEALED_AGE * state.n_annealed
-    scale = rate_scale("rmsprop", min(len(chunk) / task.batches.per_epoch / 128, 1))
-    train(replace(task, schedule=lambda n: scale * rate_factor("linear", age + n, None)), run)
+    task = boltzmann_task(start, chunk, None, run)
+    share = min(len(chunk) / task.batches.per_epoch / 128, 1)
+    schedule = stream_schedule(state.config, state.n_updates, state.n_annealed, share)
+    train(replace(task, schedule=schedule), run)
 
 
 def _config(settings: BoltzmannSettings, data: Dataset, n_rows: float) -> TrainingConfig:
@@ -172,8 +169,8 @@ def _chosen(
     settings: BoltzmannSettings, data: Dataset, run: Run[FittedBoltzmann]
 ) -> BoltzmannSettings:
     """Trials are scored by pseudo-likelihood, which the weights of the clusters cannot sway."""
-    n_held_out = min(int(_HELD_OUT_SHARE * len(data)), _MOST_HELD_OUT)
-    if n_held_out < _FEWEST_HELD_OUT or not is_auto(settings.n_iter):
+    n_held_out = count_held_out(len(data))
+    if n_held_out < FEWEST_HELD_OUT or not is_auto(settings.n_iter):
         return settings
     key = fold(run.key, "trials")
     main, (kept, held_out) = _planned(settings, data, key), data.split(n_held_out, key)
@@ -183,22 +180,18 @@ def _chosen(
     state = replace(main, n_epochs=max(1, round(n_rows / len(kept))))
     positions = held_out.pick(block_length(data.rows.width), key)
     rows, weights = held_out.read_sample(positions), held_out.weights_at(positions)
-    models: list[FittedBoltzmann] = []
-
-    def keep_first(model: FittedBoltzmann) -> None:
-        models[:] = models or [model]
 
     def trial(penalties: _Penalties) -> Score:
         own = replace(state, config=replace(state.config, **penalties._asdict()))
         start = starting_point(data.rows.layout, settings.n_components, own)
-        aside = replace(run.trial(key), publish=keep_first)
+        aside = new_run()
         title = "trial of l1 {:.2g}, decay {:.2g}".format(*penalties)
         task = replace(boltzmann_task(start, kept, None, aside), monitor=Monitor(), title=title)
         machine = train(task, aside).on(run.backend)
         return Score(pseudo_scores(machine, data.with_means(rows), ~np.isnan(rows)), weights)
 
     search = Search(_Penalties(main.config.l1, main.config.weight_decay), trial, _N_TRIALS, run)
-    try:
+    with trial_runs(run, key) as new_run:
         # A trial that stops early has no time to overfit, so it cannot justify a weaker penalty.
         n_ways = 1 if n_rows < _SETTLED_UPDATES * main.config.batch_size else 2
         if is_auto(settings.l1):
@@ -206,10 +199,6 @@ def _chosen(
         if is_auto(settings.weight_decay):
             factors = (4, 1 / 4)[:n_ways] if (data.rows.layout.sizes > 2).any() else (64,)
             search.walk(lambda best, x: best._replace(weight_decay=best.weight_decay * x), factors)
-    except KeyboardInterrupt:
-        if models:  # Ctrl-C leaves a usable model
-            run.publish(models[0])
-        raise
     return _with_penalties(settings, _Penalties(*map(_rounded, search.best)))
 
 

@@ -12,7 +12,7 @@ from harmonium._models.rbm.fitted import FittedRBM, TrainingState
 from harmonium._models.rbm.labels import Objective
 from harmonium._models.rbm.monitor import LabelMonitor, RBMMonitor
 from harmonium._models.rbm.training import labelled_task, rbm_task, starting_point
-from harmonium._training.config import DivergenceError, rate_factor
+from harmonium._training.config import DivergenceError
 from harmonium._training.dataset import Dataset
 from harmonium._training.loop import Task, train
 from harmonium._training.run import Run
@@ -23,8 +23,8 @@ from harmonium._tuning.rbm_defaults import (
     RBMSettings,
     lengthened,
     planned,
-    rate_scale,
     resolve_config,
+    stream_schedule,
 )
 from harmonium._tuning.rbm_search import choose_settings
 from harmonium._tuning.samples import Comparison, shuffled_states
@@ -33,7 +33,6 @@ from harmonium._units.layout import Layout
 
 # Retraining may lose this share of the gain on training rows, as the first model overfits more.
 _MOST_LOSS = 0.1
-_ANNEALED_AGE = 60  # updates of a stream, for each update of a run that went to its end
 
 
 class _Outcome(NamedTuple):
@@ -124,21 +123,15 @@ def fit_chunk(settings: RBMSettings, chunk: Dataset, run: Run[FittedRBM]) -> Fit
     layout = chunk.rows.layout
     is_full = settings.is_full_on(layout)
     rbm = starting_point((layout, settings.hidden_layout), state, run.start, is_full=is_full)
-    if earlier and not (
-        n_annealed or is_full
-    ):  # the first chunk may have given a poor idea of the base rates
+    # The first chunk may have given a poor idea of the base rates.
+    if earlier and not (n_annealed or is_full):
         bias = rbm.parameters.visible_bias + (state.base(layout) - earlier.base(layout))
         rbm = replace(rbm, parameters=rbm.parameters._replace(visible_bias=bias))
 
     run = replace(run, key=fold(fold(run.key, "chunk"), n_updates))
     task = rbm_task(rbm, chunk, None, run)
-    scale = rate_scale(config.optimizer, len(chunk) / task.batches.per_epoch / config.batch_size)
-    # A run ends at a rate of zero. At a stream's usual rate, its weights would be noisy again.
-    age = n_updates + _ANNEALED_AGE * n_annealed
-
-    def schedule(step: int) -> float:
-        return rate_factor(config.schedule, age + step, None) * scale
-
+    share = len(chunk) / task.batches.per_epoch / config.batch_size
+    schedule = stream_schedule(config, n_updates, n_annealed, share)
     return train(replace(task, check=rbm_checks.check_divergence, schedule=schedule), run)
 
 

@@ -2,6 +2,7 @@
 
 import math
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -11,6 +12,7 @@ from harmonium._common.keys import generator
 from harmonium._models.rbm.config import TrainingConfig
 from harmonium._models.rbm.fitted import FittedRBM, TrainingState
 from harmonium._models.rbm.training import starting_point
+from harmonium._training.config import rate_factor
 from harmonium._training.dataset import Dataset
 from harmonium._tuning.auto import Auto, UpdateBudget, is_auto, resolve
 from harmonium._tuning.search import affordable_updates
@@ -27,6 +29,7 @@ _READABLE_SPARSITY, _SPARSITY_PRIOR = 0.1, 350
 _MOST_OF_ERASING_SPARSITY = 0.1
 _FEW_PATTERNS = 50
 _CHAIN_LIFETIME = 100  # updates
+_ANNEALED_AGE = 60  # updates of a stream, for each update of a run that went to its end
 FULL_RUN = UpdateBudget(90, 5000, 50_000)
 _LONGER_WORK, _MOST_LONGER_EPOCHS = 1.5, 300
 _BRIEF_RUN = UpdateBudget(30, 1000, 20_000)
@@ -230,6 +233,17 @@ def brief(settings: RBMSettings, n_rows: int) -> RBMSettings:
     """With fewer epochs: features and imputations are good long before the likelihood is."""
     batch_size = resolve(settings.batch_size, _BATCH_SIZE)
     return replace(settings, n_iter=_BRIEF_RUN.n_epochs(settings.n_iter, n_rows, batch_size))
+
+
+def stream_schedule(
+    config: TrainingConfig, age: int, n_annealed: int, batch_share: float
+) -> Callable[[int], float]:
+    """For a chunk of a stream that has had `age` updates, `n_annealed` of them in a whole run.
+
+    A run ends at a rate of zero. At a stream's usual rate, its weights would be noisy again.
+    """
+    age, scale = age + _ANNEALED_AGE * n_annealed, rate_scale(config.optimizer, batch_share)
+    return lambda step: rate_factor(config.schedule, age + step, None) * scale
 
 
 def rate_scale(optimizer: str, batch_share: float) -> float:

@@ -19,10 +19,16 @@ from harmonium._training.monitor import Monitor, MonitoredRows
 from harmonium._training.run import Run
 from harmonium._tuning.auto import is_auto
 from harmonium._tuning.rbm_defaults import RBMSettings, planned
-from harmonium._tuning.search import STEP, Budget, Score, Search
+from harmonium._tuning.search import (
+    FEWEST_HELD_OUT,
+    STEP,
+    Budget,
+    Score,
+    Search,
+    count_held_out,
+    trial_runs,
+)
 
-_HELD_OUT_SHARE, _MOST_HELD_OUT = 0.2, 2000
-_FEWEST_HELD_OUT = 10  # with fewer, not even the noise of a lead is known
 # Under a fixed prior the weights settle in a fixed number of epochs, once they have had the updates
 # to grow.
 _SETTLED_UPDATES, _SETTLED_EPOCHS = 2000, 200
@@ -45,11 +51,11 @@ class _Candidate(NamedTuple):
 
 
 def choose_settings(settings: RBMSettings, data: Dataset, run: Run[FittedRBM]) -> RBMSettings:
-    n_held_out = min(int(_HELD_OUT_SHARE * len(data)), _MOST_HELD_OUT)
+    n_held_out = count_held_out(len(data))
     is_full = settings.is_full_on(data.rows.layout)
     seeks_width = is_auto(settings.n_components) and n_held_out > 0
     seeks_penalty = (
-        n_held_out >= _FEWEST_HELD_OUT
+        n_held_out >= FEWEST_HELD_OUT
         and not (is_full and len(data) > _MOST_TABLE_ROWS)
         and is_auto(settings.n_iter)
         and is_auto(settings.weight_decay)
@@ -78,13 +84,9 @@ def choose_settings(settings: RBMSettings, data: Dataset, run: Run[FittedRBM]) -
         kept = replace(kept, members=kept.pick(n_batches * config.batch_size, fold(key, "kept")))
     n_steps = min(config.n_gibbs_steps, _TRIAL_GIBBS_STEPS)
     brief = replace(plain, n_gibbs_steps=n_steps, n_iter=max(1, budget.n_updates // n_batches))
-    models: list[FittedRBM] = []
-
-    def keep_first(rbm: FittedRBM) -> None:
-        models[:] = models or [rbm]
 
     def trial(candidate: _Candidate) -> Score:
-        aside = replace(run.trial(key), publish=keep_first)
+        aside = new_run()
         start = planned(replace(brief, **candidate._asdict()), kept, key, None)
         title = "trial of {} units, decay {:.2g}, l1 {:.2g}".format(*candidate)
         task = replace(rbm_task(start, kept, None, aside), monitor=Monitor(), title=title)
@@ -92,7 +94,7 @@ def choose_settings(settings: RBMSettings, data: Dataset, run: Run[FittedRBM]) -
 
     first = _Candidate(settings.width, config.weight_decay, config.l1)
     search = Search(first, trial, budget.n_trials, run)
-    try:
+    with trial_runs(run, key) as new_run:
         if seeks_width:
             search.walk(_widened, (1 / STEP, STEP))
         if seeks_penalty and is_full:
@@ -101,10 +103,6 @@ def choose_settings(settings: RBMSettings, data: Dataset, run: Run[FittedRBM]) -
             search.walk(lambda best, factor: best._replace(weight_decay=best.weight_decay * factor))
         if seeks_penalty and is_auto(settings.l1) and not is_full:
             search.offer(search.best._replace(weight_decay=0.0, l1=_lasso_penalty(settings, data)))
-    except KeyboardInterrupt:
-        if models:  # Ctrl-C leaves a usable model
-            run.publish(models[0])
-        raise
     if seeks_penalty:
         return replace(settings, **search.best._asdict())
     return replace(settings, n_components=search.best.n_components)
@@ -159,5 +157,5 @@ def _score(rbm: FittedRBM, held_out: Dataset, run: Run[FittedRBM], key: Key) -> 
         )
     error = math.hypot(log_z.std_error, _ERROR_OF_ONE_EPOCH / (rbm.trained.n_epochs or 1))
     mean = np.average(scores - held_out.rows.log_jacobians(rows), weights=weights) - log_z.value
-    figures = {"log_likelihood": float(mean)} if len(rows) >= _FEWEST_HELD_OUT else None
+    figures = {"log_likelihood": float(mean)} if len(rows) >= FEWEST_HELD_OUT else None
     return Score(scores - log_z.value, weights, error, figures)

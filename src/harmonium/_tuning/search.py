@@ -4,16 +4,20 @@ A formula gives the first candidate, and it stands until another is clearly bett
 """
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
 from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from harmonium._training.run import Run
+from harmonium._training.run import F, Run
 
 C = TypeVar("C")
 
 STEP = 4.0  # the ratio between the values that are tried
+FEWEST_HELD_OUT = 10  # with fewer, not even the noise of a lead is known
+_HELD_OUT_SHARE, _MOST_HELD_OUT = 0.2, 2000
 _CLEAR_LEAD = 1.5  # standard errors
 _PLANNED_TRIALS = 5
 _SHARE = 0.15  # of the main fit's updates, which the search gets however costly they are
@@ -23,6 +27,26 @@ _AFFORDABLE_WORK, _OVERHEAD = 1.5e9, 40_000
 
 def affordable_updates(n_weights: int) -> float:
     return _AFFORDABLE_WORK / (n_weights + _OVERHEAD)
+
+
+def count_held_out(n_rows: int) -> int:
+    return min(int(_HELD_OUT_SHARE * n_rows), _MOST_HELD_OUT)
+
+
+@contextmanager
+def trial_runs(run: Run[F], key: int) -> Iterator[Callable[[], Run[F]]]:
+    """Gives a maker of runs on the side. Ctrl-C leaves the user the first one's model."""
+    models: list[F] = []
+
+    def keep_first(model: F) -> None:
+        models[:] = models or [model]
+
+    try:
+        yield lambda: replace(run.trial(key), publish=keep_first)
+    except KeyboardInterrupt:
+        if models:
+            run.publish(models[0])
+        raise
 
 
 class Score(NamedTuple):
