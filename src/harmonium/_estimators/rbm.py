@@ -173,8 +173,8 @@ class RBM(EnergyModel[FittedRBM], WeightsMixin[FittedRBM]):
     - Penalties act on the weights of whitened columns. `weight_decay` is ``0.025 * columns / rows
       * (1 + (450 / rows)**3)``. Up to 5,000 rows, that or ``0.5 / sqrt(rows)`` is used: the
       weaker if its trial clearly beats one Gaussian, and else the stronger.
-    - A hidden unit for each Gaussian column, up to half of them, keeps weights of at least 0.7, so
-      that features follow the rows even where one Gaussian explains them.
+    - Up to 8 hidden units, and no more than half, keep weights of length 0.7 or more. So
+      features follow the rows even where one Gaussian explains them.
     - A prior that is worth a row for each column draws the partial correlations towards zero.
     - A value that fills a tenth of its column, and is three times as common as any other, becomes a
       cluster of its own, and is drawn exactly.

@@ -36,12 +36,13 @@ _LEAST_VARIANCE = 1e-5  # of a standardised column, or a combination of them
 _ACTIVITY_DECAY = 0.99
 _AVERAGED_UPDATES, _AVERAGED_SHARE = 100, 0.05  # the latest ones; or if fewer, this share of all
 _N_DONORS = 24
-_LEAST_WEIGHT = 0.7  # a larger one thins the tails, which costs likelihood on few rows
+# Larger weights, or more such units, thin the tails, which costs likelihood on few rows.
+_LEAST_WEIGHT, _MOST_LINEAR = 0.7, 8
 
 
 def count_linear_units(visible: Layout, n_hidden: int) -> int:
-    """The first hidden units, which keep a least weight: one for each Gaussian unit, if half do."""
-    return min(len(visible.units_of("gaussian")), (n_hidden + 1) // 2)
+    """How many of the first hidden units keep a least weight."""
+    return min(len(visible.units_of("gaussian")), (n_hidden + 1) // 2, _MOST_LINEAR)
 
 
 class CovarianceLearner:
