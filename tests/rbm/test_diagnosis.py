@@ -9,7 +9,6 @@ import numpy as np
 import pytest
 from samples import digits, independent_score, quick, same_weights
 from sklearn.base import clone
-from sklearn.decomposition import PCA
 from sklearn.exceptions import ConvergenceWarning
 
 from harmonium import (
@@ -170,18 +169,15 @@ def test_the_harm_of_cd_is_named_and_persistent_chains_mend_it(monkeypatch):
 
 
 @pytest.mark.slow
-def test_a_model_that_one_gaussian_beats_is_named_and_principal_components_help():
+def test_a_model_that_one_gaussian_beats_is_named_and_a_full_covariance_helps():
     rng = np.random.default_rng(0)
     rows = rng.normal(size=(400, 1)) + 0.01 * rng.normal(size=(400, 4))
-    found = []
-    with warnings.catch_warnings(action="ignore"):
-        for values in rows, PCA().fit_transform(rows):  # a rotation, which keeps densities
-            model = quick(4).fit(values)
-            found.append((model.score(values), " ".join(model.diagnose(values).problems)))
-    (before, advice), (after, later_advice) = found
-    assert "principal components" in advice
-    assert "One Gaussian" not in later_advice
-    assert after > before + 1
+    with pytest.warns(ConvergenceWarning, match="one Gaussian.*covariance_type='full'"):
+        before = RBM(4, covariance_type="diag", n_iter=200, random_state=0).fit(rows)
+    after = clone(before).set_params(covariance_type="full").fit(rows)
+    assert "covariance_type='full'" in " ".join(before.diagnose(rows).problems)
+    assert after.diagnose(rows).problems == []
+    assert after.score(rows) > before.score(rows) + 1
 
 
 @pytest.mark.slow
@@ -225,9 +221,10 @@ def test_a_penalty_that_erases_most_units_brings_a_warning():
 def test_tempering_is_advised_only_where_it_is_allowed(hidden, may_temper, monkeypatch):
     lost = Comparison({}, [Fault(2, "A cluster is lost.", is_of_modes=True)])
     monkeypatch.setattr(rbm_checks, "compare_roughly", lambda *_: lost)
-    model = RBM(4, visible="gaussian", hidden=hidden, n_iter=80, random_state=0)
+    monkeypatch.setattr(rbm_checks, "check_gaussian", lambda *_: [])
+    model = RBM(4, visible="gaussian", hidden=hidden, covariance_type="diag", n_iter=80)
     with pytest.warns(ConvergenceWarning, match="A cluster is lost") as caught:
-        model.fit(X)
+        model.set_params(random_state=0).fit(X)
     assert ("ptt" in str(caught[-1].message)) == may_temper
 
 

@@ -34,7 +34,7 @@ def walked(best, n_trials=20, error=0.01):
         tried.append(value)
         return Score(np.full(40, -abs(np.log(value / best))), error=error)
 
-    run = SimpleNamespace(progress=Progress(0), group=SINGLE_PROCESS, save=None)
+    run = SimpleNamespace(progress=Progress(0), group=SINGLE_PROCESS, save=None, held_out={})
     search = Search(1.0, trial, n_trials, run)
     search.walk(lambda value, factor: value * factor)
     return search.best, tried
@@ -46,7 +46,7 @@ def test_a_walk_goes_either_way_and_gives_up_at_its_first_loss():
 
 
 def test_a_climb_takes_slight_gains_and_stops_at_a_loss():
-    run = SimpleNamespace(progress=Progress(0), group=SINGLE_PROCESS, save=None)
+    run = SimpleNamespace(progress=Progress(0), group=SINGLE_PROCESS, save=None, held_out={})
     scores = [0, 0.1, 0.2, 0.1, 9]
     search = Search(0, lambda index: Score(np.full(9, scores[index]), error=1), 20, run)
     search.climb([1, 2, 3, 4])

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from scipy.special import expit
 
 from harmonium import BoltzmannMachine, plot, sequences
 from harmonium._cli import main
@@ -31,7 +32,23 @@ def test_couplings_give_a_double_mutants_epistasis(potts, family):
     )
     pair = J[1, :, 7]
     expected = pair[e, r] - pair[e, k] - pair[d, r] + pair[d, k]
-    assert both - one - other == pytest.approx(expected, rel=0.05 if potts.n_components else 1e-5)
+    # Hidden units add to the exact effect and, by their mean variance, to the couplings.
+    mutant = family.iloc[[0] * 4].copy()
+    for column, letters in zip(family.columns[[1, 7]], ("DEDE", "KKRR"), strict=True):
+        mutant[column] = list(letters)
+    weights, units = potts.components_.astype(float), potts.visible_features(mutant)
+    exact = np.logaddexp(0, units @ weights.T + potts.intercept_hidden_).sum(axis=1) @ [
+        1,
+        -1,
+        -1,
+        1,
+    ]
+    means, steps = (
+        expit(potts.visible_features(family) @ weights.T + potts.intercept_hidden_),
+        (units[1:3] - units[0]) @ weights.T,
+    )
+    second_order = (means * (1 - means)).mean(axis=0) @ steps.prod(axis=0)
+    assert both - one - other - exact == pytest.approx(expected - second_order, rel=1e-5)
     assert max(one, other) < both - 2
     assert_allclose(J.sum(axis=1), 0, atol=1e-6)
 

@@ -78,9 +78,10 @@ class CovarianceLearner:
         rows = self._filled(batch.states, fold(key, "gaps")) if batch.has_missing else batch.states
         rows = _times(rows, self._units, self._factor)
         hidden = self._rbm.mean_h_from_v(rows)
-        change = self._rate * rate_factor * self._factor_gradient(rows, hidden, batch.weights)
+        of_rows = self._optimizer.all_reduced(self._factor_sums(rows, hidden, batch.weights))
         self._ascend(Batch(rows, batch.weights), hidden, rate_factor, key)
         self._raise_linear_units()
+        change = self._rate * rate_factor * self._factor_gradient(of_rows)
         change /= max(1, float(np.linalg.norm(change)) / _LARGEST_STEP)
         self._factor = self._factor + self._factor @ change
         self._age += 1
@@ -119,16 +120,19 @@ class CovarianceLearner:
         backend.ascend(rbm.weights, Moments(None, None), UpdateRule(1.0), phases, None)
         rbm.visible.bias[:] -= (hidden @ self._activity * lacks) @ visible  # keeps the means
 
-    def _factor_gradient(self, rows: Array, hidden: Array, weights: np.ndarray) -> np.ndarray:
+    def _factor_sums(self, rows: Array, hidden: Array, weights: np.ndarray) -> np.ndarray:
+        """The rows' part of `_factor_gradient`."""
+        z = rows[:, self._units]
+        errors = z - self._rbm.visible_field(hidden)[:, self._units]
+        return weights.sum() * np.eye(len(self._units)) - (weights[:, None] * z).T @ errors
+
+    def _factor_gradient(self, of_rows: np.ndarray) -> np.ndarray:
         """By E, where L becomes `L(I + E)`: the natural gradient (Amari 1998).
 
         The prior is on the partial correlations, and is worth a row for each column. So few rows
         cannot make a table seem flat, while many can show a relation however tight.
         """
-        factor, z, identity = self._factor, rows[:, self._units], np.eye(len(self._units))
-        errors = z - self._rbm.visible_field(hidden)[:, self._units]
-        of_rows = weights.sum() * identity - (weights[:, None] * z).T @ errors
-        self._group.all_reduce([of_rows])
+        factor, identity = self._factor, np.eye(len(self._units))
         share = len(factor) / (len(factor) + self._start.trained.n_observations)
         variances = share / np.square(factor).sum(axis=1, keepdims=True) + _LEAST_VARIANCE
         return (1 - share) * of_rows + share * identity - factor.T @ (variances * factor)
