@@ -78,6 +78,14 @@ def time_default_fit(folder, share):
     return {"the default fit": seconds, "test likelihood": f"{likelihood:.2f} ± {error:.2f}"}
 
 
+def time_table(folder, share):
+    parts = np.load(folder / "anomalies" / "pendigits.npz")
+    rows = parts["X"][parts["y"] == 0][: int(1500 * share)]
+    model = RBM(visible="gaussian", random_state=0)
+    RBM(visible="gaussian", n_iter=80).fit(rows[:500])  # compiles
+    return {"the default fit of 1,500 x 16": common.timed(model.fit, rows)[0]}
+
+
 def time_score(folder, share):
     file = scipy.io.loadmat(folder / "reference_rbm" / "mnistvh_CD25.mat")
     arrays = file["vishid"].T, file["visbiases"].ravel(), file["hidbiases"].ravel()
@@ -120,6 +128,7 @@ def sequences(race):
 CASES = {
     "training": lambda race: race.compare(time_training),
     "default_fit": lambda race: race.compare(time_default_fit),
+    "table": lambda race: race.compare(time_table),
     "score": lambda race: race.compare(time_score),
     "sequences": sequences,
     "demo": lambda race: race.compare(time_cold_demo),
