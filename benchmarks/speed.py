@@ -14,7 +14,6 @@ from scipy import sparse
 from sklearn.neural_network import BernoulliRBM
 
 from harmonium import RBM, read_data
-from harmonium._training.config import rate_factor
 
 SHAPES = [(500, 100, 4), (100, 128, 8), (500, 10, 2)]  # hidden units, batch size, epochs
 RATE, N_TURNS = 0.01, 3
@@ -108,6 +107,9 @@ def beside_peers(folder, others, shapes):
 def to_target(folder, scores):
     """Ours doubles its epochs until it gets there. The same recipe in PyTorch then runs as many."""
     import peers
+
+    # Not at the top, as `beside` imports this file with other versions.
+    from harmonium._training.config import rate_factor
 
     digits, held_out = np.split(common.binarised(common.mnist(folder)), [50_000])
 
