@@ -149,3 +149,11 @@ def test_features_follow_the_rows_even_where_one_gaussian_explains_them():
     features = RBM(16, random_state=0).fit_transform(causes @ rng.normal(size=(3, 3)))
     # The penalty is there to rule out features that vary only in their last digits.
     assert Ridge(0.5).fit(features, causes).score(features, causes) > 0.9
+
+
+def test_idle_units_beside_a_full_covariance_bring_no_warning():
+    model = RBM(16, n_iter=40, random_state=0).fit(TIGHT)
+    model.intercept_hidden_[4:] = -30
+    with warnings.catch_warnings(action="error"):
+        model.set_params(warm_start=True, n_iter=40).fit(TIGHT)
+    assert (model.transform(TIGHT).mean(axis=0) < 0.01).sum() > 8

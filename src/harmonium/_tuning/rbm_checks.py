@@ -74,7 +74,8 @@ def check_likelihood(
     train: MonitoredRows = monitor.train
     found = list(check_baseline(baseline, train, monitor.validation, *run))
     found = found if len(visible.sizes) > 1 else []  # one column is independent
-    if stuck := _stuck_units(machine, train, state.config):
+    # Beside a full covariance, units are meant to be seldom on, and many may have nothing to do.
+    if not rbm.is_full and (stuck := _stuck_units(machine, train, state.config)):
         fix = f"Try a learning_rate below {state.config.learning_rate:g}, or centered=True."
         found = [" ".join([stuck, *(found or [likely_cause(*run) or fix])])]
     yield from found
