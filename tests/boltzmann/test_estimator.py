@@ -198,7 +198,7 @@ def test_whole_numbers_are_categories_and_measurements_are_refused():
 
 @pytest.mark.parametrize(("width", "error"), [(40_000, ValueError), (20_000, MemoryError)])
 def test_too_many_couplings_are_refused_at_once(width, error, monkeypatch):
-    monkeypatch.setattr("harmonium._io.limits._machine_memory", lambda: 4 * 10**9)
+    monkeypatch.setattr("harmonium._common.limits._machine_memory", lambda: 4 * 10**9)
     started = time.process_time()
     with pytest.raises(error, match=f"each pair of {width:,} units. Keep fewer columns"):
         BoltzmannMachine().fit(sparse.eye_array(100, width))

@@ -174,10 +174,10 @@ def test_a_model_past_the_limits_is_refused_at_once(monkeypatch):
     images = bars(4)[0]
     with pytest.raises(ValueError, match="2,500,000,000 weights"):
         ConvolutionalRBM(10**8, filter_size=5).fit(images)
-    monkeypatch.setattr("harmonium._io.limits._machine_memory", lambda: 10**8)
+    monkeypatch.setattr("harmonium._common.limits._machine_memory", lambda: 10**8)
     with pytest.raises(MemoryError, match="14,400,000 hidden units an image"):
         ConvolutionalRBM(10**5, filter_size=1).fit(images)
-    monkeypatch.setattr("harmonium._io.limits.MOST_COLUMNS", 100)
+    monkeypatch.setattr("harmonium._common.limits.MOST_COLUMNS", 100)
     with pytest.raises(ValueError, match="144 columns"):
         ConvolutionalRBM().fit(images)
 

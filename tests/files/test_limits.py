@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from harmonium._io import limits
+from harmonium._common import limits
 
 TOO_LONG, TOO_WIDE = (10**9, 1000), (1, limits.MOST_COLUMNS + 1)
 

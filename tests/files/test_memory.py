@@ -12,7 +12,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceW
 
 @pytest.fixture(autouse=True)
 def small_machine(monkeypatch):
-    monkeypatch.setattr("harmonium._io.limits._machine_memory", lambda: 10**6)
+    monkeypatch.setattr("harmonium._common.limits._machine_memory", lambda: 10**6)
 
 
 @pytest.mark.parametrize(

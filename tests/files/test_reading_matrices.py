@@ -10,7 +10,7 @@ from numpy.testing import assert_array_equal
 from scipy import sparse
 
 from harmonium import RBM
-from harmonium._io import limits
+from harmonium._common import limits
 from harmonium._io.reading import read_file
 from harmonium._io.request import Targets
 

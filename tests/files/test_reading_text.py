@@ -256,3 +256,10 @@ def test_real_tables(data_folder):
     expected = pd.read_csv(concrete, dtype=float).drop(columns="strength")
     pd.testing.assert_frame_equal(read_data(concrete, drop="strength"), expected)
     assert read_data(data_folder / "density" / "nltcs.train.data.gz").shape == (16181, 16)
+
+
+def test_a_warning_points_at_the_line_that_reads(tmp_path):
+    (path := tmp_path / "pets.csv").write_text("pet,age\ncat,1\nCat,2\ndog,3\n")
+    with pytest.warns(UserWarning, match="nearly the same") as given:
+        read_data(path)
+    assert given[0].filename == __file__

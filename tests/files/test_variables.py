@@ -159,7 +159,7 @@ def test_what_a_dataset_declares_is_enough_to_refuse(refusal, options, message):
 
 
 def test_an_array_larger_than_memory_is_refused(read, monkeypatch):
-    monkeypatch.setattr("harmonium._io.limits._machine_memory", lambda: 10**6)
+    monkeypatch.setattr("harmonium._common.limits._machine_memory", lambda: 10**6)
     with pytest.raises(MemoryError, match="Split it"):
         read(hdf5(lambda file: file.create_dataset("X", (10**6, 2), "f8", chunks=True)))
 

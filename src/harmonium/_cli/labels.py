@@ -12,8 +12,8 @@ import pandas as pd
 
 from harmonium._cli.options import Reader
 from harmonium._cli.terminal import listed
-from harmonium._common.notices import warn
-from harmonium._io.cells import folded, shown
+from harmonium._common.notices import shown, warn
+from harmonium._io.cells import folded
 from harmonium._io.image_names import (
     classes_of,
     has_image_suffix,

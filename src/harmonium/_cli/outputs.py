@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeGuard, cast
 
 from harmonium._cli import terminal
+from harmonium._common.notices import warn
 from harmonium._io.atomic import checked_target, replacing
 
 if TYPE_CHECKING:
@@ -45,7 +46,7 @@ def write_for(
     files = files_of(rows)
     if not files or (out and out.name.lower().endswith(_NUMBERS_ONLY)):
         if doubt := unclear_order(files):
-            terminal.say(f"Warning: {doubt}. A .csv file would name each row.")
+            warn(f"{doubt}. A .csv file would name each row.")
         write(results, out, names)
         return
     rest = map(np.asarray, results if isinstance(results, Iterator) else [results])

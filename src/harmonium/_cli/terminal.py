@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from harmonium._io import cells
+from harmonium._common import notices
 from harmonium._io.atomic import writing_to
 
 Facts = dict[str, Any]
@@ -19,7 +19,7 @@ def printable(text: str) -> str:
 
 
 def listed(names: list[str]) -> str:
-    return cells.listed(map(repr, names), most=5)
+    return notices.listed(map(repr, names), most=5)
 
 
 def say(message: str) -> None:

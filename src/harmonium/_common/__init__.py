@@ -1,1 +1,1 @@
-"""What every layer may use: random numbers, blocks of rows, digests, processes and warnings."""
+"""What every layer may use: random numbers, blocks of rows, limits, processes and warnings."""

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 from numpy.typing import DTypeLike
 
-from harmonium._io.limits import check_result
+from harmonium._common.limits import check_result
 
 BLOCK_CELLS = 2**22
 

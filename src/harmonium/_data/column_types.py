@@ -11,6 +11,7 @@ import pandas as pd
 from pandas.api.types import infer_dtype
 from scipy import sparse
 
+from harmonium._common.limits import MOST_CATEGORIES
 from harmonium._common.notices import literal
 from harmonium._data.encoding import Encoding
 from harmonium._data.non_features import refuse_doubtful_text, warn_of_codes, warn_of_numbered_ids
@@ -19,7 +20,6 @@ from harmonium._data.support import Support
 from harmonium._data.survey import survey
 from harmonium._data.table import Categories, Table, as_frame
 from harmonium._data.warp import Warp
-from harmonium._io.limits import MOST_CATEGORIES
 from harmonium._tuning.auto import is_auto
 
 UNIT_RANGE, PIXEL_RANGE = (0.0, 1.0), (0.0, 255.0)

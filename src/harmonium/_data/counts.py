@@ -8,11 +8,11 @@ import pandas as pd
 from scipy import sparse
 
 from harmonium._backends.protocol import States
+from harmonium._common.limits import check_columns
 from harmonium._common.notices import warn
 from harmonium._common.process_group import SINGLE_PROCESS, ProcessGroup
 from harmonium._data.table import Table
 from harmonium._data.validation import weighted
-from harmonium._io.limits import check_columns
 from harmonium._models.replicated_softmax.documents import Documents
 from harmonium._rows import inferred_in
 from harmonium._training.dataset import Dataset

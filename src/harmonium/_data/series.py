@@ -5,13 +5,12 @@ from typing import Self, cast
 
 import numpy as np
 
-from harmonium._common.notices import literal, warn
+from harmonium._common.notices import listed, literal, warn
 from harmonium._data.column_types import standardised
 from harmonium._data.encoding import Encoding
 from harmonium._data.support import Support
 from harmonium._data.table import Table
 from harmonium._data.validation import rows_to_infer
-from harmonium._io.cells import listed
 from harmonium._training.windows import Lags, Windows
 
 _ROOM = 2  # spans of the values seen

@@ -6,11 +6,10 @@ from dataclasses import replace
 import numpy as np
 
 from harmonium._common.blocks import block_length
-from harmonium._common.notices import warn
+from harmonium._common.notices import listed, warn
 from harmonium._data.support import Support
 from harmonium._data.table import Table
 from harmonium._data.warp import Warp
-from harmonium._io.cells import listed
 
 _SURVEYED_ROWS = 10_000
 _LARGEST = 1e150

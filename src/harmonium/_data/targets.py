@@ -9,12 +9,11 @@ import pandas as pd
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d
 
-from harmonium._common.notices import literal, warn
+from harmonium._common.notices import listed, literal, warn
 from harmonium._common.process_group import ProcessGroup
 from harmonium._data.column_types import standardised
 from harmonium._data.encoding import Encoding
 from harmonium._data.table import Table, code_column, table_of
-from harmonium._io.cells import listed
 from harmonium._io.model_file import Record
 from harmonium._rows import Rows
 from harmonium._units.layout import Layout

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from harmonium._common.limits import check_result
 from harmonium._common.notices import literal, warn
 from harmonium._data.containers import standard_form
 from harmonium._data.dates import Step, holds_dates, readings_of
-from harmonium._io.limits import check_result
 
 _MOST_FRAMES_A_ROW = 10
 _JITTER, _MOST_UNEVEN = 0.3, 0.05  # in steps; the share of times that may be off by more

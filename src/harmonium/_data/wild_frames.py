@@ -9,11 +9,10 @@ from typing import Self
 
 import numpy as np
 
-from harmonium._common.notices import warn
+from harmonium._common.notices import listed, warn
 from harmonium._data.support import Support
 from harmonium._data.survey import without_wild
 from harmonium._data.table import Table
-from harmonium._io.cells import listed
 from harmonium._io.model_file import Record
 
 _LONGEST_SPIKE = 3  # frames; more that differ from each other are a new level

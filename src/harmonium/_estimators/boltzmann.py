@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from harmonium._backends.device import Device
+from harmonium._common.limits import check_weights
 from harmonium._common.notices import warn
 from harmonium._common.process_group import SINGLE_PROCESS
 from harmonium._data.validation import finite_floats
@@ -18,7 +19,6 @@ from harmonium._estimators.columns import encoding_of, image_format_of, remember
 from harmonium._estimators.energy import EnergyModel
 from harmonium._estimators.parameters import exported
 from harmonium._estimators.rbm import RBM, make_fitted
-from harmonium._io.limits import check_weights
 from harmonium._io.model_file import Record
 from harmonium._machine import Parameters
 from harmonium._models.boltzmann.fitted import FittedBoltzmann

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from sklearn.utils import Tags
 from sklearn.utils.validation import validate_data
 
+from harmonium._common.limits import check_columns
 from harmonium._common.process_group import SINGLE_PROCESS, ProcessGroup
 from harmonium._data.column_types import (
     InputRange,
@@ -28,7 +29,6 @@ from harmonium._data.table import Categories, Table, checked_numbers
 from harmonium._data.validation import rows_to_infer, rows_to_learn
 from harmonium._estimators.base import Estimator, FilePath, feature_names
 from harmonium._export.network import ForwardPass
-from harmonium._io.limits import check_columns
 from harmonium._io.model_file import Record
 from harmonium._io.pixels import ImageFormat, format_of, in_format
 from harmonium._models.inference import FittedOnColumns, Inference

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import clone
 
 from harmonium._common.keys import fold
+from harmonium._common.limits import check_weights
 from harmonium._common.notices import warn
 from harmonium._data.encoding import Encoding
 from harmonium._data.validation import rows_to_learn, weighted
@@ -19,7 +20,6 @@ from harmonium._estimators.base import Estimator, FilePath, feature_names, fitte
 from harmonium._estimators.columns import ColumnEstimator, encoding_of, remember_images
 from harmonium._estimators.loading import estimator_from
 from harmonium._estimators.rbm import RBM, make_fitted, settings_of
-from harmonium._io.limits import check_weights
 from harmonium._io.model_file import Record
 from harmonium._models.dbm.model import FittedDBM
 from harmonium._models.deep.stack import FittedDBN, GivenLayers, Stack, stack_from

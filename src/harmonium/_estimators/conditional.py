@@ -13,6 +13,7 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from harmonium._common.blocks import blocks, gather
 from harmonium._common.digests import digest_of_arrays
 from harmonium._common.keys import fold
+from harmonium._common.limits import check_result, check_weights
 from harmonium._common.process_group import ProcessGroup
 from harmonium._data.dates import Step
 from harmonium._data.encoding import Encoding
@@ -31,7 +32,6 @@ from harmonium._data.wild_frames import Fences, interpolated
 from harmonium._estimators import constraints as allow
 from harmonium._estimators.base import FilePath, feature_names, key_from
 from harmonium._estimators.columns import ColumnEstimator
-from harmonium._io.limits import check_result, check_weights
 from harmonium._io.model_file import Record
 from harmonium._models.conditional.model import FittedConditional
 from harmonium._models.rbm.fitted import FIXED_KEY

@@ -12,13 +12,13 @@ from sklearn.utils import Tags
 
 from harmonium._backends.device import Device
 from harmonium._common.keys import fold
+from harmonium._common.limits import check_columns
 from harmonium._data.images import check_stack, image_encoding, image_shape, stack_shape
 from harmonium._data.table import Table
 from harmonium._data.validation import rows_to_infer, rows_to_learn, weighted
 from harmonium._estimators import constraints as allow
 from harmonium._estimators.base import FilePath, key_from
 from harmonium._estimators.columns import ColumnEstimator
-from harmonium._io.limits import check_columns
 from harmonium._io.model_file import Record
 from harmonium._models.convolutional.model import FittedConvolutional
 from harmonium._training.dataset import Dataset, data_digests

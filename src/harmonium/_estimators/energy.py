@@ -12,6 +12,7 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from harmonium._common.blocks import gather
 from harmonium._common.keys import fold
+from harmonium._common.limits import check_memory
 from harmonium._common.notices import literal
 from harmonium._common.process_group import SINGLE_PROCESS, ProcessGroup
 from harmonium._data.column_types import widened
@@ -27,7 +28,6 @@ from harmonium._data.validation import (
 from harmonium._estimators import constraints as allow
 from harmonium._estimators.base import FilePath, feature_names, key_from
 from harmonium._estimators.columns import NamedUnitsMixin
-from harmonium._io.limits import check_memory
 from harmonium._likelihood.partition import LogPartition
 from harmonium._likelihood.pseudo import pseudo_log_likelihood
 from harmonium._machine import Machine, Parameters

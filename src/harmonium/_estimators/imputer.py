@@ -11,12 +11,12 @@ from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 
 from harmonium._baselines.gaussian import JointGaussian
 from harmonium._common.keys import fold
+from harmonium._common.limits import check_result
 from harmonium._data.filling import completed
 from harmonium._estimators import constraints as allow
 from harmonium._estimators.base import Estimator, FilePath, feature_names, fitted_of, key_from
 from harmonium._estimators.composite import Composite
 from harmonium._estimators.rbm import RBM, settings_of
-from harmonium._io.limits import check_result
 from harmonium._io.model_file import Record
 from harmonium._models.deep.stack import GivenLayers
 from harmonium._models.examples import Examples

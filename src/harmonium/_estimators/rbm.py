@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from harmonium._backends.numpy import NumpyBackend
+from harmonium._common.limits import check_weights
 from harmonium._data.encoding import Encoding
 from harmonium._data.validation import (
     finite_floats,
@@ -24,7 +25,6 @@ from harmonium._estimators.parameters import (
     family_parameters,
 )
 from harmonium._export.network import ForwardPass
-from harmonium._io.limits import check_weights
 from harmonium._io.model_file import Record
 from harmonium._io.pixels import ImageFormat
 from harmonium._machine import Machine

@@ -10,6 +10,7 @@ from scipy import sparse
 
 from harmonium._baselines.ease import EASE
 from harmonium._common.digests import digest_of_record
+from harmonium._common.limits import check_result
 from harmonium._common.notices import literal
 from harmonium._data.ids import UsersAndItems
 from harmonium._data.ratings import (
@@ -29,7 +30,6 @@ from harmonium._data.ratings import (
 )
 from harmonium._estimators import constraints as allow
 from harmonium._estimators.base import Estimator, FilePath, fitted_of
-from harmonium._io.limits import check_result
 from harmonium._io.model_file import Record
 from harmonium._models.ratings.data import Ratings
 from harmonium._models.ratings.fitted import NO_ITEM, FittedRatings, quality

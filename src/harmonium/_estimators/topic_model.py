@@ -11,11 +11,11 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import validate_data
 
+from harmonium._common.limits import check_weights
 from harmonium._common.process_group import SINGLE_PROCESS
 from harmonium._data.counts import column_words, documents_in, with_words
 from harmonium._estimators import constraints as allow
 from harmonium._estimators.base import Estimator, FilePath, feature_names
-from harmonium._io.limits import check_weights
 from harmonium._io.model_file import Record
 from harmonium._machine import Parameters
 from harmonium._models.replicated_softmax.documents import Documents, digest_of_counts

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from harmonium._common.notices import listed
 from harmonium._data.encoding import FARTHEST, Encoding
 from harmonium._data.support import Support
 from harmonium._export.graph import Graph
-from harmonium._io.cells import listed
 
 _COARSEST = 0.01  # step between float32 numbers, as a share of a column's scale
 

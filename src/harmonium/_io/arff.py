@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from harmonium._common.limits import check_columns, check_result
 from harmonium._io import frames
-from harmonium._io.limits import check_columns, check_result
 from harmonium._io.opening import explained, optional
 from harmonium._io.request import Contents, Request
 

@@ -4,7 +4,6 @@ import gzip
 import io
 import math
 import struct
-import warnings
 import zipfile
 from collections.abc import Iterable, Sequence
 from typing import IO, TypeAlias
@@ -13,8 +12,9 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from harmonium._common.limits import check_columns, check_declared, check_result, check_unpacked
+from harmonium._common.notices import warn
 from harmonium._io.hdf5 import read_hdf5, read_matlab
-from harmonium._io.limits import check_columns, check_declared, check_result, check_unpacked
 from harmonium._io.matrix_market import read_matrix_market
 from harmonium._io.opening import Stream, explained
 from harmonium._io.request import Contents, Request
@@ -110,10 +110,9 @@ def _read_libsvm(text: bytes, request: Request) -> sparse.csr_array:
     rows = sparse.csr_array(sparse.hstack([sparse.csr_array(labels[:, None]), features]))
     wanted = request.known.width + len(set(map(str, request.drop)))  # the label is among those
     if request.known.width and rows.shape[1] < wanted:
-        warnings.warn(
+        warn(
             f"The LIBSVM file has {features.shape[1]:,} features, and the model takes more. Those "
-            "at the end were read as 0. If indices count from 0, write out feature 0 in one row.",
-            stacklevel=2,
+            "at the end were read as 0. If indices count from 0, write out feature 0 in one row."
         )
         rows.resize(rows.shape[0], wanted)
     return rows

@@ -10,7 +10,8 @@ from itertools import islice
 import numpy as np
 import pandas as pd
 
-from harmonium._io.cells import is_number, is_text, shown, unescape_cell
+from harmonium._common.notices import shown, warn
+from harmonium._io.cells import is_number, is_text, unescape_cell
 from harmonium._io.delimited import WHITE_SPACE, Delimited, Row
 
 _OPTIONS: dict[str, object] = {"header": None, "skip_blank_lines": False, "keep_default_na": False}
@@ -126,7 +127,7 @@ class TextColumn:
         return ValueError(f"{self.place_of(spelling)}: {shown(spelling)} {problem}.")
 
     def warn(self, spelling: str, doubt: str) -> None:
-        warnings.warn(f"In {self.place_of(spelling)}, {doubt}.", stacklevel=2)
+        warn(f"In {self.place_of(spelling)}, {doubt}.")
 
     def spread(self, values: object) -> pd.Series:
         """Turn a value for each spelling into a value for each row."""

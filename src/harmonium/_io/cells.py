@@ -6,12 +6,13 @@ import unicodedata
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
+from harmonium._common.notices import shown
+
 _MISSING = frozenset(("", "?", "na", "n/a", "#n/a", "<na>", "nan", "none", "null"))
 _WORDS = {"true": 1.0, "false": 0.0} | dict.fromkeys(_MISSING, math.nan)
 _FORMULA_STARTS = ("=", "+", "-", "@")
 _PLAIN_SIGNS = re.compile(r"[-+]([\d.,]*|[\d.]+[eE][-+]?\d+)")
 _MAYBE_THOUSANDS = re.compile(r"\s*\D?[1-9]\d{0,2}[.,]\d{3}\s*")
-_LONGEST_SHOWN = 40
 
 SWAP_MARKS = str.maketrans(",.", ".,")
 
@@ -104,17 +105,6 @@ def meaning(label: object) -> float | str:
     if number is not None and abs(number) < 2**53:
         return number
     return text.rstrip(".") or text
-
-
-def shown(text: str) -> str:
-    """Users' text as it may appear in a one-line message."""
-    return repr(text[:_LONGEST_SHOWN]) + ("..." if len(text) > _LONGEST_SHOWN else "")
-
-
-def listed(phrases: Iterable[str], most: int = 10) -> str:
-    every = list(phrases)
-    others = f" and {len(every) - most:,} more" if len(every) > most else ""
-    return ", ".join(every[:most]) + others
 
 
 def escape_cell(text: str) -> str:

@@ -9,10 +9,11 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from harmonium._common.limits import MOST_CATEGORIES
+from harmonium._common.notices import shown
 from harmonium._io import cells
 from harmonium._io.body import TextColumn
 from harmonium._io.cells import Missing, is_boolean, is_number, is_text, to_number
-from harmonium._io.limits import MOST_CATEGORIES
 
 # $1,200 or 12 kg, but not A1, nor a range such as 18-25 or <=50K.
 _QUANTITY = re.compile(r"[^\w<>≤≥]*\d[\d\s.,'\u2019]*(?P<unit>[^\d)]*)\)?")
@@ -86,7 +87,7 @@ class Interpreter:
         seen: dict[float | str, str] = {}
         for cell, label in zip(() if known else self._inspected(), labels, strict=False):
             if label == label and (twin := seen.setdefault(cells.meaning(label), label)) != label:
-                pair = f"the labels {cells.shown(twin)} and {cells.shown(label)}"
+                pair = f"the labels {shown(twin)} and {shown(label)}"
                 fix = "If they are one, spell them alike"
                 self.column.warn(cell, f"{pair} are nearly the same, and count as two. {fix}")
                 break

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple, Self
 
 import pandas as pd
 
+from harmonium._common.limits import check_columns
 from harmonium._io.cells import is_number, is_text
-from harmonium._io.limits import check_columns
 
 WHITE_SPACE = " "
 # Ties go to the first: a file of semicolons may well hold commas and spaces too.

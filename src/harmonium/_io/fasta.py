@@ -2,7 +2,6 @@
 
 import io
 import re
-import warnings
 from collections import Counter
 from collections.abc import Collection, Iterable
 from functools import partial
@@ -12,8 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from harmonium._io.cells import shown
-from harmonium._io.limits import check_columns
+from harmonium._common.limits import check_columns
+from harmonium._common.notices import shown, warn
 from harmonium._io.opening import explained, optional
 from harmonium._io.request import Known
 
@@ -130,11 +129,10 @@ def _aligned(records: list[_Record], wanted: int, has_inserts: bool) -> list[str
     if wanted and wanted in (_width(sequences), _width(matches)):
         return sequences if _width(sequences) == wanted else matches
     if _width(matches) and (has_inserts or _has_inserts(sequences)):
-        warnings.warn(
+        warn(
             "The insertions were left out: lower-case letters and dots, or the columns that a "
             "Stockholm file's RF line has dots in. If they are aligned sites, write them in "
-            "capitals, with no RF line.",
-            stacklevel=2,
+            "capitals, with no RF line."
         )
         return matches
     if not _width(sequences):
@@ -184,5 +182,5 @@ def _in_alphabet(letters: str, known: set[str]) -> tuple[str, str]:
     letters = letters.translate(str.maketrans(synonyms(alphabet)))
     if others := sorted(set(letters).difference(alphabet, _UNKNOWN)):
         problem = f"{', '.join(others)} in the sequences were read as missing"
-        warnings.warn(f"{problem}. The alphabet is {alphabet}.", stacklevel=2)
+        warn(f"{problem}. The alphabet is {alphabet}.")
     return alphabet, letters

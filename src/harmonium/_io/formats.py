@@ -3,7 +3,7 @@
 import re
 import zipfile
 
-from harmonium._io.limits import check_unpacked
+from harmonium._common.limits import check_unpacked
 from harmonium._io.opening import Stream, as_utf8, explained
 
 _ZIPPED = {"sparse npz": "format.npy", "xlsx": "xl/workbook.xml"}

@@ -2,8 +2,8 @@
 
 import pandas as pd
 
+from harmonium._common.limits import check_columns
 from harmonium._io.cells import Missing
-from harmonium._io.limits import check_columns
 from harmonium._io.opening import Stream, explained, optional
 from harmonium._io.request import Contents, Request
 

@@ -15,7 +15,7 @@ import numpy as np
 import scipy.io
 from scipy import sparse
 
-from harmonium._io.limits import check_declared
+from harmonium._common.limits import check_declared
 from harmonium._io.opening import Stream, explained, optional
 from harmonium._io.request import Request
 from harmonium._io.variables import Array, Variable, other_than_numbers, read_variable
@@ -160,7 +160,3 @@ def _old_variables(named: Iterable[tuple[str, Any]]) -> Iterator[tuple[str, Vari
             yield from _old_variables([(name, x.item())])
         else:
             yield name, "cell array"
-
-
-def _loaded(x: Any) -> Array:
-    return Array(x.shape, lambda: x)

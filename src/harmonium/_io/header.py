@@ -7,9 +7,10 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from statistics import multimode
 
+from harmonium._common.notices import shown
 from harmonium._io import numbers_as_names
 from harmonium._io.body import Body
-from harmonium._io.cells import Missing, folded, is_missing, is_number, is_text, shown, to_number
+from harmonium._io.cells import Missing, folded, is_missing, is_number, is_text, to_number
 from harmonium._io.delimited import WHITE_SPACE, Delimited, Row, is_comment
 from harmonium._io.request import Request, is_position
 

@@ -9,7 +9,8 @@ from pathlib import Path
 
 from PIL import Image
 
-from harmonium._io.cells import folded, shown
+from harmonium._common.notices import shown
+from harmonium._io.cells import folded
 
 Parts = tuple[str, ...]
 

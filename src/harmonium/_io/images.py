@@ -1,7 +1,6 @@
 """A folder of images, perhaps with a subfolder for each class."""
 
 import os
-import warnings
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -11,10 +10,11 @@ import numpy as np
 import pandas as pd
 from PIL import Image, ImageOps, ImageSequence
 
+from harmonium._common.limits import check_columns, check_memory
+from harmonium._common.notices import shown, warn
 from harmonium._io import arrays, frames
-from harmonium._io.cells import folded, shown
+from harmonium._io.cells import folded
 from harmonium._io.image_names import classes_of, image_suffixes, unclear_order
-from harmonium._io.limits import check_columns, check_memory
 from harmonium._io.opening import explained
 from harmonium._io.pixels import ImageFormat, can_convert, converted, image_rows, image_table
 from harmonium._io.request import Contents, Request, Targets
@@ -61,7 +61,7 @@ def read_images(path: Path, request: Request) -> Contents:
         drop = [column for column in request.drop if folded(str(column)) != "label"]
         read = arrays.contents(rows, replace(request, drop=drop))
         if not request.label_apart and (doubt := unclear_order(files)):
-            warnings.warn(f"{doubt}. The array's attribute `files` names each row.", stacklevel=2)
+            warn(f"{doubt}. The array's attribute `files` names each row.")
     rows = image_rows(np.ascontiguousarray(read.rows), image_format, files)
     return read._replace(rows=rows, image_shape=image_format.shape)
 
@@ -105,10 +105,9 @@ def _image_paths(folder: Path) -> list[Path]:
             "for each class."
         )
     if others:
-        warnings.warn(
+        warn(
             f"In {folder}, {others[0]} is no image that can be read. Such files ({len(others):,} "
-            "in all) are left out. Unpack an archive, and convert an image to PNG or TIFF.",
-            stacklevel=2,
+            "in all) are left out. Unpack an archive, and convert an image to PNG or TIFF."
         )
     return paths
 

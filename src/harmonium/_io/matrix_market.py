@@ -2,13 +2,12 @@
 
 import io
 import re
-import warnings
 
 import numpy as np
 import scipy.io
 from scipy import sparse
 
-from harmonium._io.cells import shown
+from harmonium._common.notices import shown, warn
 from harmonium._io.opening import explained
 
 _PARTS = re.compile(rb"(?i)%%?MatrixMarket(.*)((?:\s*%.*)*+\s*+(.*))")  # the banner, then the sizes
@@ -56,9 +55,7 @@ def _merge_repeats(matrix: sparse.coo_array, words: list[bytes]) -> None:
     if b"pattern" in words:
         matrix.data[:] = 1
     elif b"general" in words:
-        warnings.warn(
-            "Some cells are listed more than once. Their values were added.", stacklevel=2
-        )
+        warn("Some cells are listed more than once. Their values were added.")
     else:
         raise ValueError(
             "its banner says that the matrix is symmetric, but it lists a cell twice, or on both "

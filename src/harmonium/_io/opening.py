@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from types import ModuleType
 
-from harmonium._io import limits
+from harmonium._common import limits
 
 Stream = io.BufferedReader | gzip.GzipFile
 _BEST_GZIP_RATIO = 1032

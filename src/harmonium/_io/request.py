@@ -6,7 +6,8 @@ from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from typing import Any, Literal, NamedTuple, Self
 
-from harmonium._io.cells import folded, shown
+from harmonium._common.notices import shown
+from harmonium._io.cells import folded
 
 Column = str | int
 

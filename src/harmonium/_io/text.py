@@ -1,7 +1,6 @@
 """Reading a table from delimited text."""
 
 import re
-import warnings
 from collections.abc import Collection, Sequence
 from functools import partial
 from itertools import islice
@@ -9,6 +8,7 @@ from itertools import islice
 import numpy as np
 import pandas as pd
 
+from harmonium._common.notices import shown, warn
 from harmonium._io import cells, header
 from harmonium._io.body import Body, TextColumn
 from harmonium._io.cells import Missing
@@ -93,7 +93,7 @@ def _check_names(names: list[str], kept: list[int]) -> None:
     seen = set()
     for at in kept if names else ():
         if not names[at] or names[at] in seen:
-            problem = f"repeats the name {cells.shown(names[at])}" if names[at] else "has no name"
+            problem = f"repeats the name {shown(names[at])}" if names[at] else "has no name"
             raise ValueError(
                 f"in the header, column {at + 1} {problem}. Give it a name of its own, "
                 f"or leave it out with drop={at} (--drop {at})."
@@ -139,10 +139,9 @@ def _as_spelt(body: Body, decimal: str, categorical: Collection[int]) -> pd.Data
 
     table = body.parse(dict.fromkeys(range(body.width), "object"), decimal, [])
     if skipped := [line for line in body.empty_lines if line < table.index[-1]]:
-        warnings.warn(
+        warn(
             f"Line {skipped[0]} has only empty cells. Such rows ({len(skipped):,} in all) are left "
-            "out. To keep one, write NA in a cell.",
-            stacklevel=2,
+            "out. To keep one, write NA in a cell."
         )
     rows = [[spelt(cell.strip(), at) for at, cell in enumerate(row)] for row in table.to_numpy()]
     return pd.DataFrame(rows, columns=body.names or None, dtype=object)
@@ -166,8 +165,7 @@ def _check_last_row(
     if len(numbers := last.index.difference(list(readers))) < width:
         above, ends = np.split(features[numbers].to_numpy(), [-1])
         if (ends > np.fmax.reduce(above)).any() and np.allclose(np.nansum(above, axis=0), ends):
-            warnings.warn(
+            warn(
                 f"The last row (line {line}) is the sum of the rows above it, and was read as "
-                "data. If it is a row of totals, remove it from the file.",
-                stacklevel=2,
+                "data. If it is a row of totals, remove it from the file."
             )

@@ -1,12 +1,11 @@
 """Choosing among the named parts of a file: its arrays, or a workbook's sheets."""
 
-import warnings
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from harmonium._io.cells import listed, shown
+from harmonium._common.notices import listed, shown, warn
 from harmonium._io.request import Request, positions_named
 
 _NOT_NUMBERS = {"c": "complex numbers", "V": "records with named fields"}
@@ -53,7 +52,7 @@ def read_variable(found: Mapping[str, Variable], request: Request) -> Any:
         fix = "Choose one with variable (--variable)" if arrays else "Save a matrix of numbers"
         raise ValueError(f"its variables are [{choices}]. {fix}, with one sample a row.")
     if len(found) > 1:
-        warnings.warn(f"Of the variables {choices}, only the matrix was read.", stacklevel=2)
+        warn(f"Of the variables {choices}, only the matrix was read.")
     return matrices[0].load()
 
 

@@ -2,14 +2,13 @@
 
 import io
 import re
-import warnings
 import zipfile
 from xml.etree import ElementTree
 
 import numpy as np
 import pandas as pd
 
-from harmonium._io.cells import shown
+from harmonium._common.notices import shown, warn
 from harmonium._io.delimited import Delimited, Fault
 from harmonium._io.opening import Stream, explained, optional
 from harmonium._io.variables import named
@@ -34,7 +33,7 @@ def read_sheet(stream: Stream, wanted: str | None) -> Delimited:
         merged, formulas = _merged_and_uncalculated(archive.read(paths[name]), is_stale)
     if len(visible) > 1:
         problem = f"Only the largest sheet, {shown(name)}, was read"
-        warnings.warn(f"{problem}. Choose one with variable (--variable).", stacklevel=2)
+        warn(f"{problem}. Choose one with variable (--variable).")
 
     cells, faults = _with_formulas(sheets[name], formulas)
     faults += _unmerge(cells, merged)

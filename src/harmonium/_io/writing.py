@@ -14,8 +14,9 @@ from typing import Any, BinaryIO
 import numpy as np
 import pandas as pd
 
+from harmonium._common.notices import shown
 from harmonium._io import atomic
-from harmonium._io.cells import escape_cell, is_text, shown
+from harmonium._io.cells import escape_cell, is_text
 from harmonium._io.fasta import SYMBOLS
 from harmonium._io.opening import optional
 

@@ -7,7 +7,7 @@ from typing import cast
 
 import numpy as np
 
-from harmonium._io.limits import check_memory, check_weights
+from harmonium._common.limits import check_memory, check_weights
 from harmonium._models.convolutional.model import FittedConvolutional
 from harmonium._models.convolutional.training import convolutional_task, initial_model
 from harmonium._training.config import OptimizerConfig

@@ -15,10 +15,10 @@ import numpy as np
 
 from harmonium._baselines.ease import EASE
 from harmonium._common.keys import Key, fold
+from harmonium._common.limits import check_weights
 from harmonium._common.linalg import blas_threads
 from harmonium._common.notices import warn
 from harmonium._common.process_group import ProcessGroup
-from harmonium._io.limits import check_weights
 from harmonium._models.ratings.data import Ratings
 from harmonium._models.ratings.fitted import FittedRatings, Predictor, TrialResult, ndcgs, quality
 from harmonium._models.ratings.model import SparseParameters

@@ -7,10 +7,9 @@ import numpy as np
 import pandas as pd
 
 from harmonium._common.blocks import blocks
-from harmonium._common.notices import warn
+from harmonium._common.notices import shown, warn
 from harmonium._estimators.base import feature_names
 from harmonium._estimators.energy import EnergyModel
-from harmonium._io.cells import shown
 from harmonium.sequences._notation import (
     HOW_TO_WRITE,
     STOP,

@@ -6,8 +6,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from harmonium._common.notices import warn
-from harmonium._io.cells import shown
+from harmonium._common.notices import shown, warn
 from harmonium._io.fasta import FIRST_RECORD, is_nucleic, site_name, synonyms
 from harmonium.sequences._sites import GAP
 

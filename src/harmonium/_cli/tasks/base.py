@@ -8,10 +8,11 @@ from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 import numpy as np
 
 import harmonium
-from harmonium._cli import outputs, terminal
+from harmonium._cli import outputs
 from harmonium._cli.options import ImageShape, Reader, Sources, Vocabulary
 from harmonium._cli.outputs import Drawers
 from harmonium._cli.terminal import Facts
+from harmonium._common.notices import warn
 from harmonium._estimators.base import Estimator, feature_names, held_out_scores
 from harmonium._estimators.columns import WeightsMixin
 from harmonium._io.pixels import files_of
@@ -71,7 +72,7 @@ class Task(ABC, Generic[M]):
             try:
                 unseen = _named("validation", self.quick_scores(rows, keywords.get("y_val")))
             except ValueError as error:  # monitoring clips values that have no likelihood
-                terminal.say(f"Warning: The validation rows have no score. {error}")
+                warn(f"The validation rows have no score. {error}")
         return unseen | _named("training", self._training_scores(X, y))
 
     def _training_scores(self, X: Any, y: Any) -> Facts:

@@ -7,10 +7,11 @@ import numpy as np
 import pandas as pd
 
 from harmonium import RBMRecommender
-from harmonium._cli import outputs, terminal
+from harmonium._cli import outputs
 from harmonium._cli.options import Sources
 from harmonium._cli.tasks.base import Inputs, Task
 from harmonium._cli.terminal import Facts
+from harmonium._common.notices import warn
 from harmonium._estimators.base import fitted_of
 from harmonium._estimators.recommender import ids_of, top_for_new_user, top_for_user, user_number
 from harmonium._io.ratings import Triples, read_ratings
@@ -64,8 +65,8 @@ class RatingsTask(Task[RBMRecommender]):
             items, predictions = top_for_new_user(model, self._given_by(user, sources), n, rank_by)
         else:
             if user_number(model, user) >= len(model.users_):
-                terminal.say(
-                    f"Warning: the model has no user {user!r}, so these are the best liked items "
+                warn(
+                    f"The model has no user {user!r}, so these are the best liked items "
                     "overall. Give a new user's ratings with --ratings."
                 )
             items, predictions = top_for_user(model, user, n, rank_by)

@@ -18,8 +18,9 @@ from harmonium._cli.options import Sources
 from harmonium._cli.tasks.base import Inputs
 from harmonium._cli.tasks.tables import TableTask
 from harmonium._cli.terminal import Facts
+from harmonium._common.notices import shown, warn
 from harmonium._estimators.supervised import Classifier, Supervised
-from harmonium._io.cells import shown, to_number
+from harmonium._io.cells import to_number
 
 S = TypeVar("S", bound=Supervised)
 
@@ -121,8 +122,8 @@ class ClassifierTask(SupervisedTask[Classifier]):
     def _metric(self, rows: Any, y: Any, method: str) -> Facts:
         labels, known = y.tolist(), set(map(_meaning, self._classes))
         if unknown := [label for label in labels if _meaning(label) not in known]:
-            terminal.say(
-                f"Warning: {len(unknown):,} of {len(labels):,} rows count as errors, as the model "
+            warn(
+                f"{len(unknown):,} of {len(labels):,} rows count as errors, as the model "
                 f"was not trained on their labels: {terminal.listed(list(dict.fromkeys(unknown)))}."
                 f" Its classes are {terminal.listed(self._classes)}."
             )

@@ -13,11 +13,12 @@ from sklearn.feature_extraction.text import CountVectorizer
 
 import harmonium
 from harmonium import RBMTopicModel
-from harmonium._cli import outputs, terminal
+from harmonium._cli import outputs
 from harmonium._cli.options import ImageShape, Reader, Sources, Vocabulary
 from harmonium._cli.outputs import Drawers
 from harmonium._cli.tasks.base import Inputs, Task
 from harmonium._cli.terminal import Facts
+from harmonium._common.notices import warn
 from harmonium._estimators.base import feature_names, resolved_of
 from harmonium._io.reading import read_corpus, read_documents
 
@@ -139,8 +140,8 @@ def _counts_over(words: Any, n_words: int, path: Path, read: Reader) -> Any:
     counts = _counter(vocabulary=words).transform(corpus)
     has_text = np.array([bool(line.strip()) for line in corpus])
     if len(unknown := np.flatnonzero(has_text & (np.diff(counts.indptr) == 0))):
-        terminal.say(
-            f"Warning: line {unknown[0] + 1} of {path} has none of the model's words. Such lines "
+        warn(
+            f"Line {unknown[0] + 1} of {path} has none of the model's words. Such lines "
             f"({len(unknown):,} of {len(corpus):,}) count as empty."
         )
     return counts

@@ -12,8 +12,8 @@ from harmonium._backends.numpy import NumpyBackend
 from harmonium._backends.protocol import Backend
 from harmonium._common.digests import digest_of_arrays
 from harmonium._common.keys import Key, fold, generator
+from harmonium._common.limits import check_result
 from harmonium._common.linalg import blas_threads, log_softmax
-from harmonium._io.limits import check_result
 from harmonium._io.model_file import Record
 from harmonium._machine import Machine
 from harmonium._models.deep.belief_network import (

@@ -8,9 +8,9 @@ import numpy as np
 from harmonium._backends.device import Device
 from harmonium._common.blocks import blocks
 from harmonium._common.keys import Key, fold, generator
+from harmonium._common.limits import check_result
 from harmonium._common.notices import warn
 from harmonium._common.progress import ProgressBar
-from harmonium._io.limits import check_result
 from harmonium._likelihood.exact import sample_exactly
 from harmonium._models.rbm.fitted import FittedRBM, ModelCache
 from harmonium._sampling.equilibrium import (

@@ -9,7 +9,7 @@ import numpy as np
 
 from harmonium._backends.protocol import Array, States
 from harmonium._common.keys import Key, fold, fold_each, generator
-from harmonium._io.limits import check_memory
+from harmonium._common.limits import check_memory
 from harmonium._machine import Machine
 from harmonium._models.rbm.config import TrainingConfig
 from harmonium._sampling.gibbs import gibbs
