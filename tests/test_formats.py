@@ -22,6 +22,7 @@ from samples import (
 )
 
 import harmonium
+from harmonium._io.model_file import read_record
 
 FOLDER = Path(__file__).parent / "formats"
 EXPECTED = json.loads((FOLDER / "expected-1.json").read_text())
@@ -91,6 +92,14 @@ def test_a_checkpoint_written_after_five_epochs_resumes(name, tmp_path, monkeypa
     assert epochs == list(range(6, n_epochs + 1))
     assert {name: values[:5] for name, values in model.history_.items()} == first_five
     assert model.score(*data) == pytest.approx(unbroken, rel=0.05)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_a_topic_models_old_checkpoint_keeps_all_of_its_chains(tmp_path):
+    model, data = checkpointed_run("topics")
+    model.fit(*data, checkpoint=tmp_path / "new", callback=lambda _: True)
+    old, new = map(read_record, [FOLDER / "topics-checkpoint-2.safetensors", tmp_path / "new"])
+    assert old["run"]["learner"].keys() == new["run"]["learner"].keys()
 
 
 def recipe(name):

@@ -12,7 +12,7 @@ from samples import clusters, quick, quick_family
 
 torch = pytest.importorskip("torch")
 
-from harmonium._backends.torch import convolution, devices, ranks  # noqa: E402
+from harmonium._backends.torch import devices, ranks, workers  # noqa: E402
 from harmonium._backends.torch.backend import TorchBackend  # noqa: E402
 from harmonium._backends.torch.replay import recorder_on  # noqa: E402
 from harmonium._backends.triton import kernels, layout  # noqa: E402
@@ -93,18 +93,18 @@ def test_no_two_graphs_share_a_workspace_of_cublas(card, monkeypatch):
 
 def test_cudnn_is_deterministic_only_while_we_use_it(monkeypatch):
     cudnn = torch.backends.cudnn
-    monkeypatch.setattr(convolution, "device_named", torch.device)
+    monkeypatch.setattr(workers, "device_named", torch.device)
     monkeypatch.setattr(cudnn, "benchmark", True)
-    with convolution.convolution_on("cuda", 2):
+    with workers.workers_on("cuda", 2):
         assert (cudnn.deterministic, cudnn.benchmark) == (True, False)
     assert (cudnn.deterministic, cudnn.benchmark) == (False, True)
 
 
 def test_only_one_thread_talks_to_an_apple_gpu(monkeypatch):
-    monkeypatch.setattr(convolution, "device_named", torch.device)
-    with convolution.convolution_on("mps", 4) as own:
+    monkeypatch.setattr(workers, "device_named", torch.device)
+    with workers.workers_on("mps", 4) as own:
         release = threading.Event()
-        jobs = [own._pool.submit(lambda: release.wait() and threading.get_ident()) for _ in "abcd"]
+        jobs = [own.pool.submit(lambda: release.wait() and threading.get_ident()) for _ in "abcd"]
         release.set()
         assert len({job.result() for job in jobs}) == 1
 

@@ -17,14 +17,16 @@ from harmonium._data.targets import Classes
 from harmonium._machine import Machine, Parameters
 from harmonium._models.deep.belief_network import BeliefNetwork, BeliefParameters, WakeSleepLearner
 from harmonium._models.deep.feed_forward import (
-    BALANCE_WEIGHT,
-    ENTROPY_WEIGHT,
     BackpropLearner,
     Dropout,
     FeedForwardNetwork,
-    SemiSupervisedLearner,
 )
 from harmonium._models.deep.link import Link, LinkParameters
+from harmonium._models.deep.semi_supervised import (
+    BALANCE_WEIGHT,
+    ENTROPY_WEIGHT,
+    SemiSupervisedLearner,
+)
 from harmonium._models.rbm import drawing
 from harmonium._models.rbm.fitted import FittedRBM
 from harmonium._models.rbm.labels import LabelledLearner, Objective, classify

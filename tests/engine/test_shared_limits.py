@@ -47,7 +47,7 @@ def test_pytorch_gets_its_threads_back():
     usual = torch.get_num_threads()
     torch.set_num_threads(3)
     try:
-        blocks = Device().convolution(), Device("torch:cpu", 1).backend()
+        blocks = Device().workers(), Device("torch:cpu", 1).backend()
         assert overlapping(*blocks, torch.get_num_threads) == (1, 1, 3, 3)
     finally:
         torch.set_num_threads(usual)

@@ -18,6 +18,8 @@ from sklearn.pipeline import make_pipeline
 
 from harmonium import ConvolutionalRBM, plot
 from harmonium._backends.device import Device
+from harmonium._machine import Parameters
+from harmonium._models.convolutional.fitted import FittedConvolutional
 
 pytest.importorskip("torch")
 
@@ -39,9 +41,8 @@ def energies(visible, filters, visible_bias, hidden_bias):
 
 @pytest.fixture
 def tiny():
-    with Device(n_threads=1).convolution() as convolution:
-        convolution.load(PARAMETERS, 2, False)
-        yield convolution
+    with Device(n_threads=1).workers() as workers:
+        yield FittedConvolutional(Parameters(*PARAMETERS), 2, None).on(workers)
 
 
 def test_pools_and_reconstructions_are_the_exact_means(tiny):
@@ -140,7 +141,7 @@ def test_flat_photographs_show_their_shape_and_keep_their_colour(shape):
 
 
 def test_shards_keep_threads_from_changing_the_model(monkeypatch):
-    monkeypatch.setattr("harmonium._backends.torch.convolution._SHARD_CELLS", 1000)
+    monkeypatch.setattr("harmonium._backends.torch.workers._SHARD_CELLS", 1000)
     models = (ConvolutionalRBM(4, n_iter=2, n_threads=n, random_state=0) for n in (1, 2))
     assert_array_equal(*(model.fit(bars()[0]).filters_ for model in models))
 
@@ -193,6 +194,6 @@ def test_large_images_are_reconstructed_without_writing_out_their_patches(monkey
     images = bars(4)[0]
     model = ConvolutionalRBM(3, n_iter=1, random_state=0).fit(images)
     expected = model.reconstruct(images)
-    monkeypatch.setattr("harmonium._backends.torch.convolution._MOST_PATCH_CELLS", 100)
+    monkeypatch.setattr("harmonium._models.convolutional.machine._MOST_PATCH_CELLS", 100)
     monkeypatch.delattr("torch.nn.functional.fold")
     np.testing.assert_allclose(model.reconstruct(images), expected, atol=1e-5)

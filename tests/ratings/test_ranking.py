@@ -16,7 +16,7 @@ import harmonium
 from harmonium import RBMRecommender
 from harmonium._baselines.ease import EASE
 from harmonium._estimators.base import fitted_of
-from harmonium._models.ratings.fitted import by_score
+from harmonium._models.ratings.ranking import by_score
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 

@@ -13,7 +13,7 @@ from harmonium import RBMTopicModel
 from harmonium._backends.numba.backend import NumbaBackend
 from harmonium._backends.numpy import NumpyBackend
 from harmonium._machine import Parameters
-from harmonium._models.replicated_softmax import fitted, training
+from harmonium._models.replicated_softmax import partition, training
 from harmonium._models.replicated_softmax.documents import Corpus, Documents
 from harmonium._models.replicated_softmax.fitted import FittedTopics
 from harmonium._models.replicated_softmax.model import LengthLadder, one_word_machine, swap_lengths
@@ -32,7 +32,7 @@ def drawn(n_words, n_hidden, spread=0.7):
 
 def model_of(parameters):
     model = RBMTopicModel(len(parameters.hidden_bias))
-    model._set_fitted(FittedTopics(parameters))
+    model._set_fitted(FittedTopics(parameters, parameters.weights.T))
     return model
 
 
@@ -81,10 +81,10 @@ def test_zero_parameters_guess_uniformly(n_hidden):
 
 
 def test_the_mean_ais_weight_is_z_at_every_length(monkeypatch):
-    monkeypatch.setattr(fitted, "_annealing_lengths", lambda n: np.array([0.0, 1, 3, 5]))
-    monkeypatch.setattr(fitted, "_N_GROUPS", 40)
+    monkeypatch.setattr(partition, "_annealing_lengths", lambda n: np.array([0.0, 1, 3, 5]))
+    monkeypatch.setattr(partition, "_N_GROUPS", 40)
     parameters = drawn(3, 4)
-    annealed = fitted.anneal_lengths(one_word_machine(NumbaBackend(), parameters), 4, 40_000, 0)
+    annealed = partition.anneal_lengths(one_word_machine(NumbaBackend(), parameters), 4, 40_000, 0)
     ratios = np.exp(annealed.estimates[:, 1:] - [log_z(parameters, n) for n in (1, 3, 5)])
     errors = ratios.std(axis=0, ddof=1) / np.sqrt(len(ratios))
     assert (abs(ratios.mean(axis=0) - 1) < 4 * errors).all()
@@ -153,7 +153,7 @@ def test_a_peak_that_no_chain_reaches_is_found_and_pushed_down():
     weights[0] = 1
     parameters = Parameters(weights, np.array([-30.0, 0, 0]), np.full(40, -0.2))
     machine, peak = one_word_machine(NumpyBackend(), parameters), 40 - 30 - 8
-    annealed = fitted.anneal_lengths(machine, 50, 8, 0)
+    annealed = partition.anneal_lengths(machine, 50, 8, 0)
     assert annealed.log_z(np.array([1000.0])) == pytest.approx(1000 * peak, rel=1e-3)
     chains = training.SearchChains(machine, {})
     pushed = [chains.advance(1.0, key) for key in range(3)][-1]

@@ -25,7 +25,7 @@ from harmonium._common.notices import warn
 from harmonium._common.process_group import SINGLE_PROCESS, ProcessGroup
 
 if TYPE_CHECKING:  # PyTorch is optional
-    from harmonium._backends.torch.convolution import Convolution
+    from harmonium._backends.torch.workers import Workers
 
 T = TypeVar("T")
 _NEWEST_TESTED_NUMBA = "0.68.1"
@@ -50,12 +50,10 @@ class Device:
         else:
             yield _compiled_backend(n_threads or _default_threads())
 
-    def convolution(self) -> AbstractContextManager["Convolution"]:
+    def workers(self) -> AbstractContextManager["Workers"]:
         if find_spec("torch") is None:
             raise ValueError("ConvolutionalRBM needs PyTorch: pip install 'harmonium[torch]'.")
-        return _torch("convolution", "").convolution_on(
-            self.name, self.n_threads or _default_threads()
-        )
+        return _torch("workers", "").workers_on(self.name, self.n_threads or _default_threads())
 
     def without_compiling(self, job: Callable[["Device"], T]) -> T:
         """Do the job with the kernels if all that it needs are compiled, or else with NumPy."""

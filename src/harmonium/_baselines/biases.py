@@ -8,6 +8,7 @@ from harmonium._io.model_file import Record
 
 _N_SWEEPS = 12
 _SHRINKAGES = (0.5, 100.0)
+_STORED = "mean", "users", "items", "user_shrinkage", "spread"
 
 
 class Biases(NamedTuple):
@@ -47,18 +48,11 @@ class Biases(NamedTuple):
         return cls(mean, of_users, of_items, shrinkages[1], float(residuals.std()) or 1.0)
 
     def record(self) -> Record:
-        return {
-            "mean": self.mean,
-            "users": self.users,
-            "items": self.items,
-            "user_shrinkage": self.user_shrinkage,
-            "spread": self.spread,
-        }
+        return {name: getattr(self, name) for name in _STORED}
 
     @classmethod
     def from_record(cls, record: Record) -> Self:
-        effects = record["mean"], record["users"], record["items"]
-        return cls(*effects, record["user_shrinkage"], record["spread"])
+        return cls(**record)
 
     def at(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
         return self.mean + self.users.take(users, mode="clip") + self.items.take(items, mode="clip")

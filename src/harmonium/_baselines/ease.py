@@ -24,6 +24,7 @@ _N_ITERATIONS = 3
 _N_QUANTILES = 201
 _DISCOUNT = 0.75  # the power of popularity by which a new user's scores are divided
 _NEGLIGIBLE = 1e-5  # variance, as a share of the largest
+_STORED = "components", "eigenvalues", "penalty", "levels", "ranks", "average"
 
 
 @dataclass(frozen=True)
@@ -89,19 +90,11 @@ class EASE:
         return np.maximum(1 - explained, _NEGLIGIBLE)
 
     def record(self) -> Record:
-        return {
-            "directions": self.components,
-            "scatter": self.eigenvalues,
-            "penalty": self.penalty,
-            "levels": self.levels,
-            "likings": self.ranks,
-            "average": self.average,
-        }
+        return {name: getattr(self, name) for name in _STORED}
 
     @classmethod
     def from_record(cls, record: Record) -> Self:
-        principal = record["directions"], record["scatter"], record["penalty"]
-        return cls(*principal, record["levels"], record["likings"], record["average"])
+        return cls(**record)
 
 
 def _as_ranks(ratings: sparse.csr_array, levels: np.ndarray, ranks: np.ndarray) -> sparse.csr_array:

@@ -20,7 +20,7 @@ from harmonium._estimators import constraints as allow
 from harmonium._estimators.base import FilePath, key_from
 from harmonium._estimators.columns import ColumnEstimator
 from harmonium._io.model_file import Record
-from harmonium._models.convolutional.model import FittedConvolutional
+from harmonium._models.convolutional.fitted import FittedConvolutional
 from harmonium._training.dataset import Dataset, data_digests
 from harmonium._tuning.convolutional import ConvolutionalSettings, fit_convolutional
 

@@ -32,7 +32,8 @@ from harmonium._estimators import constraints as allow
 from harmonium._estimators.base import Estimator, FilePath, fitted_of
 from harmonium._io.model_file import Record
 from harmonium._models.ratings.data import Ratings
-from harmonium._models.ratings.fitted import NO_ITEM, FittedRatings, quality
+from harmonium._models.ratings.fitted import FittedRatings
+from harmonium._models.ratings.ranking import NO_ITEM, quality
 from harmonium._tuning.ratings import RatingsSettings, fit_ratings, resolve_visible
 
 Top = tuple[np.ndarray, np.ndarray]  # items, and their predictions

@@ -74,8 +74,7 @@ class RBMTopicModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator
 
     `top_words` takes the training documents that drive a unit most, and of those the largest group
     that shares its words and that no other unit has taken. It ranks words by ``q * log(q / p)``,
-    where q and p are the shares of that group and of all documents that have the word. A model from
-    a file of format 1 ranks words by weight.
+    where q and p are the shares of that group and of all documents that have the word.
 
     `perplexity` runs 128 chains over 1,000 lengths, which tends to understate it, and warns of an
     error above 2%. For a figure to publish, raise `n_temperatures` until it settles. The completion
@@ -206,7 +205,7 @@ class RBMTopicModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator
         words = column_words(
             feature_names(self) if vocabulary is None else vocabulary, self.n_features_in_
         )
-        ranked = np.argsort(-self._fitted.top_word_scores, axis=1, kind="stable")[:, :n]
+        ranked = np.argsort(-self._fitted.word_scores, axis=1, kind="stable")[:, :n]
         return [[words[column] for column in columns] for columns in ranked]
 
     def _score(self, X: Any, n_temperatures: int) -> float:

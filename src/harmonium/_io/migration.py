@@ -9,10 +9,25 @@ _Record = dict[str, Any]
 # Earlier releases stored these values for a parameter that was left out, where we store "auto".
 _FORMER_DEFAULTS = {"algorithm": "pcd", "l1": 0.0, "sparsity_target": None}
 _FORMER_IN_TEMPLATE = {"algorithm": "cd", "n_gibbs_steps": 1}
+_RENAMED_IN_FORMAT_3 = {
+    "RBMRecommender": {
+        "form": "representation",
+        "codes": "hidden_means",
+        "picks": "ease",
+        "directions": "components",
+        "scatter": "eigenvalues",
+        "likings": "ranks",
+    },
+    "RBMTopicModel": {"scouts": "search_chains", "boldness": "proposal_scale"},
+}
 
 
 def migrated(record: _Record, version: int) -> _Record:
-    return _with_later_keys(_from_format_1(record) if version == 1 else record)
+    if version < 2:
+        record = _from_format_1(record)
+    if version < 3 and (names := _RENAMED_IN_FORMAT_3.get(record["kind"])):
+        record = _renamed(record, names)
+    return _with_later_keys(record)
 
 
 def may_stand_for_auto(name: str, stored: object, *, in_template: bool) -> bool:
@@ -22,6 +37,17 @@ def may_stand_for_auto(name: str, stored: object, *, in_template: bool) -> bool:
     """
     former = [*_FORMER_DEFAULTS.items(), *(_FORMER_IN_TEMPLATE.items() if in_template else ())]
     return (name, stored) in former
+
+
+def _renamed(tree: Any, names: dict[str, str]) -> Any:
+    """A key may end in a process's rank, as "scouts@1" does."""
+    if not isinstance(tree, dict):
+        return tree
+    result = {}
+    for key, branch in tree.items():
+        name, *rank = key.partition("@")
+        result["".join([names.get(name, name), *rank])] = _renamed(branch, names)
+    return result
 
 
 def _with_later_keys(record: _Record) -> _Record:
@@ -45,13 +71,15 @@ def _with_later_keys(record: _Record) -> _Record:
         if training := rbm.get("training"):
             training.setdefault("n_annealed", 0)
             training["config"] = {"l1_squared": 0.0, "chain_lifetime": 0} | training["config"]
-    if state and record["kind"] == "RBMTopicModel":
-        state.setdefault("word_scores", None)
+    if state and record["kind"] == "RBMTopicModel" and state.get("word_scores") is None:
+        state["word_scores"] = state["parameters"]["weights"].T
     if record["kind"] == "ConvolutionalRBM" and state.get("whitening"):
         state["whitening"] = {"damping": 0.0, "radius": 0.0} | state["whitening"]
     if old := state.get("predictor"):  # it may lack EASE, and say only who rated what
         old["seen"].setdefault("ratings", np.ones(len(old["seen"]["items"])))
-        state["predictor"] = {"picks": None, "blend": 0.0} | old
+        state["predictor"] = {"ease": None, "blend": 0.0} | old
+    if trial := state.get("trial"):
+        state["trial"] = {n: x for n, x in trial.items() if n not in ("merit", "shortfall")}
     return record
 
 

@@ -8,7 +8,7 @@ from typing import cast
 import numpy as np
 
 from harmonium._common.limits import check_memory, check_weights
-from harmonium._models.convolutional.model import FittedConvolutional
+from harmonium._models.convolutional.fitted import FittedConvolutional
 from harmonium._models.convolutional.training import convolutional_task, initial_model
 from harmonium._training.config import OptimizerConfig
 from harmonium._training.dataset import Dataset
@@ -55,10 +55,8 @@ def fit_convolutional(
     start = replace(start, resolved=resolved | config.resolved())
     n_epochs = _RUN.n_epochs(settings.n_iter, len(data), config.batch_size)
 
-    with run.device.convolution() as convolution:
-        task = convolutional_task(
-            start, convolution, data, validation, config, target, n_epochs, run
-        )
+    with run.device.workers() as workers:
+        task = convolutional_task(start, workers, data, validation, config, target, n_epochs, run)
         monitor = cast(LossMonitor[FittedConvolutional], task.monitor)
 
         def check(model: FittedConvolutional) -> Iterator[str]:

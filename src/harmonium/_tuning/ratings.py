@@ -20,8 +20,10 @@ from harmonium._common.linalg import blas_threads
 from harmonium._common.notices import warn
 from harmonium._common.process_group import ProcessGroup
 from harmonium._models.ratings.data import Ratings
-from harmonium._models.ratings.fitted import FittedRatings, Predictor, TrialResult, ndcgs, quality
+from harmonium._models.ratings.fitted import FittedRatings, TrialResult
 from harmonium._models.ratings.model import SparseParameters
+from harmonium._models.ratings.predictor import Predictor
+from harmonium._models.ratings.ranking import ndcgs, quality
 from harmonium._models.ratings.training import VALIDATED_USERS, TrainingSet
 from harmonium._training.config import OptimizerConfig
 from harmonium._training.loop import Snapshot, train

@@ -10,12 +10,8 @@ import numpy as np
 from harmonium._common.keys import fold
 from harmonium._models.replicated_softmax.documents import Corpus
 from harmonium._models.replicated_softmax.fitted import FittedTopics
-from harmonium._models.replicated_softmax.training import (
-    DocumentHalves,
-    TopicMonitor,
-    topic_task,
-    unigram_parameters,
-)
+from harmonium._models.replicated_softmax.monitor import DocumentHalves, TopicMonitor
+from harmonium._models.replicated_softmax.training import topic_task, unigram_parameters
 from harmonium._training.config import OptimizerConfig
 from harmonium._training.dataset import Dataset
 from harmonium._training.loop import train

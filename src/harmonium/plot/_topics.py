@@ -33,7 +33,7 @@ def topics(model: Estimator, vocabulary: Any = None, n_words: int = 8) -> Figure
     check_count("n_words", n_words)
     words = fitted(model, "top_words").top_words(vocabulary, n_words)[:MAX_TOPICS]
     n_words, n_columns = len(words[0]), min(len(words), _N_COLUMNS)
-    lengths = -np.sort(-fitted_of(model).top_word_scores)[:, :n_words]
+    lengths = -np.sort(-fitted_of(model).word_scores)[:, :n_words]
     n_rows = math.ceil(len(words) / n_columns)
     size = 2.4 * n_columns, n_rows * (0.5 + 0.19 * n_words)
     figure = plt.figure(figsize=size, layout="constrained")

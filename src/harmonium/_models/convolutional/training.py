@@ -12,7 +12,7 @@ from harmonium._backends.numpy import NumpyBackend
 from harmonium._common.keys import Key, fold, generator
 from harmonium._common.process_group import ProcessGroup
 from harmonium._machine import Parameters
-from harmonium._models.convolutional.model import FittedConvolutional
+from harmonium._models.convolutional.fitted import FittedConvolutional
 from harmonium._models.convolutional.whitening import Whitening
 from harmonium._training.batches import Batch, Batches
 from harmonium._training.config import OptimizerConfig
@@ -23,7 +23,7 @@ from harmonium._training.optimizers import Optimizer, StateDict
 from harmonium._training.run import Run
 
 if TYPE_CHECKING:  # PyTorch is optional
-    from harmonium._backends.torch.convolution import Convolution
+    from harmonium._backends.torch.workers import Workers
 
 _SPARSITY_RATE = 0.1  # a hidden bias falls by this times log(activity / target)
 _N_MONITORED = 64  # images
@@ -35,26 +35,25 @@ class ConvolutionalLearner:
     def __init__(
         self,
         model: FittedConvolutional,
-        convolution: "Convolution",
+        workers: "Workers",
         config: OptimizerConfig,
         sparsity_target: float,
         channel_means: np.ndarray,
         state: StateDict,
         group: ProcessGroup,
     ) -> None:
-        self.model, self.config, self._convolution = deepcopy(model), config, convolution
+        self.model, self.config, self._workers = deepcopy(model), config, workers
         self._target, self._channel_means, self._group = sparsity_target, channel_means, group
         self._optimizer = Optimizer(NumpyBackend(np.float32), config, state)
 
     def step(self, batch: Batch, rate_factor: float, key: Key) -> None:
-        model, optimizer, convolution = self.model, self._optimizer, self._convolution
-        model.load_into(convolution)
-        sums = convolution.contrast(model.images(batch.states), batch.weights, cast(int, key))
+        model, optimizer, images = self.model, self._optimizer, self.model.images(batch.states)
+        sums = model.on(self._workers).contrast(images, batch.weights, cast(int, key))
         self._group.all_reduce(sums)
         of_filters, of_pixels, of_hidden, activity = sums
         filters, visible_bias, hidden_bias, *_ = model.parameters
 
-        # A step in the model whose pixels are centred, and a mean over the filter's places.
+        # Centring as in `Optimizer`, but of the pixels alone. The gradient is a mean over pools.
         of_filters = of_filters - of_hidden[:, None, None, None] * self._channel_means
         gradient = of_filters / np.prod(model.pooled_shape[:2]) - self.config.weight_decay * filters
         optimizer.begin(rate_factor)
@@ -66,9 +65,8 @@ class ConvolutionalLearner:
 
     def metrics(self, model: FittedConvolutional, rows: MonitoredRows) -> Metrics:
         """The loss is the share of the images' variance that reconstructions leave."""
-        model.load_into(self._convolution)
         images = model.images(rows.values[:: len(rows.values) // _N_MONITORED + 1])
-        error = np.square(self._convolution.reconstruct(images) - images).mean()
+        error = np.square(model.on(self._workers).reconstruct(images) - images).mean()
         return {"loss": float(error / (images.var(axis=0).mean() or 1))}
 
     def parameters(self) -> Parameters:
@@ -101,7 +99,7 @@ def initial_model(
 
 def convolutional_task(
     start: FittedConvolutional,
-    convolution: "Convolution",
+    workers: "Workers",
     data: Dataset,
     validation: Dataset | None,
     config: OptimizerConfig,
@@ -115,7 +113,7 @@ def convolutional_task(
     images = start.images(MonitoredRows(data, 2000, 0).values)
     means = images.mean(axis=(0, 1, 2), dtype=np.float64).astype(np.float32)
     learner = ConvolutionalLearner(
-        start, convolution, config, sparsity_target, means, run.progress.learner, run.group
+        start, workers, config, sparsity_target, means, run.progress.learner, run.group
     )
     key = fold(run.key, "monitor")
     monitor = LossMonitor(learner.model, learner.metrics, data, validation, config, key)

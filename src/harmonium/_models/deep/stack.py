@@ -27,9 +27,9 @@ from harmonium._models.deep.feed_forward import (
     Dropout,
     FeedForwardNetwork,
     NetworkParameters,
-    SemiSupervisedLearner,
 )
 from harmonium._models.deep.link import Link, LinkParameters
+from harmonium._models.deep.semi_supervised import SemiSupervisedLearner
 from harmonium._models.examples import Examples
 from harmonium._models.inference import MissingValueModel
 from harmonium._models.rbm.config import TrainingConfig

@@ -15,7 +15,7 @@ _HELD_OUT_SHARE, _MOST_HELD_OUT = 0.1, 50_000
 class Ratings:
     """Implicit feedback has the value 1 throughout.
 
-    In ratings to score, those whom training did not see are numbered on from the model's last.
+    Users and items that training did not see have numbers past the model's last.
     """
 
     users: np.ndarray

@@ -11,13 +11,15 @@ from harmonium._common.blocks import blocks, gather
 from harmonium._common.keys import Key, fold, generator
 from harmonium._common.process_group import ProcessGroup
 from harmonium._models.ratings.data import Ratings
-from harmonium._models.ratings.fitted import FittedRatings, Predictor, quality
+from harmonium._models.ratings.fitted import FittedRatings
 from harmonium._models.ratings.model import (
     PresentRows,
     SparseLearner,
     SparseMachine,
     SparseParameters,
 )
+from harmonium._models.ratings.predictor import Predictor
+from harmonium._models.ratings.ranking import quality
 from harmonium._models.ratings.representations import REPRESENTATIONS, Factors, ImplicitFeedback
 from harmonium._training.batches import Batches
 from harmonium._training.config import OptimizerConfig, refuse_overflow
@@ -77,7 +79,7 @@ class TrainingSet:
         def result(snapshot: Snapshot[SparseParameters]) -> FittedRatings:
             trained = SparseMachine.on(backend, self.units, *snapshot.parameters)
             rates = config.learning_rate, config.weight_decay
-            return FittedRatings(predictor(trained), snapshot.history, *rates, trial=None)
+            return FittedRatings(predictor(trained), snapshot.history, *rates)
 
         def current() -> Predictor:
             refuse_overflow(machine.parameters().record(), config)

@@ -8,19 +8,14 @@ chains of different lengths swap states, which is parallel tempering at no extra
 import math
 
 import numpy as np
-from scipy import sparse
 from scipy.special import entr, expit, logit
 
 from harmonium._backends.protocol import PerLayer, Phases
-from harmonium._common.blocks import block_length
 from harmonium._common.keys import Key, fold, generator
 from harmonium._common.process_group import SINGLE_PROCESS, ProcessGroup
 from harmonium._machine import Machine, Parameters
 from harmonium._models.replicated_softmax.documents import (
     Corpus,
-    Documents,
-    WordScorer,
-    documents_of,
 )
 from harmonium._models.replicated_softmax.fitted import FittedTopics
 from harmonium._models.replicated_softmax.model import (
@@ -35,11 +30,12 @@ from harmonium._models.replicated_softmax.model import (
     swap_lengths,
     words_and_harmony,
 )
+from harmonium._models.replicated_softmax.monitor import TopicMonitor
+from harmonium._models.replicated_softmax.top_words import WordScorer
 from harmonium._training.batches import Batch, Batches
 from harmonium._training.config import OptimizerConfig
 from harmonium._training.dataset import Dataset
 from harmonium._training.loop import Snapshot, Task
-from harmonium._training.monitor import Metrics, Monitor
 from harmonium._training.optimizers import Optimizer, StateDict, gather_state, own_state
 from harmonium._training.run import Run
 
@@ -50,8 +46,7 @@ _SHORTEST_AUXILIARY = 2.0  # a length
 _N_SEARCH_CHAINS = 32
 _PENALTY = 1 / 128  # a search chain's greatest share of the gradient: one document's in a batch
 _HUBER_WIDTH = 0.1  # the excess harmony at which it has that share
-_LOOKAHEAD = 3  # it starts afresh unless this many steps like its last would reach the ceiling
-_MOST_DRAWS = 2.0**53  # of a word, when a document is halved
+_LOOKAHEAD = 3  # it restarts unless this many more steps like its last would reach the ceiling
 # Where many units start on, each learns a contrast of several subjects. That predicts no better,
 # and its top words are hard to read.
 _FIRST_ACTIVE = 2.5  # units
@@ -77,7 +72,7 @@ class SearchChains:
     def __init__(self, machine: Machine, state: StateDict) -> None:
         self._machine = machine
         start = np.zeros((_N_SEARCH_CHAINS, machine.n_hidden))
-        self._hidden = machine.backend.array(state.get("scouts", start))
+        self._hidden = machine.backend.array(state.get("search_chains", start))
 
     def advance(self, ceiling: float, key: Key) -> Phases:
         """Gives the states before the step, each weighted by the penalty's slope."""
@@ -91,7 +86,7 @@ class SearchChains:
         return Phases(words, current, _PENALTY * np.asarray(excess / _HUBER_WIDTH).clip(0, 1))
 
     def state_dict(self) -> StateDict:
-        return {"scouts": np.array(self._hidden)}
+        return {"search_chains": np.array(self._hidden)}
 
 
 class TopicLearner:
@@ -114,7 +109,7 @@ class TopicLearner:
         n_chains = len(self._lengths)
         self._hidden = backend.array(state.get("chains", np.zeros((n_chains, machine.n_hidden))))
         self._proposal_scale = backend.array(
-            state.get("boldness", np.full(n_chains, LARGEST_PROPOSAL_SCALE))
+            state.get("proposal_scale", np.full(n_chains, LARGEST_PROPOSAL_SCALE))
         )
         self._frequencies = backend.array(corpus.frequencies)
         self._activity = backend.array(state.get("activity", np.full(machine.n_hidden, 0.5)))
@@ -165,7 +160,11 @@ class TopicLearner:
         return self.machine.parameters()
 
     def state_dict(self) -> StateDict:
-        own = {"chains": self._hidden, "boldness": self._proposal_scale, "activity": self._activity}
+        own = {
+            "chains": self._hidden,
+            "proposal_scale": self._proposal_scale,
+            "activity": self._activity,
+        }
         copies = {name: np.array(x) for name, x in own.items()} | self._search_chains.state_dict()
         return gather_state(copies, self._group) | self._optimizer.state_dict()
 
@@ -194,63 +193,6 @@ def _chain_lengths(corpus: Corpus, n_chains: int) -> tuple[np.ndarray, np.ndarra
     return lengths[order], (order < n_chains) / n_chains
 
 
-class DocumentHalves:
-    """Some documents of a data set, each with its words dealt at random into two halves."""
-
-    def __init__(self, data: Dataset, n_rows: int, key: Key) -> None:
-        positions = data.pick(min(n_rows, block_length(data.rows.width)), key)
-        self.whole = Documents(documents_of(data).counts[positions])
-        self.weights = data.weights_at(positions)
-        counts = self.whole.counts
-        n_draws = np.ceil(counts.data).clip(max=_MOST_DRAWS)
-        shares = generator(fold(key, "deal")).binomial(n_draws.astype(np.int64), 0.5) / n_draws
-        shares[np.add.reduceat(shares, counts.indptr[:-1]).repeat(np.diff(counts.indptr)) == 0] = 1
-        asked, shown = (_scaled(counts, part) for part in (shares, 1 - shares))
-        self._asked, self._shown = asked.read(slice(None)), shown.read(slice(None))
-        self._shown_lengths = shown.lengths
-
-    def perplexity(self, machine: Machine) -> float:
-        asked, shown = map(machine.backend.states, (self._asked, self._shown))
-        hidden = codes(machine, shown, self._shown_lengths)
-        coupling = (machine.hidden_field(asked) * hidden).sum(axis=1)
-        energy = machine.visible.self_energy(asked) - coupling
-        surprise = np.asarray(energy + words_and_harmony(machine, hidden)[1])
-        with np.errstate(over="ignore"):
-            return float(np.exp(np.average(surprise, weights=self.weights)))
-
-
-class TopicMonitor(Monitor):
-    """How well half of a document predicts the other half.
-
-    That needs no log Z. It is not the model's perplexity, but it shows progress and overfitting.
-    """
-
-    shown = "completion_perplexity"
-
-    def __init__(
-        self, machine: Machine, train: Dataset, validation: Dataset | None, key: Key
-    ) -> None:
-        n_rows, self._machine = int(np.clip(len(train) // 8, 100, 1000)), machine
-        self.train = DocumentHalves(train, n_rows, fold(key, "train"))
-        self.validation = (
-            DocumentHalves(validation, 2000, fold(key, "validation")) if validation else None
-        )
-
-    def measure(self) -> Metrics:
-        samples = {self.shown: self.train, f"val_{self.shown}": self.validation}
-        return {name: x.perplexity(self._machine) for name, x in samples.items() if x}
-
-    def score(self, metrics: Metrics) -> float:
-        return -metrics[f"val_{self.shown}"]
-
-
-def _scaled(counts: sparse.csr_array, shares: np.ndarray) -> Documents:
-    part = counts.copy()
-    part.data *= shares
-    part.eliminate_zeros()
-    return Documents(part)
-
-
 def topic_task(
     start: Parameters,
     corpus: Corpus,
@@ -264,7 +206,7 @@ def topic_task(
 
     def result(now: Snapshot[Parameters]) -> FittedTopics:
         word_scores = scorer.scores(now.parameters.weights)
-        return FittedTopics(now.parameters, now.history, config.resolved(), word_scores)
+        return FittedTopics(now.parameters, word_scores, now.history, config.resolved())
 
     learner = TopicLearner(machine, config, corpus, run.progress.learner, run.group)
     batches = Batches(data, config.batch_size, run.backend, drawn=False)

@@ -1,10 +1,4 @@
-"""The convolutional RBM of Lee, Grosse, Ranganath and Ng (2009).
-
-    E(v, h) = -Σ_k h[k]·(W[k] * v + c[k]) - b·v,    and + ½|v|² for Gaussian pixels
-
-Each filter k has a map of hidden units, in square pools with at most one unit on. The work on
-images is in `_backends/torch/convolution.py`.
-"""
+"""A fitted convolutional RBM, which can be loaded without PyTorch."""
 
 import math
 from collections.abc import Callable, Mapping, Sequence
@@ -23,7 +17,8 @@ from harmonium._training.run import History, history_from, history_record
 from harmonium._units.layout import Layout
 
 if TYPE_CHECKING:  # PyTorch is optional
-    from harmonium._backends.torch.convolution import Convolution
+    from harmonium._backends.torch.workers import Workers
+    from harmonium._models.convolutional.machine import ConvolutionalMachine
 
 
 @dataclass(frozen=True)
@@ -53,8 +48,10 @@ class FittedConvolutional:
     def first_weights(self) -> np.ndarray:
         return self.parameters.weights.reshape(len(self.parameters.weights), -1).T
 
-    def load_into(self, convolution: "Convolution") -> None:
-        convolution.load(self.parameters[:3], self.pool_size, self.whitening is not None)
+    def on(self, workers: "Workers") -> "ConvolutionalMachine":
+        from harmonium._models.convolutional.machine import ConvolutionalMachine
+
+        return ConvolutionalMachine(workers, self.parameters, self.pool_size, bool(self.whitening))
 
     def images(self, rows: np.ndarray) -> np.ndarray:
         """As the visible units have them."""
@@ -65,22 +62,21 @@ class FittedConvolutional:
         self,
         device: Device,
         rows: Rows,
-        compute: Callable[["Convolution", np.ndarray, int], np.ndarray],
+        compute: Callable[["ConvolutionalMachine", np.ndarray, int], np.ndarray],
         *,
         gives_images: bool = False,
     ) -> np.ndarray:
-        """`compute` takes the convolution, a block of images and its first row's number."""
+        """`compute` takes the machine, a block of images and its first row's number."""
 
         def of_block(block: slice) -> np.ndarray:
             images = rows.read_dense(block).reshape(-1, *self.image_shape)
-            results = compute(convolution, self.images(images), block.start)
+            results = compute(machine, self.images(images), block.start)
             if gives_images and self.whitening:
                 results = self.whitening.undo(results, images)
             return results.reshape(len(results), -1)
 
-        with device.convolution() as convolution:
-            self.load_into(convolution)
-            width = max(rows.width, math.prod(self.pooled_shape))
+        with device.workers() as workers:
+            machine, width = self.on(workers), max(rows.width, math.prod(self.pooled_shape))
             return gather(map(of_block, blocks(len(rows), width)), len(rows), rows.dtype)
 
     def record(self) -> Record:

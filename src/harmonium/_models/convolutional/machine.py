@@ -1,50 +1,35 @@
-"""A convolutional RBM with probabilistic max pooling, on PyTorch's convolutions.
+"""The convolutional RBM of Lee, Grosse, Ranganath and Ng (2009), on PyTorch's convolutions.
 
-Arrays have the shape (images, height, width, channels). Hidden units lie in square pools, each with
-at most one on. Gaussian visible units have unit variance.
+    E(v, h) = -Σ_k h[k]·(W[k] * v + c[k]) - b·v,    and + ½|v|² for Gaussian pixels
+
+Each filter k has a map of hidden units, in square pools with at most one unit on: probabilistic
+max pooling. Arrays have the shape (images, height, width, channels).
 """
 
-from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable
 from itertools import product
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.backends import cudnn
 from torch.nn import functional, grad
 
-from harmonium._backends.torch.array import tensor_on
-from harmonium._backends.torch.devices import device_named, torch_threads
-from harmonium._common.keys import fold
-from harmonium._common.process_settings import SharedLimit
+from harmonium._backends.torch.workers import Workers
+from harmonium._machine import Parameters
 
-_SHARD_CELLS = 2**18  # hidden units of the images that a thread takes at once
 _MOST_PATCH_CELLS = 2**26  # of one image, with every place's patch written out
 
-# Either would let cuDNN give other results from run to run.
-_CUDNN_VARIATIONS = (
-    SharedLimit(lambda: cudnn.benchmark, lambda x: setattr(cudnn, "benchmark", bool(x))),
-    SharedLimit(lambda: not cudnn.deterministic, lambda x: setattr(cudnn, "deterministic", not x)),
-)
 
-
-class Convolution:
-    def __init__(self, device: torch.device, pool: ThreadPoolExecutor) -> None:
-        self._device, self._pool = device, pool
-
-    def load(
-        self,
-        parameters: tuple[np.ndarray, np.ndarray, np.ndarray],
-        pool_size: int,
-        is_gaussian: bool,
+class ConvolutionalMachine:
+    def __init__(
+        self, workers: Workers, parameters: Parameters, pool_size: int, is_gaussian: bool
     ) -> None:
-        """Filters, which have the shape of images, then the visible and the hidden biases."""
-        filters, self._visible_bias, self._hidden_bias = map(self._tensor, parameters)
+        self._workers = workers
+        filters, self._visible_bias, self._hidden_bias = map(workers.tensor, parameters[:3])
         self._filters, self._is_gaussian = _channels_first(filters), is_gaussian
         self._map_shape = np.subtract(self._visible_bias.shape[:2], filters.shape[1:3]) + 1
         self._side = min(pool_size, int(self._map_shape.max()))
+        self._n_hidden = int(self._map_shape.prod()) * len(filters)
 
     def pooled(self, images: np.ndarray) -> np.ndarray:
         """The probability that each pool has a unit on."""
@@ -72,7 +57,7 @@ class Convolution:
         """CD-1's gradient for each parameter, then each filter's mean activity in a pool."""
 
         def of_shard(rows: slice, random: torch.Generator) -> list[Tensor]:
-            data, shares = self._tensor(images[rows]), self._tensor(weights[rows])
+            data, shares = self._workers.tensor(images[rows]), self._workers.tensor(weights[rows])
             hidden = self._hidden_means(data)
             reconstruction = self._visible_means(self._draw(hidden, random))
             if self._is_gaussian:
@@ -82,18 +67,18 @@ class Convolution:
             activity = positive[2] / (hidden.shape[1] * hidden.shape[3])
             return [*map(torch.sub, positive, negative), activity]
 
-        shards = self._in_shards(of_shard, len(images), key)
+        shards = self._workers.map(of_shard, len(images), self._n_hidden, key)
         return [sum(each).cpu().numpy() for each in zip(*shards, strict=True)]
 
     def _coverage(self) -> Tensor:
         """How many places of a filter reach each pixel, as a share of the most that reach any.
 
-        Few reach the rim, so its errors would be the largest, and filters would crowd into their
-        corners. So the data stands in for the missing share, much as in Norouzi et al. (2009).
+        Few reach the rim, where large errors would draw the filters into their corners. So the data
+        stands in for the missing share, much as in Norouzi et al. (2009).
         """
         down, across = (np.convolve([1] * n, [1] * self._filters.shape[2]) for n in self._map_shape)
         counts = np.outer(down, across)
-        return self._tensor(counts[:, :, None] / counts.max())
+        return self._workers.tensor(counts[:, :, None] / counts.max())
 
     def _statistics(self, visible: Tensor, hidden: Tensor, shares: Tensor) -> list[Tensor]:
         """The derivatives of minus the energy, summed over the images."""
@@ -129,7 +114,7 @@ class Convolution:
         maps, filters = _channels_first(self._unpooled(hidden)), self._filters
         if filters.shape[1] > 3 or filters[0].numel() * self._map_shape.prod() > _MOST_PATCH_CELLS:
             inputs = functional.conv_transpose2d(maps, filters)
-        else:  # where that takes several times as long
+        else:  # with few channels, this is several times as fast
             patches = filters.flatten(1).T @ maps.flatten(2)
             inputs = functional.fold(patches, self._visible_bias.shape[:2], filters.shape[2:])
         field = _channels_last(inputs) + self._visible_bias
@@ -141,44 +126,11 @@ class Convolution:
     def _joined(
         self, compute: Callable[[Tensor, torch.Generator], Tensor], images: np.ndarray, key: int
     ) -> np.ndarray:
-        parts = self._in_shards(
-            lambda x, random: compute(self._tensor(images[x]), random), len(images), key
-        )
+        def of_shard(rows: slice, random: torch.Generator) -> Tensor:
+            return compute(self._workers.tensor(images[rows]), random)
+
+        parts = self._workers.map(of_shard, len(images), self._n_hidden, key)
         return torch.cat(parts).cpu().numpy()
-
-    def _in_shards(self, compute: Callable, n_images: int, key: int) -> list:
-        """Shards are of a fixed size, so the number of threads cannot change a result."""
-        cells = _SHARD_CELLS * (1 if self._device.type == "cpu" else 256)
-        size = max(1, cells // (int(self._map_shape.prod()) * len(self._filters)))
-
-        def run(first: int) -> object:
-            random = torch.Generator(self._device).manual_seed(fold(key, first))
-            return compute(slice(first, first + size), random)
-
-        return list(self._pool.map(run, range(0, n_images, size)))
-
-    def _tensor(self, values: np.ndarray) -> Tensor:
-        return tensor_on(self._device, values, np.float32)
-
-
-@contextmanager
-def convolution_on(name: str, n_threads: int) -> Iterator[Convolution]:
-    """Each of our threads gives PyTorch one, whose own would sum in a varying order."""
-    device = device_named("torch:cpu" if name == "cpu" else name)
-    with ExitStack() as stack:
-        stack.enter_context(torch_threads.at(1))
-        if device.type == "cuda":
-            for setting in _CUDNN_VARIATIONS:
-                stack.enter_context(setting.at(False))
-        # A GPU gains nothing from more, and on MPS two threads can abort Python.
-        n_workers = n_threads if device.type == "cpu" else 1
-        pool = stack.enter_context(ThreadPoolExecutor(n_workers, initializer=_use_one_thread))
-        yield Convolution(device, pool)
-
-
-def _use_one_thread() -> None:
-    torch.get_num_threads()  # PyTorch sets a thread up at first use, which would undo the next line
-    torch.set_num_threads(1)
 
 
 def _channels_first(images: Tensor) -> Tensor:
