@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from scipy.special import expit
 
-from harmonium import load, read_data
+from harmonium import RBM, load, read_data
 
 
 def hidden(model, rows):
@@ -106,3 +106,20 @@ def test_a_temperature_reaches_the_draws(run, refused, model):
     assert np.array_equal(np.load("cold.npy"), model.sample(30, temperature=0.3, random_state=0))
     assert "above 0" in refused("sample plain -n 3 --temperature 0")
     assert "above 0" in refused("sample plain -n 4 --temperature 0 -o cold.png")
+
+
+def test_samples_follow_the_given_cells(run, refused):
+    # Its one hidden unit ties the second pet to the last column.
+    RBM.from_parameters(
+        [[0, 20, 0, 20]],
+        [0, -10, 0, -10],
+        [-20],
+        categories=[["cat", "dog"], None, None],
+        feature_names=["pet", "old", "barks"],
+    ).save("pets")
+    rows = printed(run("sample pets -n 20 --given Pet=Dog --given 1=0 --seed 0"))
+    assert rows.drop_duplicates().to_numpy().tolist() == [["dog", 0, 1]]
+    assert "one of 'cat', 'dog', not 'cow'" in refused("sample pets -n 1 --given pet=cow")
+    assert "a number, not ''" in refused("sample pets -n 1 --given old")
+    assert "the closest is 'barks'" in refused("sample pets -n 1 --given bark=1")
+    assert "picture" in refused("sample pets -n 1 --given old=1 -o rows.png")

@@ -12,7 +12,7 @@ import scipy.io
 from numpy.testing import assert_array_equal
 from scipy import sparse
 
-from harmonium import load
+from harmonium import load, read_data
 from harmonium._cli import main
 from harmonium._io.ratings import read_ratings
 from harmonium._io.reading import read_corpus
@@ -191,3 +191,9 @@ def test_a_sheet_is_chosen_by_name(read, refusal, tmp_path):
 
 def test_a_file_without_parts_takes_no_variable(refusal):
     assert "Leave it out" in refusal("a,b\n1,2\n", variable="a")
+
+
+def test_an_archive_without_arrays_is_called_empty(tmp_path):
+    np.savez(tmp_path / "none.npz")
+    with pytest.raises(ValueError, match="an empty archive"):
+        read_data(tmp_path / "none.npz")

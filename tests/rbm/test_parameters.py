@@ -126,6 +126,8 @@ def test_weights_by_site_and_letter_refuse_another_alphabet(categories):
         ({"coding": {"scale": [1, 1, 1, 0]}}, "scale above 0"),
         ({"coding": {"shift": [1]}}, "needs a shift"),
         ({"coding": {"scales": [1] * 4}}, "scales"),
+        ({"coding": {"images": 3}}, "images must be"),
+        ({"coding": {"images": [[3, 3, 1], "", 0]}}, "for 4 values"),
         ({"feature_names": [*"aabc"]}, "4 different names"),
         ({"base_intercept": [0]}, r"shape \(4,\)"),
     ],

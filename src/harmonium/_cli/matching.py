@@ -19,9 +19,9 @@ from harmonium._estimators.columns import (
     missing_markers,
 )
 from harmonium._estimators.supervised import targets_of
-from harmonium._io.cells import folded, meaning
+from harmonium._io.cells import folded, meaning, to_number
 from harmonium._io.pixels import files_of, format_of, in_format
-from harmonium._io.request import Known
+from harmonium._io.request import Known, position_of
 
 
 def read_for(
@@ -85,6 +85,18 @@ def read_whole_for(
         return table if is_table else table.to_numpy()
 
     return rows, with_missing_filled
+
+
+def given_cell(model: ColumnEstimator, text: str) -> tuple[str | int, Any]:
+    """From COLUMN=VALUE, the column and the value as the model spells them."""
+    (column, _, cell), names = text.partition("="), feature_names(model) or []
+    at = position_of(column, model.n_features_in_, names, "--given")
+    labels = encoding_of(model).categories.get(at)
+    value = _respelt(pd.Series([cell]), labels)[0] if labels else to_number(cell)
+    if pd.isna(value) or (labels and value not in labels):
+        wanted = f"one of {listed(labels)}" if labels else "a number"
+        raise ValueError(f"--given {column}= must be followed by {wanted}, not {cell!r}.")
+    return names[at] if names else at, value
 
 
 def target_names(model: ColumnEstimator) -> list[str]:

@@ -197,12 +197,9 @@ class BoltzmannMachine(EnergyModel[FittedBoltzmann]):
         -------
         dict
         """
-        self._check_is_fitted()
-        result = exported(self._fitted, self._encoding)
-        if self._image_format:
-            result["coding"]["images"] = list(self._image_format)
+        result = exported(self)
         del result["hidden"], result["hidden_parameters"]
-        return result.pop("visible_parameters") | result | {"feature_names": names_of(self)}
+        return result.pop("visible_parameters") | result
 
     @property
     def _device(self) -> Device:

@@ -181,9 +181,7 @@ class ColumnEstimator(Estimator[T]):
         self._set_encoding(Encoding.from_record(record["encoding"]))
         if record["missing"]:
             self._missing_markers = record["missing"]
-        if record["images"]:
-            shape, *depth = record["images"]
-            self._image_format = ImageFormat(tuple(shape), *depth)
+        remember_images(self, ImageFormat.from_record(record["images"], self.n_features_in_))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

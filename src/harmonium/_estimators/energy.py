@@ -551,18 +551,7 @@ class EnergyModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, NamedUnitsM
     ) -> Dataset:
         """Check `X`. A fresh model learns its columns from it."""
         if self.__sklearn_is_fitted__():
-            hidden = self._stored.layouts[1]
-            fixed: dict[str, object] = {"n_components": hidden.width, "hidden": hidden.family}
-            if self._encoding.layout.continuous:
-                fixed["covariance_type"] = self._stored.covariance_type
-            if self._stored.is_full:
-                fixed |= {"algorithm": "pcd", "sparsity_target": None}
-            for name, had in fixed.items():
-                if getattr(self, name, had) not in (had, "auto"):
-                    raise ValueError(
-                        f"{name}={literal(getattr(self, name))}, but the model being continued has "
-                        f"{had!r}. Set it back, or start afresh with fit and warm_start=False."
-                    )
+            self._check_can_continue()
             table = self._read(X, self._encoding.categories, "X", group)
             self._encoding = widened(self._encoding, table)
         else:
@@ -570,6 +559,21 @@ class EnergyModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, NamedUnitsM
             self._check_size()
         self._follow(self._checkpointed(checkpoint, group), table)
         return weighted(rows_to_learn(table, self._encoding), sample_weight, group)
+
+    def _check_can_continue(self) -> None:
+        """Refuse parameters that contradict the fitted model."""
+        hidden = self._stored.layouts[1]
+        fixed: dict[str, object] = {"n_components": hidden.width, "hidden": hidden.family}
+        if self._encoding.layout.continuous:
+            fixed["covariance_type"] = self._stored.covariance_type
+        if self._stored.is_full:
+            fixed |= {"algorithm": "pcd", "sparsity_target": None}
+        for name, had in fixed.items():
+            if getattr(self, name, had) not in (had, "auto"):
+                raise ValueError(
+                    f"{name}={literal(getattr(self, name))}, but the model being continued has "
+                    f"{had!r}. Set it back, or start afresh with fit and warm_start=False."
+                )
 
     def _current(self) -> R:
         own = self.components_.T, self.intercept_visible_, self.intercept_hidden_

@@ -9,21 +9,7 @@ from harmonium._estimators.base import Estimator, mark_unfinished, restore
 from harmonium._io.model_file import Record, read_record
 
 # A file chooses among these, and can name no other.
-_KINDS = (
-    "RBM",
-    "BoltzmannMachine",
-    "ConditionalRBM",
-    "ConvolutionalRBM",
-    "DBM",
-    "DBN",
-    "DBNClassifier",
-    "DBNRegressor",
-    "DeepAutoencoder",
-    "RBMClassifier",
-    "RBMImputer",
-    "RBMRecommender",
-    "RBMTopicModel",
-)
+_KINDS = [name for name in harmonium.__all__ if name[0].isupper()]
 
 
 def load(path: str | os.PathLike[str]) -> Estimator:

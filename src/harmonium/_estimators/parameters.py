@@ -15,6 +15,10 @@ from harmonium._data.column_types import InputRange, resolve_range
 from harmonium._data.encoding import Encoding
 from harmonium._data.validation import finite_floats
 from harmonium._estimators import constraints as allow
+from harmonium._estimators.base import feature_names, fitted_of
+from harmonium._estimators.columns import encoding_of, image_format_of
+from harmonium._estimators.energy import EnergyModel
+from harmonium._io.pixels import ImageFormat
 from harmonium._machine import Parameters
 from harmonium._models.rbm.fitted import FittedRBM
 from harmonium._units.gaussian import FULL
@@ -23,9 +27,12 @@ from harmonium._units.layout import Layout
 _HOW_TO_LIST = "categories must be one alphabet, or a list or None for each column."
 
 
-def exported(fitted: FittedRBM, encoding: Encoding) -> dict[str, Any]:
+def exported(model: EnergyModel) -> dict[str, Any]:
     """Copies of the numbers, under the names that `RBM.from_parameters` takes."""
-    own, coding = fitted.parameters, encoding.record()
+    fitted = fitted_of(model)
+    own, coding = fitted.parameters, encoding_of(model).record()
+    if images := image_format_of(model):
+        coding["images"] = list(images)
     families, categories = coding.pop("families"), dict(coding.pop("categories"))
     base = fitted.training and fitted.training.base(fitted.layouts[0])
     return deepcopy(
@@ -40,6 +47,7 @@ def exported(fitted: FittedRBM, encoding: Encoding) -> dict[str, Any]:
             "categories": list(map(categories.get, range(len(families)))) if categories else None,
             "coding": coding,
             "base_intercept": fitted.cache.valid_for(own).base if base is None else base,
+            "feature_names": feature_names(model),
         }
     )
 
@@ -66,7 +74,29 @@ def check_letters(shape: tuple[int, ...], layout: Layout) -> None:
         )
 
 
-def family_parameters(given: Any, layout: Layout, name: str, **which: bool) -> dict[str, Any]:
+def checked_names(given: Any, width: int) -> list[str] | None:
+    names = None if given is None else list(map(str, given))
+    if names is not None and not len(names) == len(set(names)) == width:
+        raise ValueError(f"feature_names must be {width} different names, one for each column.")
+    return names
+
+
+def fitted_from(
+    arrays: Parameters, layouts: tuple[Layout, Layout], of_visible: Any, of_hidden: Any, base: Any
+) -> FittedRBM:
+    parameters = arrays._replace(
+        of_visible=_family_parameters(of_visible, layouts[0], "visible_parameters"),
+        of_hidden=_family_parameters(of_hidden, layouts[1], "hidden_parameters", scales=False),
+    )
+    fitted, shape = FittedRBM(layouts, parameters), arrays.visible_bias.shape
+    if base is not None:
+        if (base := finite_floats(base, "base_intercept")).shape != shape:
+            raise ValueError(f"base_intercept must have shape {shape}, or be left out.")
+        fitted.cache.valid_for(parameters).base = base
+    return fitted
+
+
+def _family_parameters(given: Any, layout: Layout, name: str, **which: bool) -> dict[str, Any]:
     """Those that are left out take their initial values. `which` is for `initial_parameters`."""
     values = layout.initial_parameters(**which)
     if isinstance(given, Mapping) and set(given) == {FULL} and name == "visible_parameters":
@@ -97,7 +127,7 @@ def _precision_matrix(given: Any, width: int) -> np.ndarray:
 
 def encoding_from(
     n_units: int, visible: Any, categories: Any, coding: Any, input_range: InputRange
-) -> Encoding:
+) -> tuple[Encoding, ImageFormat | None]:
     labels = _labels_by_column(categories, n_units)
     if isinstance(visible, str):
         visible = [visible] * len(labels)
@@ -119,7 +149,7 @@ def encoding_from(
         np.where(is_bit, high - low, 1.0),
         {column: own for column, own in enumerate(labels) if own},
     )
-    return plain if coding is None else _coded(plain, coding)
+    return (plain, None) if coding is None else _coded(plain, coding)
 
 
 def _labels_by_column(categories: Any, n_units: int) -> list[list[Any] | None]:
@@ -142,11 +172,12 @@ def _labels_by_column(categories: Any, n_units: int) -> list[list[Any] | None]:
     return labels
 
 
-def _coded(plain: Encoding, coding: Any) -> Encoding:
+def _coded(plain: Encoding, coding: Any) -> tuple[Encoding, ImageFormat | None]:
     width, fix = len(plain.families), "Give shift and scale, or what to_parameters gave."
     try:
-        given = _with_arrays(deepcopy(dict(coding)))
-        encoding = Encoding.from_record(plain.record() | given)
+        given = deepcopy(dict(coding))
+        images = ImageFormat.from_record(given.pop("images", None), width)
+        encoding = Encoding.from_record(plain.record() | _with_arrays(given))
         if unknown := given.keys() - encoding.record().keys():
             raise KeyError(*unknown)
         is_whole = encoding.shift.shape == encoding.scale.shape == (width,)
@@ -159,7 +190,7 @@ def _coded(plain: Encoding, coding: Any) -> Encoding:
         encoding.decode(encoding.encode(np.zeros((1, width)), float), drawn=True)
     except (AttributeError, LookupError, TypeError, ValueError) as error:
         raise ValueError(f"coding does not fit {width} columns ({error}). {fix}") from error
-    return encoding
+    return encoding, images
 
 
 def _with_arrays(part: Any) -> Any:

@@ -10,23 +10,19 @@ from numpy.typing import ArrayLike
 from harmonium._backends.numpy import NumpyBackend
 from harmonium._common.limits import check_weights
 from harmonium._data.encoding import Encoding
-from harmonium._data.validation import (
-    finite_floats,
-)
 from harmonium._estimators import constraints as allow
-from harmonium._estimators.base import feature_names
 from harmonium._estimators.columns import WeightsMixin, remember_images
 from harmonium._estimators.energy import EnergyModel
 from harmonium._estimators.parameters import (
     check_letters,
     checked_arrays,
+    checked_names,
     encoding_from,
     exported,
-    family_parameters,
+    fitted_from,
 )
 from harmonium._export.network import ForwardPass
 from harmonium._io.model_file import Record
-from harmonium._io.pixels import ImageFormat
 from harmonium._machine import Machine
 from harmonium._models.deep.link import LinkParameters
 from harmonium._models.examples import Examples
@@ -315,28 +311,12 @@ class RBM(EnergyModel[FittedRBM], WeightsMixin[FittedRBM]):
         settings_of(model)
         if model.n_components not in (n_hidden, "auto"):
             raise ValueError(f"The arrays have {n_hidden} hidden units. Leave n_components out.")
-        if isinstance(coding, Mapping) and "images" in coding:
-            shape, *depth = (coding := dict(coding)).pop("images")
-            remember_images(model, ImageFormat(tuple(shape), *depth))
-        encoding = encoding_from(n_units, visible, categories, coding, model.input_range)
+        encoding, images = encoding_from(n_units, visible, categories, coding, model.input_range)
         check_letters(np.shape(components), encoding.layout)
-        names = None if feature_names is None else list(feature_names)
-        width = len(encoding.families)
-        if names is not None and not len(names) == len(set(map(str, names))) == width:
-            raise ValueError(f"feature_names must be {width} different names, one for each column.")
-        below, above = layouts = encoding.layout, Layout.uniform(model.hidden, n_hidden)
-        arrays = arrays._replace(
-            of_visible=family_parameters(visible_parameters, below, "visible_parameters"),
-            of_hidden=family_parameters(
-                hidden_parameters, above, "hidden_parameters", scales=False
-            ),
-        )
-        fitted = FittedRBM(layouts, arrays)
-        if base_intercept is not None:
-            if (base := finite_floats(base_intercept, "base_intercept")).shape != (n_units,):
-                raise ValueError(f"base_intercept must have shape {(n_units,)}, or be left out.")
-            fitted.cache.valid_for(arrays).base = base
-        make_fitted(model, encoding, names and list(map(str, names)), fitted)
+        layouts = encoding.layout, Layout.uniform(model.hidden, n_hidden)
+        fitted = fitted_from(arrays, layouts, visible_parameters, hidden_parameters, base_intercept)
+        make_fitted(model, encoding, checked_names(feature_names, len(encoding.families)), fitted)
+        remember_images(model, images)
         if not (isinstance(visible, str) and visible == "auto" and categories is None):
             model.visible = model.visible_
         return model
@@ -352,11 +332,7 @@ class RBM(EnergyModel[FittedRBM], WeightsMixin[FittedRBM]):
         dict
             Of NumPy arrays, text and numbers, some of them in lists and dicts.
         """
-        self._check_is_fitted()
-        result = exported(self._fitted, self._encoding)
-        if self._image_format:
-            result["coding"]["images"] = list(self._image_format)
-        return result | {"feature_names": feature_names(self)}
+        return exported(self)
 
     def inverse_transform(self, H: ArrayLike) -> np.ndarray:
         """Give the mean of each visible unit, in the units of the training data.

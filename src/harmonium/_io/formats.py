@@ -75,9 +75,11 @@ _REFUSED = [
 def identified(stream: Stream, encoding: str | None) -> tuple[str, bytes]:
     """The name of the format and, unless it is binary, its text in UTF-8."""
     start = stream.peek(512)[:512]
-    if start.startswith(b"PK\x03\x04"):
+    if start.startswith((b"PK\x03\x04", b"PK\x05\x06")):
         with explained("archive"), zipfile.ZipFile(stream) as archive:
             sizes = {member.filename: member.file_size for member in archive.infolist()}
+        if not sizes:
+            raise ValueError(f"it is an empty archive. {_AS_ARRAY}")
         check_unpacked(sum(sizes.values()))
         stream.seek(0)
         if kind := next((name for name in _ZIPPED if _ZIPPED[name] in sizes), None):

@@ -21,6 +21,19 @@ class ImageFormat(NamedTuple):
     def of_stack(cls, shape: Sequence[int]) -> Self:
         return cls((*map(int, shape), 1)[: max(3, len(shape))])
 
+    @classmethod
+    def from_record(cls, record: Any, width: int) -> Self | None:
+        """That of rows with so many columns, if they are images."""
+        match record:
+            case None:
+                return None
+            case [[*shape], str(dtype), int() | float() as white] if _is_shape(shape, width):
+                return cls(tuple(shape), dtype, white)
+        raise ValueError(
+            f"images must be [[height, width, channels], dtype, white] for {width} values, not "
+            f"{record!r}"
+        )
+
     def __str__(self) -> str:
         height, width, *rest = self.shape
         colour = {1: "grey", 3: "colour"}.get(rest[0]) if len(rest) == 1 else None
@@ -40,6 +53,11 @@ class ImageRows(np.ndarray):
     def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
         """Arithmetic changes the scale, so it gives a plain array."""
         return array[()] if return_scalar else array.view(np.ndarray)
+
+
+def _is_shape(sides: list[Any], width: int) -> bool:
+    are_counts = all(isinstance(side, int) and side > 0 for side in sides)
+    return are_counts and len(sides) > 1 and math.prod(sides) == width
 
 
 def image_rows(rows: Any, image_format: ImageFormat, files: Sequence[str] = ()) -> ImageRows:

@@ -88,7 +88,7 @@ def choose_settings(settings: RBMSettings, data: Dataset, run: Run[FittedRBM]) -
     def trial(candidate: _Candidate) -> Score:
         aside = new_run()
         start = planned(replace(brief, **candidate._asdict()), kept, key, None)
-        title = "trial of {} units, decay {:.2g}, l1 {:.2g}".format(*candidate)
+        title = "trial of width {}, decay {:.2g}, l1 {:.2g}".format(*candidate)
         task = replace(rbm_task(start, kept, None, aside), monitor=Monitor(), title=title)
         return _score(train(task, aside), held_out, run, key)
 

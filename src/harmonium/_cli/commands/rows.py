@@ -141,9 +141,13 @@ def sample(
     seed: Seed = None,
     shape: Shape = None,
     force: Force = False,
+    given: Annotated[
+        list[str] | None,
+        Option(metavar="COLUMN=VALUE", help="A cell that every row shares. Repeatable."),
+    ] = None,
 ) -> None:
     """Draw new rows from a model."""
     outputs.check_rows(out, [model_file], force)
-    flags = {"label": label, "temperature": temperature}
-    given = {name: value for name, value in flags.items() if value is not None}
-    tasks.load(model_file).sample(n_samples, seed, out, shape, **given)
+    flags = {"label": label, "temperature": temperature, "given": given or None}
+    chosen = {name: value for name, value in flags.items() if value is not None}
+    tasks.load(model_file).sample(n_samples, seed, out, shape, **chosen)

@@ -22,6 +22,7 @@ M = TypeVar("M", bound=Estimator)
 
 _ONLY_FOR = {
     "columns": "a recommender",
+    "given": "an RBM or a Boltzmann machine",
     "label": "a classifier",
     "labels": "a classifier or a regressor",
     "method": "an RBM or a Boltzmann machine",

@@ -12,7 +12,7 @@ from sklearn.utils import resample
 import harmonium
 from harmonium._cli import outputs
 from harmonium._cli.labels import of_folders
-from harmonium._cli.matching import read_for, read_like
+from harmonium._cli.matching import given_cell, read_for, read_like
 from harmonium._cli.options import ImageShape, Sources, Vocabulary
 from harmonium._cli.outputs import Drawers, Drawing
 from harmonium._cli.tasks.base import Inputs, Task
@@ -79,6 +79,10 @@ class TableTask(Task[C]):
         model, options = self._generator.set_params(verbose=1), flags | {"random_state": seed}
         if (label := flags.get("label")) is not None:
             options["label"] = {str(own): own for own in self._classes}.get(label, label)
+        if "given" in flags:
+            if outputs.is_picture(out):
+                raise ValueError("--given does not apply to a picture. Write a .csv or .npy file.")
+            options["given"] = dict(given_cell(model, text) for text in flags["given"])
         if outputs.is_picture(out):
             outputs.save_picture(self._draw_samples(n, shape, options), out)
         else:

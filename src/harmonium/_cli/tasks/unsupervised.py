@@ -109,7 +109,7 @@ class DBMTask(DBNTask):
 
 
 class RBMTask(FeatureTask["RBM | harmonium.RBMImputer"]):
-    own_flags: ClassVar = ("method", "temperature")
+    own_flags: ClassVar = ("given", "method", "temperature")
 
     def log_likelihoods(self, sources: Sources, method: str) -> tuple[Any, np.ndarray]:
         rows, _ = self._read(sources)
