@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from samples import clusters, hidden, quick, quick_deep, same_weights, table
+from samples import clusters, hidden, quick, quick_deep, same_weights, table, tastes
 
-from harmonium import RBMImputer, plot
+from harmonium import RBMImputer, RBMRecommender, plot
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
@@ -71,3 +71,9 @@ def test_targets_may_be_its_columns(make):
     model = quick_deep("hybrid", n_iter=2)
     expected = model.fit(X, y["home"]).predict_proba(X)
     assert_allclose(model.fit(make(X), make(y)["home"]).predict_proba(make(X)), expected)
+
+
+def test_the_columns_of_ratings_are_found_by_name(make):
+    ratings = tastes()[0][["item", "user", "rating"]]
+    model = RBMRecommender(2, n_iter=1, weight_decay=0.1).fit(make(ratings))
+    assert (len(model.users_), len(model.items_)) == (80, 40)

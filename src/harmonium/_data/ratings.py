@@ -9,7 +9,9 @@ import pandas as pd
 from scipy import sparse
 
 from harmonium._common.notices import warn
+from harmonium._data.containers import standard_form
 from harmonium._data.ids import Ids, UsersAndItems
+from harmonium._data.wild_ratings import are_tame, warn_of_other_scale, without_wild
 from harmonium._io.rating_columns import Triples, find_columns
 from harmonium._io.ratings import read_ratings
 from harmonium._models.ratings.data import Ratings
@@ -17,7 +19,6 @@ from harmonium._models.ratings.data import Ratings
 _FIX = "Give just the columns user, item and perhaps rating, by those names"
 _FEW_LEVELS = 21  # of a rating scale
 _FEW_PAIRS = 20
-_WILD_FACTOR = 6  # a rating is wild if its size is more than this times that of any other
 
 
 def triples_of(ratings: Any, y: Any, name: str, known: Sequence[str] = ()) -> Triples:
@@ -45,7 +46,7 @@ def _read(path: Any, known: Sequence[str]) -> Triples:
 
 
 def _from_table(ratings: Any, name: str, known: Sequence[str]) -> Triples:
-    table = _as_table(ratings, name)
+    table = _as_table(standard_form(ratings), name)
     names = [label if isinstance(label, str) else "" for label in table.columns]
     try:
         positions = find_columns(names, table, known, _FIX)
@@ -145,7 +146,7 @@ def _report_clashes(triples: Triples, overruled: np.ndarray, n_ids: int) -> None
 def check_rows_are_users(matrix: Any, given: Ratings, ids: UsersAndItems, seen: Any) -> None:
     """A matrix's row numbers are its user IDs, so a splitter that takes some rows renames them.
 
-    Its pairs then meet those of training by chance. True ones are new, or else repeat them.
+    Some of its pairs then match training's by chance. True pairs would be all new or all old.
     """
     trained = Ratings.in_matrix(seen, given.shape)
     _, ours, theirs = np.intersect1d(given.cells(), trained.cells(), return_indices=True)
@@ -170,62 +171,6 @@ def like_training(triples: Triples, name: str, *, implicit: bool) -> Triples:
             f"The model predicts ratings, but {name} has none. Give (user, item, rating) rows."
         )
     return triples
-
-
-def without_wild(triples: Triples, name: str, scale: np.ndarray | None = None) -> Triples:
-    """Drop codes for "unrated", such as -999: those far from `scale`, or else from the rest."""
-    users, items, values, names = triples
-    if values is None:
-        return triples
-    limit = _own_limit(values) if scale is None else _limit_of(scale)
-    if (kept := np.abs(values) <= limit).all():
-        return triples
-    if not kept.any():
-        raise ValueError(f"No rating of {name} is near the model's scale. Rescale them.")
-    _warn_of_wild(values, kept, name)
-    return Triples(users[kept], items[kept], values[kept], names)
-
-
-def refuse_wild(values: np.ndarray, scale: np.ndarray) -> None:
-    if not (kept := np.abs(values) <= _limit_of(scale)).all():
-        raise ValueError(
-            f"{_name_wild(values, kept, 'ratings')}, whose scale is {scale[0]:g} to {scale[-1]:g}. "
-            "An unrated item needs no row, so drop such rows. If the scale has changed, fit afresh."
-        )
-
-
-def _limit_of(scale: np.ndarray) -> float:
-    return _WILD_FACTOR * float(np.abs(scale).max()) or np.inf
-
-
-def _own_limit(values: np.ndarray) -> float:
-    """The size below the first wide gap. A code may fill most rows, so each size counts once."""
-    sizes = np.unique(np.abs(pd.unique(values)))
-    n_below = np.arange(1, len(sizes))
-    # One or two levels say little of a scale: a view may count 1, and a purchase 20.
-    is_gap = sizes[1:] > (_WILD_FACTOR + 50 / n_below**2) * sizes[:-1]
-    is_gap &= (sizes[:-1] > 0) & (2 * n_below >= len(sizes))
-    return float(sizes[is_gap.argmax()]) if is_gap.any() else np.inf
-
-
-def _name_wild(values: np.ndarray, kept: np.ndarray, name: str) -> str:
-    row = kept.argmin()
-    return f"In row {row} of {name}, the rating {values[row]:g} is far from the others"
-
-
-def _warn_of_wild(values: np.ndarray, kept: np.ndarray, name: str) -> None:
-    warn(
-        f"{_name_wild(values, kept, name)}. Such rows ({np.count_nonzero(~kept):,} in all) count "
-        "as unrated. For counts, such as plays, use visible='implicit' (--visible implicit)."
-    )
-
-
-def warn_of_other_scale(values: np.ndarray, scale: np.ndarray) -> None:
-    if len(outside := values[(values < scale[0]) | (values > scale[-1])]):
-        warn(
-            f"The rating {outside[0]:g} is outside the model's scale, {scale[0]:g} to "
-            f"{scale[-1]:g}. Check that these ratings are on the same one."
-        )
 
 
 def to_score(
@@ -297,8 +242,7 @@ def new_user_ratings(
         warn("The model knows none of these items, so it recommends as for an unknown user.")
     if implicit:
         kept &= scores > 0
-    if not (is_tame := np.abs(scores) <= _limit_of(scale)).all():
-        _warn_of_wild(scores, is_tame, "ratings")
+    is_tame = are_tame(scores, scale)
     kept &= is_tame
     warn_of_other_scale(scores[is_tame], scale)
     numbers, first = np.unique(numbers[kept], return_index=True)

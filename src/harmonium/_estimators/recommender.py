@@ -20,14 +20,12 @@ from harmonium._data.ratings import (
     like_training,
     new_user_ratings,
     numbered_pairs,
-    refuse_wild,
     to_learn,
     to_score,
     triples_of,
     warn_if_mostly_unknown,
-    warn_of_other_scale,
-    without_wild,
 )
+from harmonium._data.wild_ratings import refuse_wild, warn_of_other_scale, without_wild
 from harmonium._estimators import constraints as allow
 from harmonium._estimators.base import Estimator, FilePath, fitted_of
 from harmonium._io.model_file import Record
@@ -149,10 +147,6 @@ class RBMRecommender(Estimator[FittedRatings]):
             Called with the model after each epoch. A true result stops the run.
         checkpoint : str or path-like, optional
             A file that is written as training goes, and resumed from if it holds this run.
-
-        Returns
-        -------
-        self
         """
         with self._fitting(X_val=X_val, callback=callback, checkpoint=checkpoint) as group:
             triples = triples_of(ratings, y, "ratings")
@@ -186,10 +180,6 @@ class RBMRecommender(Estimator[FittedRatings]):
         ----------
         ratings, y
             As in `fit`.
-
-        Returns
-        -------
-        self
         """
         if not self.__sklearn_is_fitted__():
             return self.fit(ratings, y)
@@ -385,7 +375,7 @@ def ids_of(model: RBMRecommender) -> UsersAndItems:
 
 
 def user_number(model: RBMRecommender, user: Hashable) -> int:
-    """Past the last for an unknown user."""
+    """An unknown user gets a number past the last."""
     allow.check("user", user, _ONE_ID)
     return int(ids_of(model).users.numbers(pd.Series([user]))[0])
 
