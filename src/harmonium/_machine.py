@@ -74,9 +74,8 @@ class Parameters(NamedTuple):
 class Machine:
     """Weights and two layers on one back end. Training changes their arrays in place."""
 
-    is_restricted: ClassVar[bool] = (
-        True  # whether each layer's units are independent given the other
-    )
+    # Whether each layer's units are independent, given the other layer.
+    is_restricted: ClassVar[bool] = True
 
     backend: Backend
     weights: Weights

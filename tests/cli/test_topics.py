@@ -33,7 +33,7 @@ def test_from_a_text_file_to_topics_codes_and_perplexity(run, posts):
     first = pd.DataFrame(documents()[0][:1], columns=WORDS)
     assert codes.iloc[0].tolist() == pytest.approx(model.transform(first)[0], abs=1e-5)
     assert (codes[1:] == 0.5).all(axis=None)
-    assert "line 3" in result.err
+    assert "Line 3" in result.err
 
     assert json.loads(run("score model posts.txt --json").out)["perplexity"] < 16
     assert json.loads(run("info model --json").out)["words"] == 24

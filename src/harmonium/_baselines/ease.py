@@ -51,7 +51,7 @@ class EASE:
         return cls(components, eigenvalues, penalty, levels, ranks, average)
 
     def user_factors(self, ratings: sparse.csr_array) -> np.ndarray:
-        """For each row, what `item_factors` multiply. Its length is the root of the items' number.
+        """For each row, the vector that `item_factors` multiply. Its length is sqrt(items).
 
         Each user is credited with one average item, so that one with no ratings gets popular ones.
         """
@@ -113,7 +113,7 @@ def _leading_eigenvectors(
     for _ in range(_N_ITERATIONS + 1):
         basis = np.ascontiguousarray(linalg.qr(image, mode="economic")[0])
         image = np.zeros_like(basis)
-        # Blocks are long, as each visits all of `image`.
+        # Blocks are long, as each one updates all of `image`.
         for block in blocks(tall.shape[0], basis.shape[1] // 8):
             image += (part := tall[block]).T @ (part @ basis)
     eigenvalues, rotation = np.linalg.eigh((basis.T @ image).astype(np.float64))

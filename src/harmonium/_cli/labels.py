@@ -28,6 +28,14 @@ from harmonium._io.request import positions_named
 _NO_NAMES = ("", "Unnamed: 0")  # above the row index of pandas or R
 
 
+class _Evidence(NamedTuple):
+    """That a column names the images, with the weightiest sign first."""
+
+    n_images: int  # that it names
+    has_suffixes: bool
+    is_titled: bool  # unlike a row index
+
+
 class _Names(NamedTuple):
     """The column of a file of labels that names the images."""
 
@@ -35,6 +43,7 @@ class _Names(NamedTuple):
     cells: list[str]  # from any header on
     rows: list[list[int]]  # for each image, the cells that name it
     others: list[int]  # the positions of the columns that may hold labels
+    evidence: _Evidence
 
 
 def read_labels(path: Path, read: Reader, columns: Sequence[str], rows: Any, data: Path) -> Any:
@@ -77,15 +86,16 @@ def of_folders(rows: Any, data: Path, known: Sequence[object] = ()) -> pd.DataFr
 def _names_in(
     path: Path, read: Reader, targets: Sequence[str], files: Sequence[str], data: Path
 ) -> _Names | None:
+    """The column that best names the images, if any does."""
     read, columns, width = _all_cells(path, read, len(files))
     n_wanted = min(len(files), len(columns[0]))
-    ranked: list[tuple[tuple[int, bool, bool], _Names]] = []
+    found: list[_Names] = []
     for at, cells in enumerate(columns):
         has_suffixes = any(map(has_image_suffix, cells))
         is_target = {folded(cells[0]), str(at), str(at - width)} & set(map(folded, targets))
         # Labels repeat, so few columns need the slow search.
         may_be_ids = not is_target and len(columns) > 1 and 2 * len(set(cells)) > n_wanted
-        is_settled = any(rank[:2] == (len(files), True) for rank, _ in ranked)
+        is_settled = any(names.evidence[:2] == (len(files), True) for names in found)
         if not has_suffixes and (is_settled or not may_be_ids):
             continue
         rows = rows_naming(data, files, cells)
@@ -97,9 +107,9 @@ def _names_in(
             is_data = 0 in used or has_image_suffix(cells[0]) or re.search(r"\d", cells[0])
             settled = replace(read, header=is_index or not is_data)
             others = [n for n in range(width) if n != at and (n or columns[0][0] not in _NO_NAMES)]
-            rank = sum(map(bool, rows)), has_suffixes, not is_index
-            ranked.append((rank, _Names(settled, cells, rows, others)))
-    best = [names for rank, names in ranked if rank == max(rank for rank, _ in ranked)]
+            evidence = _Evidence(sum(map(bool, rows)), has_suffixes, not is_index)
+            found.append(_Names(settled, cells, rows, others, evidence))
+    best = [names for names in found if names.evidence == max(x.evidence for x in found)]
     if any(names.rows != best[0].rows for names in best):
         raise ValueError(
             f"Two columns of {path} could name the images, and they disagree. Remove one, or name "

@@ -36,7 +36,7 @@ def rescue(model: Estimator, out: Path, checkpoint: Path | None) -> str:
 
 
 def is_of_run(path: Path, checkpoint: Path) -> bool:
-    """Unlike a comparison of weights, this holds after a resumed run has moved on and died."""
+    """By the file's mark. Its weights would differ once a resumed run had moved on."""
     record = _record_in(path)
     mark = record.get("unfinished") or record.get("unscored")
     return mark in ({"checkpoint": checkpoint.name}, _run_in(checkpoint))
@@ -57,6 +57,6 @@ def _record_in(path: Path) -> Record:
 
 
 def _name_beside(out: Path, checkpoint: Path | None) -> Path:
-    """One that is free, or that this run took when it was last interrupted."""
+    """A name that is free, or that this run took when it was last interrupted."""
     names = (out.with_stem(f"{out.stem}-unfinished-{number}") for number in count(1))
     return next(x for x in names if not x.exists() or (checkpoint and is_of_run(x, checkpoint)))

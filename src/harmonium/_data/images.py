@@ -81,7 +81,7 @@ def _guessed(rows: np.ndarray) -> Shape:
         )
         if pixel == 1 or not is_grid:
             return is_grid and is_peak(line, 1)
-        # Colours are much alike, but the maps of different filters are not.
+        # Neighbouring colour channels are alike, but the maps of different filters are not.
         are_channels = is_peak(pixel, 1) and (
             pixel == 3 or likeness[pixel] > 2 * likeness[pixel - 1]
         )

@@ -53,7 +53,7 @@ def refuse_doubtful_text(column: pd.Series, labels: list[Any]) -> None:
 
 
 def warn_of_numbered_ids(frame: pd.DataFrame, asked: list[str]) -> None:
-    """Whole numbers that never repeat, by a name or in a range too narrow for chance."""
+    """Whole numbers that never repeat, with an ID's name or in too narrow a range for chance."""
     if len(frame) <= _FEW_CATEGORIES:
         return
     for (name, column), family in zip(frame.iloc[:_ROWS_CHECKED].items(), asked, strict=True):
@@ -72,7 +72,7 @@ def warn_of_numbered_ids(frame: pd.DataFrame, asked: list[str]) -> None:
 def warn_of_codes(rows: np.ndarray) -> None:
     """Whole numbers that stand for letters, as in an alignment.
 
-    Next to a common amount lie other common amounts. The order of codes is as good as random.
+    A histogram of amounts is smooth, and one of codes is as jagged as a random order.
     """
     codes = np.unique(rows[~np.isnan(rows)])
     if rows.shape[1] < _FEWEST_SITES or len(codes) not in _ALPHABET_SIZES or (codes % 1).any():

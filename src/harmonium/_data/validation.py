@@ -19,7 +19,7 @@ from harmonium._rows import Rows
 from harmonium._training.dataset import Dataset
 from harmonium._units.layout import Layout
 
-_FEW_CELLS = 3  # say nothing of a table's scale
+_FEW_CELLS = 3  # so few say nothing of a table's scale
 
 
 def rows_to_learn(table: Table, encoding: Encoding) -> Rows:

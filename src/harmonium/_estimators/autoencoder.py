@@ -54,17 +54,7 @@ class DeepAutoencoder(Unsupervised):
     verbose: int = 0
 
     def score(self, X: ArrayLike, y: object = None) -> float:
-        """Give the negative of `reconstruction_error`, so that higher is better.
-
-        Parameters
-        ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-        y : ignored
-
-        Returns
-        -------
-        float
-        """
+        """Give the negative of `reconstruction_error`, so that higher is better."""
         return -self.reconstruction_error(X)
 
     def _hidden_layouts(self, given: GivenLayers) -> list[Layout]:

@@ -30,20 +30,16 @@ S = TypeVar("S")
 
 
 class Estimator(BaseEstimator, Generic[F]):
-    _allowed: ClassVar[Mapping[str, allow.Allowed]] = {}  # beside `allow.PARAMETERS`
+    _allowed: ClassVar[Mapping[str, allow.Allowed]] = {}  # overrides `allow.PARAMETERS`
     _stored: F
     _is_unfinished = False  # during a fit, and after one that was interrupted
-    _held_out: dict[str, float]  # see `Run`; it is not saved
+    _held_out: dict[str, float]  # the best trial's scores, which are not saved
 
     def save(self, path: FilePath) -> None:
         """Write the fitted model to a file, which `harmonium.load` reads.
 
         An existing file is replaced only once the new one is complete. Under torchrun, only
         rank 0 writes. If `fit` has not ended, the file says so, and `load` warns.
-
-        Parameters
-        ----------
-        path : str or path-like
         """
         self._check_is_fitted()
         if not launched_rank():
@@ -88,7 +84,7 @@ class Estimator(BaseEstimator, Generic[F]):
     def _fitting(self, *, afresh: bool = True, **optional: object) -> Iterator[ProcessGroup]:
         """Gives torchrun's process group, if there is one. A failed fit leaves no trace.
 
-        It restores the old attributes, so replace them, and change none in place.
+        That restores the old attributes, so a fit must replace them and not change them in place.
         """
         self._check_params()
         allow.check("callback", optional.get("callback"), allow.NONE | allow.CALLABLE)
@@ -180,7 +176,7 @@ class Estimator(BaseEstimator, Generic[F]):
         return self._header() | {"state": self._state(), "unfinished": self._is_unfinished}
 
     def _header(self) -> Record:
-        """All of the model file but what training learns."""
+        """The part of the model file that is known before training."""
         return {
             "kind": type(self).__name__,
             "params": plain_params(self),
@@ -247,7 +243,7 @@ def resolved_of(estimator: Estimator) -> Mapping[str, object]:
 
 
 def held_out_scores(estimator: Estimator) -> dict[str, float]:
-    """Those of the best trial, if the latest fit made a search."""
+    """The best trial's scores, if the latest fit made a search."""
     return getattr(estimator, "_held_out", {})
 
 
@@ -264,7 +260,7 @@ def record_of(estimator: Estimator) -> Record:
 
 
 def restore(estimator: Estimator, record: Record) -> None:
-    """Make a new estimator the fitted one of a record."""
+    """Give an unfitted estimator the contents of a record."""
     estimator._set_header(record)
     if "state" in record:
         estimator._set_state(record["state"])

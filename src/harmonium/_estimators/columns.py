@@ -95,7 +95,7 @@ class ColumnEstimator(Estimator[T]):
         return table
 
     def _checkpointed(self, path: FilePath | None, group: ProcessGroup) -> Record | None:
-        """The record of a run of this kind of model. `_run` checks whether it is this very run."""
+        """The record at `path`, if it is a checkpoint of this kind. `_run` checks the rest."""
         record = None if path is None else read_if_there(path, group)
         is_run = record and "run" in record and record["kind"] == type(self).__name__
         return record if is_run else None
@@ -190,7 +190,7 @@ class ColumnEstimator(Estimator[T]):
 
 
 class NamedUnitsMixin(ColumnEstimator[T]):
-    """Lets other programs use the weights, by showing their inputs."""
+    """Shows what goes into the weights, so that other programs can use them."""
 
     @property
     def visible_names_(self) -> np.ndarray:
@@ -207,10 +207,6 @@ class NamedUnitsMixin(ColumnEstimator[T]):
     def visible_features(self, X: ArrayLike) -> np.ndarray:
         """Give the rows as the first layer of weights sees them: scaled, and categories one-hot.
 
-        Parameters
-        ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-
         Returns
         -------
         ndarray of shape (n_samples, len(visible_names_))
@@ -224,7 +220,7 @@ class NamedUnitsMixin(ColumnEstimator[T]):
 
 
 class WeightsMixin(NamedUnitsMixin[T]):
-    """And writes them as ONNX."""
+    """Also writes the model as an ONNX graph."""
 
     def save_onnx(self, path: FilePath) -> None:
         """Write `predict_proba`, `predict` or `transform`, whichever comes first, as an ONNX graph.
@@ -234,10 +230,6 @@ class WeightsMixin(NamedUnitsMixin[T]):
         A missing or unknown category is summed over, as in Python. A row gives NaN if those have
         over 256 combinations, or if another cell is missing. It needs the extra
         ``harmonium[onnx]``.
-
-        Parameters
-        ----------
-        path : str or path-like
         """
         self._check_is_fitted()
         classes = {"classes": self.classes_.tolist()} if hasattr(self, "classes_") else {}
@@ -258,7 +250,7 @@ def image_format_of(estimator: ColumnEstimator) -> ImageFormat | None:
 
 
 def remember_images(estimator: ColumnEstimator, image_format: ImageFormat | None) -> None:
-    if image_format != estimator._image_format:  # other models get no attribute, as when loaded
+    if image_format != estimator._image_format:  # a model of no images gets no attribute
         estimator._image_format = image_format
 
 

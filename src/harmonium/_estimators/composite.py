@@ -66,10 +66,6 @@ class Composite(ColumnEstimator[Any]):
             A fitted model, whose layers and scaling are copied in place of pre-training. In a list,
             each RBM was trained on the `transform` of the one before. Any further layers in
             `hidden_layer_sizes` are pre-trained on top of them.
-
-        Returns
-        -------
-        self
         """
         return self._fit(
             X,

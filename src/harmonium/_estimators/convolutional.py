@@ -111,12 +111,7 @@ class ConvolutionalRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Column
         callback: Callable[[Self], Any] | None = None,
         checkpoint: FilePath | None = None,
     ) -> Self:
-        """Train the model. The arguments are those of `RBM.fit`.
-
-        Returns
-        -------
-        self
-        """
+        """Train the model. The arguments are those of `RBM.fit`."""
         with self._fitting(X_val=X_val, callback=callback, checkpoint=checkpoint) as group:
             table, validation = self._read(X, {}, "X", group, reset=True), None
             check_columns(table.values.shape[1])
@@ -142,10 +137,6 @@ class ConvolutionalRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Column
     def transform(self, X: ArrayLike) -> np.ndarray:
         """Give the probability that each pool is on, as flat rows of the shape `pooled_shape_`.
 
-        Parameters
-        ----------
-        X : array-like of shape (n_samples, ...)
-
         Returns
         -------
         ndarray of shape (n_samples, prod(pooled_shape_))
@@ -156,10 +147,6 @@ class ConvolutionalRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Column
     def reconstruct(self, X: ArrayLike) -> np.ndarray:
         """Give the means of the pixels, given the means that each image gives the hidden units.
 
-        Parameters
-        ----------
-        X : array-like of shape (n_samples, ...)
-
         Returns
         -------
         ndarray of the shape of `X`
@@ -167,27 +154,12 @@ class ConvolutionalRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Column
         return self._images(X, lambda model, images, _: model.reconstruct(images))
 
     def reconstruction_error(self, X: ArrayLike) -> float:
-        """Give the squared error of `reconstruct`, summed over an image and averaged over images.
-
-        Parameters
-        ----------
-        X : array-like of shape (n_samples, ...)
-
-        Returns
-        -------
-        float
-        """
+        """Give the squared error of `reconstruct`, summed in each image and averaged over them."""
         images = self._table(X).dense(slice(None))
         return float(np.square(self.reconstruct(X).reshape(images.shape) - images).sum(1).mean())
 
     def gibbs(self, X: ArrayLike, n_steps: int = 1, *, random_state: Any = None) -> np.ndarray:
         """Run a Gibbs chain from each image, and give its last visible state.
-
-        Parameters
-        ----------
-        X : array-like of shape (n_samples, ...)
-        n_steps : int, default=1
-        random_state : int, Generator or RandomState, optional
 
         Returns
         -------

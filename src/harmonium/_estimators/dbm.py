@@ -75,10 +75,6 @@ class DBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Composite):
     def transform(self, X: ArrayLike) -> np.ndarray:
         """Give the mean-field probability that each unit of the top layer is on.
 
-        Parameters
-        ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-
         Returns
         -------
         ndarray of shape (n_samples, hidden_layer_sizes[-1])
@@ -90,10 +86,6 @@ class DBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Composite):
     def reconstruct(self, X: ArrayLike) -> np.ndarray:
         """Give the means of the columns, given those that each row gives the hidden layers.
 
-        Parameters
-        ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-
         Returns
         -------
         ndarray of shape (n_samples, n_features)
@@ -102,10 +94,6 @@ class DBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Composite):
 
     def complete(self, X: ArrayLike) -> Any:
         """Fill each missing cell, as `RBM.complete` does, with every layer's help.
-
-        Parameters
-        ----------
-        X : {array-like, DataFrame} of shape (n_samples, n_features)
 
         Returns
         -------
@@ -116,11 +104,6 @@ class DBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Composite):
 
     def sample(self, n_samples: int = 1, *, random_state: Any = None) -> Any:
         """Draw rows from the model, as `RBM.sample` does.
-
-        Parameters
-        ----------
-        n_samples : int, default=1
-        random_state : int, Generator or RandomState, optional
 
         Returns
         -------
@@ -143,25 +126,11 @@ class DBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Composite):
         X : {array-like, sparse matrix} of shape (n_samples, n_features)
         n_temperatures : int, optional
             Of the AIS run. One that is longer than any before is kept, and `score` then uses it.
-
-        Returns
-        -------
-        ndarray of shape (n_samples,)
         """
         return self._bound(X, lambda dbm: dbm.joint, n_temperatures)
 
     def score(self, X: ArrayLike, y: object = None) -> float:
-        """Give the mean of `log_likelihood_bound`.
-
-        Parameters
-        ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-        y : ignored
-
-        Returns
-        -------
-        float
-        """
+        """Give the mean of `log_likelihood_bound`."""
         return float(self.log_likelihood_bound(X).mean(dtype=np.float64))
 
     @property

@@ -73,10 +73,6 @@ class EnergyModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, NamedUnitsM
             Called with this model after each epoch. A true result stops the run.
         checkpoint : str or path-like, optional
             A file that is written as training goes, and resumed from if it holds this run.
-
-        Returns
-        -------
-        self
         """
         afresh = not (self.warm_start and self.__sklearn_is_fitted__())
         optional = {"X_val": X_val, "callback": callback, "checkpoint": checkpoint}
@@ -103,10 +99,6 @@ class EnergyModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, NamedUnitsM
         y : ignored
         sample_weight : array-like of shape (n_samples,), optional
             How many times each row counts, beside the others in this chunk.
-
-        Returns
-        -------
-        self
         """
         with self._fitting(afresh=False) as group:
             chunk = self._training_data(X, sample_weight, group)
@@ -117,10 +109,6 @@ class EnergyModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, NamedUnitsM
 
     def transform(self, X: ArrayLike) -> np.ndarray:
         """Give the mean of each hidden unit: for a Bernoulli one, its probability of being on.
-
-        Parameters
-        ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
 
         Returns
         -------
@@ -162,10 +150,6 @@ class EnergyModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, NamedUnitsM
     def reconstruct(self, X: ArrayLike) -> np.ndarray:
         """Go up to the hidden means, and down again to the visible ones.
 
-        Parameters
-        ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-
         Returns
         -------
         ndarray of shape (n_samples, n_features)
@@ -176,23 +160,11 @@ class EnergyModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, NamedUnitsM
         """Give the squared error of `reconstruct`, summed along a row and averaged over rows.
 
         It can fall while a model gets worse, so compare models by `score`.
-
-        Parameters
-        ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-
-        Returns
-        -------
-        float
         """
         return self._reconstruction_error(X)
 
     def complete(self, X: ArrayLike) -> Any:
         """Fill each missing cell with its mean given the row's others, or its likeliest category.
-
-        Parameters
-        ----------
-        X : {array-like, DataFrame} of shape (n_samples, n_features)
 
         Returns
         -------
@@ -204,12 +176,6 @@ class EnergyModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, NamedUnitsM
 
     def gibbs(self, X: ArrayLike, n_steps: int = 1, *, random_state: Any = None) -> np.ndarray:
         """Run a Gibbs chain from each row.
-
-        Parameters
-        ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-        n_steps : int, default=1
-        random_state : int, Generator or RandomState, optional
 
         Returns
         -------
@@ -302,10 +268,6 @@ class EnergyModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, NamedUnitsM
         ----------
         V : {array-like, sparse matrix} of shape (n_samples, n_features)
         H : {array-like, sparse matrix} of shape (n_samples, n_components)
-
-        Returns
-        -------
-        ndarray of shape (n_samples,)
         """
         visible, hidden = self._whole_rows(V, "The energy", "V"), self._hidden_rows(H)
         if len(visible) != len(hidden):
@@ -325,16 +287,7 @@ class EnergyModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, NamedUnitsM
         return gather(parts, len(visible), dtype) + self._encoding.log_jacobians(visible)
 
     def free_energy(self, X: ArrayLike) -> np.ndarray:
-        """Give `F(v)` for each row, where ``p(v) = exp(-F(v)) / Z``.
-
-        Parameters
-        ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-
-        Returns
-        -------
-        ndarray of shape (n_samples,)
-        """
+        """Give `F(v)` for each row, where ``p(v) = exp(-F(v)) / Z``."""
         rows = rows_to_infer(self._table(X), self._encoding.unbounded)
         return -self._log_weights(rows, log_z=0.0)
 
@@ -384,10 +337,6 @@ class EnergyModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, NamedUnitsM
         method : {"auto", "exact", "ais", "reverse_ais"}, default="auto"
             See `log_partition`. Reverse AIS errs low where AIS errs high. It runs chains for each
             row, which must have no grey values, so give it a few hundred.
-
-        Returns
-        -------
-        ndarray of shape (n_samples,)
         """
         allow.check("method", method, allow.one_of("auto", "exact", "ais", "reverse_ais"))
         if method != "reverse_ais":
@@ -398,30 +347,11 @@ class EnergyModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, NamedUnitsM
         return scores.astype(rows.dtype) - self._encoding.log_jacobians(rows)
 
     def score(self, X: ArrayLike, y: object = None) -> float:
-        """Give the mean of `score_samples`.
-
-        Parameters
-        ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-        y : ignored
-
-        Returns
-        -------
-        float
-        """
+        """Give the mean of `score_samples`."""
         return float(self.score_samples(X).mean(dtype=np.float64))
 
     def pseudo_log_likelihood(self, X: ArrayLike) -> np.ndarray:
-        """Give, for each row, the sum over all columns of ``log p(column | the others)``.
-
-        Parameters
-        ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-
-        Returns
-        -------
-        ndarray of shape (n_samples,)
-        """
+        """Give, for each row, the sum over all columns of ``log p(column | the others)``."""
         rows = self._whole_rows(X, "The pseudo-likelihood", strict=True)
         return self._inference.map(rows, pseudo_log_likelihood) - self._encoding.log_jacobians(rows)
 
@@ -432,10 +362,6 @@ class EnergyModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, NamedUnitsM
         ----------
         X : {array-like, sparse matrix} of shape (n_samples, n_features)
             Discrete rows.
-
-        Returns
-        -------
-        float
         """
         rows = self._whole_rows(X, "The KL divergence", strict=True)
         if rows.layout.continuous:
@@ -602,5 +528,5 @@ def coupling_factors(rbm: EnergyModel, data: Dataset) -> np.ndarray:
 
 
 def direct_couplings(model: EnergyModel) -> np.ndarray | None:
-    """Those that do not go through hidden units."""
+    """The couplings that do not go through hidden units, if the model has any."""
     return getattr(model, "couplings_", None)

@@ -15,10 +15,6 @@ _KINDS = [name for name in harmonium.__all__ if name[0].isupper()]
 def load(path: str | os.PathLike[str]) -> Estimator:
     """Open a saved model or a checkpoint. No code in the file is run.
 
-    Parameters
-    ----------
-    path : str or path-like
-
     Returns
     -------
     estimator

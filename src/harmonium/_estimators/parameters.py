@@ -1,6 +1,6 @@
 """An RBM as plain arrays and lists, which other packages can read and write.
 
-It follows the records of the model file, so whatever a model stores goes out and comes back.
+They follow the model file's records, so a round trip loses nothing that a model needs.
 """
 
 from collections.abc import Mapping

@@ -283,10 +283,6 @@ class RBM(EnergyModel[FittedRBM], WeightsMixin[FittedRBM]):
             Other parameters of `RBM`, such as `hidden`. With ``warm_start=True``, `fit` goes on
             from the arrays.
 
-        Returns
-        -------
-        RBM
-
         Notes
         -----
         ``E(v, h) = U(v) + U(h) - h @ components @ v``. Each unit `x` adds ``-intercept * x`` to
@@ -399,7 +395,7 @@ class RBM(EnergyModel[FittedRBM], WeightsMixin[FittedRBM]):
 
 
 def settings_of(rbm: RBM) -> RBMSettings:
-    """Its parameters, checked."""
+    """Check the parameters, and give them as settings."""
     rbm._check_params()
     return rbm._settings(RBMSettings)
 

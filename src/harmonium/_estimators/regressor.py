@@ -64,10 +64,6 @@ class DBNRegressor(RegressorMixin, Supervised, Deep):
     def predict(self, X: ArrayLike) -> np.ndarray:
         """Give each row's targets.
 
-        Parameters
-        ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-
         Returns
         -------
         ndarray of shape (n_samples,) or (n_samples, n_targets)
@@ -77,7 +73,7 @@ class DBNRegressor(RegressorMixin, Supervised, Deep):
         return cast(RealTargets, self._targets).decode(outputs)
 
     def _forward_pass(self) -> ForwardPass:
-        """The last link takes in the targets' scale."""
+        """The last link also undoes the scaling of the targets."""
         *lower, last = self._fitted.parameters.links
         targets = cast(RealTargets, self._targets).encoding
         last = LinkParameters(

@@ -61,10 +61,6 @@ class Supervised(Composite):
             A fitted model, whose layers and scaling are copied in place of pre-training. In a list,
             each RBM was trained on the `transform` of the one before. Any further layers in
             `hidden_layer_sizes` are pre-trained on top of them.
-
-        Returns
-        -------
-        self
         """
         if y is None:
             name = type(self).__name__
@@ -128,7 +124,7 @@ class Supervised(Composite):
 
 
 class _IfGenerative:
-    """A method that only a generative classifier has. `available_if` could not say which do."""
+    """A method that only a generative classifier has. Unlike `available_if`, it names the fix."""
 
     def __init__(self, method: Callable[..., Any]) -> None:
         self._method = method
@@ -147,25 +143,12 @@ class Classifier(ClassifierMixin, Supervised):
     _targets: Classes
 
     def predict(self, X: ArrayLike) -> np.ndarray:
-        """Give each row's likeliest class.
-
-        Parameters
-        ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-
-        Returns
-        -------
-        ndarray of shape (n_samples,)
-        """
+        """Give each row's likeliest class."""
         likeliest = self.predict_log_proba(X).argmax(axis=1)
         return self.classes_[likeliest]
 
     def predict_proba(self, X: ArrayLike) -> np.ndarray:
         """Give each class's probability, in the order of `classes_`.
-
-        Parameters
-        ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
 
         Returns
         -------
@@ -175,10 +158,6 @@ class Classifier(ClassifierMixin, Supervised):
 
     def predict_log_proba(self, X: ArrayLike) -> np.ndarray:
         """Give the logarithm of `predict_proba`.
-
-        Parameters
-        ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
 
         Returns
         -------
@@ -194,10 +173,6 @@ class Classifier(ClassifierMixin, Supervised):
         X : {array-like, sparse matrix} of shape (n_samples, n_features)
         y : array-like of shape (n_samples,)
         sample_weight : array-like of shape (n_samples,), optional
-
-        Returns
-        -------
-        float
         """
         self._check_is_fitted()
         y = standard_form(y)

@@ -111,10 +111,6 @@ class RBMTopicModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator
             Word counts, as `CountVectorizer` gives them.
         y, sample_weight, X_val, callback, checkpoint
             As in `RBM.fit`, with a document for a row.
-
-        Returns
-        -------
-        self
         """
         with self._fitting(X_val=X_val, callback=callback, checkpoint=checkpoint) as group:
             documents = documents_in(X, "X", partial(validate_data, self, reset=True), group)
@@ -157,10 +153,6 @@ class RBMTopicModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator
         X : {array-like, sparse matrix} of shape (n_documents, n_words)
         n_temperatures : int, optional
             Of AIS. More take longer and err less.
-
-        Returns
-        -------
-        float
         """
         allow.check("n_temperatures", n_temperatures, allow.NONE | allow.whole(2))
         return float(np.exp(-self._score(X, int(n_temperatures or N_TEMPERATURES))))
@@ -174,10 +166,6 @@ class RBMTopicModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator
         ----------
         X : {array-like, sparse matrix} of shape (n_documents, n_words)
         y : ignored
-
-        Returns
-        -------
-        float
         """
         return self._score(X, N_TEMPERATURES)
 

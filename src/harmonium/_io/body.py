@@ -20,7 +20,7 @@ if tuple(map(int, pd.__version__.split(".")[:2])) < (3, 1):
 
 
 class Body:
-    """`sample` is its first rows. A column goes by its position in the file."""
+    """`sample` is its first rows. Columns are known by their positions in the file."""
 
     def __init__(self, source: Delimited, header: Row | None, sample: list[Row], width: int):
         self.source, self.header, self.sample, self.width = source, header, sample, width
@@ -38,7 +38,7 @@ class Body:
             if (blank := self._blank_rows(table := self._read_csv(**options))) is not None:
                 table = table.drop(blank) if len(blank) else table
                 return table.set_axis(table.index + self.sample[0].line)
-        # pandas pads a short row and keeps an empty one, so an untidy text is gone through.
+        # pandas pads short rows and keeps empty ones, so an untidy text is checked row by row.
         rows = islice(self.source.rows(), self.sample[0].position, None)
         positions, lines = np.fromiter(self._checked(rows), (int, 2)).T
         table = self._read_csv(usecols=range(self.width), **options)
@@ -57,7 +57,7 @@ class Body:
             return pd.read_csv(stream, sep=separator.replace(WHITE_SPACE, r"\s+"), **options)
 
     def _blank_rows(self, table: pd.DataFrame) -> pd.Index | None:
-        """The rows that came from blank lines, if every other line was surely one row of data."""
+        """The rows that came from blank lines; or None, unless each other line was one row."""
         repeats_header = self.header and (table.iloc[:, -1] == self.header.cells[-1]).any()
         if repeats_header or table.shape[1] != self.width:
             return None

@@ -64,7 +64,7 @@ class Delimited:
         unquoted = re.sub(f"{quote}[^{quote}]*{quote}", "0", sample)
         self.separator = _guess_separator(unquoted, decimal) if separator == "auto" else separator
         self.dialect: dict[str, Any] = {"quotechar": quote, "escapechar": escape}
-        # It slows pandas, so it is only for text that may have spaces before its cells.
+        # Skipping spaces slows pandas, so only text that may need it gets it.
         is_spaced = self.separator == WHITE_SPACE or f"{self.separator} " in sample
         self.dialect["skipinitialspace"] = is_spaced or quote.encode() in text
 
@@ -119,7 +119,7 @@ def is_comment(text: str) -> bool:
 def _guess_separator(sample: str, decimal: str) -> str:
     """Of the separators that at least half of the lines hold, the one that fits best.
 
-    That is one that leaves only numbers, or else the most rows of one width, then the most numbers.
+    Best is to leave only numbers. Next count the rows of one width, and then the numbers.
     """
     texts = sample.strip().splitlines()
 

@@ -151,11 +151,8 @@ def _old_variables(named: Iterable[tuple[str, Any]]) -> Iterator[tuple[str, Vari
         elif x.dtype.names:
             yield name, "struct array"
         elif x.dtype != object:
-            yield (
-                name,
-                other_than_numbers(x.dtype)
-                or Array(x.shape, partial(x.astype, x.dtype, copy=False)),
-            )
+            array = Array(x.shape, partial(x.astype, x.dtype, copy=False))
+            yield name, other_than_numbers(x.dtype) or array
         elif x.size == 1 and x.item() is not None:  # a cell around one array
             yield from _old_variables([(name, x.item())])
         else:

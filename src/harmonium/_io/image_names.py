@@ -92,7 +92,7 @@ def rows_naming(folder: Path, files: Sequence[str], cells: Sequence[str]) -> lis
         names = [
             [_parts(x, spell) for x in dict.fromkeys([name, _PAGE.sub("", name)])] for name in files
         ]
-        # A list of train/1.png and test/1.png has only one of them for the folder train.
+        # In the folder train, 1.png is the cell train/1.png, and not test/1.png.
         aboves = [_parts("/".join(x[at:]), spell) for x in places for at in range(len(x))]
         above = next((x for x in aboves if any(x + own[-1] in tails for own in names)), ())
         for at, own in enumerate(names):
@@ -101,7 +101,7 @@ def rows_naming(folder: Path, files: Sequence[str], cells: Sequence[str]) -> lis
             found[at] = found[at] or next(filter(None, [*longer, *shorter]), [])
         if all(found):
             break
-        # A cell that has named its file names no other more loosely.
+        # A cell that has matched a file is left out of the looser rounds.
         used = {row for rows in found for row in rows}
         cells = ["" if row in used else cell for row, cell in enumerate(cells)]
     return found

@@ -35,7 +35,7 @@ _WITH_SIGNATURES = ("PNG", "JPEG", "GIF", "TIFF", "BMP", "WEBP", "PPM")
 _NOT_AN_IMAGE = (OSError, ValueError, Image.DecompressionBombError)
 _ONE_IMAGE = ("MPO", "PSD")  # Their other frames are previews, depth maps or layers.
 _SUBFILE_TYPE, _THUMBNAIL_OR_MASK = 254, 0b101  # a tag of TIFF, and its bits
-_PALE = 190  # The smoothed edge of a white stroke on a white ground is no darker.
+_PALE = 190  # the darkest that the smoothed edge of a white stroke gets on a white ground
 _MOST_IN_12_BITS = 4095
 
 

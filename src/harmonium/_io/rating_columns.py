@@ -137,11 +137,11 @@ def _ids_of(
         pairs = table.iloc[:, [at, titles]]
         if at in taken or not _is_id(name) or not pairs.drop_duplicates().iloc[:, 0].is_unique:
             continue
-        # An order's ID may come twice with one title, but an item's repeats about as often as that.
+        # An item's ID repeats about as often as its title does. An order's ID seldom repeats.
         n_id_repeats, n_title_repeats = len(pairs) - pairs.nunique()
         if 2 * n_id_repeats >= n_title_repeats > 0:
             return at
-        # IDs that never come again count the rows, unless the titles never do either.
+        # If no title repeats either, the IDs could be those of items or of rows.
         if not n_title_repeats and (at, _letters(name)) != (0, "id"):
             raise ValueError(
                 f"it is not clear whether {name!r} or {names[titles]!r} holds the items. {fix}."

@@ -16,10 +16,11 @@ from harmonium._io.body import TextColumn
 from harmonium._io.cells import guess_decimal, is_missing, is_number, is_text, to_number
 from harmonium._io.delimited import Delimited, Row
 from harmonium._io.formats import identified
-from harmonium._io.header import cells_at, find_body, refuse_names_in_comment, undecided
+from harmonium._io.header import cells_at, undecided
 from harmonium._io.opening import Stream, opened
 from harmonium._io.rating_columns import Triples, find_columns, is_known_name, without_type
 from harmonium._io.request import Column, Request, position_of
+from harmonium._io.table_start import find_body, refuse_names_in_comment
 from harmonium._io.variables import check_variable
 from harmonium._io.workbook import read_sheet
 

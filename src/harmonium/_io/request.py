@@ -16,7 +16,7 @@ class Targets(NamedTuple):
     """The columns that hold what is to be predicted."""
 
     columns: Sequence[Column] = ()
-    required: bool = True  # if not, they are names, and those that the file lacks are passed over
+    required: bool = True  # if not, names that the file lacks are passed over
 
 
 @dataclass(frozen=True)

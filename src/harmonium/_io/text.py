@@ -15,6 +15,7 @@ from harmonium._io.cells import Missing
 from harmonium._io.column_types import Interpreter
 from harmonium._io.delimited import WHITE_SPACE, Delimited
 from harmonium._io.request import Contents, Request
+from harmonium._io.table_start import find_body
 
 # Rows of only 0 and 1, one of which has a leading zero or is too long for a likely number.
 _BARE_BITS = re.compile(rb"(?=\s*(?:[01]++ *(?:\n\s*|\Z))++\Z)[01\s]*?\b(0[01]|[01]{9})")
@@ -30,7 +31,7 @@ def read_table(source: Delimited, request: Request) -> Contents:
     elif not request.categorical and _BARE_BITS.match(source.content):
         spaced = source.content.replace(b"0", b"0 ").replace(b"1", b"1 ")
         source = Delimited(spaced, "space")
-    body = header.find_body(source, source.first_rows(100), request, is_header)
+    body = find_body(source, source.first_rows(100), request, is_header)
     width, names = body.width, body.names
     sample = list(zip(*(row.cells for row in body.sample), strict=False))
     n_indices = int(bool(body.header) and width > 1 and header.is_row_index(names[0], sample[0]))

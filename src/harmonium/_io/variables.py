@@ -19,7 +19,7 @@ class Array(NamedTuple):
     load: Callable[[], Any]
 
 
-Variable = Array | str  # or else what it is, such as "text"
+Variable = Array | str  # one that is no array of numbers is just described, as in "text"
 
 
 def other_than_numbers(dtype: np.dtype) -> str | None:

@@ -26,7 +26,7 @@ def read_sheet(stream: Stream, wanted: str | None) -> Delimited:
     only = None if wanted is None else [named(wanted, list(paths), "sheet")]
     with explained("workbook"):
         sheets = pd.read_excel(stream, only, header=None, dtype=object, na_filter=False)
-        # Not a cover, a page of notes or a hidden list of choices.
+        # The largest visible sheet is unlikely to be a cover, notes or a list of choices.
         visible = [name for name in sheets if name not in hidden and not sheets[name].empty]
         name = max(visible or sheets, key=lambda name: sheets[name].size)
         is_stale = bool(_ASKS_FOR_CALCULATION.search(archive.read(_WORKBOOK)))

@@ -29,7 +29,7 @@ _N_KEPT, _SWEEPS_APART = 4, 4  # states of each chain, once it has cooled
 
 @dataclass(frozen=True)
 class Completions:
-    """Of some rows, with as many for each. Methods take one result for each of `values`."""
+    """Equally many completions of each of some rows. Methods take a result for each completion."""
 
     rows: np.ndarray  # their positions among those given
     values: np.ndarray  # (rows * completions, units)
@@ -123,9 +123,8 @@ def _listed(
         codes, own = np.divmod(codes, radices[:, column].repeat(count))
         family = FAMILIES[layout.families[column]]
         listed[free, start:stop] = family.states(own[free], np.array([0, stop - start]))
-    scores = -np.asarray(machine.free_energy(machine.backend.states(listed))).reshape(
-        len(rows), count
-    )
+    energies = machine.free_energy(machine.backend.states(listed))
+    scores = -np.asarray(energies).reshape(len(rows), count)
     log_weights = scores - logsumexp(scores, axis=1, keepdims=True)
     weights = np.exp(log_weights)
     means = np.einsum("rc,rcu->ru", weights, listed.reshape(len(rows), count, -1))

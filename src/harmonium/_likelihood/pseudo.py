@@ -19,10 +19,8 @@ from harmonium._units.layout import Layout
 def pseudo_log_likelihood(machine: Machine, visible: States) -> np.ndarray:
     """`Σ_i log p(v_i | the rest)` for each row; a cross-entropy where `v_i` is grey."""
     backend = machine.backend
-    values, weights = (
-        np.asarray(backend.dense(visible, machine.n_visible)),
-        backend.copy_of(machine.weights),
-    )
+    values = np.asarray(backend.dense(visible, machine.n_visible))
+    weights = backend.copy_of(machine.weights)
     # Short blocks keep the fields in cache.
     parts = [values[block] for block in blocks(len(values), 64 * machine.n_hidden)]
     columns = range(len(machine.visible.layout.sizes))

@@ -52,14 +52,8 @@ class Progress:
     def from_record(cls, record: Record) -> Self:
         position = record["key"], record["stage"], record["step"], record["finished"]
         best = record["best_score"], record["best_epoch"], record["best"]
-        return cls(
-            *position,
-            *best,
-            record["learner"],
-            record["origin"],
-            record["trials"],
-            record["fallback"],
-        )
+        kept = record["learner"], record["origin"], record["trials"], record["fallback"]
+        return cls(*position, *best, *kept)
 
 
 @dataclass
@@ -78,7 +72,7 @@ class Checkpoint:
         return record
 
     def write(self, model: Record, progress: Progress) -> None:
-        """The first write comes before any update, so only its failure is worth ending the run."""
+        """Only a failure of the first write ends the run, as no work is lost then."""
         if self.group.rank:
             return
         run = {"data": self.data, "run": progress.record(), "n_processes": self.group.size}

@@ -41,7 +41,7 @@ class Dataset:
         return self.positions(np.sort(chosen))
 
     def unweighted(self, n_rows: int, key: Key) -> "Dataset":
-        """If rows have weights: this many without, each repeated in proportion to its own."""
+        """Resample weighted rows into `n_rows` unweighted ones. Others stay as they are."""
         if self.weights is None:
             return self
         positions = self.positions(np.arange(len(self)))
@@ -86,13 +86,13 @@ class Dataset:
 
     @property
     def effective_size(self) -> float:
-        """The same, but small weights that are unequal are worth fewer rows (Kish 1965)."""
+        """As `n_observations`, but small, unequal weights are worth fewer rows (Kish 1965)."""
         weights = self.weights_at(self.positions(np.arange(len(self)))).astype(np.float64)
         return max(self.total_weight, self.total_weight**2 / np.square(weights).sum())
 
     @cached_property
     def means(self) -> np.ndarray:
-        """Of the observed cells."""
+        """Each unit's mean over its observed cells."""
         total, absent = np.zeros((2, self.rows.width))
         for block in self.group.shard_blocks(len(self), self.rows.width):
             which = block if self.members is None else self.members[block]

@@ -48,7 +48,7 @@ class Learner(Protocol[P_co]):
         """One update, at this share of the full learning rate."""
 
     def parameters(self) -> P_co:
-        """A copy of the model's."""
+        """A copy of the model's parameters."""
 
     def state_dict(self) -> StateDict:
         """All else that is needed to go on, such as chains and the optimiser's moments."""
@@ -182,7 +182,7 @@ class _Loop(Generic[P, F]):
         return 1
 
     def _several_updates(self, block: Block, index: int, most: int) -> int:
-        """As many as take a moment. No result depends on how many that is."""
+        """As many updates as fit in `_LONGEST_CALL`. Their number changes no result."""
         started = time.monotonic()
         block = block.between(index, index + min(most, self._most_at_once))
         steps = range(self._progress.step, self._progress.step + len(block))

@@ -27,7 +27,7 @@ class Monitor:
     shown = ""  # the metric on the progress bar
 
     def before_last_update(self) -> None:
-        """Of each epoch."""
+        """Called in each epoch."""
 
     def measure(self) -> Metrics:
         return {}

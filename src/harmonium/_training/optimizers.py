@@ -105,7 +105,7 @@ class Optimizer:
         self._rule = UpdateRule(rate, self._rule.momentum, self._rule.beta2, epsilon)
 
     def all_reduced(self, own_sum: Array) -> Array:
-        """The same array, which the next `move_weights` turns into the sum over all ranks."""
+        """Gives the array back. The next `move_weights` sums it over all ranks, in place."""
         if self._group.size > 1:
             self._to_reduce.append(own_sum)
         return own_sum
@@ -139,7 +139,7 @@ class Optimizer:
     def move_weights(
         self, name: str, weights: Weights, phases: Phases, means: PerLayer | None
     ) -> tuple[PerLayer, PerLayer]:
-        """For biases with steps of their own. See `Backend.ascend`; sums are over all ranks."""
+        """Move only the weights. Gives what `Backend.ascend` does, summed over all ranks."""
         offsets = means if self._config.centered else None
         backend, moments = self._backend, self.moments_of(name, weights.shape)
         rule = self.penalised_rule()._replace(l1_squared=self._config.l1_squared / weights.shape[0])

@@ -73,7 +73,7 @@ class Run(Generic[F]):
 
     @contextmanager
     def on_host(self, is_needed: bool) -> Iterator["Run[F]"]:
-        """The same run. If that `is_needed`, it is on the CPU and may use BLAS."""
+        """The same run, moved to the CPU with one BLAS thread if that `is_needed`."""
         if not is_needed:
             yield self
             return

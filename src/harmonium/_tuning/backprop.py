@@ -10,17 +10,8 @@ import numpy as np
 
 from harmonium._common.keys import Key, fold, generator
 from harmonium._common.notices import warn
-from harmonium._models.deep.feed_forward import (
-    Dropout,
-    FeedForwardNetwork,
-    NetworkParameters,
-)
-from harmonium._models.deep.stack import (
-    FittedNetwork,
-    Stack,
-    backprop_task,
-    unrolled,
-)
+from harmonium._models.deep.feed_forward import Dropout, FeedForwardNetwork, NetworkParameters
+from harmonium._models.deep.stack import FittedNetwork, Stack, backprop_task, unrolled
 from harmonium._models.examples import Examples
 from harmonium._rows import Rows
 from harmonium._training.config import OptimizerConfig
@@ -137,8 +128,8 @@ def _with_best_prior(
     settings, start, data = usual.settings, usual.start, examples.train
     # Dropping some of many inputs is enough for images.
     is_image = start.visible.only_bernoulli and start.visible.width >= _MANY_INPUTS
-    is_left_to_us = is_auto(settings.weight_decay) and is_auto(settings.n_iter)
-    if is_image or settings.early_stopping or not is_left_to_us:
+    is_automatic = is_auto(settings.weight_decay) and is_auto(settings.n_iter)
+    if is_image or settings.early_stopping or not is_automatic:
         return usual
     batch_size = _config(settings, data, usual.prior).batch_size
     n_batches = math.ceil(len(data) / batch_size)
@@ -163,7 +154,7 @@ def _with_or_without_pool(
     candidates, budget = {"with pool": with_it, "without pool": without}, _POOL_TRIALS
 
     def trial(name: str) -> Score:
-        # Those rows make the answers confident, which the likelihood would punish.
+        # Unlabelled rows make the answers confident, which the likelihood would punish.
         return candidates[name].trial(examples, budget, run, by_accuracy=True)
 
     search = Search("with pool", trial, budget.n_trials, run)

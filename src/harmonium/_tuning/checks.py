@@ -17,9 +17,9 @@ class Baseline(NamedTuple, Generic[R]):
     name: str
     unit: str  # of the scores, such as "nats a row"
     scores: Callable[[R], tuple[float, float]]  # the model's and its own
-    other_cause: str  # of a tie on training rows, where the settings look sound
+    other_cause: str  # to name for a tie on training rows, if the settings look sound
     least_gain: float = 0.002  # as a share of the baseline's score
-    is_excused: Callable[[R], bool] = lambda _: False  # as the scores mislead on these rows
+    is_excused: Callable[[R], bool] = lambda _: False  # whether the scores mislead on these rows
     higher_is_better: bool = True
 
 

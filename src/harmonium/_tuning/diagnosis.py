@@ -16,12 +16,7 @@ from harmonium._models.rbm.fitted import FittedRBM, TrainingState
 from harmonium._training.dataset import Dataset
 from harmonium._tuning import rbm_checks
 from harmonium._tuning.checks import likely_cause
-from harmonium._tuning.samples import (
-    FEWEST_ROWS,
-    compare,
-    has_enough_rows,
-    shuffled_states,
-)
+from harmonium._tuning.samples import FEWEST_ROWS, compare, has_enough_rows, shuffled_states
 from harmonium._units.layer import Layer
 
 _N_SAMPLES, _N_NEIGHBORS = 1000, 500
@@ -167,7 +162,7 @@ def diagnose(
 
 
 def _cause(state: TrainingState | None, rows: np.ndarray) -> str | None:
-    """Of any misfit, if the settings or the training rows explain it."""
+    """The cause of any misfit, if the settings or the training rows explain it."""
     if state is None:
         return None
     difference = np.square(state.means - rows.mean(axis=0)).sum()
@@ -180,8 +175,6 @@ def _neighbor_ratio(rows: np.ndarray, samples: np.ndarray) -> float | None:
     among_rows = cdist(rows[:_N_NEIGHBORS], rows)
     np.fill_diagonal(among_rows, np.inf)
     usual = among_rows.min(axis=1)
-    return (
-        float(cdist(samples[:_N_NEIGHBORS], rows).min(axis=1).mean() / usual.mean())
-        if np.median(usual)
-        else None
-    )
+    if not np.median(usual):
+        return None
+    return float(cdist(samples[:_N_NEIGHBORS], rows).min(axis=1).mean() / usual.mean())

@@ -151,7 +151,7 @@ def _training_set(settings: RatingsSettings, ratings: Ratings, group: ProcessGro
 
 
 def _can_go_on(earlier: FittedRatings, settings: RatingsSettings, data: TrainingSet) -> bool:
-    """Whether its weights still fit the units, and its trials still speak for the ratings."""
+    """Whether its weights still fit, and the ratings have not doubled since its trials."""
     predictor, trial = earlier.predictor, earlier.trial
     return (
         len(predictor.factors.hidden_bias) == settings.n_components
@@ -237,7 +237,7 @@ def _search_prior(
     search.climb(usual * _STEP**power for power in powers)
     if search.best == usual:
         search.climb(usual / _STEP**power for power in powers)
-    # A prior that is too strong leaves no weights, so its neighbours' scores point nowhere.
+    # Priors that are too strong all erase the weights and score alike, so try weaker ones.
     biases = _score(_biases_of(trained(search.best)), held_out)
     for power in powers:
         if not search.score(search.best).beats(biases):

@@ -34,10 +34,6 @@ def images(
     n_columns : int, optional
         Images on each line of the grid. By default the grid is about square.
     ax : Axes, optional
-
-    Returns
-    -------
-    Axes
     """
     table = as_table(X)
     rows = as_numbers(take_rows(table, slice(rows_that_fit(table.shape[1]))))
@@ -67,10 +63,6 @@ def reconstructions(
     image_shape : (height, width), optional
         As in `images`.
     ax : Axes, optional
-
-    Returns
-    -------
-    Axes
     """
     model = fitted(model, "reconstruct")
     table = as_table(as_images_of(model, X))
@@ -112,10 +104,6 @@ def weights(
     cmap : str, default="RdBu_r"
         The name of a matplotlib colour map, such as "gray". Zero is in its middle. The default
         is red above zero and blue below.
-
-    Returns
-    -------
-    Axes
     """
     if cmap not in colormaps:
         raise ValueError(f"cmap must name a matplotlib colour map, such as 'gray', not {cmap!r}.")
@@ -168,10 +156,6 @@ def samples(
     random_state : int, optional
         Passed to `model.sample`.
     ax : Axes, optional
-
-    Returns
-    -------
-    Axes
     """
     model = fitted(model, "sample")
     check_count("n_samples", n_samples)

@@ -30,10 +30,6 @@ def codes(model: Estimator, X: Any, y: Any = None, *, ax: Axes | None = None) ->
     y : array-like of shape (n_samples,), optional
         What to colour the points by: up to 20 classes, or numbers.
     ax : Axes, optional
-
-    Returns
-    -------
-    Axes
     """
     model = fitted(model, "transform")
     table = as_table(X)
@@ -91,10 +87,6 @@ def projection(model: Estimator, X: Any, *, random_state: Any = 0, ax: Axes | No
     random_state : int, Generator or RandomState, default=0
         Passed to `model.sample`.
     ax : Axes, optional
-
-    Returns
-    -------
-    Axes
     """
     model, table = of_columns(fitted(model, "sample")), as_table(X)
     rows = encoded(model, take_rows(table, some_rows(table, MAX_ROWS)))

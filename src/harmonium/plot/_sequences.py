@@ -108,10 +108,6 @@ def contacts(
     n_pairs : int, optional
         By default, as many as there are sites.
     ax : Axes, optional
-
-    Returns
-    -------
-    Axes
     """
     scores = as_numbers(scores)
     if scores.ndim != 2 or scores.shape[0] != scores.shape[1] or not np.isfinite(scores).all():
@@ -149,10 +145,6 @@ def mutations(table: Any, *, ax: Axes | None = None) -> Axes:
     table : DataFrame of shape (n_sites, n_letters)
         From `sequences.mutation_effects`, without `mutants`.
     ax : Axes, optional
-
-    Returns
-    -------
-    Axes
     """
     if np.ndim(table) != 2 or not np.size(table):
         raise ValueError("table must be sites x letters: call mutation_effects without mutants.")

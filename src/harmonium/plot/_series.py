@@ -32,10 +32,6 @@ def series(
         A series to continue. Its last `n_steps` frames are drawn first. Of several, it is the last.
     n_steps : int, default=100
     random_state : int, optional
-
-    Returns
-    -------
-    Figure
     """
     model = cast(ConditionalRBM, fitted(model, "forecast"))
     check_count("n_steps", n_steps)

@@ -25,10 +25,6 @@ def topics(model: Estimator, vocabulary: Any = None, n_words: int = 8) -> Figure
     vocabulary : array-like or dict, optional
         As in `RBMTopicModel.top_words`.
     n_words : int, default=8
-
-    Returns
-    -------
-    Figure
     """
     check_count("n_words", n_words)
     words = fitted(model, "top_words").top_words(vocabulary, n_words)[:MAX_TOPICS]

@@ -41,10 +41,6 @@ def learning_curve(model: Estimator, metric: str | None = None, *, ax: Axes | No
         A key of `model.history_`, by default the first.
         Epochs at which it was not measured are passed over.
     ax : Axes, optional
-
-    Returns
-    -------
-    Axes
     """
     model = fitted(model)
     history = model.history_
@@ -78,10 +74,6 @@ def diagnostics(model: Estimator, X: Any = None) -> Figure:
         left out, as it is unless `transform` gives probabilities.
         Of more than 5,000 rows, a fixed random choice of 5,000 is read. A unit is "erased" if its
         input hardly varies between them, as with almost no weights.
-
-    Returns
-    -------
-    Figure
     """
     model = of_columns(model)
     validated = {f"val_{metric}" for metric in model.history_}

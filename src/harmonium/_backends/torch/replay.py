@@ -143,8 +143,9 @@ def recorder_on(device: torch.device) -> Recorder:
     least_reserved = 0
 
     def clear_now_and_then() -> None:
-        """Only this frees the memory of discarded graphs. `torch.cuda.graph` does it before each
-        recording, which takes longer than a small model's epoch.
+        """Free the memory of discarded graphs.
+
+        `torch.cuda.graph` does so before each recording, which takes longer than a small epoch.
         """
         nonlocal least_reserved
         if torch.cuda.memory_reserved(device) > least_reserved + slack:

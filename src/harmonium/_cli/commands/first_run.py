@@ -12,13 +12,11 @@ from harmonium._cli.options import Force, out_option
 if TYPE_CHECKING:
     import numpy as np
 
-_MODEL_NAME = "model.safetensors"
+_FOLDER, _MODEL_NAME = Path("harmonium-demo"), "model.safetensors"
 
 
 def demo(
-    out: Annotated[Path, out_option("DIR", "The folder for the model and pictures.")] = Path(
-        "harmonium-demo"
-    ),
+    out: Annotated[Path, out_option("DIR", "The folder for the model and pictures.")] = _FOLDER,
     force: Force = False,
 ) -> None:
     """Learn handwritten digits, and draw the result."""

@@ -23,7 +23,7 @@ _TASKS = {
     "ConvolutionalRBM": "unsupervised:ConvolutionTask",
     "ConditionalRBM": "series:SeriesTask",
     "RBMClassifier": "supervised:ClassifierTask",
-    "DBNClassifier": "supervised:DBNClassifierTask",
+    "DBNClassifier": "supervised:ClassifierTask",
     "DBNRegressor": "supervised:RegressorTask",
     "RBMRecommender": "ratings:RatingsTask",
     "RBMTopicModel": "topics:TopicsTask",

@@ -56,7 +56,7 @@ class Task(ABC, Generic[M]):
 
     @abstractmethod
     def quick_scores(self, X: Any, y: Any) -> Facts:
-        """Of rows that `fit` was given, or of some of them."""
+        """The scores of rows that `fit` was given, or of a sample of them."""
 
     @abstractmethod
     def describe(self) -> Facts:
@@ -67,7 +67,7 @@ class Task(ABC, Generic[M]):
         """What `score` prints."""
 
     def scores_of_fit(self, X: Any, y: Any, keywords: dict[str, Any]) -> Facts:
-        """Each is named for its rows. Those that training did not see come first."""
+        """Each score's name says which rows it is of. Unseen rows come first."""
         unseen = _named("held_out", held_out_scores(self.model))
         if (rows := keywords.get("X_val")) is not None:
             try:

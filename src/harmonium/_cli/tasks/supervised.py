@@ -142,14 +142,12 @@ class ClassifierTask(SupervisedTask[Classifier]):
             "roc_auc": float(np.mean(areas)) if areas else None,
         }
 
+    def _cannot_sample(self) -> ValueError:
+        return self.cannot("draw rows", "Train with --fine-tune wake_sleep or --objective hybrid.")
+
     @property
     def _classes(self) -> list[Any]:
         return self.model.classes_.tolist()
-
-
-class DBNClassifierTask(ClassifierTask):
-    def _cannot_sample(self) -> ValueError:
-        return self.cannot("draw rows", "Train it with --fine-tune wake_sleep.")
 
 
 def _as_numbers(column: pd.Series) -> pd.Series:

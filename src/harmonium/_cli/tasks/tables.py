@@ -101,7 +101,7 @@ class TableTask(Task[C]):
             rows, y = self._read(sources)
             with suppress(ValueError):  # folders that show no classes leave the codes in one colour
                 y = of_folders(rows, sources.data, self._classes) if y is None else y
-            checked_blocks(model, rows)  # a picture takes some rows, and would misnumber a bad one
+            checked_blocks(model, rows)  # a picture would number a bad row within its sample
             return rows, y
 
         drawers: Drawers = {}
@@ -137,7 +137,7 @@ class TableTask(Task[C]):
         return {"visible_units": len(fitted.first_weights), "hidden_units": hidden}
 
     def _settings(self) -> Facts:
-        """What each "auto" became, after the facts that only a supervised model fills in."""
+        """What each "auto" became. The facts of a supervised model are there too, but empty."""
         blank = dict.fromkeys(["targets", "classes", "fine_tune", "objective"])
         return blank | dict(resolved_of(self.model))
 

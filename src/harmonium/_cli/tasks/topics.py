@@ -153,7 +153,7 @@ def _counter(**options: Any) -> CountVectorizer:
 
 @cache
 def word_pattern() -> str:
-    """Matches a letter and what follows it, so that a table of numbers does not pass for text.
+    """A word starts with a letter, so that a table of numbers does not pass for text.
 
     Python's own idea of a word ends at a combining mark, such as a vowel sign of Hindi, and at the
     joiners inside Persian words.

@@ -104,7 +104,7 @@ class MeanField:
 
     @cached_property
     def _weights(self) -> tuple[Weights, Weights]:
-        """Those of the data, whose input is found once, and those of the even hidden layers."""
+        """The data's weights, whose input is found only once; and the even hidden layers'."""
         whole = self.backend.copy_of(self.joint.weights)
         of_data = self.backend.weights(whole[: self.n_data], both_ways=False)
         return of_data, self.backend.weights(whole[self.n_data :])
@@ -112,8 +112,8 @@ class MeanField:
     def draw(self, data: States, key: Key) -> Array:
         """Dense states of the even hidden layers.
 
-        Mean field is too sure of itself, which alone would drive spare units into saturation. A
-        Gibbs step after it undoes that, and lets it be brief.
+        Mean field is overconfident, which would drive spare units into saturation. A Gibbs step
+        after it corrects that, and makes a few iterations enough.
         """
         inner = self._given(data)
         even = inner.visible.draw(self._iterate(inner), fold(key, "start"))
@@ -152,7 +152,7 @@ class MeanField:
         return np.hstack([dense(data, self.n_data), dense(even, len(self.start))])
 
     def bound(self, data: States, key: int) -> np.ndarray:
-        """`E_q[log p(v, h) - log q(h)]` for each row, but for `-log Z`.
+        """`E_q[log p(v, h) - log q(h)]` for each row, without its term `-log Z`.
 
         `h` is the even hidden layers. The odd ones are summed out exactly, which is tighter than
         mean field for all. The expectation is exact for a tiny model, and otherwise over draws.

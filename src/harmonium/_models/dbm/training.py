@@ -65,9 +65,10 @@ class DBMLearner:
 def joined(
     stack: Stack, data: Dataset, config: TrainingConfig, n_epochs: int, run: Run[Stack]
 ) -> FittedDBM:
-    """A middle layer would now count the data twice, from below and from above.
+    """Join the RBMs into one machine.
 
-    So the upper weights are halved, and the biases give back each layer's usual input.
+    A middle layer would count the data twice, from below and from above. So the upper weights are
+    halved, and the biases restore each layer's usual input.
     """
     layers, rbms = Layers([stack.visible, *stack.hidden]), [x.parameters for x in stack.rbms]
     values, means = run.backend.states(MonitoredRows(data, 2000, 0).values), [data.means]

@@ -40,7 +40,7 @@ class PresentRows(Rows):
 
     @property
     def n_cells(self) -> int:
-        """In one epoch."""
+        """How many cells an epoch visits."""
         return int(self.values.nnz)
 
     def draw(self, backend: Backend, which: np.ndarray, key: Key) -> sparse.csr_array:

@@ -84,7 +84,7 @@ class Predictor:
         return self.blend / self.representation.biases.spread
 
     def ratings_of(self, users: np.ndarray) -> sparse.csr_array:
-        """An unknown user has none."""
+        """A row for each user. That of an unknown one is empty."""
         return self._with_unknown_user[users.clip(max=self.seen.shape[0])]
 
     def rated_by(self, users: np.ndarray) -> np.ndarray:
@@ -110,7 +110,7 @@ class Predictor:
         return result
 
     def for_new_user(self, ratings: Ratings, prior: float) -> "Predictor":
-        """In which the one user of `ratings` is user 0."""
+        """A predictor whose user 0 is the one user of `ratings`."""
         representation, factors = self.representation.for_new_user(self.factors, ratings, prior)
         counts, typical = self.item_counts()
         ease = self.ease and self.ease.with_popularity_discount(ratings.values, counts / typical)

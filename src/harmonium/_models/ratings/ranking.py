@@ -23,7 +23,7 @@ def by_score(
         is_out = predictor.rated_by(own)
         if excused is not None:
             is_out &= excused[own][:, :n_items].toarray() == 0
-        # A matrix product finds them, but its rounding varies with the other users in the block.
+        # A matrix product only finds candidates, as its rounding depends on the other users.
         rough = predictor.scores_of_all(own)
         rough[is_out] = -np.inf
         items = np.argpartition(rough, -n_candidates)[:, -n_candidates:]
@@ -35,7 +35,7 @@ def by_score(
 
 
 def by_rating(predictor: Predictor, users: np.ndarray, n: int, is_rare: np.ndarray) -> np.ndarray:
-    """The same by the predicted rating alone, with the rare items last."""
+    """As `by_score`, but by the predicted rating alone, and with the rare items last."""
     items = np.arange(len(is_rare))
     result = np.empty((len(users), min(n, len(items))), int)
     for row, user in zip(result, users[:, None], strict=True):

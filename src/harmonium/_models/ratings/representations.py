@@ -199,7 +199,7 @@ class ImplicitFeedback(Representation):
         return cls(biases, np.array([-np.inf, np.inf]))
 
     def units(self, ratings: Ratings) -> VisibleUnits:
-        """At the odds that a unit is on, given that it is present."""
+        """Each bias is the log-odds that its unit is on, given that it is present."""
         entries = _table_entries(ratings)
         odds = self.biases.items[:-1] - np.log(_NEGATIVES_PER_POSITIVE * entries / entries.sum())
         return VisibleUnits(Bernoulli, odds.astype(np.float32))

@@ -52,7 +52,7 @@ def digest_of_counts(data: Dataset) -> str:
 
 
 class Corpus:
-    """The statistics of some documents, none of them empty. A long one counts as a short one."""
+    """The statistics of some documents, none of them empty. All count alike, long or short."""
 
     def __init__(self, data: Dataset) -> None:
         self.documents = documents = documents_of(data)

@@ -14,10 +14,7 @@ from harmonium._common.notices import warn
 from harmonium._io.model_file import Record
 from harmonium._machine import Machine, Parameters
 from harmonium._models.replicated_softmax.documents import Documents
-from harmonium._models.replicated_softmax.model import (
-    free_energy,
-    one_word_machine,
-)
+from harmonium._models.replicated_softmax.model import free_energy, one_word_machine
 from harmonium._models.replicated_softmax.partition import (
     Partition,
     anneal_lengths,

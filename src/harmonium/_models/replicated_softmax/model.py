@@ -40,7 +40,7 @@ def codes(machine: Machine, frequencies: States, lengths: np.ndarray) -> Array:
 
 
 def free_energy(machine: Machine, frequencies: States, lengths: np.ndarray) -> Array:
-    """Of each document's words in any one order."""
+    """The free energy of each document's words, in any one order."""
     hidden_term = machine.hidden.log_normalizer(_hidden_field(machine, frequencies, lengths))
     return lengths * machine.visible.self_energy(frequencies) - hidden_term
 
@@ -141,7 +141,7 @@ def swap_lengths(
 
 
 def highest_harmony(machine: Machine, key: Key) -> float:
-    """The highest found. log Z is at least this times the length.
+    """The highest harmony that a search finds. log Z is at least this times the length.
 
     Harmony is convex, so it is highest in corners: turn on every unit that favours one word, and
     the model says little but that word. No document is near such a state, so neither chains nor

@@ -9,14 +9,8 @@ from scipy import sparse
 from harmonium._common.blocks import block_length
 from harmonium._common.keys import Key, fold, generator
 from harmonium._machine import Machine
-from harmonium._models.replicated_softmax.documents import (
-    Documents,
-    documents_of,
-)
-from harmonium._models.replicated_softmax.model import (
-    codes,
-    words_and_harmony,
-)
+from harmonium._models.replicated_softmax.documents import Documents, documents_of
+from harmonium._models.replicated_softmax.model import codes, words_and_harmony
 from harmonium._training.dataset import Dataset
 from harmonium._training.monitor import Metrics, Monitor
 

@@ -14,9 +14,7 @@ from harmonium._backends.protocol import PerLayer, Phases
 from harmonium._common.keys import Key, fold, generator
 from harmonium._common.process_group import SINGLE_PROCESS, ProcessGroup
 from harmonium._machine import Machine, Parameters
-from harmonium._models.replicated_softmax.documents import (
-    Corpus,
-)
+from harmonium._models.replicated_softmax.documents import Corpus
 from harmonium._models.replicated_softmax.fitted import FittedTopics
 from harmonium._models.replicated_softmax.model import (
     FROZEN,
@@ -172,8 +170,8 @@ class TopicLearner:
 def _ceiling(chains: HiddenChains, lengths: np.ndarray) -> float:
     """The harmony at which a single state would start to matter to the longer documents.
 
-    It would equal all others at their harmony plus their entropy a word. Half of that entropy
-    leaves room for many such states.
+    One state would outweigh all others at their harmony plus their entropy a word. Adding only
+    half of that entropy leaves room for many such states.
     """
     longer = slice(3 * len(lengths) // 4, None)
     fields = np.abs(lengths[longer, None] * np.asarray(chains.gains[longer]))
