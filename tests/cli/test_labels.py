@@ -58,6 +58,7 @@ def test_four_idx_files_train_and_score_a_classifier(table, labels, run):
         ("cat\ndog\nemu\n", ["cat", "dog", "emu"]),
         ("animal\ncat\ndog\nemu\n", ["cat", "dog", "emu"]),
         (",animal\n0,cat\n1,dog\n2,emu\n", ["cat", "dog", "emu"]),
+        ("animal\ncat\n\ndog\nemu\n", ["cat", "dog", "emu"]),  # the gap ends no title
         ("polar bear\nsea lion\nemu\n", ["polar bear", "sea lion", "emu"]),
     ],
 )

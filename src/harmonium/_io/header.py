@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Sequence
+from itertools import islice
 
 from harmonium._common.notices import shown
 from harmonium._io import numbers_as_names
@@ -82,7 +83,8 @@ def names_labels(top: Row, below: list[Row], request: Request, source: Delimited
     try:
         return names_columns(top, below, request)
     except ValueError:
-        return sum(row.width > 0 for row in source.rows()) > request.labels_for
+        rows = islice(source.rows(), top.position, None)
+        return sum(row.width > 0 for row in rows) > request.labels_for
 
 
 def _has_expected_names(top: Row, request: Request) -> bool:

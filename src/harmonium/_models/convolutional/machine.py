@@ -7,6 +7,7 @@ max pooling. Arrays have the shape (images, height, width, channels).
 """
 
 from collections.abc import Callable
+from functools import reduce
 from itertools import product
 
 import numpy as np
@@ -68,7 +69,7 @@ class ConvolutionalMachine:
             return [*map(torch.sub, positive, negative), activity]
 
         shards = self._workers.map(of_shard, len(images), self._n_hidden, key)
-        return [sum(each).cpu().numpy() for each in zip(*shards, strict=True)]
+        return [reduce(torch.add, each).cpu().numpy() for each in zip(*shards, strict=True)]
 
     def _coverage(self) -> Tensor:
         """How many places of a filter reach each pixel, as a share of the most that reach any.
