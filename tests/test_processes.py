@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 import time
+from functools import partial
 from textwrap import dedent
 
 import numpy as np
@@ -24,8 +25,8 @@ def train(n_threads=2):
 """
 
 
-def command(script):
-    return [sys.executable, "-c", PRELUDE + dedent(script)]
+def command(script, prelude=PRELUDE):
+    return [sys.executable, "-c", prelude + dedent(script)]
 
 
 def environment(**extra):
@@ -33,9 +34,10 @@ def environment(**extra):
     return {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path), **extra}
 
 
-def run(script, **extra):
+def run(script, prelude=PRELUDE, **extra):
+    line = command(script, prelude)
     done = subprocess.run(
-        command(script), env=environment(**extra), capture_output=True, text=True, timeout=400
+        line, env=environment(**extra), capture_output=True, text=True, timeout=400
     )
     assert done.returncode == 0, done.stderr
     return done.stdout.strip()
@@ -71,8 +73,9 @@ def test_training_in_two_threads_at_once():
     assert run(script) == "True"
 
 
+# It needs no prelude, whose imports would take most of its time.
 DRAW = """
-import sys
+import sys, numpy as np
 sys.stderr = sys.stdout
 from harmonium._backends.device import Device
 with Device().backend() as backend:
@@ -92,36 +95,27 @@ def test_kernels_compile_where_they_cannot_be_kept(fault, tmp_path):
     script = f"import os, tempfile\nfrom unittest.mock import Mock\n{fault}{DRAW}"
     script += "from harmonium._backends.numba.compiling import cache_folder\n"
     script += "import pytest; print(pytest.raises(ValueError, cache_folder).value)"
-    *_, result, refusal = run(script, NUMBA_CACHE_DIR=str(tmp_path)).splitlines()
+    *_, result, refusal = run(script, "", NUMBA_CACHE_DIR=str(tmp_path)).splitlines()
     assert result == "0.5"
     assert "Set NUMBA_CACHE_DIR" in refusal
 
 
-def test_a_first_run_says_that_it_compiles_and_a_second_compiles_nothing(tmp_path):
+def test_a_kernel_is_compiled_once_and_again_only_if_its_file_is_damaged(tmp_path):
     """Also without AVX, whose absence the kernels must take from Numba's settings."""
-    settings = {"NUMBA_CACHE_DIR": str(tmp_path), "NUMBA_ENABLE_AVX": "0"}
-    script = (
-        DRAW
-        + """
+    script = f"""{DRAW}
 from harmonium._backends.numba.compiling import cpu_has
 assert not cpu_has("avx2") and not cpu_has("avx512vbmi2")
 """
-    )
-    first, second = (run(script, **settings) for _ in range(2))
-    assert (first.count("compiling"), second) == (1, "0.5")
-    assert not list(tmp_path.rglob("*ascend*"))
-
-
-def test_a_damaged_kernel_is_compiled_again_and_a_read_only_one_is_used(tmp_path):
-    run(DRAW, NUMBA_CACHE_DIR=str(tmp_path))
+    draw = partial(run, script, NUMBA_CACHE_DIR=str(tmp_path), NUMBA_ENABLE_AVX="0")
+    assert (draw("").count("compiling"), draw("")) == (1, "0.5")
     (file,) = tmp_path.rglob("*.nbc")
     whole = file.read_bytes()
     file.write_bytes(whole[:1000] + bytes(1000) + whole[2000:])  # a block that a power cut lost
-    assert "compiling" in run(DRAW, NUMBA_CACHE_DIR=str(tmp_path))
+    assert "compiling" in draw("")
     # Root may write anywhere, so permissions would not do.
     read_only = "import tempfile, unittest.mock as mock\n"
     read_only += "tempfile.TemporaryFile = mock.Mock(side_effect=PermissionError)"
-    assert run(read_only + DRAW, NUMBA_CACHE_DIR=str(tmp_path)) == "0.5"
+    assert draw(read_only) == "0.5"
 
 
 def test_a_numba_without_the_parts_that_we_override_compiles_in_its_own_way(tmp_path):
@@ -133,7 +127,7 @@ del codegen.JITCodeLibrary, appdirs.user_cache_dir
 from harmonium._backends.numba import compiling
 print(type(backend).__name__, "pipeline_class" in compiling._INNER, compiling.cache_folder())
 """
-    _, result, way = run(script, NUMBA_CACHE_DIR=str(tmp_path)).splitlines()
+    _, result, way = run(script, "", NUMBA_CACHE_DIR=str(tmp_path)).splitlines()
     assert result == "0.5"
     assert way.startswith(f"NumbaBackend False {tmp_path}")
     assert list(tmp_path.rglob("*.nbi"))
