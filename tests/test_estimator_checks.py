@@ -17,7 +17,7 @@ from harmonium import (
 BRIEF = RBM(n_iter=3, n_gibbs_steps=1)
 BRISK = RBM(
     algorithm="cd",
-    n_iter=40,
+    n_iter=10,
     n_gibbs_steps=1,
     optimizer="rmsprop",
     learning_rate=0.2,
@@ -35,7 +35,7 @@ TRANSFORMERS = [
 ]
 PREDICTORS = [
     DBNClassifier((8,), rbm=BRIEF, **TUNED),
-    DBNClassifier((8, 16), fine_tune="wake_sleep", rbm=BRISK, n_iter=2),
+    DBNClassifier((32, 32), fine_tune="wake_sleep", rbm=BRISK, n_iter=6, label_emphasis=20),
     DBNRegressor((8,), rbm=BRIEF, **TUNED),
     RBMClassifier(8, **TUNED),
 ]

@@ -102,9 +102,8 @@ class RBMRecommender(Estimator[FittedRatings]):
     ``clip(median / 5, 2, 20)`` ratings then come last, where the median is the count of the
     median rating's item.
 
-    `partial_fit` runs a third of the epochs over all ratings so far, and starts afresh whenever
-    they have doubled. A model from a file of format 1 ranks by rating. Fit it again for
-    `similar_items` and, unless it is implicit, for `partial_fit`.
+    A model from a file of format 1 ranks by rating. Fit it again for `similar_items` and, unless it
+    is implicit, for `partial_fit`.
     """
 
     _allowed: ClassVar = {"visible": allow.one_of("auto", "gaussian", "softmax", "implicit")}
@@ -143,10 +142,8 @@ class RBMRecommender(Estimator[FittedRatings]):
             The ratings, if the rows have only users and items.
         X_val : DataFrame, array-like, sparse matrix or path, optional
             Ratings to score after each epoch. They are never an input.
-        callback : callable, optional
-            Called with the model after each epoch. A true result stops the run.
-        checkpoint : str or path-like, optional
-            A file that is written as training goes, and resumed from if it holds this run.
+        callback, checkpoint
+            As in `RBM.fit`.
         """
         with self._fitting(X_val=X_val, callback=callback, checkpoint=checkpoint) as group:
             triples = triples_of(ratings, y, "ratings")

@@ -47,20 +47,16 @@ class Supervised(Composite):
         X : {array-like, sparse matrix} of shape (n_samples, n_features)
         y : array-like of shape (n_samples,)
             A regressor also takes shape (n_samples, n_targets).
-        sample_weight : array-like of shape (n_samples,), optional
-            How many times each row counts.
         X_unlabeled : {array-like, sparse matrix} of shape (n_more, n_features), optional
             Rows without a target, for the parts of training that need none.
         X_val, y_val : array-like, optional
             Rows for `history_` and early stopping. They are not trained on.
         callback : callable, optional
             Called with this model after each epoch of the last stage. A true result stops the run.
-        checkpoint : str or path-like, optional
-            A file that is written as training goes, and resumed from if it holds this run.
-        start_from : RBM, DBN, DBM or list of RBM, optional
-            A fitted model, whose layers and scaling are copied in place of pre-training. In a list,
-            each RBM was trained on the `transform` of the one before. Any further layers in
-            `hidden_layer_sizes` are pre-trained on top of them.
+        sample_weight, checkpoint
+            As in `RBM.fit`.
+        start_from
+            As in `DBN.fit`: a fitted model, or a list of RBMs, in place of pre-training.
         """
         if y is None:
             name = type(self).__name__
