@@ -3,13 +3,14 @@
     y[t] = x[t] - drift * t, less a weighted mean of itself at the same point of earlier seasons
     y[t] = sum over k of y[t - k] A[k] + scale * noise
 
+The scale may grow with the prediction, as the errors of sales and prices do.
 The mean may be taken out twice, as for a season and a level. With no mean, there is an intercept.
 Multiplied out, x[t] is linear in a sparse set of earlier frames, and so is a blend of such forms.
 Gradient steps would take very long to find A, as neighbouring frames are nearly collinear.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial, reduce
 from typing import NamedTuple, Self
 
@@ -24,6 +25,7 @@ _MOST_FRAMES = 50_000  # that are read
 _N_FOLDS = 5
 _PENALTIES = 10.0 ** np.arange(-6, 3.1, 0.5)  # over the mean variance of an input
 _LEAST_VARIANCE = 1e-6  # of what is left of a standardised column
+_LEAST_GROWTH = 0.5  # of a scale, over that at its column's mean
 ORDERS = 0, 1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64
 
 
@@ -87,6 +89,12 @@ class Regression(NamedTuple):
     variances: np.ndarray  # of each unit's held-out errors
 
 
+class Residuals(NamedTuple):
+    errors: np.ma.MaskedArray  # rows x Gaussian units, over `scales`; masked in a missing cell
+    centres: np.ndarray
+    scales: np.ndarray
+
+
 @dataclass(frozen=True)
 class Autoregression:
     """Several fits, each to more lags than the last, as a series' first frames have less past."""
@@ -94,7 +102,8 @@ class Autoregression:
     units: np.ndarray  # the Gaussian ones
     weights: list[np.ndarray]  # past x units
     intercepts: np.ndarray  # fits x units, like `scales`
-    scales: np.ndarray
+    scales: np.ndarray  # where the prediction is 0, its column's mean
+    slopes: np.ndarray | float = 0.0  # of each unit's relative scale against its prediction
 
     @classmethod
     def fit(cls, windows: Windows, blend: Blend) -> Self:
@@ -125,6 +134,22 @@ class Autoregression:
         padded = [np.vstack([x[:0, 0], *np.pad(x, ((0, 0), (0, 1), (0, 0)))]) for x in weights]
         return cls(units, padded, np.array(intercepts), np.sqrt(variances))
 
+    def residuals(self, windows: Windows, rows: np.ndarray | None = None) -> Residuals:
+        """Of some rows, or by default of those that a fit reads."""
+        rows = _rows_of_age(windows, 0, np.inf) if rows is None else rows
+        width, cells = windows.frame_layout.width, np.ix_(rows, self.units)
+        pasts = (windows.read(rows[x])[:, width:] for x in blocks(len(rows), windows.width))
+        centres, scales = np.hstack([self.predict(x, width) for x in pasts])[..., self.units]
+        errors = (windows.frames[cells] - centres.astype(np.float64)) / scales
+        return Residuals(np.ma.array(errors, mask=np.isnan(windows.given[cells])), centres, scales)
+
+    def standardised(self, windows: Windows) -> Self:
+        """So that its residuals have a mean of 0 and a variance of 1."""
+        errors, _, scales = self.residuals(windows)
+        shifts = (errors.mean(axis=0) / (~errors.mask / scales).mean(axis=0)).filled(0)
+        spreads = (errors - shifts / scales).std(axis=0).filled(1).clip(_LEAST_VARIANCE**0.5)
+        return replace(self, intercepts=self.intercepts + shifts, scales=self.scales * spreads)
+
     def predict(self, past: np.ndarray, width: int) -> tuple[np.ndarray, np.ndarray]:
         """Each unit's centre and scale, which are 0 and 1 unless it is Gaussian."""
         centres, scales = (np.full((len(past), width), x, past.dtype) for x in (0, 1))
@@ -136,7 +161,7 @@ class Autoregression:
             # Not BLAS, whose sums depend on its threads and on the other rows.
             predictions = np.einsum("rp,pu->ru", inputs, weights) + self.intercepts[n]
             centres[np.ix_(rows, self.units)] = predictions
-            scales[np.ix_(rows, self.units)] = self.scales[n]
+            scales[np.ix_(rows, self.units)] = self.scales[n] * growths(self.slopes, predictions)
         return centres, scales
 
     def filled(self, windows: Windows) -> Windows:
@@ -149,11 +174,16 @@ class Autoregression:
 
     def record(self) -> Record:
         arrays = {"weights": self.weights, "intercepts": self.intercepts, "scales": self.scales}
-        return {"units": self.units, **arrays}
+        return {"units": self.units, **arrays, "slopes": self.slopes}
 
     @classmethod
     def from_record(cls, record: Record) -> Self:
-        return cls(record["units"], record["weights"], record["intercepts"], record["scales"])
+        fits = record["weights"], record["intercepts"], record["scales"]
+        return cls(record["units"], *fits, record.get("slopes", 0.0))
+
+
+def growths(slopes: np.ndarray | float, predictions: np.ndarray) -> np.ndarray:
+    return np.maximum(1 + slopes * predictions, _LEAST_GROWTH)
 
 
 def blended(
@@ -238,8 +268,8 @@ def _ridge(
         folds = [_moments(frames, part, lags, units) for part in parts]
         total, errors = np.sum(folds, axis=0), np.zeros((len(_PENALTIES), n_units))
         for own in folds:
-            for at, residuals in enumerate(_solutions(total - own, n_inputs, has_intercept)):
-                errors[at] += (own @ residuals * residuals).sum(axis=0) / len(rows)
+            residuals = _solutions(total - own, n_inputs, has_intercept)
+            errors += (own @ residuals * residuals).sum(axis=1) / len(rows)
         solutions = _solutions(total, n_inputs, has_intercept)
         best = np.take_along_axis(solutions, errors.argmin(axis=0)[None, None], axis=0)[0]
         in_sample = (total @ best * best).sum(axis=0) / len(rows)

@@ -40,7 +40,10 @@ def with_room_for(encoding: Encoding, table: Table) -> Encoding:
 
 def windows_of(table: Table, encoding: Encoding, ages: np.ndarray, lags: Lags = ()) -> Windows:
     rows = rows_to_infer(table, encoding, strict=True)
-    return Windows.of(rows.read_dense(slice(None), rows.dtype), encoding.layout, ages, lags)
+    windows = Windows.of(rows.read_dense(slice(None), rows.dtype), encoding.layout, ages, lags)
+    has_floor = cast(Support, encoding.support).bounds[0] >= 0
+    floors = np.where(has_floor, -encoding.shift / encoding.scale, -np.inf)
+    return replace(windows, floors=floors.repeat(encoding.layout.sizes))
 
 
 @dataclass(frozen=True)

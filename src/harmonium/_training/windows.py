@@ -26,6 +26,7 @@ class Windows(FixedRows):
     ages: np.ndarray  # how many frames of its own series come before each
     lags: Lags
     given: np.ndarray  # `frames` without the guesses: what is learnt and scored
+    floors: np.ndarray | float = -np.inf  # each unit's value at 0, if its column is never negative
 
     @classmethod
     def of(cls, given: np.ndarray, layout: Layout, ages: np.ndarray, lags: Lags = ()) -> "Windows":
@@ -61,6 +62,9 @@ class Windows(FixedRows):
         """The number of each frame's."""
         return np.cumsum(self.ages == 0) - 1
 
+    def floors_of(self, units: np.ndarray) -> np.ndarray:
+        return np.broadcast_to(self.floors, self.frame_layout.width)[units]
+
     def at_lags(self, lags: Lags) -> "Windows":
         return replace(self, lags=lags)
 
@@ -95,26 +99,31 @@ class Futures:
 
     def __init__(self, windows: Windows, origins: np.ndarray, n_paths: int = 1) -> None:
         """Without any frame in `windows`, new series begin."""
-        self._windows, self._origins, self._n_paths = windows, origins, n_paths
+        self.windows, self.origins, self.n_paths = windows, origins, n_paths
         self._lags = np.array(windows.lags)
         self._drawn: dict[int, np.ndarray] = {}  # by step, for as long as a lag can reach it
         self._step = 0
 
     def past(self) -> np.ndarray:
         """That of the next frame, as in a row of `Windows`. An origin's paths are neighbours."""
-        width, n_rows = self._windows.frame_layout.width, len(self._origins) * self._n_paths
+        width, n_rows = self.windows.frame_layout.width, len(self.origins) * self.n_paths
         past = np.zeros((n_rows, len(self._lags), width + 1), np.float32)
         n_drawn = int(self._lags.searchsorted(self._step, "right"))
-        for at, lag in enumerate(self._windows.lags[:n_drawn]):
+        for at, lag in enumerate(self.windows.lags[:n_drawn]):
             past[:, at, :width] = self._drawn[self._step - lag]
-        if len(self._windows):
-            known = self._windows.looking_back(self._origins, self._lags[n_drawn:] - self._step - 1)
-            past[:, n_drawn:] = known.repeat(self._n_paths, axis=0)
+        if len(self.windows):
+            known = self.windows.looking_back(self.origins, self._lags[n_drawn:] - self._step - 1)
+            past[:, n_drawn:] = known.repeat(self.n_paths, axis=0)
         else:
             past[:, n_drawn:, width] = 1
         return past.reshape(n_rows, -1)
 
+    def centred(self, values: np.ndarray) -> np.ndarray:
+        """Less the mean over each origin's paths, if there are several."""
+        each = values.reshape(len(self.origins), self.n_paths, -1)
+        return values - (self.n_paths > 1) * each.mean(axis=1).repeat(self.n_paths, axis=0)
+
     def append(self, frames: np.ndarray) -> None:
         self._drawn[self._step] = frames
-        self._drawn.pop(self._step - self._windows.lags[-1], None)
+        self._drawn.pop(self._step - self.windows.lags[-1], None)
         self._step += 1

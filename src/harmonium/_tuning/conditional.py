@@ -19,6 +19,7 @@ from harmonium._training.run import Run
 from harmonium._training.windows import Futures, Windows
 from harmonium._tuning.auto import Auto, UpdateBudget, is_auto, resolve
 from harmonium._tuning.checks import Baseline, check_baseline
+from harmonium._tuning.intervals import calibrated
 from harmonium._tuning.lags import (
     LEAST_ORDER,
     UNSTABLE,
@@ -87,8 +88,7 @@ def fit_conditional(
     settings = replace(settings, weight_decay=decay, past_noise=noise)
     data, held_out = _dataset(windows, start, run), validation and _dataset(validation, start, run)
     resolved = _resolved(settings, len(data), _RUN, _n_gibbs_steps(start))
-    best_line = Autoregression.unrestricted(cast(Windows, data.rows))
-    task = training_task(resolved, start, best_line, data, held_out or None, run)
+    task = training_task(resolved, start, _line(start, data, noise), data, held_out or None, run)
     check = partial(_check, data, held_out or None, seasons, resolved.optimizer, run)
     train(replace(task, check=check), run)
 
@@ -97,6 +97,17 @@ def _dataset(windows: Windows, model: FittedConditional, run: Run[FittedConditio
     windows = model.autoregression.filled(windows.at_lags(model.lags))
     members = windows.seen if len(windows.seen) < len(windows) else None
     return Dataset(windows, members=members, group=run.group)
+
+
+def _line(model: FittedConditional, data: Dataset, past_noise: float) -> Autoregression:
+    """The RBM learns what this leaves of each frame.
+
+    If it sees the past, that is the best line on all its lags. From the model's own residuals it
+    would learn the drift and the pull to a mean that the autoregression was chosen to lack.
+    """
+    if past_noise == np.inf:
+        return model.autoregression.standardised(cast(Windows, data.rows))
+    return Autoregression.unrestricted(cast(Windows, data.rows))
 
 
 def _n_gibbs_steps(model: FittedConditional) -> int:
@@ -133,11 +144,14 @@ def _choose(
         choice, guessed = Choice.of(Form(int(given.n_lags))), windows
 
     @cache
-    def start(choice: Choice) -> tuple[FittedConditional, Dataset]:
+    def start(choice: Choice, past_noise: float) -> tuple[FittedConditional, Dataset]:
         own = guessed.at_lags(choice.lags)
         if own.has_missing:
             own = choice.fit(own).filled(own)
-        model = initial_model(own, choice.fit(own), given.n_components, run.key)
+        # An RBM that sees the past learns the scales itself, and widening would stretch its means.
+        is_hidden = past_noise == np.inf
+        line, widening = calibrated(choice, own, seasons) if is_hidden else (choice.fit(own), None)
+        model = replace(initial_model(own, line, given.n_components, run.key), widening=widening)
         return model, _dataset(windows, model, run)
 
     n_real = len(windows.frame_layout.units_of("gaussian"))
@@ -147,21 +161,21 @@ def _choose(
     best = _Candidate(choice, noise, given.weight_decay)
     is_left_to_us = is_auto(given.weight_decay) and is_auto(given.n_iter)
     if not is_left_to_us or len(windows.seen) < _FEWEST_FOR_TRIALS:
-        return start(choice)[0], best
+        return start(*best[:2])[0], best
 
     @cache
-    def best_line(choice: Choice) -> Autoregression:
-        return Autoregression.unrestricted(cast(Windows, start(choice)[1].rows))
+    def line(choice: Choice, past_noise: float) -> Autoregression:
+        return _line(*start(choice, past_noise), past_noise)
 
     @cache
     def trained(candidate: _Candidate) -> tuple[FittedConditional, Dataset]:
         """After a short run; and the stretches that were held out of it."""
-        (model, data), aside = start(candidate.choice), run.trial(fold(run.key, "trials"))
+        (model, data), aside = start(*candidate[:2]), run.trial(fold(run.key, "trials"))
         kept, held_out = _held_out_stretches(data)
         own = replace(given, past_noise=candidate.past_noise, weight_decay=candidate.weight_decay)
         brief = _resolved(own, len(kept), _TRIAL_RUN, _n_gibbs_steps(model) // 2)
         title = f"trial of {len(model.lags)} lags, decay {candidate.weight_decay:.2g}"
-        task = training_task(brief, model, best_line(candidate.choice), kept, None, aside)
+        task = training_task(brief, model, line(*candidate[:2]), kept, None, aside)
         return train(replace(task, monitor=Monitor(), title=title), aside), held_out
 
     @cache
@@ -197,7 +211,7 @@ def _choose(
         best = seasonal.best
 
     if best.past_noise == np.inf and n_real == windows.frame_layout.width:
-        return start(best.choice)[0], best  # the RBM sees no past, so it has few weights to overfit
+        return start(*best[:2])[0], best  # the RBM sees no past, so it has few weights to overfit
 
     def trial(decay: float) -> Score:
         """Any gain counts. A short run hardly feels a decay that would hold back the long one."""
@@ -205,7 +219,7 @@ def _choose(
 
     search = Search(float(best.weight_decay), trial, _MOST_TRIALS, run)
     search.walk(lambda decay, factor: decay * factor, (_STEP, 1 / _STEP))
-    return start(best.choice)[0], best._replace(weight_decay=float(f"{search.best:.2g}"))
+    return start(*best[:2])[0], best._replace(weight_decay=float(f"{search.best:.2g}"))
 
 
 def _held_out_stretches(data: Dataset) -> tuple[Dataset, Dataset]:

@@ -1,7 +1,7 @@
 """Choosing a series' lags, by the held-out forecasts of an autoregression, which cost little."""
 
 from collections.abc import Callable, Collection, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache, partial
 from typing import NamedTuple, Self
 
@@ -27,19 +27,18 @@ from harmonium._tuning.search import Score, Search
 
 LEAST_ORDER = 2
 _MOST_LAGS, _MOST_INPUTS = 260, 1024  # the second is lags times units, beyond the fewest lags
-_MOST_ORIGINS, _FEWEST_STRETCHES = 64, 6
+MOST_ORIGINS, _FEWEST_STRETCHES = 64, 6
 _HORIZONS = 12, 400  # the least and the greatest
-_FEWEST_ORIGINS, _SPARE = 6, 4  # the second is the frames that a fit needs beyond a season
+FEWEST_ORIGINS, _SPARE = 6, 4  # the second is the frames that a fit needs beyond a season
 _FADINGS = (1, 1.0), (3, 0.5), (6, 0.8)  # the seasons in a mean, and how fast they fade
 _LEVEL = Mean(1, 10, 0.8)
 _BLUR = 24  # a mean may take in this fraction of its season on either side
-# A form's share goes as its error to minus this power, times the root of the number of horizons.
-_SHARPNESS = 8
+# A form's share goes as its error to minus this power, times the number of horizons that judge it.
+_SHARPNESS = 3
 # A drift fails badly when a series turns, and a season that the calendar lacks is often chance.
 _DRIFT_PRIOR, _ODD_SEASON_PRIOR = 0.5, 0.1
 _LEAST_SHARE = 0.05  # over the greatest
 _MINOR_SHARE = 1 / 8  # of a whole blend
-_MOST_WIDENING = 2
 _RELATIVE_ERROR = 0.01  # so a lead of under 2% is never clear
 _NEGLIGIBLE_ERROR = 0.01  # standard deviations
 _N_FITS, _N_LEADERS = 3, 4  # for each backtest; the forms that are refined
@@ -55,6 +54,8 @@ class Backtest:
     origins: np.ndarray
     truth: np.ndarray  # steps x origins x units: NaN if missing, or past the end of its series
     units: np.ndarray  # that are judged: the Gaussian ones, if there are any
+    weights: np.ndarray  # like `truth`. Near steps count more, and so do late origins.
+    floors: np.ndarray  # at which a user's forecasts are held
 
     @classmethod
     def of(cls, windows: Windows, rows: np.ndarray, n_origins: int, n_steps: int) -> Self:
@@ -68,16 +69,16 @@ class Backtest:
         units = windows.frame_layout.units_of("gaussian")
         units = units if len(units) else np.arange(windows.frame_layout.width)
         truth = np.where(is_own[..., None], windows.given[coming][..., units], np.nan)
-        return cls(origins, truth, units)
+        recency = (ages := windows.ages[origins]) - ages.min() + 1
+        weights = ~np.isnan(truth) * (recency**0.5 / steps**1.5)[..., None] + 1e-12
+        return cls(origins, truth, units, weights, windows.floors_of(units))
 
-    def errors(self, forecasts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The absolute ones, and their weights. Near steps count more: all forecasts have them."""
-        errors = np.abs(forecasts[..., self.units] - self.truth)
-        weights = ~np.isnan(errors) / np.arange(1, len(errors) + 1)[:, None, None]
-        return np.nan_to_num(errors), weights + 1e-12
+    def errors(self, forecasts: np.ndarray) -> np.ndarray:
+        """The absolute ones."""
+        return np.nan_to_num(np.abs(forecasts[..., self.units].clip(self.floors) - self.truth))
 
     def score(self, forecasts: np.ndarray) -> Score:
-        errors, weights = self.errors(forecasts)
+        errors, weights = self.errors(forecasts), self.weights
         # Forecasts that overlap share their luck, so together they count as one.
         length = min(len(errors), np.ptp(self.origins) // _FEWEST_STRETCHES + 1)
         _, stretches = np.unique((self.origins - self.origins[0]) // length, return_inverse=True)
@@ -124,10 +125,15 @@ def horizon(windows: Windows, seasons: list[int]) -> int:
     return max(1, int(min(wanted, np.median(windows.ages) / 2)))
 
 
+def judged_rows(windows: Windows, seasons: list[int]) -> tuple[int, np.ndarray]:
+    """The least age at which forecasts are judged, and the rows that have it."""
+    least_age = max(1, int(np.median(windows.ages)), *(x + _SPARE for x in seasons))
+    return least_age, windows.seen[windows.ages[windows.seen] >= least_age]
+
+
 class Choice(NamedTuple):
     blend: Blend  # of the autoregression, with the greatest share first
     lags: Lags  # that the RBM sees: those of `blend`, and perhaps more
-    widenings: tuple[float, ...] = (1.0,)  # of each Gaussian unit's scale
 
     @classmethod
     def of(cls, form: Form) -> Self:
@@ -143,8 +149,7 @@ class Choice(NamedTuple):
         return sum(sum(x) / len(x) for form, x in self.blend if form.means) > _MINOR_SHARE
 
     def fit(self, windows: Windows) -> Autoregression:
-        fitted = Autoregression.fit(windows.at_lags(self.lags), self.blend)
-        return replace(fitted, scales=fitted.scales * self.widenings)
+        return Autoregression.fit(windows.at_lags(self.lags), self.blend)
 
 
 def choose_lags(
@@ -189,16 +194,16 @@ def _choose_blend(
     windows: Windows, plain: Form, seasons: list[int], calendar: tuple[int, ...], run: Run
 ) -> Choice:
     """Each column blends the forms that forecast it well, as one winner is often just lucky."""
-    least_age = max(1, int(np.median(windows.ages)), *(x + _SPARE for x in seasons))
-    rows = windows.seen[windows.ages[windows.seen] >= least_age]
-    if len(rows) < _FEWEST_ORIGINS:  # with nothing to judge by, the last frame is the safest guess
+    least_age, rows = judged_rows(windows, seasons)
+    if len(rows) < FEWEST_ORIGINS:  # with nothing to judge by, the last frame is the safest guess
         return Choice.of(Form(0, (Mean(1),)))
     if not _is_affordable(plain.lags, windows):
         return Choice.of(plain)
-    backtest = Backtest.of(windows, rows, _MOST_ORIGINS, horizon(windows, seasons))
-    fit = cache(partial(regress, windows, units := np.arange(windows.frame_layout.width)))
-    forecasts = cache(partial(_held_out_forecasts, windows, backtest, fit))
-    sharpness = _SHARPNESS * max(1, len(rows) / len(backtest.truth)) ** 0.5
+    backtest = Backtest.of(windows, rows, MOST_ORIGINS, horizon(windows, seasons))
+    fit = cache(partial(regress, windows, np.arange(windows.frame_layout.width)))
+    forecasts = cache(partial(held_out_forecasts, windows, backtest, fit))
+    # Even within one long horizon, the near steps from each origin are evidence.
+    sharpness = max(_SHARPNESS * len(rows) / len(backtest.truth), len(rows) ** 0.5)
     evidence: dict[Form, np.ndarray] = {}  # the log of a share, for each unit
 
     def try_out(forms: Iterable[Form]) -> list[Form]:
@@ -207,10 +212,10 @@ def _choose_blend(
             own = form.within(_most_reach(windows))
             is_whole = len(own.within(least_age).means) == len(form.means)
             if is_whole and own not in evidence and _is_affordable(own.lags, windows):
-                errors, weights = backtest.errors(forecasts(Choice.of(own)))
+                errors = backtest.errors(forecasts(Choice.of(own)))
                 is_odd = calendar and any(x.season not in (1, *calendar) for x in own.means)
                 prior = _DRIFT_PRIOR**own.has_drift * (_ODD_SEASON_PRIOR if is_odd else 1)
-                loss = np.average(errors, (0, 1), weights) + _NEGLIGIBLE_ERROR
+                loss = np.average(errors, (0, 1), backtest.weights) + _NEGLIGIBLE_ERROR
                 evidence[own] = np.log(prior) - sharpness * np.log(loss)
         best = np.max(list(evidence.values()), axis=0)
         return sorted(evidence, key=lambda form: -logsumexp(evidence[form] - best))
@@ -228,44 +233,25 @@ def _choose_blend(
     )
 
     shares = np.exp([evidence[x] for x in ranked] - np.max(list(evidence.values()), axis=0))
-    soft, sharp = (_blend(ranked, x, windows, backtest.units) for x in (shares, shares**8))
-    first = soft if soft.drifts else Choice.of(plain)
-    search = Search(first, lambda x: backtest.score(forecasts(x)), 4, run)
-    search.offer(soft)
-    search.offer(sharp)  # forms with unlike seasons can spoil each other
-    search.offer(Choice.of(ranked[0]))
-    if not (choice := search.best).drifts:  # widening would also stretch what the RBM predicts
-        return choice
-    whole = blended(choice.blend, units, fit, choice.lags, choice.lags[-1])
-    errors, weights = backtest.errors(forecasts(choice))
-    expected = _expected_errors(whole, choice.lags, backtest.units, len(errors))
-    # The fit takes its own weights for the truth, and errors often grow with a series' level.
-    recency = np.square(windows.ages[backtest.origins] + 2 - least_age)[:, None]
-    ratios = np.average(errors / expected[:, None], (0, 1), weights * recency)
-    return choice._replace(widenings=tuple(ratios.clip(1, _MOST_WIDENING).tolist()))
+    choice = _blend(ranked, shares, windows, backtest.units)
+    first = choice if choice.drifts else Choice.of(plain)
+    search = Search(first, lambda x: backtest.score(forecasts(x)), 2, run)
+    search.offer(choice)
+    return search.best
 
 
 def _blend(forms: list[Form], shares: np.ndarray, windows: Windows, units: np.ndarray) -> Choice:
     """As many of `forms` as matter and are affordable. `shares` is forms x `units`."""
     kept, lags = [], set[int]()
     for at, form in enumerate(forms):
-        if shares[at].max() > _LEAST_SHARE and _is_affordable({*lags, *form.lags}, windows):
+        price = max(_LEAST_SHARE, len({*form.lags} - lags) / _MOST_LAGS)  # of the lags that it adds
+        if shares[at].max() >= price and _is_affordable({*lags, *form.lags}, windows):
             kept.append(at)
             lags.update(form.lags)
     table = np.ones((len(kept), windows.frame_layout.width))
     table[:, units] = shares[kept] + 1e-9
     each = map(tuple, (table / table.sum(axis=0)).tolist())
     return Choice(tuple(zip((forms[at] for at in kept), each, strict=True)), tuple(sorted(lags)))
-
-
-def _expected_errors(fit: Regression, lags: Lags, units: np.ndarray, n_steps: int) -> np.ndarray:
-    """The mean absolute error of each step ahead, from the response to a shock in each unit."""
-    responses, steps = np.zeros((n_steps, len(units), len(fit.variances))), np.array(lags)
-    responses[0] = np.diag(fit.variances**0.5)[units]
-    for step in range(1, n_steps):
-        earlier = responses[step - steps[steps <= step]]
-        responses[step] = (earlier @ fit.weights[: len(earlier)]).sum(axis=0)
-    return np.sqrt(2 / np.pi * np.square(responses[..., units]).sum(axis=1).cumsum(axis=0))
 
 
 def _most_reach(windows: Windows) -> int:
@@ -277,7 +263,7 @@ def _is_affordable(lags: Collection[int], windows: Windows) -> bool:
     return len(lags) <= min(_MOST_LAGS, _MOST_INPUTS / windows.frame_layout.width)
 
 
-def _held_out_forecasts(
+def held_out_forecasts(
     windows: Windows, backtest: Backtest, fit: Callable[..., Regression], choice: Choice
 ) -> np.ndarray:
     """Each comes from a fit to earlier frames. Later ones would give away where a level drifts to.

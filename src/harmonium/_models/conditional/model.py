@@ -22,6 +22,7 @@ from harmonium._common.keys import Key, fold, row_keys
 from harmonium._io.model_file import Record
 from harmonium._likelihood.ais import anneal
 from harmonium._machine import Machine, Parameters
+from harmonium._models.conditional.widening import Widening
 from harmonium._models.deep.link import Link, LinkParameters
 from harmonium._models.rbm.fitted import FIXED_KEY
 from harmonium._sampling.missing import MissingValueLadder, missing_value_betas
@@ -141,6 +142,7 @@ class FittedConditional:
     parameters: ConditionalParameters
     resolved: Mapping[str, object]
     history: History = field(default_factory=dict)
+    widening: Widening | None = None
 
     @property
     def hidden(self) -> Sequence[Layout]:
@@ -225,12 +227,19 @@ class FittedConditional:
         self, backend: Backend, futures: Futures, farthest: float, n_steps: int, key: Key
     ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """For each step, a frame drawn for each path, and its means."""
-        model = self.on(backend)
+        model, line, width = self.on(backend), self.autoregression, self.layouts[0].width
+        widenings = np.ones((len(futures.origins), width), np.float32)
+        if self.widening:
+            widenings[:, line.units] = self.widening.after(line, futures.windows, futures.origins)
+        # An RBM that sees no past has a mean of 0. Any error in that would add up over the steps.
+        has_no_mean = len(line.units) == width and not self.parameters.from_past.any()
         for step in range(n_steps):
             past = futures.past()
-            centres, scales = self.autoregression.predict(past, self.layouts[0].width)
+            centres, scales = line.predict(past, width)
             drawn = draw_frames(model.given(past), self.base, fold(key, step))
-            frames, means = ((centres + scales * x).clip(-farthest, farthest) for x in drawn)
+            shocks = [widenings.repeat(futures.n_paths, axis=0) * scales * x for x in drawn]
+            shocks = list(map(futures.centred, shocks)) if has_no_mean else shocks
+            frames, means = ((centres + x).clip(-farthest, farthest) for x in shocks)
             futures.append(self._limit_active(frames))
             yield frames, means
 
@@ -249,6 +258,7 @@ class FittedConditional:
             "parameters": self.parameters.record(),
             "resolved": self.resolved,
             "history": history_record(self.history),
+            "widening": self.widening and self.widening.record(),
         }
 
     @classmethod
@@ -263,4 +273,5 @@ class FittedConditional:
             parameters,
             record["resolved"],
             history_from(record["history"]),
+            Widening.from_record(record["widening"]) if record.get("widening") else None,
         )

@@ -138,18 +138,15 @@ def initial_model(
 def training_task(
     settings: Hyperparameters,
     start: FittedConditional,
-    best_line: Autoregression,
+    line: Autoregression,
     data: Dataset,
     validation: Dataset | None,
     run: Run[FittedConditional],
 ) -> Task[ConditionalParameters, FittedConditional]:
-    """The RBM learns what `best_line`, on all its lags, leaves of the next frame.
-
-    From the model's own residuals it would learn the drift and the pull to a mean that the
-    autoregression was chosen to lack.
-    """
-    config, with_line = settings.optimizer, replace(start, autoregression=best_line)
+    """The RBM learns what `line` leaves of the next frame."""
+    config, with_line = settings.optimizer, replace(start, autoregression=line)
     is_real = np.isin(np.arange(start.layouts[0].width + 1), start.autoregression.units)
+    is_real[-1] = is_real[:-1].all() and settings.past_noise == np.inf  # so it sees no flag either
     noise = np.where(np.tile(is_real, len(start.lags)), settings.past_noise, 0)
     from_past = start.parameters.from_past * np.isfinite(noise)[:, None]
     parameters = start.parameters._replace(from_past=from_past)
