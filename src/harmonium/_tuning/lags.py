@@ -38,6 +38,7 @@ _SHARPNESS = 3
 # A drift fails badly when a series turns, and a season that the calendar lacks is often chance.
 _DRIFT_PRIOR, _ODD_SEASON_PRIOR = 0.5, 0.1
 _LEAST_SHARE = 0.05  # over the greatest
+_COSTLY_LAGS = 128  # to add so many to a blend, a form must be the best in some column
 _MINOR_SHARE = 1 / 8  # of a whole blend
 _RELATIVE_ERROR = 0.01  # so a lead of under 2% is never clear
 _NEGLIGIBLE_ERROR = 0.01  # standard deviations
@@ -244,7 +245,7 @@ def _blend(forms: list[Form], shares: np.ndarray, windows: Windows, units: np.nd
     """As many of `forms` as matter and are affordable. `shares` is forms x `units`."""
     kept, lags = [], set[int]()
     for at, form in enumerate(forms):
-        price = max(_LEAST_SHARE, len({*form.lags} - lags) / _MOST_LAGS)  # of the lags that it adds
+        price = np.clip(len({*form.lags} - lags) / _COSTLY_LAGS, _LEAST_SHARE, 1)
         if shares[at].max() >= price and _is_affordable({*lags, *form.lags}, windows):
             kept.append(at)
             lags.update(form.lags)
