@@ -137,21 +137,23 @@ def motion(folder, validate):
     data = np.concatenate(train), list(map(len, train))
     model = fitted(*data)
     with mock.patch.multiple(Autoregression, fit=no_autoregression, unrestricted=no_autoregression):
-        rbm = fitted(*data)
+        rbm = fitted(*data, n_lags=2)
 
     def windows(series, n_lags):
         pairs = [(x[t - n_lags : t], x[t]) for x in series for t in range(n_lags, len(x))]
         return map(np.array, zip(*pairs, strict=True))
 
-    inputs, targets = windows(train, model.n_lags_)
-    pasts, frames = windows(test, max(model.n_lags_, rbm.n_lags_))
+    inputs, targets = windows(train, rbm.n_lags_)
+    # Each frame but the first two of its series, given all of the earlier ones.
+    pasts = [x[:t] for x in test for t in range(rbm.n_lags_, len(x))]
+    latest, frames = windows(test, rbm.n_lags_)
     ridge = RidgeCV(np.logspace(-3, 4, 15)).fit(inputs.reshape(len(inputs), -1), targets)
     guesses = {
         "both": np.concatenate(list(map(model.forecast, pasts))),
         "autoregression alone": np.concatenate([autoregression_alone(model, x) for x in pasts]),
         "RBM alone": np.concatenate(list(map(rbm.forecast, pasts))),
-        "RidgeCV": ridge.predict(pasts[:, -model.n_lags_ :].reshape(len(pasts), -1)),
-        "the last frame": pasts[:, -1],
+        "RidgeCV": ridge.predict(latest.reshape(len(pasts), -1)),
+        "the last frame": latest[:, -1],
     }
     for name, own in guesses.items():
         print(f"one-step squared error, {name}: {np.square(own - frames).sum(axis=1).mean():.3f}")

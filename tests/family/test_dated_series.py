@@ -207,6 +207,39 @@ def test_intervals_are_as_wide_as_the_latest_errors():
     assert 0.75 < (high - low) / (2 * 1.2816) < 1.2
 
 
+def deviation(model, past):
+    """The deviation of the normal noise that would give the next frame its 80% interval."""
+    return np.ptp(model.forecast_quantiles(past, 1, random_state=0)) / (2 * 1.2816)
+
+
+def test_errors_grow_with_the_level_only_where_they_have(tmp_path):
+    """Day is ten times night. The width from 256 draws has a standard error of 6%."""
+    levels = np.tile([10.0, 30, 60, 100, 60, 30, 10], 40)
+    for noise, widths in (levels / 10, [10, 6]), (3, [3, 3]):
+        series = levels + noise * NOISE[:280]
+        fitted(series).save(tmp_path / f"{widths[0]}")
+        model = harmonium.load(tmp_path / f"{widths[0]}")
+        found = [deviation(model, series[:at]) for at in (276, 277, 279)]
+        # A mean of six weeks adds a fifth to the variance.
+        assert_allclose(found[:2], np.multiply(widths, 1.2**0.5), rtol=0.3)
+        assert (found[0] > 2 * found[2]) == (widths[0] == 10)
+
+
+def test_intervals_follow_a_storm_that_came_after_training(model):
+    stormy = SALES.copy()
+    stormy[-30:] += 4 * NOISE[400:430, None]
+    assert 0.75 < deviation(model, SALES) < 1.35
+    assert deviation(model, stormy) > 2
+
+
+def test_a_mean_forecast_has_no_noise_of_its_own():
+    """The RBM sees no past here, so the draws must average to the autoregression's line."""
+    walk = NOISE[:100].cumsum()
+    model, other = fitted(walk), ConditionalRBM(4, n_iter=3, random_state=1).fit(walk)
+    assert model.past_noise_ == np.inf
+    assert_allclose(other.forecast(walk, 50), model.forecast(walk, 50), atol=1e-3)
+
+
 def test_a_form_multiplies_out_to_its_equations():
     """A line plus a season must come out exactly, however many seasons a frame can see."""
     series = (np.tile(NOISE[:7], 12) + np.arange(84) / 4)[:, None]

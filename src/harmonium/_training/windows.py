@@ -118,10 +118,11 @@ class Futures:
             past[:, n_drawn:, width] = 1
         return past.reshape(n_rows, -1)
 
-    def centred(self, values: np.ndarray) -> np.ndarray:
-        """Less the mean over each origin's paths, if there are several."""
+    def stretched(self, values: np.ndarray, mean: np.ndarray, rest: np.ndarray) -> np.ndarray:
+        """Multiply the mean over each origin's paths, and the rest. A lone path is all rest."""
         each = values.reshape(len(self.origins), self.n_paths, -1)
-        return values - (self.n_paths > 1) * each.mean(axis=1).repeat(self.n_paths, axis=0)
+        shared = (self.n_paths > 1) * each.mean(axis=1, keepdims=True)
+        return (rest[:, None] * each + (mean - rest)[:, None] * shared).reshape(values.shape)
 
     def append(self, frames: np.ndarray) -> None:
         self._drawn[self._step] = frames

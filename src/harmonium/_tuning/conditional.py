@@ -45,7 +45,7 @@ _CELL_ERROR = 0.025  # the same for each Gaussian cell, set high so that the noi
 _MOST_ERROR_RATIO = 1.03  # of the forecasts with and without that change
 _QUICK_AIS = 100, 2  # rungs and chains
 _N_STRETCHES = 10  # that are held out
-_N_ORIGINS, _N_PATHS, _MOST_STEPS = 24, 12, 24  # of the forecasts that judge a model
+_N_ORIGINS, _N_PATHS, _MOST_STEPS = 24, 32, 24  # of the forecasts that judge a model
 _LEAST_GAIN = 0.02  # as a share of the log-likelihood without a past
 _TOLERATED_LOSS = 0.1  # to a naive forecast, as a mean of so few paths is itself a little off
 _NEGLIGIBLE_ERROR = 0.05  # standard deviations
@@ -102,12 +102,13 @@ def _dataset(windows: Windows, model: FittedConditional, run: Run[FittedConditio
 def _line(model: FittedConditional, data: Dataset, past_noise: float) -> Autoregression:
     """The RBM learns what this leaves of each frame.
 
-    If it sees the past, that is the best line on all its lags. From the model's own residuals it
+    If it sees a clean past, that is the best line on those lags. From the model's own residuals it
     would learn the drift and the pull to a mean that the autoregression was chosen to lack.
     """
-    if past_noise == np.inf:
-        return model.autoregression.standardised(cast(Windows, data.rows))
-    return Autoregression.unrestricted(cast(Windows, data.rows))
+    windows = cast(Windows, data.rows)
+    if past_noise and len(model.autoregression.units):
+        return model.autoregression.standardised(windows)
+    return Autoregression.unrestricted(windows.at_lags(model.lags[: model.n_seen_lags]))
 
 
 def _n_gibbs_steps(model: FittedConditional) -> int:
@@ -143,24 +144,29 @@ def _choose(
     else:
         choice, guessed = Choice.of(Form(int(given.n_lags))), windows
 
+    n_real = len(windows.frame_layout.units_of("gaussian"))
+
     @cache
     def start(choice: Choice, past_noise: float) -> tuple[FittedConditional, Dataset]:
         own = guessed.at_lags(choice.lags)
         if own.has_missing:
             own = choice.fit(own).filled(own)
-        # An RBM that sees the past learns the scales itself, and widening would stretch its means.
-        is_hidden = past_noise == np.inf
-        line, widening = calibrated(choice, own, seasons) if is_hidden else (choice.fit(own), None)
-        model = replace(initial_model(own, line, given.n_components, run.key), widening=widening)
-        return model, _dataset(windows, model, run)
+        # From a clean past the RBM predicts far more than the line, whose errors then say little.
+        is_linear = n_real and past_noise
+        line, widening = calibrated(choice, own, seasons) if is_linear else (choice.fit(own), None)
+        seen = choice.lags if choice.leader.means else choice.leader.lags
+        model = initial_model(own, line, len(seen), given.n_components, run.key)
+        return replace(model, widening=widening), _dataset(windows, model, run)
 
-    n_real = len(windows.frame_layout.units_of("gaussian"))
     # A drifting past leaves the range seen in training, and the RBM's slight shifts of each frame
     # add up over a forecast. So infinite noise hides such a past, unless a trial shows a gain.
-    noise = np.inf if choice.drifts and n_real else given.past_noise
+    # With few frames or one column it has little to find there, so any drift in the blend counts.
+    is_short = len(windows.seen) < _FEWEST_FOR_TRIALS
+    drifts = choice.leader.means or (len(choice.blend) > 1 and (is_short or n_real == 1))
+    noise = np.inf if drifts and n_real else given.past_noise
     best = _Candidate(choice, noise, given.weight_decay)
     is_left_to_us = is_auto(given.weight_decay) and is_auto(given.n_iter)
-    if not is_left_to_us or len(windows.seen) < _FEWEST_FOR_TRIALS:
+    if not is_left_to_us or is_short:
         return start(*best[:2])[0], best
 
     @cache
@@ -189,26 +195,24 @@ def _choose(
     def forecast_error(candidate: _Candidate) -> float:
         return run.group.broadcast(-_backtest(*trained(candidate), seasons, run)[1].mean)
 
+    def likeliest(first: _Candidate, others: list[_Candidate], error: float) -> _Candidate:
+        search = Search(first, lambda x: Score(likelihood(x), error=error), 1 + len(others), run)
+        for other in others:
+            search.offer(other)
+        return search.best
+
     best = best._replace(weight_decay=_PRIOR_PRECISION / len(windows.seen))
-    if noise == np.inf and not choice.leader.means:
-        # The blend beat its leader without the RBM, which may gain more from seeing the past.
-        plain = best._replace(choice=Choice.of(choice.leader), past_noise=given.past_noise)
-        best = min(best, plain, key=forecast_error)
-    # Noise, or lags that only the autoregression needs, can hide a nonlinear dependence.
     if n_real:
-        sharper = Search(best, lambda x: Score(likelihood(x), error=_CELL_ERROR * n_real), 3, run)
-        clean = best._replace(past_noise=0.0)
+        # Noise, or lags that only the autoregression needs, can hide a nonlinear dependence.
+        clean = [best._replace(past_noise=0.0)]
         if is_auto(given.n_lags) and choice.leader.reach <= _MOST_STEPS:
-            sharper.offer(clean._replace(choice=Choice.of(Form(LEAST_ORDER))))
-        sharper.offer(clean)
+            clean.insert(0, clean[0]._replace(choice=Choice.of(Form(LEAST_ORDER))))
         # A better model of the next frame may forecast worse over many steps.
-        if (own := sharper.best) != best:
+        if (own := likeliest(best, clean, _CELL_ERROR * n_real)) != best:
             best = own if forecast_error(own) < _MOST_ERROR_RATIO * forecast_error(best) else best
-    elif choice.drifts:  # a season helped the linear model, but gives the RBM more to learn
+    elif choice.leader.means:  # a season helped the linear model, but gives the RBM more to learn
         first = best._replace(choice=Choice.of(Form(choice.leader.order)))
-        seasonal = Search(first, lambda x: Score(likelihood(x), error=_TRIAL_ERROR), 2, run)
-        seasonal.offer(best)
-        best = seasonal.best
+        best = likeliest(first, [best], _TRIAL_ERROR)
 
     if best.past_noise == np.inf and n_real == windows.frame_layout.width:
         return start(*best[:2])[0], best  # the RBM sees no past, so it has few weights to overfit

@@ -39,7 +39,6 @@ _SHARPNESS = 3
 _DRIFT_PRIOR, _ODD_SEASON_PRIOR = 0.5, 0.1
 _LEAST_SHARE = 0.05  # over the greatest
 _COSTLY_LAGS = 128  # to add so many to a blend, a form must be the best in some column
-_MINOR_SHARE = 1 / 8  # of a whole blend
 _RELATIVE_ERROR = 0.01  # so a lead of under 2% is never clear
 _NEGLIGIBLE_ERROR = 0.01  # standard deviations
 _N_FITS, _N_LEADERS = 3, 4  # for each backtest; the forms that are refined
@@ -144,11 +143,6 @@ class Choice(NamedTuple):
     def leader(self) -> Form:
         return self.blend[0][0]
 
-    @property
-    def drifts(self) -> bool:
-        """Whether the forms that follow the latest level, with no fixed mean, play a real part."""
-        return sum(sum(x) / len(x) for form, x in self.blend if form.means) > _MINOR_SHARE
-
     def fit(self, windows: Windows) -> Autoregression:
         return Autoregression.fit(windows.at_lags(self.lags), self.blend)
 
@@ -170,7 +164,7 @@ def choose_lags(
         return Choice.of(_best_for_next_frame(windows, [plain, *forms], run)), windows
     if windows.has_missing:
         windows = Choice.of(plain).fit(windows).filled(windows.at_lags(plain.lags))
-    choice = _choose_blend(windows, plain, seasons, calendar, run)
+    choice = _choose_blend(windows, plain, seasons, calendar)
     # The other columns have no forecasts in that search, so they keep the lags of the first.
     latest = plain if n_real < layout.width else Form(LEAST_ORDER)
     return choice._replace(lags=tuple(sorted({*choice.lags, *latest.lags}))), windows
@@ -192,7 +186,7 @@ def _best_for_next_frame(windows: Windows, forms: list[Form], run: Run) -> Form:
 
 
 def _choose_blend(
-    windows: Windows, plain: Form, seasons: list[int], calendar: tuple[int, ...], run: Run
+    windows: Windows, plain: Form, seasons: list[int], calendar: tuple[int, ...]
 ) -> Choice:
     """Each column blends the forms that forecast it well, as one winner is often just lucky."""
     least_age, rows = judged_rows(windows, seasons)
@@ -202,7 +196,6 @@ def _choose_blend(
         return Choice.of(plain)
     backtest = Backtest.of(windows, rows, MOST_ORIGINS, horizon(windows, seasons))
     fit = cache(partial(regress, windows, np.arange(windows.frame_layout.width)))
-    forecasts = cache(partial(held_out_forecasts, windows, backtest, fit))
     # Even within one long horizon, the near steps from each origin are evidence.
     sharpness = max(_SHARPNESS * len(rows) / len(backtest.truth), len(rows) ** 0.5)
     evidence: dict[Form, np.ndarray] = {}  # the log of a share, for each unit
@@ -213,7 +206,7 @@ def _choose_blend(
             own = form.within(_most_reach(windows))
             is_whole = len(own.within(least_age).means) == len(form.means)
             if is_whole and own not in evidence and _is_affordable(own.lags, windows):
-                errors = backtest.errors(forecasts(Choice.of(own)))
+                errors = backtest.errors(held_out_forecasts(windows, backtest, fit, Choice.of(own)))
                 is_odd = calendar and any(x.season not in (1, *calendar) for x in own.means)
                 prior = _DRIFT_PRIOR**own.has_drift * (_ODD_SEASON_PRIOR if is_odd else 1)
                 loss = np.average(errors, (0, 1), backtest.weights) + _NEGLIGIBLE_ERROR
@@ -234,11 +227,7 @@ def _choose_blend(
     )
 
     shares = np.exp([evidence[x] for x in ranked] - np.max(list(evidence.values()), axis=0))
-    choice = _blend(ranked, shares, windows, backtest.units)
-    first = choice if choice.drifts else Choice.of(plain)
-    search = Search(first, lambda x: backtest.score(forecasts(x)), 2, run)
-    search.offer(choice)
-    return search.best
+    return _blend(ranked, shares, windows, backtest.units)
 
 
 def _blend(forms: list[Form], shares: np.ndarray, windows: Windows, units: np.ndarray) -> Choice:

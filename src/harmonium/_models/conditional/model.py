@@ -143,6 +143,7 @@ class FittedConditional:
     resolved: Mapping[str, object]
     history: History = field(default_factory=dict)
     widening: Widening | None = None
+    mean_shares: np.ndarray | float = 1.0  # of the RBM's mean in a forecast, for each Gaussian unit
 
     @property
     def hidden(self) -> Sequence[Layout]:
@@ -151,6 +152,12 @@ class FittedConditional:
     @property
     def first_weights(self) -> np.ndarray:
         return self.parameters.rbm.weights
+
+    @property
+    def n_seen_lags(self) -> int:
+        """The RBM has weights from so many. Later ones are the autoregression's alone."""
+        weights = self.parameters.from_past.reshape(len(self.lags), -1)
+        return int(weights.any(axis=1).sum()) if self.layouts[0].continuous else len(self.lags)
 
     def on(self, backend: Backend) -> ConditionalMachine:
         return ConditionalMachine.on(backend, self.parameters, self.layouts)
@@ -228,17 +235,15 @@ class FittedConditional:
     ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """For each step, a frame drawn for each path, and its means."""
         model, line, width = self.on(backend), self.autoregression, self.layouts[0].width
-        widenings = np.ones((len(futures.origins), width), np.float32)
+        widenings, shares = np.ones((2, len(futures.origins), width), np.float32)
+        shares[:, line.units] = self.mean_shares
         if self.widening:
             widenings[:, line.units] = self.widening.after(line, futures.windows, futures.origins)
-        # An RBM that sees no past has a mean of 0. Any error in that would add up over the steps.
-        has_no_mean = len(line.units) == width and not self.parameters.from_past.any()
         for step in range(n_steps):
             past = futures.past()
             centres, scales = line.predict(past, width)
             drawn = draw_frames(model.given(past), self.base, fold(key, step))
-            shocks = [widenings.repeat(futures.n_paths, axis=0) * scales * x for x in drawn]
-            shocks = list(map(futures.centred, shocks)) if has_no_mean else shocks
+            shocks = (futures.stretched(scales * x, shares, widenings) for x in drawn)
             frames, means = ((centres + x).clip(-farthest, farthest) for x in shocks)
             futures.append(self._limit_active(frames))
             yield frames, means
@@ -259,6 +264,7 @@ class FittedConditional:
             "resolved": self.resolved,
             "history": history_record(self.history),
             "widening": self.widening and self.widening.record(),
+            "mean_shares": self.mean_shares,
         }
 
     @classmethod
@@ -274,4 +280,5 @@ class FittedConditional:
             record["resolved"],
             history_from(record["history"]),
             Widening.from_record(record["widening"]) if record.get("widening") else None,
+            record.get("mean_shares", 1.0),
         )

@@ -114,7 +114,7 @@ class ConditionalLearner:
 
 
 def initial_model(
-    windows: Windows, autoregression: Autoregression, n_hidden: int, key: Key
+    windows: Windows, autoregression: Autoregression, n_seen_lags: int, n_hidden: int, key: Key
 ) -> FittedConditional:
     """The autoregression for the Gaussian columns, and base rates for the others."""
     visible = windows.frame_layout
@@ -125,8 +125,9 @@ def initial_model(
     rbm = Parameters(weights, bias, np.zeros(shape[1]), visible.initial_parameters())
     from_past = np.zeros((windows.width - visible.width, sum(shape)), np.float32)
     if visible.continuous:  # a curve needs hidden units that already tell one past from another
-        draws = generator(fold(key, "past")).standard_normal((len(from_past), shape[1]))
-        from_past[:, visible.width :] = draws / len(from_past) ** 0.5
+        n_seen = n_seen_lags * (visible.width + 1)
+        draws = generator(fold(key, "past")).standard_normal((n_seen, shape[1]))
+        from_past[:n_seen, visible.width :] = draws / n_seen**0.5
     layouts = visible, Layout.uniform("bernoulli", shape[1])
     max_active = float(windows.frames[:, visible.units_of("bernoulli")].sum(axis=1).max())
     parameters = ConditionalParameters(rbm, from_past)
@@ -147,7 +148,8 @@ def training_task(
     config, with_line = settings.optimizer, replace(start, autoregression=line)
     is_real = np.isin(np.arange(start.layouts[0].width + 1), start.autoregression.units)
     is_real[-1] = is_real[:-1].all() and settings.past_noise == np.inf  # so it sees no flag either
-    noise = np.where(np.tile(is_real, len(start.lags)), settings.past_noise, 0)
+    noise = np.where(np.tile(is_real, len(start.lags)), settings.past_noise, 0.0)
+    noise[start.n_seen_lags * len(is_real) :] = np.inf
     from_past = start.parameters.from_past * np.isfinite(noise)[:, None]
     parameters = start.parameters._replace(from_past=from_past)
     model = ConditionalMachine.on(run.backend, parameters, start.layouts, to_train=True)
@@ -161,9 +163,15 @@ def training_task(
     resolved = {"lags": list(start.lags), "n_lags": start.lags[-1], **config.resolved()}
     resolved["past_noise"] = settings.past_noise
 
+    # The RBM's mean is right at the scale that it learnt, which is smaller than held-out errors.
+    # With no past it should be 0, and any error in it would add up over a forecast.
+    shares = line.scales[-1] / start.autoregression.scales[-1] * np.isfinite(noise).any()
+
     def result(snapshot: Snapshot[ConditionalParameters]) -> FittedConditional:
         parameters, history, *_ = snapshot
-        return replace(start, parameters=parameters, history=history, resolved=resolved)
+        return replace(
+            start, parameters=parameters, history=history, resolved=resolved, mean_shares=shares
+        )
 
     batches = Batches(data, config.batch_size, run.backend, drawn=False)
     return Task(learner, monitor, batches, settings.n_epochs, result)
