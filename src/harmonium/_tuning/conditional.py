@@ -207,8 +207,10 @@ def _choose(
         clean = [best._replace(past_noise=0.0)]
         if is_auto(given.n_lags) and choice.leader.reach <= _MOST_STEPS:
             clean.insert(0, clean[0]._replace(choice=Choice.of(Form(LEAST_ORDER))))
+        # A Gaussian cell's score has a variance of a half, and a fifth of the frames are held out.
+        error = np.hypot(_CELL_ERROR * n_real, (0.5 * n_real * 5 / len(windows.seen)) ** 0.5)
         # A better model of the next frame may forecast worse over many steps.
-        if (own := likeliest(best, clean, _CELL_ERROR * n_real)) != best:
+        if (own := likeliest(best, clean, float(error))) != best:
             best = own if forecast_error(own) < _MOST_ERROR_RATIO * forecast_error(best) else best
     elif choice.leader.means:  # a season helped the linear model, but gives the RBM more to learn
         first = best._replace(choice=Choice.of(Form(choice.leader.order)))
