@@ -3,9 +3,9 @@
     y[t] = x[t] - drift * t, less a weighted mean of itself at the same point of earlier seasons
     y[t] = sum over k of y[t - k] A[k] + scale * noise
 
-The scale may grow with the prediction, as the errors of sales and prices do.
 The mean may be taken out twice, as for a season and a level. With no mean, there is an intercept.
 Multiplied out, x[t] is linear in a sparse set of earlier frames, and so is a blend of such forms.
+The scale may grow with the prediction, as the errors of sales and prices do.
 Gradient steps would take very long to find A, as neighbouring frames are nearly collinear.
 """
 

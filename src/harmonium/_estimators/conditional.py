@@ -82,7 +82,7 @@ class ConditionalRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ColumnEs
         The earlier frames that each one sees, such as 1, 2, 24, 25, 26. `n_lags_` is the greatest.
     past_noise_ : float
         The standard deviations of noise that training added to the past of Gaussian columns. It
-        is 1, or infinite if the autoregression takes differences or seasons: the RBM then ignores
+        is 1, or infinite if the autoregression follows a level or a season: the RBM then ignores
         that past. It is 0 if a trial run was then clearly sharper, and forecast as well.
     n_iter_ : int
     history_ : dict of str to list of float
@@ -103,6 +103,10 @@ class ConditionalRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ColumnEs
 
     **Missing cells** of a frame are drawn in training, and summed out of its score by AIS. In the
     past of later frames they hold a prediction, whose error does not widen the quantiles.
+
+    **Intervals** are as wide as the autoregression's held-out forecasts needed. They widen for a
+    short history, after large errors in the last 30 frames, and with the level of a positive column
+    whose errors grew with it. Only the last of these affects a score.
 
     **Bounds** keep results within twice the range of the values seen, and widen with each step. A
     column that has never been negative stays so, unless it falls steadily and has not rested at 0.

@@ -47,7 +47,7 @@ _QUICK_AIS = 100, 2  # rungs and chains
 _N_STRETCHES = 10  # that are held out
 _N_ORIGINS, _N_PATHS, _MOST_STEPS = 24, 32, 24  # of the forecasts that judge a model
 _LEAST_GAIN = 0.02  # as a share of the log-likelihood without a past
-_TOLERATED_LOSS = 0.1  # to a naive forecast, as a mean of so few paths is itself a little off
+_TOLERATED_LOSS = 0.1  # to a naive forecast, as so few origins and paths make both a little off
 _NEGLIGIBLE_ERROR = 0.05  # standard deviations
 
 
