@@ -114,9 +114,7 @@ def hybrid(folder, validate):
 
 def bound(folder, validate):
     (train, _), (X, _) = split(folder, validate)
-    model = fitted(
-        DBN((500, 2000), n_wake_sleep_iter=80, learning_rate=0.002, weight_decay=2e-5), train
-    )
+    model = fitted(DBN((500, 2000)), train)
     X = common.binarised(X) if validate else common.reference_test_set(folder)
     first = model.layers_[0]
     first.log_partition(n_temperatures=N_TEMPERATURES)
