@@ -198,7 +198,7 @@ def test_the_mean_step_follows_the_gradient_of_the_likelihood(model, rows, monke
     )
     marks = []
     for step in range(320):
-        learner.step(batch, rate**0.5, step)  # which it squares
+        learner.step(batch, rate, step)
         if step % 10 == 9:
             marks.append(numbers())
     steps = np.diff(marks[1:], axis=0) / (10 * rate)

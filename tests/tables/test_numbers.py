@@ -48,7 +48,7 @@ def test_wild_cells_are_named_and_leave_the_model_useful(wild):
     X = NUMBERS.copy()
     X.loc[: len(wild) - 1, "grams"] = wild
     with pytest.warns(UserWarning, match=f"row 0, column 'grams'.*{len(wild)} in column 'grams'"):
-        model = quick().fit(X)
+        model = quick(n_iter=50).fit(X)
     error = model.reconstruct(NUMBERS)[:, 0] - NUMBERS.grams
     assert np.sqrt(np.mean(error**2)) < 0.6 * NUMBERS.grams.std()
 
@@ -119,7 +119,7 @@ def test_a_far_value_is_clipped_to_predict_but_not_to_score(warped):
     with pytest.warns(UserWarning, match="clipped"):
         error = warped.reconstruction_error(far)
     assert error == pytest.approx(np.square(warped.reconstruct(edge) - far).sum())
-    assert warped.score(far) < warped.score(edge) - 1000
+    assert warped.score([[1.0, 1e5]]) < warped.score(far) < warped.score(edge) - 30
 
 
 def test_a_value_a_little_out_of_range_still_counts(warped):

@@ -14,11 +14,13 @@ from scipy import sparse
 from harmonium._common.limits import MOST_CATEGORIES
 from harmonium._common.notices import literal
 from harmonium._data.encoding import Encoding
+from harmonium._data.joint_warp import joint_warp
 from harmonium._data.non_features import refuse_doubtful_text, warn_of_codes, warn_of_numbered_ids
 from harmonium._data.spikes import Spikes
 from harmonium._data.support import Support
 from harmonium._data.survey import survey
 from harmonium._data.table import Categories, Table, as_frame
+from harmonium._data.tails import Tails
 from harmonium._data.warp import Warp
 from harmonium._tuning.auto import is_auto
 
@@ -69,6 +71,15 @@ def learn_encoding(
     return encoding, table
 
 
+def with_integers(encoding: Encoding, X: Any) -> Encoding:
+    """So that the integer columns of a table of numbers are drawn as integers."""
+    if not (isinstance(X, pd.DataFrame) and encoding.layout.continuous and encoding.support):
+        return encoding
+    integers = [at for at, dtype in enumerate(X.dtypes) if dtype.kind in "iu"]
+    own = {at: "int" for at in integers if at not in encoding.categories}
+    return replace(encoding, dtypes=encoding.dtypes | own)
+
+
 def with_unlabelled(table: Table, unlabelled: Callable[[], Table]) -> Table:
     """A few labelled rows may not show a column's range."""
     if table.values.shape[0] >= _ENOUGH_ROWS:
@@ -117,18 +128,22 @@ def standardised(
     return _scaled(encoding, support, table) if encoding.layout.continuous else encoding
 
 
-def with_spikes(encoding: Encoding, table: Table) -> Encoding:
-    """For a model that can keep clusters apart. The spikes' gaps change the warp and the scale."""
+def for_full_covariance(encoding: Encoding, table: Table) -> Encoding:
+    """With spikes, whose gaps only such a model's chains can cross, joint warps and heavy tails."""
     support = encoding.support
     assert support
-    rows = table.sample(_ENOUGH_ROWS).astype(np.float64).clip(*support.bounds)
-    columns = np.flatnonzero(encoding.layout.families == "gaussian").tolist()
-    if not (spikes := Spikes.of({at: rows[~np.isnan(rows[:, at]), at] for at in columns})):
-        return encoding
-    rows = spikes(rows)
-    warps = [Warp.of(np.unique(rows[~np.isnan(rows[:, at]), at]), at) for at in columns]
-    encoding = replace(encoding, spikes=spikes, warp=Warp.joined(warps))
-    return _scaled(encoding, support, table)
+    rows = _tame_rows(table, support)
+    columns = np.flatnonzero(encoding.layout.families == "gaussian")
+    spikes = Spikes.of({at: rows[~np.isnan(rows[:, at]), at] for at in columns.tolist()})
+    warp = joint_warp(spikes(rows), columns.tolist(), rows[:, spikes.columns] == spikes.values)
+    encoding = _scaled(replace(encoding, spikes=spikes, warp=warp), support, table)
+    return replace(encoding, tails=Tails.around(encoding.standardised(rows), columns))
+
+
+def _tame_rows(table: Table, support: Support) -> np.ndarray:
+    """Some of the rows, in which wild cells are missing."""
+    rows = table.sample(_ENOUGH_ROWS).astype(np.float64)
+    return np.where(support.is_wild(rows), np.nan, rows)
 
 
 def _scaled(encoding: Encoding, support: Support, table: Table) -> Encoding:
@@ -154,7 +169,10 @@ def widened(encoding: Encoding, table: Table) -> Encoding:
     if encoding.support is None or not (encoding.layout.continuous or encoding.support.levels):
         return encoding
     _, support = survey(table, encoding.layout.families, encoding.support)
-    return replace(encoding, support=encoding.support | support)
+    support, tails = encoding.support | support, encoding.tails
+    if tails:
+        tails = tails.widened(encoding.standardised(_tame_rows(table, support)))
+    return replace(encoding, support=support, tails=tails)
 
 
 def _are_intensities(table: Table, top: float, purpose: Purpose) -> bool:

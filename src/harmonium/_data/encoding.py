@@ -12,12 +12,14 @@ from harmonium._common.blocks import blocks, gather
 from harmonium._data.spikes import Spikes
 from harmonium._data.support import Support
 from harmonium._data.table import Table
+from harmonium._data.tails import Tails
 from harmonium._data.warp import Warp
 from harmonium._io.model_file import Record
 from harmonium._rows import BernoulliRows, FixedRows, Rows, inferred_in
 from harmonium._units.layout import Layout
 
 FARTHEST = 1e6  # standard deviations; squares of more lose all meaning in float32
+_PARTS: dict[str, Any] = {"warp": Warp, "support": Support, "spikes": Spikes, "tails": Tails}
 
 
 @dataclass(frozen=True)
@@ -28,10 +30,11 @@ class Encoding:
     shift: np.ndarray
     scale: np.ndarray
     categories: dict[int, list[Any]] = field(default_factory=dict)
-    dtypes: dict[int, str] = field(default_factory=dict)  # "bool", "category" or "ordered"
+    dtypes: dict[int, str] = field(default_factory=dict)  # "bool", "int", "category" or "ordered"
     warp: Warp = field(default_factory=Warp)
     support: Support | None = None  # clips the values that go in and come out
     spikes: Spikes = field(default_factory=Spikes)
+    tails: Tails = field(default_factory=Tails)  # take the place of clipping, in `unbounded`
 
     @classmethod
     def plain(cls, layout: Layout) -> "Encoding":
@@ -62,7 +65,7 @@ class Encoding:
 
     def record(self) -> Record:
         """Parts that it lacks are left out, as checkpoints hold digests of such records."""
-        parts: dict[str, Any] = {"warp": self.warp, "support": self.support, "spikes": self.spikes}
+        parts = {name: getattr(self, name) for name in _PARTS}
         return {
             "families": self.families,
             "shift": self.shift,
@@ -74,11 +77,8 @@ class Encoding:
     @classmethod
     def from_record(cls, record: Record) -> "Encoding":
         by_column = dict(record["categories"]), dict(record["dtypes"])
-        warp = Warp.from_record(record["warp"]) if "warp" in record else Warp()
-        support = Support.from_record(record["support"]) if "support" in record else None
-        spikes = Spikes.from_record(record["spikes"]) if "spikes" in record else Spikes()
-        numbers = record["shift"], record["scale"]
-        return cls(record["families"], *numbers, *by_column, warp, support, spikes)
+        parts = {name: x.from_record(record[name]) for name, x in _PARTS.items() if name in record}
+        return cls(record["families"], record["shift"], record["scale"], *by_column, **parts)
 
     @cached_property
     def layout(self) -> Layout:
@@ -91,7 +91,7 @@ class Encoding:
         columns = np.flatnonzero(self.layout.families == "bernoulli").tolist()
         if not columns:
             return None
-        first = min(columns, key=lambda column: column in self.dtypes)
+        first = min(columns, key=lambda column: self.dtypes.get(column) == "bool")
         return float(self.shift[first]), float(self.shift[first] + self.scale[first])
 
     @property
@@ -102,17 +102,18 @@ class Encoding:
         return slopes
 
     def log_jacobians(self, rows: Rows) -> float | np.ndarray:
-        """For each row, the log-Jacobian of decoding its observed cells."""
-        if not (rows.has_missing or self.warp):
+        """For each row, the log-Jacobian of decoding its observed cells from `unbounded`."""
+        if not (rows.has_missing or self.warp or self.tails):
             return float(self._log_scales.sum())
         parts = (rows.read_dense(block, rows.dtype) for block in blocks(len(rows), rows.width))
-        return gather(map(self.log_jacobians_at, parts), len(rows), rows.dtype)
+        return gather(map(self.unbounded.log_jacobians_at, parts), len(rows), rows.dtype)
 
     def log_jacobians_at(self, units: np.ndarray) -> np.ndarray:
-        """The same, for rows that have been read."""
+        """The same, for rows that have been read with this very encoding."""
         units, at = units[:, self.layout.edges[:-1]], self.warp.columns
+        of_tails = self.tails.undo(units) if self.tails and not self.support else 0
         log_slopes = self.warp.log_slopes(units[:, at] * self.scale[at] + self.shift[at])
-        return ~np.isnan(units) @ self._log_scales + np.nansum(log_slopes, axis=1)
+        return ~np.isnan(units) @ self._log_scales + np.nansum(log_slopes, axis=1) + of_tails
 
     @property
     def _log_scales(self) -> np.ndarray:
@@ -143,8 +144,8 @@ class Encoding:
         layout = self.layout
         if self.support and layout.continuous:
             values = self.support.clipped(values)
-        numbers = (self.warp(self.spikes(values)) - self.shift) / self.scale
-        numbers = numbers.clip(*self.unit_ranges.clip(-FARTHEST, FARTHEST))
+        numbers = self.standardised(values).clip(*self.unit_ranges.clip(-FARTHEST, FARTHEST))
+        numbers = numbers if self.support else self.tails(numbers)
         if not self.categories:
             return numbers.astype(dtype)
         units = np.zeros((len(values), layout.width), dtype)
@@ -155,6 +156,9 @@ class Encoding:
         if (missing := np.isnan(numbers)).any():
             units[missing.repeat(layout.sizes, axis=1)] = np.nan
         return units
+
+    def standardised(self, values: np.ndarray) -> np.ndarray:
+        return (self.warp(self.spikes(values)) - self.shift) / self.scale
 
     def decode(self, units: np.ndarray, *, drawn: bool = False) -> np.ndarray:
         """A number for each column; for a categorical one, the position of the likeliest.
@@ -199,8 +203,12 @@ class Encoding:
             picked = pd.Categorical.from_codes(values[:, column].astype(int), labels, ordered)
             frame.isetitem(column, picked if column in self.dtypes else np.asarray(picked))
         for column, dtype in self.dtypes.items():
+            own = values[:, column]
             if drawn and dtype == "bool":
-                frame.isetitem(column, values[:, column].astype(bool))
+                frame.isetitem(column, own.astype(bool))
+            # `given` or later training may have brought in fractions.
+            elif drawn and dtype == "int" and names and np.all((own % 1 == 0) & (abs(own) < 2**63)):
+                frame.isetitem(column, own.astype(np.int64))
         return frame.to_numpy() if names is None else frame
 
     def bounded(self, values: np.ndarray) -> np.ndarray:

@@ -17,9 +17,10 @@ from harmonium._data.column_types import (
     Purpose,
     Visible,
     are_grey_levels,
+    for_full_covariance,
     learn_encoding,
     widened,
-    with_spikes,
+    with_integers,
     with_unlabelled,
 )
 from harmonium._data.containers import standard_form
@@ -61,16 +62,14 @@ class ColumnEstimator(Estimator[T]):
             unlabelled = partial(self._read, X_unlabeled, categories, "X_unlabeled", group)
             return table, table if X_unlabeled is None else with_unlabelled(table, unlabelled)
 
-        encoding, table = learn_encoding(
-            standard_form(X), visible, input_range, read, self._purpose
-        )
+        plain = standard_form(X)
+        encoding, table = learn_encoding(plain, visible, input_range, read, self._purpose)
+        encoding = with_integers(encoding, plain)
         remember_images(self, format_of(X))
         self._set_encoding(encoding)
-        # Only the chains of a full covariance can cross the gaps around spikes.
-        if (own := self._own_rbm()) and self._with_covariance(own, None).is_full_on(
-            encoding.layout
-        ):
-            self._set_encoding(with_spikes(encoding, table))
+        own = self._own_rbm()
+        if own and self._with_covariance(own, None).is_full_on(encoding.layout):
+            self._set_encoding(for_full_covariance(encoding, table))
         return table
 
     def _with_covariance(self, settings: RBMSettings, start: FittedRBM | None) -> RBMSettings:

@@ -164,11 +164,15 @@ class RBM(EnergyModel[FittedRBM], WeightsMixin[FittedRBM]):
     **A full covariance** has its own values. It trains on the CPU, whatever the `device`.
 
     - `n_iter`: ``clip(45 * sqrt(rows), 1500, 10000)`` updates. `learning_rate`: 0.035, and less
-      beyond 10 columns. `schedule`: "cosine"; any schedule is squared, so that the run ends softly.
+      beyond 10 columns. `schedule`: "cosine". The result is a running average of the parameters.
     - 64 chains make 6 sweeps of the hidden units, with the Gaussian ones integrated out.
-    - Penalties act on the weights of whitened columns. `weight_decay` is ``0.025 * columns / rows
-      * (1 + (450 / rows)**3)``. Up to 5,000 rows, that or ``0.5 / sqrt(rows)`` is used: the
-      weaker if its trial clearly beats one Gaussian, and else the stronger.
+    - Penalties act on the weights of whitened columns. A unit whose weights have length `w` gets
+      the share ``0.06 + 0.94 / (1 + w**2 / 3)`` of any `weight_decay`, and so can part clusters.
+    - `weight_decay`: ``0.15 * columns / rows * (1 + 150 / rows)``. Up to 5,000 rows, if its trial
+      loses to one Gaussian, it is four times that, and at least ``0.5 / sqrt(rows)``.
+    - The warps of up to 100 columns are chosen together, as those under which one Gaussian fits
+      best. So a sum of columns stays a plane, and a product becomes one.
+    - Likelihoods have heavy tails beyond the training rows, so one odd row cannot swamp `score`.
     - Up to 8 hidden units, and no more than half, keep weights of length 0.7 or more. So
       features follow the rows even where one Gaussian explains them.
     - A prior that is worth a row for each column draws the partial correlations towards zero.
@@ -196,9 +200,10 @@ class RBM(EnergyModel[FittedRBM], WeightsMixin[FittedRBM]):
     **Gaussian columns** are standardised. If `asinh((x - centre) / width)` mends a heavy tail, the
     mildest such warp comes first. A few values more than two ranges beyond the rest are *wild*:
     they are clipped, with a warning. Output stays within the other values, and draws keep to whole
-    numbers, or to a column's values if it has at most 20. New values are clipped half a range
-    beyond those seen. Likelihoods clip nothing, and count the warp's Jacobian. `partial_fit` and
-    `warm_start` widen the bounds, and keep the warp and the scale.
+    numbers, or to a column's values if it has at most 20. A DataFrame's integer columns are drawn
+    as integers. New values are clipped half a range beyond those seen. Likelihoods are densities:
+    they clip nothing, and count the warp's Jacobian. `partial_fit` and `warm_start` widen the
+    bounds, and keep the warp and the scale.
 
     **Missing cells** are drawn afresh at each use in training. Later, they are summed over if they
     have at most 256 combinations. Otherwise 16 chains, seeded by the row's content, are annealed

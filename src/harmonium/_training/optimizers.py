@@ -127,9 +127,10 @@ class Optimizer:
         phases: Phases,
         means: PerLayer | None,
         names: tuple[str, str, str] = ("weights", "visible", "hidden"),
+        pull: Matrix | None = None,
     ) -> None:
         """Move the weights, and each bias that is not None. `names` are those of their moments."""
-        sums, shifts = self.move_weights(names[0], weights, phases, means)
+        sums, shifts = self.move_weights(names[0], weights, phases, means, pull)
         for name, bias, gradient, shift in zip(names[1:], biases, sums, shifts, strict=True):
             if bias is not None:
                 self.move(name, bias, gradient)
@@ -137,17 +138,27 @@ class Optimizer:
                     bias -= shift
 
     def move_weights(
-        self, name: str, weights: Weights, phases: Phases, means: PerLayer | None
+        self,
+        name: str,
+        weights: Weights,
+        phases: Phases,
+        means: PerLayer | None,
+        pull: Matrix | None = None,
     ) -> tuple[PerLayer, PerLayer]:
-        """Move only the weights. Gives what `Backend.ascend` does, summed over all ranks."""
+        """Move only the weights. Gives what `Backend.ascend` does, summed over all ranks.
+
+        A `pull` is added to the gradient. Only a back end on the host can take one.
+        """
         offsets = means if self._config.centered else None
         backend, moments = self._backend, self.moments_of(name, weights.shape)
         rule = self.penalised_rule()._replace(l1_squared=self._config.l1_squared / weights.shape[0])
-        if self._group.size == 1 and self._mask is None:
+        if self._group.size == 1 and self._mask is None and pull is None:
             return backend.ascend(weights, moments, rule, phases, offsets)
         offsets = offsets or PerLayer(*map(backend.zeros, weights.shape))
         gradient, sums = backend.correlate(phases, offsets)
         self._group.all_reduce([gradient, *sums, *self._to_reduce])
+        if pull is not None:
+            gradient += pull
         if self._mask is not None:
             gradient *= self._mask
         shifts = backend.move(weights, gradient, moments, rule, offsets)

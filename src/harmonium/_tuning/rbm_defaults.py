@@ -37,7 +37,7 @@ _BRIEF_RUN = UpdateBudget(30, 1000, 20_000)
 _MOST_CORRELATED = 300  # Gaussian columns, for "auto"; an update costs their cube
 _TABLE_RUN = UpdateBudget(45, 1500, 10_000)
 _TABLE_RATE, _TABLE_CHAINS = 0.035, 64
-_TABLE_PRIOR, _FEW_ROWS = 0.025, 450
+_TABLE_PRIOR, _FEW_ROWS = 0.15, 150
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -123,7 +123,7 @@ def planned(settings: RBMSettings, data: Dataset, key: int, earlier: FittedRBM |
 def resolve_config(
     settings: RBMSettings, data: Dataset, n_observations: float, *, streaming: bool
 ) -> TrainingConfig:
-    if is_full := settings.is_full_on(data.rows.layout):
+    if settings.is_full_on(data.rows.layout):
         settings = _for_full_covariance(settings, data, n_observations)
     textbook = settings.is_textbook
     tempered, width = settings.algorithm == "pt", data.rows.width
@@ -165,14 +165,13 @@ def resolve_config(
         sparsity_target=sparsity and float(sparsity),
         batch_size=batch_size if streaming else min(batch_size, len(data)),
         jumps=not textbook,
-        chain_lifetime=0 if textbook or tempered or is_full else _CHAIN_LIFETIME,
+        chain_lifetime=0 if textbook or tempered else _CHAIN_LIFETIME,
     )
 
 
 def _for_full_covariance(
     settings: RBMSettings, data: Dataset, n_observations: float
 ) -> RBMSettings:
-    """The rate ends softly, so that the weights of far clusters can settle."""
     if settings.is_textbook:
         return settings
     n_columns = len(data.rows.layout.sizes)
@@ -185,7 +184,7 @@ def _for_full_covariance(
             settings, optimizer=optimizer, learning_rate=resolve(settings.learning_rate, rate)
         )
     # Few rows cannot show much beyond their covariance, so their prior is stronger.
-    precision = _TABLE_PRIOR * n_columns * (1 + (_FEW_ROWS / n_observations) ** 3)
+    precision = _TABLE_PRIOR * n_columns * (1 + _FEW_ROWS / n_observations)
     return replace(
         settings,
         n_gibbs_steps=resolve(settings.n_gibbs_steps, 6),

@@ -34,9 +34,8 @@ from harmonium._tuning.search import (
 _SETTLED_UPDATES, _SETTLED_EPOCHS = 2000, 200
 _TRIAL_GIBBS_STEPS = 2
 
-# With a full covariance. The strong decay is over the root of the rows, and the wide one is times
-# the columns over the rows.
-_ERASING_DECAY, _STRONG_DECAY, _WIDE_DECAY = 1.0, 0.5, 0.3
+# With a full covariance. The strong decay is over the root of the rows.
+_ERASING_DECAY, _STRONG_DECAY = 1.0, 0.5
 _MOST_TABLE_ROWS = 5000  # with more, there is little noise to learn
 _TABLE_TRIAL, _TABLE_RUNGS = 350, 60
 _WIDEST = 1024
@@ -109,17 +108,16 @@ def choose_settings(settings: RBMSettings, data: Dataset, run: Run[FittedRBM]) -
 
 
 def _for_a_table(search: Search[_Candidate], data: Dataset) -> _Candidate:
-    """The weaker of two decays, if it clearly beats one Gaussian: what erased weights leave.
+    """The formula's decay, if it beats one Gaussian, which is what erased weights leave.
 
-    Or else hidden units would learn noise. A trial is too short to show that directly.
+    Otherwise the hidden units learn more noise than structure, and get a strong decay.
     """
-    best, n_rows = search.best, data.n_observations
-    strong, wide = _STRONG_DECAY / n_rows**0.5, _WIDE_DECAY * len(data.rows.layout.sizes) / n_rows
-    decays = min(best.weight_decay, max(strong, wide)), max(best.weight_decay, strong)
-    weaker, stronger = (best._replace(weight_decay=float(f"{x:.2g}")) for x in decays)
+    best = search.best
     erased = best._replace(n_components=1, weight_decay=_ERASING_DECAY)
-    is_weaker = weaker == stronger or search.score(weaker).beats(search.score(erased))
-    return weaker if is_weaker else stronger
+    if search.score(best).mean > search.score(erased).mean:
+        return best
+    strong = max(STEP * best.weight_decay, _STRONG_DECAY / data.n_observations**0.5)
+    return best._replace(weight_decay=float(f"{strong:.2g}"))
 
 
 def _widened(best: _Candidate, factor: float) -> _Candidate:

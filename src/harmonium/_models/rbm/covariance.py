@@ -6,8 +6,12 @@ by persistent chains. Its Z does not depend on L, so the gradient of L needs non
 L alone would explain all that is linear, and could leave every hidden unit constant. So some units
 keep a least weight on z. The distribution hardly changes, but they stay features of the rows.
 
-The weight of a small, far cluster swings by many nats from step to step. So the result is a running
-average of the parameters.
+Weight decay would erase the one long weight vector that parts two clusters, or share it among many
+units, which chains cannot flip together. So it eases as a unit's weights grow: a Student's t prior.
+
+A few outlying rows can grow a far mode that no chain has entered, until it outweighs all others.
+So chains are also offered jumps to *scouts*: states that were found downhill from scattered starts.
+Such a mode's weight still swings from step to step, so the result is a running average.
 """
 
 from dataclasses import replace
@@ -16,13 +20,22 @@ from functools import cached_property
 import numpy as np
 from scipy.special import expit
 
-from harmonium._backends.protocol import Array, Backend, Moments, PerLayer, Phases, UpdateRule
+from harmonium._backends.protocol import (
+    Array,
+    Backend,
+    Matrix,
+    Moments,
+    PerLayer,
+    Phases,
+    UpdateRule,
+)
 from harmonium._common.keys import Key, fold
 from harmonium._common.process_group import ProcessGroup
 from harmonium._machine import Machine, Parameters
 from harmonium._models.rbm.fitted import FittedRBM
 from harmonium._models.rbm.negative_phase import Persistent
 from harmonium._sampling.collapsed import CollapsedSweeps
+from harmonium._sampling.gibbs import find_landmarks
 from harmonium._sampling.missing import fill_quickly
 from harmonium._training.batches import Batch
 from harmonium._training.monitor import Metrics
@@ -36,6 +49,8 @@ _LEAST_VARIANCE = 1e-5  # of a standardised column, or a combination of them
 _ACTIVITY_DECAY = 0.99
 _AVERAGED_UPDATES, _AVERAGED_SHARE = 100, 0.05  # the latest ones; or if fewer, this share of all
 _N_DONORS = 24
+_N_SCOUTS, _SCOUTING_INTERVAL = 16, 40  # the second is in updates
+_EASED_SQUARE, _LEAST_DECAY = 3.0, 0.06  # the squared length that halves the decay; a share of it
 # Larger weights, or more such units, thin the tails, which costs likelihood on few rows.
 _LEAST_WEIGHT, _MOST_LINEAR = 0.7, 8
 
@@ -64,6 +79,7 @@ class CovarianceLearner:
         self._rbm = Machine.on(backend, whitened, start.layouts)
         self._base, own = state.base(start.layouts[0]), own_state(state.learner, group)
         self._chains = Persistent(self._rbm, config, self._base, n_chains, own)
+        self._scouts = own.get("scouts")  # their hidden means
         self._optimizer = Optimizer(backend, config, state.learner, group)
         self._activity = backend.array(state.learner.get("activity", expit(whitened.hidden_bias)))
         self._rate = _RATE * min(1, config.batch_size / min(state.n_observations, _FULL_BATCH))
@@ -74,7 +90,6 @@ class CovarianceLearner:
         return Machine.on(self._backend, self._unwhitened(self._numbers()), self._start.layouts)
 
     def step(self, batch: Batch, rate_factor: float, key: Key) -> None:
-        rate_factor **= 2  # the weights of far clusters settle only at a very low rate
         rows = self._filled(batch.states, fold(key, "gaps")) if batch.has_missing else batch.states
         rows = _times(rows, self._units, self._factor)
         hidden = self._rbm.mean_h_from_v(rows)
@@ -93,7 +108,7 @@ class CovarianceLearner:
         """The RBM of z. A chain is a hidden state, and counts with the visible means it gives."""
         rbm, optimizer, config = self._rbm, self._optimizer, self.config
         self._chains.begin()
-        sweeps, chains = CollapsedSweeps(rbm), self._chains.current(batch, key)
+        sweeps, chains = CollapsedSweeps(rbm), self._chains.current(self._scouted(batch, key), key)
         field = rbm.hidden_field(sweeps.visible(rbm.visible_field(chains), fold(key, "discrete")))
         keys = [fold(key, step) for step in range(config.n_gibbs_steps)]
         self._chains.keep(chains := sweeps.sweep(chains, field, 1.0, keys))
@@ -106,7 +121,24 @@ class CovarianceLearner:
         means = _times(self._start.trained.means, self._units, self._factor), self._activity
         optimizer.begin(rate_factor)
         phases = Phases(visible, both, self._backend.array(row_weights))
-        optimizer.ascend(rbm.weights, (rbm.visible.bias, rbm.hidden.bias), phases, PerLayer(*means))
+        biases = rbm.visible.bias, rbm.hidden.bias
+        optimizer.ascend(rbm.weights, biases, phases, PerLayer(*means), pull=self._eased_decay())
+
+    def _scouted(self, batch: Batch, key: Key) -> Batch:
+        """With the scouts' visible means as rows of no weight."""
+        rbm = self._rbm
+        if self._scouts is None or self._age % _SCOUTING_INTERVAL == 0:
+            found = rbm.mean_h_from_v(find_landmarks(rbm, None, fold(key, "scouts")))
+            self._scouts = found[np.linspace(0, len(found) - 1, _N_SCOUTS).astype(int)]
+        states = np.vstack([rbm.mean_v_from_h(self._scouts), batch.states])
+        return Batch(states, np.append(np.zeros(_N_SCOUTS), batch.weights))
+
+    def _eased_decay(self) -> Matrix:
+        """The part of the optimiser's weight decay that each unit is spared."""
+        weights = self._backend.copy_of(self._rbm.weights)
+        squares = np.square(weights).sum(axis=0)
+        shares = (1 - _LEAST_DECAY) * squares / (squares + _EASED_SQUARE)
+        return self._backend.matrix(self.config.weight_decay * shares * weights)
 
     def _raise_linear_units(self) -> None:
         """No singular value of their weights stays below the least."""
@@ -114,6 +146,8 @@ class CovarianceLearner:
         n_linear = count_linear_units(rbm.visible.layout, rbm.n_hidden)
         weights = backend.copy_of(rbm.weights)[self._units, :n_linear]
         left, values, right = np.linalg.svd(weights, full_matrices=False)
+        if values.min() >= _LEAST_WEIGHT:
+            return
         visible, hidden = (np.zeros((n_linear, n), np.float32) for n in rbm.weights.shape)
         visible[:, self._units], hidden[:, :n_linear] = left.T, right
         phases = Phases(visible, hidden, lacks := np.maximum(_LEAST_WEIGHT - values, 0))
@@ -169,7 +203,9 @@ class CovarianceLearner:
         return {}
 
     def state_dict(self) -> StateDict:
-        state = gather_state(self._chains.state_dict(), self._group) | self._optimizer.state_dict()
+        scouts = {} if self._scouts is None else {"scouts": self._scouts}
+        state = gather_state(self._chains.state_dict() | scouts, self._group)
+        state |= self._optimizer.state_dict()
         own = {"latest": self._numbers(), "average": self._average, "age": np.array(self._age)}
         return state | own | {"activity": np.array(self._activity)}
 
