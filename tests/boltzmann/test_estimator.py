@@ -19,7 +19,7 @@ from harmonium import BoltzmannMachine
 from harmonium._backends.device import Device
 from harmonium._estimators.base import fitted_of
 from harmonium._estimators.energy import weighted_rows
-from harmonium._models.boltzmann.balance import balanced
+from harmonium._models.rbm.balance import balanced
 from harmonium._models.rbm.fitted import TrainingState
 
 
@@ -124,7 +124,7 @@ def test_balancing_gives_a_lost_cluster_its_weight():
     assert np.mean(model.sample(512, random_state=0).sum(axis=1) < 0) < 0.01
     start = replace(fitted_of(model), training=TrainingState(0, rows.mean(axis=0), 200, None, 1))
     data = weighted_rows(model, rows, None)
-    bias = balanced(start, data, (400, 2000), Device(), 0).parameters.visible_bias
+    bias = balanced(start, data, 400, 2000, Device(), 0).parameters.visible_bias
     assert expit(-2 * bias.sum()) == pytest.approx(share, abs=0.05)
 
 

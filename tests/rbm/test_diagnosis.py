@@ -259,8 +259,23 @@ def losing_a_cluster(monkeypatch):
     )
 
 
+@pytest.fixture
+def losing_it_for_good(losing_a_cluster, monkeypatch):
+    monkeypatch.setattr(tuning, "balanced", lambda rbm, *_: rbm)
+
+
 @pytest.mark.slow
-def test_auto_turns_to_trajectory_tempering_and_resumes_there(losing_a_cluster, tmp_path):
+def test_a_lost_cluster_gets_its_weight_back_also_after_a_resume(losing_a_cluster, tmp_path):
+    with warnings.catch_warnings(action="error"):
+        model, again = (
+            RBM(8, n_iter=100, random_state=0).fit(X, checkpoint=tmp_path / "run") for _ in range(2)
+        )
+    assert (model.algorithm_, model.diagnose(X).problems) == ("pcd", [])
+    assert same_weights(model, again)
+
+
+@pytest.mark.slow
+def test_auto_turns_to_trajectory_tempering_and_resumes_there(losing_it_for_good, tmp_path):
     def fit(**options):
         return RBM(8, random_state=0).fit(X, **options)
 
@@ -276,7 +291,7 @@ def test_auto_turns_to_trajectory_tempering_and_resumes_there(losing_a_cluster, 
 
 @pytest.mark.slow
 def test_ctrl_c_in_the_retraining_leaves_the_first_model_also_after_a_resume(
-    losing_a_cluster, tmp_path
+    losing_it_for_good, tmp_path
 ):
     def interrupt(model):
         if model.algorithm_ == "ptt":
@@ -290,7 +305,9 @@ def test_ctrl_c_in_the_retraining_leaves_the_first_model_also_after_a_resume(
 
 
 @pytest.mark.parametrize("cause", ["callback", "overflow"])
-def test_a_retraining_that_ends_early_leaves_the_first_model(losing_a_cluster, cause, monkeypatch):
+def test_a_retraining_that_ends_early_leaves_the_first_model(
+    losing_it_for_good, cause, monkeypatch
+):
     def overflow(learner, *_):
         refuse_overflow(np.array(np.inf), learner.config)
 
@@ -302,7 +319,7 @@ def test_a_retraining_that_ends_early_leaves_the_first_model(losing_a_cluster, c
 
 
 @pytest.mark.parametrize("chosen", [{"algorithm": "pcd"}, {"n_iter": 100}], ids=str)
-def test_a_run_that_the_user_chose_is_kept_with_a_warning(losing_a_cluster, chosen):
+def test_a_run_that_the_user_chose_is_kept_with_a_warning(losing_it_for_good, chosen):
     with pytest.warns(ConvergenceWarning, match="of the rows gets 0%.*algorithm='ptt'"):
         assert RBM(8, random_state=0, **chosen).fit(X).algorithm_ == "pcd"
 

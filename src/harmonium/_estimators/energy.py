@@ -214,8 +214,8 @@ class EnergyModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, NamedUnitsM
             Rows come from ``p(v) ** (1 / temperature)``, normalised, where `p` is conditional on
             `given` and `hidden`. Below 1, likely rows gain.
         method : {"auto", "pt"}, default="auto"
-            "pt" is parallel tempering. "auto" draws exactly if a layer is small, or else along the
-            trajectory of a model trained by "ptt", or else uses "pt".
+            "pt" is parallel tempering. "auto" draws exactly if a layer is small, or else along any
+            path that `fit` kept to weigh clusters, or else uses "pt".
         return_swap_rates : bool, default=False
         random_state : int, Generator or RandomState, optional
 

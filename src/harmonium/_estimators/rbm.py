@@ -62,8 +62,8 @@ class RBM(EnergyModel[FittedRBM], WeightsMixin[FittedRBM]):
     algorithm : {"auto", "pcd", "cd", "pt", "ptt"}, default="auto"
         Where training gets the model's samples: persistent chains, chains started at the data,
         parallel tempering, or trajectory tempering, which keeps clusters at their true weights.
-        "auto" is "pcd". If that loses a cluster, and `n_iter` and the optimiser's settings are
-        "auto" too, it trains again with "ptt".
+        "auto" is "pcd". If "pcd" or "pt" loses a cluster, the biases are corrected. If that fails,
+        and this, `n_iter` and the optimiser's settings are "auto", it trains again with "ptt".
     n_gibbs_steps : int or "auto", default="auto"
         Gibbs steps for each update.
     n_chains : int or "auto", default="auto"

@@ -9,10 +9,10 @@ import numpy as np
 
 from harmonium._common.blocks import block_length
 from harmonium._common.keys import fold
-from harmonium._models.boltzmann.balance import balanced
 from harmonium._models.boltzmann.fitted import FittedBoltzmann, sweep_cost
 from harmonium._models.boltzmann.machine import pseudo_scores
 from harmonium._models.boltzmann.training import boltzmann_task, starting_point
+from harmonium._models.rbm.balance import balanced
 from harmonium._models.rbm.config import TrainingConfig
 from harmonium._models.rbm.fitted import TrainingState
 from harmonium._training.checkpoint import Progress
@@ -207,7 +207,7 @@ def _balanced(model: FittedBoltzmann, data: Dataset, run: Run[FittedBoltzmann]) 
         return model
     n_chains = int(np.clip(model.affordable_sweeps / 500, 512, 2048))
     n_rungs = int(np.clip(1.5 * model.affordable_sweeps / n_chains, 200, 1000))
-    return balanced(model, data, (n_rungs, n_chains), run.device, fold(run.key, "balance"))
+    return balanced(model, data, n_rungs, n_chains, run.device, fold(run.key, "balance"))
 
 
 def _check(

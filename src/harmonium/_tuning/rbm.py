@@ -1,4 +1,8 @@
-"""`RBM.fit`: search, train, check, and train again by trajectory tempering if the check fails."""
+"""`RBM.fit`: search, train and check.
+
+If the check finds clusters at the wrong weights, the biases are corrected. If a fault remains, the
+model is trained again by trajectory tempering.
+"""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -8,6 +12,7 @@ from harmonium._common.keys import fold
 from harmonium._common.notices import warn
 from harmonium._machine import Parameters
 from harmonium._models.examples import Examples
+from harmonium._models.rbm.balance import balanced
 from harmonium._models.rbm.fitted import FittedRBM, TrainingState
 from harmonium._models.rbm.labels import Objective
 from harmonium._models.rbm.monitor import LabelMonitor, RBMMonitor
@@ -33,6 +38,7 @@ from harmonium._units.layout import Layout
 
 # Retraining may lose this share of the gain on training rows, as the first model overfits more.
 _MOST_LOSS = 0.1
+_BALANCING_RUNGS, _BALANCING_CHAINS = 2000, 512
 
 
 class _Outcome(NamedTuple):
@@ -189,7 +195,19 @@ def _train_and_check(
     if erased := list(rbm_checks.check_penalty(machine, rows, given)):
         return _Outcome(rbm, problems + erased)
     problems = problems or list(rbm_checks.check_gaussian(rbm, examples.train, run))
-    return _Outcome(rbm, problems, rbm_checks.compare_roughly(rbm, examples.train, run))
+    comparison = rbm_checks.compare_roughly(rbm, examples.train, run)
+    if comparison and (fault := comparison.fault) and fault.is_of_modes and _may_balance(rbm, run):
+        size, key = (_BALANCING_RUNGS, _BALANCING_CHAINS), fold(run.key, "balance")
+        rbm = run.group.broadcast(balanced(rbm, examples.train, *size, run.device, key))
+        run.publish(rbm)
+        comparison = rbm_checks.compare_roughly(rbm, examples.train, run)
+    return _Outcome(rbm, problems, comparison)
+
+
+def _may_balance(rbm: FittedRBM, run: Run[FittedRBM]) -> bool:
+    """Only a model of persistent chains: "cd" errs in other ways, and "ptt" weighs its own."""
+    is_persistent = rbm.trained.config.algorithm in ("pcd", "pt")
+    return is_persistent and run.progress.finished and not rbm.is_full
 
 
 def _retrain(

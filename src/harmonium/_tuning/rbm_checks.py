@@ -145,7 +145,8 @@ def compare_roughly(
             states = sample_by_annealing(ladder, _ROUGH_CHAINS, _ROUGH_CHAINS, n_rungs, key)
             return to_rows(np.asarray(ladder.machine.visible.dense(states)), key)
 
-        for n_rungs in _ROUGH_RUNGS[: 1 + may_confirm]:
+        # A hasty sampler would miss the same narrow modes as the making of the bends did.
+        for n_rungs in _ROUGH_RUNGS[rbm.is_bent and rbm.is_restricted : 1 + may_confirm]:
             length = n_rungs // 4 if rbm.is_full else n_rungs  # whose steps go further
             runs = [draw(length, fold(key, n_rungs + number)) for number in range(2)]
             found = run.group.broadcast(compare(rows, runs, layout, n_hidden, key, _ROUGH_SLACK))

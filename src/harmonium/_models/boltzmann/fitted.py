@@ -15,9 +15,9 @@ from harmonium._models.boltzmann.machine import COUPLINGS, CoupledMachine
 from harmonium._models.boltzmann.sampling import CoupledLadder, CoupledPowerSampler
 from harmonium._models.inference import MissingValueModel
 from harmonium._models.rbm.fitted import FittedRBM
+from harmonium._sampling.bent import BENDS
 from harmonium._units.layout import Layout
 
-BENDS = "bends"  # their name in the learner's state
 _ANNEALING_WORK = 2e11  # see `sweep_cost`; about 20 seconds of one core
 
 
@@ -83,9 +83,9 @@ class FittedBoltzmann(FittedRBM):
             visible_bias=rest.parameters.visible_bias + pull,
             of_visible={COUPLINGS: self.couplings[np.ix_(free, free)]},
         )
-        state = rest.training and replace(rest.training, learner={})
-        if state and BENDS in self.trained.learner:
-            state = replace(state, learner={BENDS: self.trained.learner[BENDS][:, free]})
+        state = rest.training
+        if state:  # its chains are of all the units
+            state = replace(state, learner={n: x for n, x in state.learner.items() if n == BENDS})
         return FittedBoltzmann(rest.layouts, parameters, training=state)
 
     def holding(self, held: np.ndarray) -> "FittedBoltzmann":

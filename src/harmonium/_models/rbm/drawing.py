@@ -42,7 +42,7 @@ def draw_units(
     The method "quick" anneals a population that is only as large as a fixed amount of work allows.
     """
     check_result(n_samples, rbm.layouts[0].width)
-    is_annealed = rbm.has_trajectory or rbm.is_full or not rbm.is_restricted
+    is_annealed = rbm.has_trajectory or rbm.is_bent or rbm.is_full or not rbm.is_restricted
     is_small = rbm.enumeration_cost <= _MOST_TERMS_TO_SAMPLE_EXACTLY
     if method in ("auto", "quick") and is_small:
         with device.backend() as backend:

@@ -23,6 +23,7 @@ from harmonium._models.rbm.constraints import coupling_norm
 from harmonium._models.rbm.labels import LabelledLearner, Objective
 from harmonium._models.rbm.learner import ContrastiveLearner
 from harmonium._models.rbm.reservoir import trajectory_in
+from harmonium._sampling.bent import BENDS, BentLadder
 from harmonium._sampling.equilibrium import FilledRungs
 from harmonium._sampling.gibbs import find_landmarks
 from harmonium._sampling.population import estimate_base
@@ -215,6 +216,10 @@ class FittedRBM:
         return self.training is not None and len(self.training.learner.get("trajectory", ())) > 0
 
     @property
+    def is_bent(self) -> bool:
+        return self.training is not None and BENDS in self.training.learner
+
+    @property
     def ais_size(self) -> tuple[int, int]:
         """Rungs and chains: the usual numbers, or those of the larger run that is kept."""
         # Along a trajectory each step is easy, but it takes many chains to weigh the modes.
@@ -242,6 +247,8 @@ class FittedRBM:
             earlier = np.array([part(model).to_vector() for model in whole.models[:-1]])
             own = {"trajectory": earlier, "reservoir": whole.landmarks[:, free]}
             state = replace(state, learner=state.learner | own)
+        if state and self.is_bent:
+            state = replace(state, learner=state.learner | {BENDS: state.learner[BENDS][:, free]})
         state = state and replace(state, means=state.means[free])
         return FittedRBM((visible, hidden), part(self.parameters), training=state)
 
@@ -287,16 +294,17 @@ class FittedRBM:
     def ladder(
         self, device: Device, *, by_temperature: bool = False
     ) -> Iterator[TemperatureLadder]:
-        """From independent units to this model: along its training, if that was kept."""
+        """From independent units to this model: along its training or its bends, if it has them."""
         base, state = self.base_field(device), self.training.learner if self.training else {}
         with (device.host() if self.is_full else device).backend() as backend:
             machine = self.on(backend)
             if not by_temperature and (trajectory := trajectory_in(state, self.parameters)):
                 yield TrajectoryLadder(machine, trajectory)
+                return
+            landmarks = find_landmarks(machine, state.get("chains"), fold(FIXED_KEY, "landmarks"))
+            if self.is_bent and not by_temperature:
+                yield BentLadder(machine, base, landmarks, state[BENDS])
             else:
-                landmarks = find_landmarks(
-                    machine, state.get("chains"), fold(FIXED_KEY, "landmarks")
-                )
                 yield temperature_ladder(machine, base, landmarks)
 
     def missing_value_model(self, device: Device) -> MissingValueModel:

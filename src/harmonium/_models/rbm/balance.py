@@ -10,6 +10,7 @@ The last biases become the model's. The others become the `bends` of its ladder.
 """
 
 from dataclasses import replace
+from typing import TypeVar
 
 import numpy as np
 from scipy.special import logsumexp, softmax
@@ -19,44 +20,44 @@ from harmonium._common.keys import Key, fold
 from harmonium._common.linalg import Subspace, blas_threads
 from harmonium._likelihood.ais import anneal
 from harmonium._machine import Machine
-from harmonium._models.boltzmann.fitted import BENDS, FittedBoltzmann
-from harmonium._models.boltzmann.sampling import CoupledLadder
+from harmonium._models.rbm.fitted import FittedRBM
+from harmonium._sampling.bent import BENDS, shifted_ladder
 from harmonium._sampling.population import resample
 from harmonium._training.dataset import Dataset
 from harmonium._training.monitor import MonitoredRows
+
+F = TypeVar("F", bound=FittedRBM)
 
 _MOST_ROWS, _N_DIRECTIONS, _N_STAGES = 5000, 12, 40
 _RIDGE = 0.01  # bounds a correction that no reweighting could make
 _CLEAR_GAIN = 3  # times the gain that the noise of so few chains would give
 
 
-def balanced(
-    model: FittedBoltzmann, data: Dataset, size: tuple[int, int], device: Device, key: Key
-) -> FittedBoltzmann:
-    """`size` is the rungs and chains to use."""
-    n_rungs, n_chains = size
-    bends = np.zeros((_N_STAGES + 1, data.rows.width), np.float32)
-    betas = np.linspace(0, 1, _N_STAGES + 1)
-    with blas_threads(1), device.backend() as backend:
-        ladder = CoupledLadder(model.on(backend), model.base_field(device), bends)
-        means, basis = _means_and_directions(data, ladder.machine, fold(key, "rows"))
-        chains, shift = ladder.draw_base(n_chains, fold(key, "base")), np.zeros(basis.shape[1])
+def balanced(model: F, data: Dataset, n_rungs: int, n_chains: int, device: Device, key: Key) -> F:
+    shifts, base = np.zeros((_N_STAGES + 1, data.rows.width), np.float32), model.base_field(device)
+    with blas_threads(1), model.ladder(device) as whole:
+        machine, landmarks = whole.machine, whole.landmarks and whole.landmarks.visible
+        means, basis = _means_and_directions(data, machine, fold(key, "rows"))
+        chains, tilt = whole.draw_base(n_chains, fold(key, "base")), np.zeros(basis.shape[1])
+        n_steps = max(1, n_rungs // _N_STAGES)
+        rungs = whole.rungs(_N_STAGES * n_steps + 1)
         for stage in range(1, _N_STAGES + 1):
-            rungs = np.linspace(betas[stage - 1], betas[stage], 1 + max(1, n_rungs // _N_STAGES))
-            log_weights, chains = anneal(ladder, chains, rungs, fold(key, stage))
-            scores = (chains.visible - means) @ basis
+            ladder = shifted_ladder(machine, base, landmarks, shifts[stage - 1])
+            own = rungs[(stage - 1) * n_steps : stage * n_steps + 1]
+            log_weights, chains = anneal(ladder, chains, own, fold(key, stage))
+            scores = (np.asarray(machine.visible.dense(chains.visible)) - means) @ basis
             correction = _centring(scores, log_weights)
-            shift += correction
-            bends[stage:] = basis @ shift
+            tilt += correction
+            shifts[stage] = basis @ tilt
             weights = softmax(log_weights + scores @ correction)
             chains = chains.take(resample(weights, n_chains, fold(fold(key, stage), "resample")))
 
-    bias, gain = model.parameters.visible_bias, logsumexp(-scores @ shift, b=weights)
-    if 2 * n_chains * gain > _CLEAR_GAIN * len(shift):
-        bias = bias + bends[-1]
-    learner = model.trained.learner | {BENDS: bends - betas[:, None].astype("f4") * bends[-1]}
-    parameters = model.parameters._replace(visible_bias=bias)
-    return replace(model, parameters=parameters, training=replace(model.trained, learner=learner))
+    bias, gain = model.parameters.visible_bias, logsumexp(-scores @ tilt, b=weights)
+    if 2 * n_chains * gain > _CLEAR_GAIN * len(tilt):
+        bias = bias + shifts[-1]
+    bends = shifts - rungs[::n_steps, None].astype(np.float32) * shifts[-1]
+    state = replace(model.trained, learner=model.trained.learner | {BENDS: bends})
+    return replace(model, parameters=model.parameters._replace(visible_bias=bias), training=state)
 
 
 def _means_and_directions(data: Dataset, machine: Machine, key: Key) -> tuple[np.ndarray, ...]:
