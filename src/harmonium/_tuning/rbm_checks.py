@@ -31,7 +31,7 @@ from harmonium._units.layout import Layout
 STUCK_MARGIN = 0.01  # a unit whose mean activity is this near 0 is dead, this near 1 saturated
 _MOST_STUCK = 0.5  # share of the hidden units
 _ROUGH_CHAINS, _ROUGH_SLACK = 512, 1.5
-_ROUGH_RUNGS = 200, 1200  # a fault may be that of a hasty sampler, so a slower one must confirm it
+_ROUGH_RUNGS = 200, 1200  # the hasty sampler can only clear a model; the slow one settles any doubt
 _HUGE_WEIGHT = 10.0  # root mean square; one such weight all but fixes a unit's state
 LEAST_INPUT, _MOST_ERASED = 0.1, 0.75  # a standard deviation; a share of the hidden units
 LARGEST_GAUSSIAN_LEAD, _LEAST_VARIANCE = 0.5, 1e-3  # nats; of a standardised column
@@ -146,10 +146,12 @@ def compare_roughly(
             return to_rows(np.asarray(ladder.machine.visible.dense(states)), key)
 
         # A hasty sampler would miss the same narrow modes as the making of the bends did.
-        for n_rungs in _ROUGH_RUNGS[rbm.is_bent and rbm.is_restricted : 1 + may_confirm]:
+        turns = _ROUGH_RUNGS[rbm.is_bent and rbm.is_restricted : 1 + may_confirm]
+        for n_rungs in turns:
+            slack = _ROUGH_SLACK if n_rungs == turns[-1] else _ROUGH_SLACK / 2
             length = n_rungs // 4 if rbm.is_full else n_rungs  # whose steps go further
             runs = [draw(length, fold(key, n_rungs + number)) for number in range(2)]
-            found = run.group.broadcast(compare(rows, runs, layout, n_hidden, key, _ROUGH_SLACK))
+            found = run.group.broadcast(compare(rows, runs, layout, n_hidden, key, slack))
             if not found.fault:
                 break
     return found
