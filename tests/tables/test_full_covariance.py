@@ -94,6 +94,15 @@ def model():
     return TRUTH.model()
 
 
+def plain_learner(model, **settings):
+    plain = {"algorithm": "pcd", "n_gibbs_steps": 1, "n_chains": 64, "centered": False}
+    plain |= {"optimizer": "sgd", "learning_rate": 1.0, "schedule": "constant", "jumps": True}
+    config = TrainingConfig(**plain | settings, momentum=0.0, batch_size=128)
+    means = np.zeros(len(model.intercept_visible_))
+    start = replace(model._stored, training=TrainingState(0, means, 1e12, config, 1))
+    return CovarianceLearner(start, NumpyBackend(), SINGLE_PROCESS)
+
+
 def assert_moments(draws, row):
     mean, covariance = TRUTH.moments(row)
     errors = np.asarray(draws, float)[:, NUMBERS] - mean
@@ -172,11 +181,7 @@ def test_the_mean_step_follows_the_gradient_of_the_likelihood(model, rows, monke
     """Each step is so small that the model stays as it is, and the prior is worth nothing."""
     monkeypatch.setattr("harmonium._models.rbm.covariance._LEAST_WEIGHT", 0)  # nor any constraint
     rate, factor = 1e-7, np.linalg.cholesky(TRUTH.arrays[3])
-    settings = {"algorithm": "pcd", "n_gibbs_steps": 3, "n_chains": 64, "centered": False}
-    settings |= {"optimizer": "sgd", "learning_rate": 1.0, "schedule": "constant", "jumps": True}
-    config = TrainingConfig(**settings, momentum=0.0, weight_decay=0.0, batch_size=128)
-    start = replace(model._stored, training=TrainingState(0, np.zeros(7), 1e12, config, 1))
-    learner = CovarianceLearner(start, NumpyBackend(), SINGLE_PROCESS)
+    learner = plain_learner(model, n_gibbs_steps=3, weight_decay=0.0)
 
     def numbers():
         change = np.linalg.solve(factor, learner._factor) - np.eye(3)
@@ -205,6 +210,27 @@ def test_the_mean_step_follows_the_gradient_of_the_likelihood(model, rows, monke
     # For whole rows, L's steps have no noise but that of float32 and of their own small drift.
     noise = Z_LIMIT * steps.std(axis=0, ddof=1) / np.sqrt(len(steps)) + 1e-3
     assert (np.abs(steps.mean(axis=0) - expected) < noise).all()
+
+
+def test_weight_decay_eases_for_long_weights(model, monkeypatch):
+    monkeypatch.setattr("harmonium._models.rbm.covariance._LEAST_WEIGHT", 0)
+    free, decayed = (plain_learner(model, weight_decay=decay) for decay in (0.0, 0.1))
+    before = free._rbm.parameters().weights.copy()
+    for learner in free, decayed:
+        learner.step(Batch(model.visible_features(ROWS[:64]), np.full(64, 1 / 64)), 1.0, 0)
+    loss = free._rbm.parameters().weights - decayed._rbm.parameters().weights
+    shares = 0.06 + 0.94 / (1 + np.square(before).sum(axis=0) / 3)
+    assert_allclose(loss, 0.1 * shares * before, atol=1e-5)
+
+
+def test_chains_find_a_heavy_mode_that_no_row_leads_to():
+    """All 40 units on is 200 nats likelier than none, and half of them on is 100 nats less so."""
+    own = {"visible": "gaussian", "visible_parameters": {"precision_matrix": np.eye(1)}}
+    model = RBM.from_parameters(np.ones((40, 1)), [0.0], np.full(40, -15.0), **own)
+    learner = plain_learner(model, weight_decay=0.0)
+    for step in range(60):
+        learner.step(Batch(np.zeros((16, 1), np.float32), np.full(16, 1 / 16)), 0.0, step)
+    assert learner.state_dict()["chains"].mean() > 0.9
 
 
 def test_a_matrix_that_is_no_precision_is_refused():
