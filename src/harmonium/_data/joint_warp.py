@@ -103,7 +103,7 @@ def _descended(
             others, gaps = table[own.seen], table[~own.seen]
             products = others.T @ own.values / len(others)
             slopes = np.linalg.solve(others.T @ others / len(others) + ridge, products)
-            errors = np.sqrt(1 + floor - np.vecdot(products, slopes, axis=0))
+            errors = np.sqrt(1 + floor - np.vecdot(products.T, slopes.T))
             if sweep >= 0:
                 picks[at] = int((own.losses + np.log(errors)).argmin())
             pick, share = picks[at], own.seen.mean()
