@@ -58,11 +58,14 @@ def small_wake_sleep(folder, validate):
     first = fitted(RBM(256), X)
     second = fitted(RBM(256), first.transform(X))
     model = DBNClassifier((256, 256, 1000), fine_tune="wake_sleep")
-    before_and_after(fitted(model, X, y, start_from=[first, second]), train, scored)
+    before_and_after(fitted(model, X, y, start_from=[first, second]), train, scored, n_rounds=10)
 
 
-def before_and_after(model, train, scored):
-    """The judge of the drawn digits is a perceptron that has seen only real ones."""
+def before_and_after(model, train, scored, n_rounds=1):
+    """The judge of the drawn digits is a perceptron that has seen only real ones.
+
+    A round draws 1,000. Digits from one call are related, so rounds differ more than binomials do.
+    """
     X, y = scored
     binary, judge = common.binarised(X), MLPClassifier((256,), random_state=0)
     for epoch in range(8):
@@ -72,10 +75,16 @@ def before_and_after(model, train, scored):
         print_error(f"error {name} wake-sleep", own.predict, X, y)
         print(f"bound: {joint_bound(own, binary, y)}")
         started = time.process_time()
-        drawn = np.vstack([own.sample(100, label=digit, random_state=digit) for digit in range(10)])
-        seconds = (time.process_time() - started) / 10
-        share = judge.score(drawn, np.arange(10).repeat(100))
-        print(f"recognised: {share:.1%}, at {seconds:.1f} CPU seconds for 100 of a class")
+        shares = [recognised(own, judge, 10 * number) for number in range(n_rounds)]
+        seconds = (time.process_time() - started) / 10 / n_rounds
+        rounds = ", ".join(f"{share:.1%}" for share in shares)
+        print(f"recognised: {np.mean(shares):.1%} ({rounds})")
+        print(f"100 of a class take {seconds:.1f} CPU seconds")
+
+
+def recognised(model, judge, seed):
+    drawn = [model.sample(100, label=digit, random_state=seed + digit) for digit in range(10)]
+    return judge.score(np.vstack(drawn), np.arange(10).repeat(100))
 
 
 def pretrained(model):
