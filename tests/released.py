@@ -1,6 +1,6 @@
-"""The small models in formats/2, and the questions whose answers are stored with them.
+"""The small models in formats/2 and formats/3, and the questions whose answers are stored with them.
 
-The release that wrote those files ran these recipes, so change none: add new ones.
+The releases that wrote those files ran these recipes, so change none: add new ones.
 """
 
 from functools import partial
@@ -82,6 +82,36 @@ def panel():
     return pd.DataFrame(waves(90), pd.MultiIndex.from_product([["p", "q"], range(45)]), ["a", "b"])
 
 
+def rides():
+    """Skewed fares, tips that are often 0, and gaps below the first rows."""
+    rng = np.random.default_rng(0)
+    fare, by_card = np.exp(rng.normal(2, 0.8, 200)), rng.random(200) < 0.6
+    numbers = pd.DataFrame({"fare": fare, "tip": by_card * fare * rng.uniform(0.1, 0.3, 200)})
+    rows = numbers.round(2).assign(payment=np.where(by_card, "card", "cash"))
+    return pd.concat([rows[:4], hidden(rows[4:], 0.1)])
+
+
+def sales():
+    """Sixteen weeks of working days, with a holiday."""
+    days = pd.bdate_range("2021-01-04", periods=80, name="day")
+    counts = 20 + 8 * days.day_of_week.to_numpy() + np.random.default_rng(0).normal(size=80)
+    return pd.DataFrame({"sales": counts.round(2)}, days).drop(days[30])
+
+
+def shops():
+    """Series of unlike size."""
+    series = {name: sales() * size for name, size in zip("abc", [1, 32, 1024], strict=True)}
+    return pd.concat(series, names=["shop"])
+
+
+def boltzmann(n_components, X):
+    return harmonium.BoltzmannMachine(n_components, n_chains=8, batch_size=20, **BRIEF), [X]
+
+
+def long_enough_to_balance(model, data):
+    return model.set_params(n_iter=30), data
+
+
 # Data that later releases read in another way. Each has a checkpoint after its third epoch.
 READ_OTHERWISE = {
     "shares": lambda: rbm(shares()[0]),
@@ -116,6 +146,15 @@ RECIPES = {
     **{kind: partial(family, kind) for kind in FAMILY},
     "conditional_binary": lambda: family("conditional", rounds(80), n_lags=2),
     "convolutional_colour": lambda: family("convolutional", photographs()),
+    # Since format 3.
+    "boltzmann": lambda: long_enough_to_balance(*boltzmann(0, clusters())),
+    "boltzmann_hidden": lambda: boltzmann(2, letters()),
+    "balanced": lambda: long_enough_to_balance(*rbm(clusters())),
+    "full_covariance": lambda: rbm(rides()),
+    "full_imputer": lambda: (harmonium.RBMImputer(4, **BRIEF), [rides()]),
+    "dated": lambda: family("conditional", sales()),
+    "sizes": lambda: family("conditional", shops()),
+    "search": lambda: (harmonium.RBM(4, random_state=0), [clusters(60, 6)]),
 }
 
 
@@ -127,13 +166,17 @@ def answers(model, X):
             found["predict_ratings"] = model.predict_ratings(X.user[::200], X.item[::200])
     elif isinstance(model, harmonium.ConditionalRBM):
         found = {"forecast": model.forecast(X), "transform": model.transform(X)[-2:]}
+        found["score_samples"] = model.score_samples(X)[-2:]
+    elif isinstance(model, harmonium.RBMImputer) and "payment" in X:  # it would draw numbers
+        found = {"payment": model.transform(X[:4].assign(payment=None)).payment}
+        found["score"] = model.score(X[:4])
     elif isinstance(model, harmonium.RBMImputer):
         whole = table()[:4]
         found = {name: model.transform(whole.assign(**{name: None}))[name] for name in whole}
     else:
         methods = ["transform", "reconstruct", "predict", "predict_proba"]
-        if isinstance(model, harmonium.RBM):
-            methods = ["transform", "score_samples"]
+        if isinstance(model, harmonium.RBM | harmonium.BoltzmannMachine):
+            methods = ["transform", "score_samples"] if model.n_components_ else ["score_samples"]
         found = {name: getattr(model, name)(X[:2]) for name in methods if hasattr(model, name)}
     return {name: flat(values) for name, values in found.items()}
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import released
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_equal
 from samples import (
     DEEP,
     answers,
@@ -22,12 +22,21 @@ from samples import (
 )
 
 import harmonium
-from harmonium._io.model_file import read_record
+from harmonium._estimators.base import fitted_of
+from harmonium._io.model_file import FORMAT_VERSION, read_record
 
 FOLDER = Path(__file__).parent / "formats"
 EXPECTED = json.loads((FOLDER / "expected-1.json").read_text())
-SECOND = FOLDER / "2"
-EXPECTED_OF_SECOND = json.loads((SECOND / "expected.json").read_text())
+# Since format 2, a model's name is that of its format and its recipe, such as "2/rbm".
+STORED = {
+    f"{path.parent.name}/{kind}": expected
+    for path in sorted(FOLDER.glob("*/expected.json"))
+    for kind, expected in json.loads(path.read_text()).items()
+}
+
+
+def file_of(name):
+    return FOLDER / f"{name}.safetensors"
 
 
 @pytest.mark.parametrize(("name", "X"), [("rbm", clusters()), ("mixed", table())])
@@ -103,14 +112,13 @@ def test_a_topic_models_old_checkpoint_keeps_all_of_its_chains(tmp_path):
 
 
 def recipe(name):
-    if name.startswith("convolutional"):
+    if "convolutional" in name:
         pytest.importorskip("torch")
-    return released.RECIPES[name]()
+    return released.RECIPES[Path(name).name]()
 
 
 def assert_answers(model, X, name):
-    found, expected = released.answers(model, X), EXPECTED_OF_SECOND[name]["answers"]
-    assert found.keys() == expected.keys()
+    found, expected = released.answers(model, X), STORED[name]["answers"]
     for question, values in expected.items():
         if isinstance(values[0], float):
             assert_allclose(found[question], values, rtol=1e-4, atol=1e-6, err_msg=question)
@@ -118,53 +126,81 @@ def assert_answers(model, X, name):
             assert found[question] == values
 
 
-@pytest.mark.parametrize("name", EXPECTED_OF_SECOND)
-def test_a_model_of_format_2_gives_its_answers_and_can_be_saved_again(name, tmp_path):
-    (_, (X, *_)), model = recipe(name), harmonium.load(SECOND / f"{name}.safetensors")
-    assert model.n_iter_ == EXPECTED_OF_SECOND[name]["n_iter"]
+@pytest.mark.parametrize("name", STORED)
+def test_a_model_gives_its_answers_and_can_be_saved_again(name, tmp_path):
+    (_, (X, *_)), model = recipe(name), harmonium.load(file_of(name))
+    assert model.n_iter_ == STORED[name]["n_iter"]
     assert_answers(model, X, name)
     model.save(tmp_path / "again")
     assert_answers(harmonium.load(tmp_path / "again"), X, name)
 
 
-def test_a_convolutional_model_of_format_3_keeps_its_normalisation_of_contrast():
-    _, (X,) = recipe("convolutional_colour")
-    model = harmonium.load(FOLDER / "3" / "convolutional_colour.safetensors")
-    found = model.reconstruction_error(X[:3]), model.transform(X[:3]).sum()
-    assert_allclose(found, [3.14236, 38.3753], rtol=1e-4)
+def test_the_current_format_has_a_file_of_every_estimator():
+    kinds = {read_record(path)["kind"] for path in FOLDER.glob(f"{FORMAT_VERSION}/*.safetensors")}
+    assert kinds == {name for name in harmonium.__all__ if name[0].isupper()}
+
+
+@pytest.mark.parametrize("name", [name for name in STORED if name.startswith(f"{FORMAT_VERSION}/")])
+def test_loading_loses_nothing(name, tmp_path):
+    """Such as the chains, on which no stored answer depends."""
+    if "convolutional" in name:
+        pytest.importorskip("torch")
+    harmonium.load(file_of(name)).save(tmp_path / "again")
+    assert_equal(read_record(tmp_path / "again"), read_record(file_of(name)))
+
+
+@pytest.mark.parametrize("name", ["3/balanced", "3/boltzmann"])
+def test_a_balanced_model_anneals_along_its_bends_and_goes_on_training(name):
+    (_, (X,)), model = recipe(name), harmonium.load(file_of(name))
+    assert fitted_of(model).is_bent
+    estimate = model.log_partition("ais", n_temperatures=100, n_chains=200)
+    assert abs(estimate.value - model.log_partition("exact").value) < 4.5 * estimate.std_error < 1
+    assert model.partial_fit(X).n_iter_ == STORED[name]["n_iter"] + 1
 
 
 def resume(model, data, name, folder, stop=lambda _: False):
     """Gives the checkpoint's history, and the numbers of the epochs that follow it."""
-    path, epochs = shutil.copy(SECOND / f"{name}.safetensors", folder), []
+    path, epochs = shutil.copy(file_of(name), folder), []
     before = harmonium.load(path).history_
     model.fit(*data, checkpoint=path, callback=lambda m: epochs.append(m.n_iter_) or stop(m))
     return before, epochs
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
-@pytest.mark.parametrize("name", sorted(path.stem for path in SECOND.glob("*-checkpoint.*")))
-def test_a_checkpoint_of_format_2_resumes_after_its_third_epoch(name, tmp_path):
-    kind = name.removesuffix("-checkpoint")
-    model, data = recipe(kind)
-    first_three, epochs = resume(model, data, name, tmp_path)
-    assert epochs == list(range(4, EXPECTED_OF_SECOND[kind]["n_iter"] + 1))
+@pytest.mark.parametrize("name", [x for x in STORED if file_of(f"{x}-checkpoint").exists()])
+def test_a_checkpoint_resumes_after_its_third_epoch(name, tmp_path):
+    model, data = recipe(name)
+    first_three, epochs = resume(model, data, f"{name}-checkpoint", tmp_path)
+    assert epochs == list(range(4, STORED[name]["n_iter"] + 1))
     for metric, values in first_three.items():
         assert_allclose(model.history_[metric][:3], values, rtol=0)
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_a_checkpoint_from_the_search_repeats_no_trial(tmp_path):
+    (model, data), path = recipe("search"), shutil.copy(file_of("3/search"), tmp_path)
+    before = read_record(path)["run"]["trials"]
+    model.fit(*data, checkpoint=path, callback=lambda _: True)
+    after = read_record(path)["run"]["trials"]
+    assert_equal(after[:2], before)
+    assert model.n_iter_ == 1
+    assert 2 < len(after) == len({tuple(score[0]) for _, score in after})
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 def test_a_checkpoint_from_the_automatic_retraining_resumes(tmp_path):
     model = harmonium.RBM(4, random_state=0)
-    first_three, epochs = resume(model, [clusters(600, 6)], "retraining", tmp_path, lambda _: True)
+    first_three, epochs = resume(
+        model, [clusters(600, 6)], "2/retraining", tmp_path, lambda _: True
+    )
     assert (epochs, model.algorithm_) == ([4], "ptt")
     assert model.history_["log_likelihood"][:3] == first_three["log_likelihood"]
 
 
 def test_a_checkpoint_from_the_pretraining_of_the_second_layer_keeps_the_first(tmp_path):
     model, data = recipe("backprop")
-    model.fit(*data, checkpoint=shutil.copy(SECOND / "pretraining.safetensors", tmp_path))
-    first = harmonium.load(SECOND / "backprop.safetensors").layers_[0]
+    model.fit(*data, checkpoint=shutil.copy(file_of("2/pretraining"), tmp_path))
+    first = harmonium.load(file_of("2/backprop")).layers_[0]
     assert_allclose(model.layers_[0].components_, first.components_, rtol=0)
     assert model.score(*data) > 0.9
 
@@ -175,8 +211,8 @@ def test_a_resumed_run_keeps_its_reading_of_the_data_through_another_break(name,
     if name == "shaded":
         pytest.importorskip("torch")
     (model, data), file = released.READ_OTHERWISE[name](), f"{name}-begun"
-    begun = harmonium.load(SECOND / f"{file}.safetensors")
-    _, epochs = resume(model, data, file, tmp_path, lambda _: True)
+    begun = harmonium.load(file_of(f"2/{file}"))
+    _, epochs = resume(model, data, f"2/{file}", tmp_path, lambda _: True)
     path = tmp_path / f"{file}.safetensors"
     model.fit(*data, checkpoint=path, callback=lambda m: epochs.append(m.n_iter_))
     assert epochs == list(range(4, model.n_iter + 1))
@@ -186,7 +222,7 @@ def test_a_resumed_run_keeps_its_reading_of_the_data_through_another_break(name,
 
 
 def test_a_loaded_model_keeps_its_units_when_it_learns_more():
-    (fresh, (X,)), path = released.READ_OTHERWISE["shares"](), SECOND / "shares-begun.safetensors"
+    (fresh, (X,)), path = released.READ_OTHERWISE["shares"](), file_of("2/shares-begun")
     assert fresh.partial_fit(X).visible_ == "gaussian"
     streamed = harmonium.load(path).partial_fit(X)
     warm = harmonium.load(path).set_params(warm_start=True).fit(X)

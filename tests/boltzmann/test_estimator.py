@@ -2,7 +2,6 @@
 
 import time
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -151,12 +150,6 @@ def test_a_saved_model_scores_and_draws_alike(tmp_path):
     twin = harmonium.load(tmp_path / "model")
     assert_array_equal(twin.free_energy(X), model.free_energy(X))
     assert_array_equal(twin.sample(5, random_state=0), model.sample(5, random_state=0))
-
-
-def test_a_file_of_format_3_opens_and_goes_on_training():
-    model = harmonium.load(Path(__file__).parents[1] / "formats/3/boltzmann.safetensors")
-    assert_allclose(model.score_samples(ROWS[:3]), [-2.1222537, -3.3812773, -2.500746], rtol=1e-6)
-    assert model.partial_fit(ROWS).n_iter_ == 32
 
 
 def test_more_training_goes_on_from_the_model():

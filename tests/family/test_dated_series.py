@@ -1,7 +1,6 @@
 """Series as people have them: with dates, gaps, seasons and trends."""
 
 import warnings
-from pathlib import Path
 
 import matplotlib.dates
 import numpy as np
@@ -282,13 +281,6 @@ def test_a_score_is_a_density_in_the_units_of_its_own_series(of_shops):
     assert_allclose(gains, np.log(100) * small.sales.notna(), atol=1e-2)
     small.iloc[30] += 8
     assert of_shops.score_samples(small)[10:].argmin() == 20
-
-
-def test_a_model_of_format_3_keeps_the_sizes_of_its_series():
-    model = harmonium.load(Path(__file__).parents[1] / "formats" / "3" / "sizes.safetensors")
-    small, large = (model.forecast(SHOPS[x][:210].to_frame("sales"), 7).sales for x in "ad")
-    assert_allclose([small, large / 1000], [TRUTH.sales[210:217]] * 2, atol=2)
-    assert_allclose(model.forecast(SHOPS.a[:210].to_frame("sales") * 9, 7).sales, 9 * small, 1e-4)
 
 
 def test_a_few_seasonal_columns_keep_their_season_among_many_without_one():

@@ -1,7 +1,6 @@
 """What a full covariance does for tables, and how it works with the rest."""
 
 import warnings
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -81,11 +80,6 @@ def test_a_common_value_survives_float32_files_and_onnx(taxi, tmp_path):
     session = pytest.importorskip("onnxruntime").InferenceSession(tmp_path / "model.onnx")
     inputs = {"X": rough.iloc[:, :3].to_numpy(), "text": rows[["payment"]].to_numpy(object)}
     assert_allclose(session.run(None, inputs)[0], taxi.transform(rows), atol=1e-4)
-
-
-def test_a_file_of_format_3_gives_its_answers():
-    model = harmonium.load(Path(__file__).parents[1] / "formats/3/full_covariance.safetensors")
-    assert_allclose(model.score_samples(rides(100)[:3]), [-8.37566347, -10.23969698, -8.26464045])
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
