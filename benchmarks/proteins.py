@@ -77,7 +77,7 @@ def potts(folder):
     """The same for `BoltzmannMachine()`, with its CPU time and the process's peak memory."""
     alignment = family(folder, "tem1.a2m.gz")
     weights, started = sequences.sequence_weights(alignment), time.process_time()
-    model = BoltzmannMachine(random_state=0).fit(alignment, sample_weight=weights)
+    model = BoltzmannMachine(n_threads=1, random_state=0).fit(alignment, sample_weight=weights)
     seconds, peak = (
         time.process_time() - started,
         resource.getrusage(resource.RUSAGE_SELF).ru_maxrss,
@@ -87,6 +87,18 @@ def potts(folder):
     effects = sequences.mutation_effects(model, alignment, scan.mutant)
     rho = spearmanr(effects, scan.fitness_2500, nan_policy="omit").statistic
     print(f"TEM-1, Potts model: rho {rho:.3f}")
+
+
+def potts_contacts(folder):
+    """The share of true contacts among the best pairs, as for Kunitz, after a short fit."""
+    alignment = family(folder, "pf00072.fasta.gz")
+    truth = np.load(folder / "proteins" / "pf00072_contacts.npz")["contacts"]
+    weights, pairs = sequences.sequence_weights(alignment), np.triu_indices(len(truth), 5)
+    model = BoltzmannMachine(n_iter=20, n_threads=1, random_state=0)
+    model.fit(alignment, sample_weight=weights)
+    scores = sequences.contact_scores(model, alignment, sample_weight=weights)
+    hits = truth[pairs][np.argsort(-scores[pairs])]
+    print(f"pf00072: precision {hits[:100].mean():.2f} at rank 100, {hits[:200].mean():.2f} at 200")
 
 
 def rna(folder):
@@ -130,4 +142,4 @@ def weighting(folder):
 
 
 if __name__ == "__main__":
-    common.run_cases(__doc__, kunitz, tem1, potts, rna, weighting, penalties)
+    common.run_cases(__doc__, kunitz, tem1, potts, potts_contacts, rna, weighting, penalties)

@@ -16,6 +16,7 @@ from sklearn.exceptions import ConvergenceWarning
 import harmonium
 from harmonium import BoltzmannMachine
 from harmonium._backends.device import Device
+from harmonium._cli import main
 from harmonium._estimators.base import fitted_of
 from harmonium._estimators.energy import weighted_rows
 from harmonium._models.rbm.balance import balanced
@@ -58,8 +59,25 @@ def test_the_search_raises_the_penalty_where_it_is_too_weak(monkeypatch):
     monkeypatch.setattr("harmonium._tuning.boltzmann._FEWEST_UPDATES", 250)
     monkeypatch.setattr("harmonium._tuning.boltzmann._MOST_UPDATES", 250)
     X = np.hstack([ring(400)[1] > 0, np.random.default_rng(0).random((400, 40)) < 0.5])
-    assert BoltzmannMachine(random_state=0).fit(hidden(X, 0.01)).l1_ > 2 * 0.4 / 400**0.5
+    assert BoltzmannMachine(random_state=0).fit(hidden(X, 0.01)).l1_ == 0.032  # 1.6 * 0.4 / 20
     assert BoltzmannMachine(l1=0.1, random_state=0).fit(X).l1_ == 0.1
+
+
+def test_the_search_drops_the_sparse_penalty_for_a_spin_glass(monkeypatch):
+    monkeypatch.setattr("harmonium._tuning.boltzmann._MOST_UPDATES", 300)
+    monkeypatch.setattr("harmonium._tuning.boltzmann._SETTLED_UPDATES", 0)
+    upper = np.triu(np.random.default_rng(0).normal(0, 0.5, (12, 12)), 1)
+    truth = BoltzmannMachine.from_parameters(upper + upper.T, np.zeros(12), visible="spin")
+    model = BoltzmannMachine(random_state=0).fit(truth.sample(1000, random_state=0))
+    assert model.l1_ < 1.7 / 1000**0.5 / 2
+
+
+def test_a_few_sparse_spikes_give_modest_couplings_and_fields():
+    X = np.zeros((38, 6))
+    X[[0, 0, 1, 2, 3, 4], [0, 1, 2, 3, 4, 4]] = 1  # one coincidence, and a silent cell
+    model = quick(n_iter=300, batch_size=38, l1=0).fit(X)
+    assert 0.3 < model.couplings_[0, 1] < 1  # one row's pull, against a prior of precision 1
+    assert np.exp(model.score([[np.nan] * 5 + [1]])) == pytest.approx(1 / 40, rel=0.3)
 
 
 def test_spins_and_bits_give_one_model():
@@ -112,6 +130,17 @@ def test_hidden_units_learn_what_pairs_cannot():
     )  # three blocks of copies, of which the last is the parity of the others
     plain, with_hidden = (quick(n, n_iter=14, learning_rate=0.2).fit(X).score(X) for n in (0, 8))
     assert plain < np.log(1 / 8) < with_hidden - 0.3
+
+
+@pytest.mark.parametrize("n_components", [0, 2])
+def test_chains_start_again_at_rows_or_with_hidden_units_at_crosses(n_components, monkeypatch):
+    monkeypatch.setattr("harmonium._tuning.boltzmann._CHAIN_LIFETIME", 1)
+    monkeypatch.setattr("harmonium._models.boltzmann.training.gibbs", lambda _, starts, *__: starts)
+    X = pd.DataFrame([[letter] * 12 for letter in "abc" * 10])
+    chains = fitted_of(quick(n_components).partial_fit(X)).trained.learner["sites"]
+    letters = chains.reshape(-1, 12, 3)
+    assert (letters.sum(axis=2) == 1).all()
+    assert letters.any(axis=1).sum(axis=1).max() == (2 if n_components else 1)
 
 
 def test_balancing_gives_a_lost_cluster_its_weight():
@@ -203,6 +232,17 @@ def test_a_model_no_better_than_independent_columns_brings_a_warning():
         quick(l1=100, weight_decay=100).fit(clusters())
 
 
+def test_the_command_writes_the_couplings(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    bonds, X = ring(5, n_spins=3)
+    names = ["a", "b", "c"]
+    model = BoltzmannMachine.from_parameters(bonds, [0] * 3, visible="spin", feature_names=names)
+    model.save("model")
+    pd.DataFrame(X, columns=names).to_csv("spins.csv", index=False)
+    assert main(["couplings", "model", "spins.csv", "-o", "J.csv"]) == 0
+    pd.testing.assert_frame_equal(pd.read_csv("J.csv"), pd.DataFrame(bonds, None, names, float))
+
+
 def test_what_needs_hidden_units_says_so():
     with pytest.raises(ValueError, match="no hidden units"):
         Tiny.random(0).model().transform(ROWS)
@@ -210,7 +250,11 @@ def test_what_needs_hidden_units_says_so():
 
 @pytest.mark.parametrize(
     ("couplings", "fault"),
-    [(np.eye(3, k=1), r"J \+ J.T"), (np.eye(3), "zero on the diagonal"), (np.eye(2), "shape")],
+    [
+        (sparse.eye_array(3, k=1), r"J \+ J.T"),
+        (np.eye(3), "zero on the diagonal"),
+        (np.eye(2), r"intercept_visible has shape \(3,\), so couplings must have shape \(3, 3\)"),
+    ],
 )
 def test_couplings_in_another_convention_are_refused(couplings, fault):
     with pytest.raises(ValueError, match=fault):

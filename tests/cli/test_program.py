@@ -14,8 +14,8 @@ from harmonium._cli import main
 PROGRAM = [sys.executable, "-m", "harmonium"]
 COMMANDS = [
     *("demo", "train", "transform", "reconstruct", "predict", "impute", "forecast"),
-    *("recommend", "similar", "update", "topics", "contacts", "mutations", "sample", "score"),
-    *("diagnose", "plot", "export", "info", "compile"),
+    *("recommend", "similar", "update", "topics", "couplings", "contacts", "mutations"),
+    *("sample", "score", "diagnose", "plot", "export", "info", "compile"),
 ]
 
 

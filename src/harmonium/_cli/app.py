@@ -35,6 +35,7 @@ for command in (
     recommend.similar,
     recommend.update,
     rows.topics,
+    sequences.couplings,
     sequences.contacts,
     sequences.mutations,
     rows.sample,

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from harmonium._backends.device import Device
+from harmonium._backends.protocol import is_sparse
 from harmonium._common.limits import check_weights
 from harmonium._common.notices import warn
 from harmonium._common.process_group import SINGLE_PROCESS
@@ -52,7 +53,8 @@ class BoltzmannMachine(EnergyModel[FittedBoltzmann]):
         A coupling stays near zero unless its units have a correlation of more than this that the
         rest of the model leaves unexplained. Strong couplings are shrunk far less.
     weight_decay : float or "auto", default="auto"
-        Of the couplings and of the hidden units' weights.
+        Of the couplings and of the hidden units' weights. Unless it is 0, the fields also count
+        each value of a column once more than the rows do.
     n_gibbs_steps : int or "auto", default="auto"
         Sweeps over all columns, for each update.
     n_chains, batch_size, n_iter : int or "auto", default="auto"
@@ -90,11 +92,11 @@ class BoltzmannMachine(EnergyModel[FittedBoltzmann]):
 
     **What "auto" means.** Weighted rows count at their effective number. `l1` starts at
     ``1.7 / sqrt(rows)``, over the root of the units to a column. `weight_decay` starts at
-    ``0.02 / rows``, plus ``0.015 / rows`` for each category beyond two in any column. With
+    ``1 / rows``, plus ``0.015 / rows`` for each category beyond two in any column. With
     ``n_iter="auto"`` and 50 rows or more, up to five short trials then scale them, by the
     pseudo-likelihood of held-out rows. The fit has 1,000 to 6,000 updates of two sweeps, with 128
-    to 1,024 chains and as many rows, at a rate of ``min(0.05, 0.45 / sqrt(units))``. Among
-    categories, a chain starts again at a row about every 100 updates.
+    to 1,024 chains and as many rows, at a rate of ``min(0.05, 0.45 / sqrt(units))``. A chain
+    starts again about every 1,000 updates: at a row, or with hidden units at a cross of two.
 
     **Clusters** get their weights at the end of `fit`, from a population of annealed chains. That
     also shapes the path along which `sample` and AIS anneal. `sample` is exact up to 23 bits'
@@ -141,7 +143,7 @@ class BoltzmannMachine(EnergyModel[FittedBoltzmann]):
 
         Parameters
         ----------
-        couplings : array-like of shape (n_units, n_units)
+        couplings : {array-like, sparse matrix} of shape (n_units, n_units)
             Symmetric, and zero within a column. Or (n_sites, n_letters, n_sites, n_letters), if
             `intercept_visible` is (n_sites, n_letters).
         intercept_visible : array-like of shape (n_units,)
@@ -242,12 +244,16 @@ class BoltzmannMachine(EnergyModel[FittedBoltzmann]):
         self._set_fitted(FittedBoltzmann.from_record(state, self._encoding.layout))
 
 
-def _checked_couplings(given: ArrayLike, of_fields: tuple[int, ...], layout: Layout) -> np.ndarray:
+def _checked_couplings(given: Any, of_fields: tuple[int, ...], layout: Layout) -> np.ndarray:
     if layout.continuous:
         raise ValueError("A BoltzmannMachine has only discrete units. Choose others in visible.")
-    couplings, square = finite_floats(given, "couplings"), (layout.width, layout.width)
-    if couplings.shape not in (square, of_fields * 2):
-        raise ValueError(f"couplings must have shape {square}, not {couplings.shape}.")
+    couplings = finite_floats(given.toarray() if is_sparse(given) else given, "couplings")
+    if couplings.shape not in (square := (layout.width, layout.width), of_fields * 2):
+        raise ValueError(
+            f"intercept_visible has shape {of_fields}, so couplings must have shape "
+            f"{of_fields * 2 or square}, not {couplings.shape}. Give a field for each unit, and "
+            "the axes in that order."
+        )
     couplings = couplings.reshape(square)
     if not np.allclose(couplings, couplings.T, atol=1e-6):
         raise ValueError(

@@ -28,8 +28,8 @@ from harmonium._tuning.samples import has_enough_rows
 from harmonium._tuning.search import FEWEST_HELD_OUT, Score, Search, count_held_out, trial_runs
 
 _L1_ERRORS = 1.7  # standard errors of a correlation
-_DECAY, _DECAY_A_CATEGORY = 0.02, 0.015  # the precision of a Gaussian prior
-_CHAIN_LIFETIME = 100  # updates
+_DECAY, _DECAY_A_CATEGORY = 1.0, 0.015  # the precision of a Gaussian prior
+_CHAIN_LIFETIME = 1000  # updates; younger chains stay too near their rows to weigh the modes
 _RUN_WORK, _UPDATE_WORK = 1.6e11, 2e7  # see `sweep_cost`, summed over chains
 _FEWEST_UPDATES, _MOST_UPDATES = 1000, 6000
 _N_TRIALS, _TRIAL_SHARE = 5, 0.25  # of the updates of the fit
@@ -129,8 +129,7 @@ def _config(settings: BoltzmannSettings, data: Dataset, n_rows: float) -> Traini
         l1=float(resolve(settings.l1, _rounded(l1))),
         weight_decay=float(resolve(settings.weight_decay, _rounded(precision / n_rows))),
         batch_size=int(resolve(settings.batch_size, n_chains)),
-        # Chains of bits find their modes, and restarts would hide the modes' weights from them.
-        chain_lifetime=_CHAIN_LIFETIME if layout.sizes.mean() > 2 else 0,
+        chain_lifetime=_CHAIN_LIFETIME,
     )
 
 
@@ -193,11 +192,13 @@ def _chosen(
     search = Search(_Penalties(main.config.l1, main.config.weight_decay), trial, _N_TRIALS, run)
     with trial_runs(run, key) as new_run:
         # A trial that stops early has no time to overfit, so it cannot justify a weaker penalty.
-        n_ways = 1 if n_rows < _SETTLED_UPDATES * main.config.batch_size else 2
-        if is_auto(settings.l1):
-            search.walk(lambda best, x: best._replace(l1=best.l1 * x), (1.6, 1 / 1.6)[:n_ways])
+        is_settled = n_rows >= _SETTLED_UPDATES * main.config.batch_size
+        # Only one step up, as these scores miss how `l1` draws the clusters together.
+        stronger = search.best._replace(l1=1.6 * search.best.l1)
+        if is_auto(settings.l1) and not search.offer(stronger) and is_settled:
+            search.walk(lambda best, x: best._replace(l1=best.l1 * x), (1 / 3,))
         if is_auto(settings.weight_decay):
-            factors = (4, 1 / 4)[:n_ways] if (data.rows.layout.sizes > 2).any() else (64,)
+            factors = (4, 1 / 16) if is_settled else (4,)
             search.walk(lambda best, x: best._replace(weight_decay=best.weight_decay * x), factors)
     return _with_penalties(settings, _Penalties(*map(_rounded, search.best)))
 

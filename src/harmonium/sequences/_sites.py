@@ -43,7 +43,7 @@ def of_sequences(model: Estimator) -> EnergyModel:
         raise ValueError(
             f"This {type(model).__name__} is not a model of sequences. Train one on an alignment, "
             "or if its letters are written as numbers, with visible='categorical'. "
-            "For pairs of bits or spins, call model.couplings(X) in Python."
+            "For pairs of bits or spins, use model.couplings(X) or 'harmonium couplings'."
         )
     return rbm
 

@@ -1,4 +1,4 @@
-"""`harmonium contacts` and `harmonium mutations`."""
+"""`harmonium couplings`, `harmonium contacts` and `harmonium mutations`."""
 
 from pathlib import Path
 from typing import Annotated, Any
@@ -6,8 +6,16 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 import harmonium
-from harmonium._cli import outputs
-from harmonium._cli.options import Force, ModelFile, Reader, Weighting, out_option, reads_data
+from harmonium._cli import outputs, tasks
+from harmonium._cli.options import (
+    DataFile,
+    Force,
+    ModelFile,
+    Reader,
+    Weighting,
+    out_option,
+    reads_data,
+)
 
 Alignment = Annotated[
     Path, Argument(metavar="ALIGNMENT", help="Its first sequence gives the residues' numbers.")
@@ -15,6 +23,22 @@ Alignment = Annotated[
 TableFile = Annotated[
     Path | None, out_option("FILE", "A table, or a .png. By default, CSV is printed.")
 ]
+
+
+@reads_data
+def couplings(
+    model_file: ModelFile,
+    data: DataFile,
+    read: Reader,
+    out: Annotated[Path | None, out_option("FILE", "A table. By default, CSV is printed.")] = None,
+    weighting: Weighting = True,
+    force: Force = False,
+) -> None:
+    """Give the coupling of each pair of units, with what hidden units add around these rows."""
+    from harmonium._cli.tasks.unsupervised import RBMTask
+
+    outputs.check_rows(out, [model_file, data], force, pictures=False)
+    tasks.load_as(RBMTask, model_file, "give couplings").couplings(data, read, weighting, out)
 
 
 @reads_data

@@ -123,6 +123,12 @@ class RBMTask(FeatureTask["RBM | harmonium.RBMImputer"]):
         weights = self.row_weights(rows, quiet=True) if weighting else {}
         return self._generator.diagnose(rows, **weights)
 
+    def couplings(self, data: Path, read: Reader, weighting: bool, out: Path | None) -> None:
+        rows, _ = read_for(self.model, data, read)
+        weights = self.row_weights(rows, quiet=True) if weighting else {}
+        couplings = self._generator.couplings(rows, **weights).astype(np.float32)
+        outputs.write(couplings, out, list(self._generator.visible_names_))
+
     @property
     def _generator(self) -> RBM:
         return self.model

@@ -80,6 +80,9 @@ class CouplingLearner:
         if "biases" in state:  # without the rounding of a trip to the user's coding and back
             layers = self._machine.visible, self._machine.hidden
             layers[0].bias[:], layers[1].bias[:] = np.split(state["biases"], [visible.width])
+        # Each value gets one more count, or the bias of one that no row has would fall without end.
+        smoothed = self._machine.visible.mean(backend.array(self._base)[None])[0]
+        self._smoothing = (smoothed - means) * bool(self.config.weight_decay)
         self._pull = self._pull_of_means()
         self._hidden_means = backend.array(state.get("hidden_means", np.full(hidden.width, 0.5)))
         self._epsilon = self._steady_epsilon()
@@ -117,19 +120,27 @@ class CouplingLearner:
         # The biases must keep up with the couplings, though a category has few rows to go by.
         haste = min(float(machine.visible.layout.sizes.mean()), _MOST_HASTE)
         optimizer.set_step_size(haste * rate, epsilon * self.config.epsilon / self._epsilon)
-        optimizer.move("visible", machine.visible.bias, sums)
+        optimizer.move("visible", machine.visible.bias, sums + self._smoothing)
         before, self._pull = self._pull, self._pull_of_means()
         machine.visible.bias[:] -= self._pull - before
 
     def _starts(self, rows: Array, weights: np.ndarray, key: Key) -> Array:
-        """A narrow mode that has rows but no chains would grow without end, so some start again."""
-        random, lifetime = generator(key), self.config.chain_lifetime
-        fresh = rows[random.choice(len(rows), self.config.n_chains, p=weights / weights.sum())]
+        """A narrow mode that has rows but no chains would grow without end, so some start again.
+
+        The hidden units of two clusters can combine into a false mode, which no chain from a row
+        would find and flatten. So with hidden units, a chain starts at a cross of two rows.
+        """
+        random, n_chains, shares = generator(key), self.config.n_chains, weights / weights.sum()
+        fresh = rows[random.choice(len(rows), n_chains, p=shares)]
         if self._chains is None:
             return fresh
-        if lifetime:
-            is_due = random.random(len(fresh)) < 1 / lifetime
-            self._chains[is_due] = fresh[is_due]
+        due = np.flatnonzero(random.random(n_chains) * (self.config.chain_lifetime or np.inf) < 1)
+        self._chains[due] = fresh[due]
+        if self._machine.n_hidden and len(due):
+            sizes = self._coding.layout.sizes
+            others = rows[random.choice(len(rows), len(due), p=shares)]
+            is_swapped = random.random((len(due), len(sizes))) < 0.5
+            self._chains[due] = np.where(is_swapped.repeat(sizes, axis=1), others, fresh[due])
         return self._chains
 
     def _move_hidden(self, states: States, row_weights: Array, n_rows: int) -> None:
