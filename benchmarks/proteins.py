@@ -17,7 +17,7 @@ from harmonium import RBM, BoltzmannMachine, read_data, sequences
 
 def family(folder, name):
     with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Lower-case|.* were read as missing")
+        warnings.filterwarnings("ignore", "The insertions|.* were read as missing")
         return read_data(folder / "proteins" / name)
 
 
