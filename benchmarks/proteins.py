@@ -45,18 +45,27 @@ def median_sites(model):
     return np.median(squares.sum(axis=1) ** 2 / np.square(squares).sum(axis=1))
 
 
-def kunitz(folder):
+def print_contacts(folder, name, model, alignment, weights, ranks):
     """The share of true contacts among the best pairs at least 5 sites apart."""
-    alignment = family(folder, "kunitz.fasta.gz")
-    truth = np.load(folder / "proteins" / "kunitz_contacts.npz")["contacts"]
+    truth = np.load(folder / "proteins" / f"{name}_contacts.npz")["contacts"]
     pairs = np.triu_indices(len(truth), 5)
+    scores = sequences.contact_scores(model, alignment, sample_weight=weights)
+    hits = truth[pairs][np.argsort(-scores[pairs])]
+    print(f"{name}: precision", *(f"{hits[:rank].mean():.2f} at rank {rank};" for rank in ranks))
+
+
+def kunitz(folder):
+    alignment = family(folder, "kunitz.fasta.gz")
     for seed in range(3):
         model, weights = fitted(alignment, random_state=seed)
-        scores = sequences.contact_scores(model, alignment, sample_weight=weights)
-        hits = truth[pairs][np.argsort(-scores[pairs])]
-        print(
-            f"Kunitz: precision {hits[:50].mean():.2f} at rank 50, {hits[:100].mean():.2f} at 100"
-        )
+        print_contacts(folder, "kunitz", model, alignment, weights, (50, 100))
+
+
+def contacts(folder):
+    """Of a family that had no part in choosing the contact score."""
+    alignment = family(folder, "pf00072.fasta.gz")
+    model, weights = fitted(alignment)
+    print_contacts(folder, "pf00072", model, alignment, weights, (100, 200))
 
 
 def tem1(folder):
@@ -90,15 +99,12 @@ def potts(folder):
 
 
 def potts_contacts(folder):
-    """The share of true contacts among the best pairs, as for Kunitz, after a short fit."""
+    """The same family as in `contacts`, after a short fit."""
     alignment = family(folder, "pf00072.fasta.gz")
-    truth = np.load(folder / "proteins" / "pf00072_contacts.npz")["contacts"]
-    weights, pairs = sequences.sequence_weights(alignment), np.triu_indices(len(truth), 5)
+    weights = sequences.sequence_weights(alignment)
     model = BoltzmannMachine(n_iter=20, n_threads=1, random_state=0)
     model.fit(alignment, sample_weight=weights)
-    scores = sequences.contact_scores(model, alignment, sample_weight=weights)
-    hits = truth[pairs][np.argsort(-scores[pairs])]
-    print(f"pf00072: precision {hits[:100].mean():.2f} at rank 100, {hits[:200].mean():.2f} at 200")
+    print_contacts(folder, "pf00072", model, alignment, weights, (100, 200))
 
 
 def rna(folder):
@@ -142,4 +148,6 @@ def weighting(folder):
 
 
 if __name__ == "__main__":
-    common.run_cases(__doc__, kunitz, tem1, potts, potts_contacts, rna, weighting, penalties)
+    common.run_cases(
+        __doc__, kunitz, contacts, tem1, potts, potts_contacts, rna, weighting, penalties
+    )
