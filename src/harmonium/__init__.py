@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from harmonium._estimators.topic_model import RBMTopicModel
     from harmonium._io.reading import read_data
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "DBM",
     "DBN",

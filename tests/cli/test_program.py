@@ -46,7 +46,7 @@ def test_version_and_no_arguments(run):
     [
         ("trian", "No such command"),
         ("train data.txt", "--out"),
-        ("train data.txt -o m --hidden 0", "--hidden"),
+        ("train data.txt -o m --hidden 2.5", "--hidden"),
         ("train data.txt -o m --input-range 16", "as in 0,16"),
         ("plot m -o p --shape 6by10", "as in 6x10"),
         ("sample m -n 1 --colour", "harmonium sample --help"),
@@ -63,6 +63,7 @@ def test_a_wrong_command_line_gives_one_line(refused, line, message):
         ("info data.csv", "not a model file"),
         ("score plain nowhere", "Cannot read nowhere"),
         ("score plain data.txt --method guess", "'guess'"),
+        ("train data.txt -o m --hidden 0", "--hidden 1 or more"),
         ("train data.txt -o m --algorithm guess", "'guess'"),
         ("train data.txt -o m --input-range 2,3", "range of 2 to 3"),
         ("sample plain -n 1 -o out.xlsx", ".npy, .png"),

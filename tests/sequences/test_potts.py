@@ -67,7 +67,7 @@ def test_the_command(family_file, tmp_path, monkeypatch, capsys):
     monkeypatch.setenv("MPLBACKEND", "agg")
     monkeypatch.setattr("harmonium._models.boltzmann.fitted._ANNEALING_WORK", 0)
     for line in (
-        f"train {family_file} --task boltzmann --epochs 40 --seed 0 -o model",
+        f"train {family_file} --task boltzmann --hidden 0 --epochs 40 --seed 0 -o model",
         f"contacts model {family_file} -o contacts.csv",
         "sample model -n 3 --temperature 0.8 -o new.fasta",
         f"plot model {family_file} -o pictures",

@@ -25,8 +25,8 @@ def pair(kind: type, separator: str, example: str) -> Callable[[str], tuple[Any,
 
 def sizes(text: str) -> tuple[int, ...]:
     parts = text.split(",")
-    if not all(part.strip().isdecimal() and int(part) > 0 for part in parts):
-        raise BadParameter(f"give numbers of at least 1, as in 500 or 500,500,2000, not {text!r}.")
+    if not all(part.strip().isdecimal() for part in parts):
+        raise BadParameter(f"give whole numbers, as in 500 or 500,500,2000, not {text!r}.")
     return tuple(map(int, parts))
 
 

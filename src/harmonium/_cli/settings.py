@@ -69,6 +69,8 @@ def build(
     kind = "RBMClassifier" if is_one_rbm else _ESTIMATORS[task]
     model = getattr(harmonium, kind)()
     own = model.get_params()
+    if hidden and 0 in hidden and task != "boltzmann":
+        raise ValueError("Only --task boltzmann can have no hidden units. Give --hidden 1 or more.")
     if hidden and "rbm" not in own and len(hidden) > 1:
         raise ValueError(f"This task ({kind}) has one hidden layer. Give --hidden one number.")
     if hidden:

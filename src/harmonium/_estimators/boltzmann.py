@@ -153,10 +153,6 @@ class BoltzmannMachine(EnergyModel[FittedBoltzmann]):
             As in `RBM.from_parameters`. For an Ising model of -1 and +1, pass ``visible="spin"``.
         **params
             Other parameters of `BoltzmannMachine`.
-
-        Returns
-        -------
-        BoltzmannMachine
         """
         if (components is None) != (intercept_hidden is None):
             raise ValueError("Hidden units need both components and intercept_hidden.")
@@ -194,10 +190,6 @@ class BoltzmannMachine(EnergyModel[FittedBoltzmann]):
 
         They make the same distribution. `save` also keeps the path of annealing that `fit` found,
         without which samples weigh distant clusters less well.
-
-        Returns
-        -------
-        dict
         """
         result = exported(self)
         del result["hidden"], result["hidden_parameters"]

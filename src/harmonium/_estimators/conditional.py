@@ -157,10 +157,6 @@ class ConditionalRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ColumnEs
             Series for `history_` and the check at the end. They are not trained on.
         callback, checkpoint
             As in `RBM.fit`.
-
-        Returns
-        -------
-        self
         """
         with self._fitting(X_val=X_val, callback=callback, checkpoint=checkpoint) as group:
             if X_val is None and lengths_val is not None:
@@ -267,10 +263,6 @@ class ConditionalRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ColumnEs
         ----------
         X : array-like of shape (n_frames, n_features)
         lengths : array-like of shape (n_series,), optional
-
-        Returns
-        -------
-        float
         """
         return float(self.score_samples(X, lengths).mean(dtype=np.float64))
 

@@ -72,10 +72,6 @@ class DBN(Unsupervised):
     def transform_layers(self, X: ArrayLike) -> list[np.ndarray]:
         """Give the means of every hidden layer, lowest first.
 
-        Parameters
-        ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-
         Returns
         -------
         list of ndarray
@@ -91,11 +87,6 @@ class DBN(Unsupervised):
 
     def sample(self, n_samples: int = 1, *, random_state: Any = None) -> Any:
         """Draw from the top RBM, as `RBM.sample` does, then from each layer below in turn.
-
-        Parameters
-        ----------
-        n_samples : int, default=1
-        random_state : int, Generator or RandomState, optional
 
         Returns
         -------
@@ -118,25 +109,11 @@ class DBN(Unsupervised):
         X : {array-like, sparse matrix} of shape (n_samples, n_features)
         n_temperatures : int, optional
             Of the AIS run. One that is longer than any before is kept, and `score` then uses it.
-
-        Returns
-        -------
-        ndarray of shape (n_samples,)
         """
         return self._bound(X, lambda dbn: dbn.top, n_temperatures)
 
     def score(self, X: ArrayLike, y: object = None) -> float:
-        """Give the mean of `log_likelihood_bound`.
-
-        Parameters
-        ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-        y : ignored
-
-        Returns
-        -------
-        float
-        """
+        """Give the mean of `log_likelihood_bound`."""
         return float(self.log_likelihood_bound(X).mean(dtype=np.float64))
 
     @property

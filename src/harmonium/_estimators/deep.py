@@ -33,10 +33,6 @@ class Deep(WeightsMixin[Any], Composite):
     def hidden_features(self, X: ArrayLike) -> np.ndarray:
         """Give the means of the last hidden layer, as fine-tuning left it.
 
-        Parameters
-        ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-
         Returns
         -------
         ndarray of shape (n_samples, hidden_layer_sizes[-1])
@@ -64,10 +60,6 @@ class Unsupervised(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Deep):
     def transform(self, X: ArrayLike) -> np.ndarray:
         """Give the means of the last hidden layer.
 
-        Parameters
-        ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-
         Returns
         -------
         ndarray of shape (n_samples, hidden_layer_sizes[-1])
@@ -93,10 +85,6 @@ class Unsupervised(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Deep):
     def reconstruct(self, X: ArrayLike) -> np.ndarray:
         """Go up to the last hidden layer, and down again.
 
-        Parameters
-        ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-
         Returns
         -------
         ndarray of shape (n_samples, n_features)
@@ -104,16 +92,7 @@ class Unsupervised(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Deep):
         return self._for_user(self._inference.map(self._rows(X), lambda net, v: net.reconstruct(v)))
 
     def reconstruction_error(self, X: ArrayLike) -> float:
-        """Give the squared error of `reconstruct`, summed along a row and averaged over rows.
-
-        Parameters
-        ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-
-        Returns
-        -------
-        float
-        """
+        """Give the squared error of `reconstruct`, summed along a row and averaged over rows."""
         return self._reconstruction_error(X)
 
     @staticmethod

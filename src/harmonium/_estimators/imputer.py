@@ -88,12 +88,7 @@ class RBMImputer(OneToOneFeatureMixin, TransformerMixin, Composite):
         callback: Callable[[Self], Any] | None = None,
         checkpoint: FilePath | None = None,
     ) -> Self:
-        """Learn the table. The arguments are those of `RBM.fit`.
-
-        Returns
-        -------
-        self
-        """
+        """Learn the table. The arguments are those of `RBM.fit`."""
         return self._fit(
             X, sample_weight=sample_weight, X_val=X_val, callback=callback, checkpoint=checkpoint
         )
@@ -102,10 +97,6 @@ class RBMImputer(OneToOneFeatureMixin, TransformerMixin, Composite):
         """Fill each missing cell with its mean given the row's others, or its likeliest category.
 
         A number stays within the range that its column had in `fit`.
-
-        Parameters
-        ----------
-        X : {array-like, DataFrame} of shape (n_samples, n_features)
 
         Returns
         -------
@@ -135,17 +126,7 @@ class RBMImputer(OneToOneFeatureMixin, TransformerMixin, Composite):
         return [self._imputed(X, self._encoding.decode(units, drawn=True)) for units in draws]
 
     def score(self, X: ArrayLike, y: object = None) -> float:
-        """Give the mean log-likelihood of a row's observed cells, in nats.
-
-        Parameters
-        ----------
-        X : {array-like, DataFrame} of shape (n_samples, n_features)
-        y : ignored
-
-        Returns
-        -------
-        float
-        """
+        """Give the mean log-likelihood of a row's observed cells, in nats."""
         self._check_is_fitted()
         return self.layers_[0].score(X)
 

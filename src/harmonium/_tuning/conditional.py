@@ -180,7 +180,9 @@ def _choose(
         kept, held_out = _held_out_stretches(data)
         own = replace(given, past_noise=candidate.past_noise, weight_decay=candidate.weight_decay)
         brief = _resolved(own, len(kept), _TRIAL_RUN, _n_gibbs_steps(model) // 2)
-        title = f"trial of {len(model.lags)} lags, decay {candidate.weight_decay:.2g}"
+        title = (
+            f"trial of lags up to {max(model.lags, default=0)}, decay {candidate.weight_decay:.2g}"
+        )
         task = training_task(brief, model, line(*candidate[:2]), kept, None, aside)
         return train(replace(task, monitor=Monitor(), title=title), aside), held_out
 
