@@ -1,4 +1,4 @@
-"""The small models in formats/2 and formats/3, and the questions whose answers are stored with them.
+"""The small models of formats 2 and 3, and the questions whose answers are stored with them.
 
 The releases that wrote those files ran these recipes, so change none: add new ones.
 """

@@ -149,6 +149,7 @@ def test_loading_loses_nothing(name, tmp_path):
     assert_equal(read_record(tmp_path / "again"), read_record(file_of(name)))
 
 
+@pytest.mark.filterwarnings("ignore:partial_fit uses persistent chains")
 @pytest.mark.parametrize("name", ["3/balanced", "3/boltzmann"])
 def test_a_balanced_model_anneals_along_its_bends_and_goes_on_training(name):
     (_, (X,)), model = recipe(name), harmonium.load(file_of(name))
@@ -177,7 +178,8 @@ def test_a_checkpoint_resumes_after_its_third_epoch(name, tmp_path):
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
-def test_a_checkpoint_from_the_search_repeats_no_trial(tmp_path):
+def test_a_checkpoint_from_the_search_repeats_no_trial(tmp_path, monkeypatch):
+    monkeypatch.setattr("harmonium._tuning.search._AFFORDABLE_WORK", 0)
     (model, data), path = recipe("search"), shutil.copy(file_of("3/search"), tmp_path)
     before = read_record(path)["run"]["trials"]
     model.fit(*data, checkpoint=path, callback=lambda _: True)

@@ -1,11 +1,13 @@
 """Correcting the weights of clusters, and the bent ladder, against enumeration."""
 
+from copy import deepcopy
 from dataclasses import replace
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from oracle import Z_LIMIT, Oracle, follows
+from samples import independent_score
 
 import harmonium
 from harmonium import RBM
@@ -23,6 +25,10 @@ SHARES, PATTERNS = np.array([0.6, 0.3, 0.1]), np.eye(3).repeat(4, axis=1)
 X = PATTERNS.repeat((200 * SHARES).astype(int), axis=0)
 X = np.abs(X - (np.random.default_rng(0).random(X.shape) < 0.02))
 TINY = Oracle.random()
+# A unit for each pattern, of which the commonest has all but no weight.
+LOST = Parameters(
+    np.where(PATTERNS.T, 7.8, -8).astype("f"), np.full(12, -3.9, "f"), np.float32([-14, -8, -8])
+)
 
 
 def oracle_of(model):
@@ -36,14 +42,10 @@ def shares_of(oracle, chances):
 
 @pytest.fixture(scope="module")
 def mended():
-    """From a unit for each pattern, of which the commonest has all but no weight."""
     model = RBM(3, n_iter=1, learning_rate=1e-9, random_state=0)
     with pytest.warns(UserWarning, match="no better than independent"):
         model.fit(X)
-    lost = Parameters(
-        np.where(PATTERNS.T, 7.8, -8).astype("f"), np.full(12, -3.9, "f"), np.float32([-14, -8, -8])
-    )
-    model._set_fitted(replace(fitted_of(model), parameters=lost))
+    model._set_fitted(replace(fitted_of(model), parameters=LOST))
     assert shares_of(before := oracle_of(model), before.p_v)[0] < 0.01
     data = weighted_rows(model, X, None)
     model._set_fitted(balanced(fitted_of(model), data, 400, 2000, Device(), 0))
@@ -54,6 +56,29 @@ def test_a_lost_cluster_gets_its_share(mended):
     oracle = oracle_of(mended)
     # At least half of the 2,000 chains count.
     assert_allclose(shares_of(oracle, oracle.p_v), SHARES, atol=Z_LIMIT * np.sqrt(0.25 / 1000))
+
+
+@pytest.mark.parametrize("key", range(3))
+def test_a_rare_value_that_no_chain_has_does_not_upset_the_correction(mended, key):
+    lost = replace(fitted_of(mended), parameters=LOST)
+    model = deepcopy(mended)
+    model._set_fitted(balanced(lost, weighted_rows(model, X, None), 200, 512, Device(), key))
+    assert model.score(X) > mended.score(X) - 0.2
+
+
+@pytest.mark.filterwarnings("error")
+def test_fit_gives_no_warning_of_a_fault_that_it_has_mended(monkeypatch):
+    monkeypatch.setattr("harmonium._tuning.rbm._BALANCING_RUNGS", 200)
+    monkeypatch.setattr("harmonium._tuning.rbm_checks._ROUGH_RUNGS", (100, 100))
+    model = RBM.from_parameters(LOST.weights.T, *LOST[1:3], warm_start=True, random_state=0)
+    assert model.score(X) < independent_score(X, X)
+    model.set_params(n_iter=15, batch_size=10, optimizer="sgd", learning_rate=1e-9).fit(X)
+    assert model.score(X) > independent_score(X, X) + 3
+
+
+def test_partial_fit_warns_that_it_cannot_keep_the_weights(mended):
+    with pytest.warns(UserWarning, match="do not keep clusters.*warm_start=True"):
+        deepcopy(mended).partial_fit(X)
 
 
 @pytest.mark.parametrize("n_given", [0, 2])

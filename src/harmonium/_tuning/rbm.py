@@ -117,10 +117,11 @@ def fit_chunk(settings: RBMSettings, chunk: Dataset, run: Run[FittedRBM]) -> Fit
         means = earlier.means + (means - earlier.means) * chunk.n_observations / n_seen
         n_annealed = n_updates if earlier.n_epochs else earlier.n_annealed
         settings = _with_prior(earlier, settings) if n_annealed else settings
-    if settings.algorithm == "ptt" or (run.start and run.start.has_trajectory):
+    weighs_clusters = run.start and (run.start.has_trajectory or run.start.is_bent)
+    if settings.algorithm == "ptt" or weighs_clusters:
         warn(
             "partial_fit uses persistent chains, which do not keep clusters at their true weights "
-            "as algorithm='ptt' does. To keep them, use fit with warm_start=True."
+            "as fit can. To keep them, use fit with warm_start=True."
         )
     if settings.algorithm == "ptt":
         settings = replace(settings, algorithm="pcd")
@@ -187,20 +188,22 @@ def _train_and_check(
 ) -> _Outcome:
     """Gives the problems in place of a warning, as training again may mend them."""
     problems: list[str] = []
-    rbm = train(_task(chosen, examples, run), replace(run, warn=problems.append))
+    task = _task(chosen, examples, run)
+    rbm = train(task, replace(run, warn=problems.append))
     if given.is_textbook or rbm.trained.n_updates < FEW_UPDATES:
         return _Outcome(rbm, problems)
     machine = rbm.on(run.backend)
     rows = shuffled_states(examples.train, machine, fold(run.key, "erased"))
     if erased := list(rbm_checks.check_penalty(machine, rows, given)):
         return _Outcome(rbm, problems + erased)
-    problems = problems or list(rbm_checks.check_gaussian(rbm, examples.train, run))
     comparison = rbm_checks.compare_roughly(rbm, examples.train, run)
     if comparison and (fault := comparison.fault) and fault.is_of_modes and _may_balance(rbm, run):
         size, key = (_BALANCING_RUNGS, _BALANCING_CHAINS), fold(run.key, "balance")
         rbm = run.group.broadcast(balanced(rbm, examples.train, *size, run.device, key))
         run.publish(rbm)
+        problems = problems and list(task.check(rbm))  # the correction may have mended them
         comparison = rbm_checks.compare_roughly(rbm, examples.train, run)
+    problems = problems or list(rbm_checks.check_gaussian(rbm, examples.train, run))
     return _Outcome(rbm, problems, comparison)
 
 

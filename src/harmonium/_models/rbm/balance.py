@@ -29,7 +29,8 @@ from harmonium._training.monitor import MonitoredRows
 F = TypeVar("F", bound=FittedRBM)
 
 _MOST_ROWS, _N_DIRECTIONS, _N_STAGES = 5000, 12, 40
-_RIDGE = 0.01  # bounds a correction that no reweighting could make
+_LEAST_RIDGE = 0.01
+_MOST_CORRECTION = 1.0  # of one bias at one stage
 _CLEAR_GAIN = 3  # times the gain that the noise of so few chains would give
 
 
@@ -46,7 +47,7 @@ def balanced(model: F, data: Dataset, n_rungs: int, n_chains: int, device: Devic
             own = rungs[(stage - 1) * n_steps : stage * n_steps + 1]
             log_weights, chains = anneal(ladder, chains, own, fold(key, stage))
             scores = (np.asarray(machine.visible.dense(chains.visible)) - means) @ basis
-            correction = _centring(scores, log_weights)
+            correction = _centring(scores, log_weights, basis, _LEAST_RIDGE)
             tilt += correction
             shifts[stage] = basis @ tilt
             weights = softmax(log_weights + scores @ correction)
@@ -71,13 +72,21 @@ def _means_and_directions(data: Dataset, machine: Machine, key: Key) -> tuple[np
     return means, basis[:, variances > 1e-4] / np.sqrt(variances[variances > 1e-4])
 
 
-def _centring(scores: np.ndarray, log_weights: np.ndarray) -> np.ndarray:
-    """The tilt under which the scores' weighted mean is zero, by damped Newton steps."""
-    tilt, ridge = np.zeros(scores.shape[1]), _RIDGE * np.eye(scores.shape[1])
+def _centring(
+    scores: np.ndarray, log_weights: np.ndarray, basis: np.ndarray, penalty: float
+) -> np.ndarray:
+    """The tilt under which the scores' weighted mean is zero, by damped Newton steps.
+
+    A rare value that no chain happens to have would get a huge bias, and later stages would swing
+    ever wider. So the ridge grows until no bias moves far.
+    """
+    tilt, ridge = np.zeros(scores.shape[1]), penalty * np.eye(scores.shape[1])
     for _ in range(20):
         weights = softmax(log_weights + scores @ tilt)
         mean = weights @ scores
         covariance = (scores - mean).T * weights @ (scores - mean)
         step = np.linalg.solve(covariance + ridge, mean + ridge @ tilt)
         tilt -= step / max(1, np.abs(scores @ step).max() / 2)
+    if np.abs(basis @ tilt).max() > _MOST_CORRECTION:
+        return _centring(scores, log_weights, basis, 2 * penalty)
     return tilt
