@@ -166,7 +166,7 @@ def test_depths_are_brought_to_the_greatest(tmp_path):
     bits = INK == 255
     save(tmp_path / "a.png", bits)
     save(tmp_path / "b.png", 255 * bits.astype(np.uint8))
-    save(tmp_path / "c.pgm", 65535 * bits.astype(np.uint16))
+    save(tmp_path / "c.pgm", 65535 * bits.astype(np.int32))
     save(tmp_path / "d.tif", 65535 * bits.astype(">u2"))
     expected = np.tile(bits.ravel(), (4, 1))
     assert_array_equal(read_data(tmp_path), 65535 * expected.astype(np.uint16), strict=True)

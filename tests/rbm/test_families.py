@@ -10,6 +10,7 @@ from scipy import stats
 from sklearn.datasets import load_digits
 
 import harmonium
+from harmonium._data.tails import Tails
 
 TABLE = table()
 REAL = TABLE[["grams", "metres"]].to_numpy()
@@ -47,7 +48,9 @@ def test_every_hidden_family_beats_independent_columns(hidden):
     assert -model.free_energy(REAL).mean() - log_z > independent_gaussians(REAL) + 0.3
 
 
-def test_the_density_integrates_to_one_in_the_users_units():
+def test_the_density_integrates_to_one_in_the_users_units(monkeypatch):
+    # No grid holds the heavy tails of a warped column, so they have a test of their own.
+    monkeypatch.setattr(Tails, "around", lambda *_: Tails())
     model = quick(3).fit(REAL)
     grams, metres = np.linspace(-4000, 12_000, 300), np.linspace(-0.04, 0.14, 300)
     grid = np.stack(np.meshgrid(grams, metres), axis=-1).reshape(-1, 2)

@@ -42,7 +42,9 @@ def completed(graph: Graph, units: str, layout: Layout, source: MissingValueMode
     log_strides = graph("CumSum", graph("Log", radices), np.int64(1), exclusive=1)
     strides = graph("Round", graph("Exp", log_strides))
     listed = graph("Where", graph("Greater", counts, MOST_LISTED), 1.0, counts)
-    most = graph("Max", graph("ReduceMax", listed, keepdims=0), 1.0)
+    most = graph(
+        "ReduceMax", graph("Pad", listed, [0, 0, 1, 0], 1.0), keepdims=0
+    )  # even of no rows
     is_listed = graph("Less", graph("Range", 0.0, most, 1.0), listed)
     places = graph("Transpose", graph("NonZero", is_listed))
     rows = graph("Gather", places, np.int64(0), axis=1)

@@ -30,7 +30,8 @@ class Graph:
     def __call__(self, operator: str, *inputs: Value, **attributes: object) -> str:
         name = f"{operator.lower()}_{len(self._nodes)}"
         names = list(map(self._named, inputs))
-        self._nodes.append(self._onnx.helper.make_node(operator, names, [name], **attributes))
+        # The node has a name too, as an older ONNX Runtime cannot fuse several nameless ones.
+        self._nodes.append(self._onnx.helper.make_node(operator, names, [name], name, **attributes))
         return name
 
     def input(self, name: str, width: int, *, is_text: bool = False) -> str:
