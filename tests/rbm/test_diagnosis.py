@@ -332,6 +332,7 @@ def test_a_sequence_family_gets_no_spurious_mode(data_folder):
     model.fit(family, sample_weight=sequences.sequence_weights(family))
     of_chains = model.free_energy(model.gibbs(family[:300], 50, random_state=0))
     assert model.free_energy(family).min() > of_chains.min() - 25
+    assert fitted_of(model).is_bent
 
 
 @pytest.mark.slow

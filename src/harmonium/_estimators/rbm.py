@@ -151,6 +151,7 @@ class RBM(EnergyModel[FittedRBM], WeightsMixin[FittedRBM]):
       repeat.
     - With "drelu" and discrete columns: a rate of ``min(0.015, 0.6 / (sqrt(visible) +
       sqrt(hidden)))``, 5 Gibbs steps and no search. Weighted rows count at their effective number.
+      On categories, with ``n_iter="auto"``, the clusters' weights are always corrected.
 
     **The search.** With ``n_iter="auto"`` and 50 rows or more, short trials on four fifths of the
     rows are scored on the rest. A setting changes only for a gain of 1.5 standard errors. Together

@@ -197,7 +197,7 @@ def _train_and_check(
     if erased := list(rbm_checks.check_penalty(machine, rows, given)):
         return _Outcome(rbm, problems + erased)
     comparison = rbm_checks.compare_roughly(rbm, examples.train, run)
-    if comparison and (fault := comparison.fault) and fault.is_of_modes and _may_balance(rbm, run):
+    if comparison and _needs_balancing(rbm, given, comparison) and run.progress.finished:
         size, key = (_BALANCING_RUNGS, _BALANCING_CHAINS), fold(run.key, "balance")
         rbm = run.group.broadcast(balanced(rbm, examples.train, *size, run.device, key))
         run.publish(rbm)
@@ -207,10 +207,17 @@ def _train_and_check(
     return _Outcome(rbm, problems, comparison)
 
 
-def _may_balance(rbm: FittedRBM, run: Run[FittedRBM]) -> bool:
-    """Only a model of persistent chains: "cd" errs in other ways, and "ptt" weighs its own."""
-    is_persistent = rbm.trained.config.algorithm in ("pcd", "pt")
-    return is_persistent and run.progress.finished and not rbm.is_full
+def _needs_balancing(rbm: FittedRBM, given: RBMSettings, comparison: Comparison) -> bool:
+    """Only a model of persistent chains: "cd" errs in other ways, and "ptt" weighs its own.
+
+    Double-ReLU units allow no jumps, so neither training nor the check can weigh subfamilies.
+    """
+    is_persistent = rbm.trained.config.algorithm in ("pcd", "pt") and not rbm.is_full
+    is_of_a_family = given.hidden == "drelu" and rbm.layouts[0].only_categorical
+    is_unweighed = is_of_a_family and is_auto(given.n_iter)
+    return is_persistent and (
+        is_unweighed or bool(comparison.fault and comparison.fault.is_of_modes)
+    )
 
 
 def _retrain(
