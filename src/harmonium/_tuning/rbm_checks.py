@@ -31,7 +31,8 @@ from harmonium._units.layout import Layout
 STUCK_MARGIN = 0.01  # a unit whose mean activity is this near 0 is dead, this near 1 saturated
 _MOST_STUCK = 0.5  # share of the hidden units
 _ROUGH_CHAINS, _ROUGH_SLACK = 512, 1.5
-_ROUGH_RUNGS = 200, 1200  # the hasty sampler can only clear a model; the slow one settles any doubt
+_ROUGH_RUNGS = 200, 1200  # a fault may be that of a hasty sampler, so a slower one must confirm it
+_LONG_RUN = 5000  # updates, beside which the slower one is cheap enough to settle any doubt
 _HUGE_WEIGHT = 10.0  # root mean square; one such weight all but fixes a unit's state
 LEAST_INPUT, _MOST_ERASED = 0.1, 0.75  # a standard deviation; a share of the hidden units
 LARGEST_GAUSSIAN_LEAD, _LEAST_VARIANCE = 0.5, 1e-3  # nats; of a standardised column
@@ -148,7 +149,8 @@ def compare_roughly(
         # A hasty sampler would miss the same narrow modes as the making of the bends did.
         turns = _ROUGH_RUNGS[rbm.is_bent and rbm.is_restricted : 1 + may_confirm]
         for n_rungs in turns:
-            slack = _ROUGH_SLACK if n_rungs == turns[-1] else _ROUGH_SLACK / 2
+            is_strict = n_rungs != turns[-1] and rbm.trained.n_updates >= _LONG_RUN
+            slack = _ROUGH_SLACK / 2 if is_strict else _ROUGH_SLACK
             length = n_rungs // 4 if rbm.is_full else n_rungs  # whose steps go further
             runs = [draw(length, fold(key, n_rungs + number)) for number in range(2)]
             found = run.group.broadcast(compare(rows, runs, layout, n_hidden, key, slack))
