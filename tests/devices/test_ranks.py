@@ -101,8 +101,9 @@ def test_they_reach_the_likelihood_of_one_process(found):
 
 def test_statistics_and_automatic_values_are_global(found):
     ours, alone = found[1]["global"], quick(n_iter=1).fit(REAL)
-    assert_allclose(ours._encoding.shift, REAL.mean(axis=0))
-    assert_allclose(ours._encoding.scale, REAL.std(axis=0))
+    warped = alone._encoding.warp(REAL.copy())
+    assert_allclose(ours._encoding.shift, warped.mean(axis=0))
+    assert_allclose(ours._encoding.scale, warped.std(axis=0))
     assert_allclose(fitted_of(found[1]["uneven"][0]).trained.means, UNEVEN.mean(axis=0))
     assert (ours.weight_decay_, ours.n_chains_) == (alone.weight_decay_, alone.n_chains_)
 
